@@ -1,0 +1,48 @@
+"""Convert vision datasets to FFCV `.beton` and Gluon-ready `.rec`, and read them back."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from converter._version import __version__
+from converter.errors import ConverterError, DataError, OutputError, SampleError, UsageError
+
+if TYPE_CHECKING:
+    from converter.dataset import Dataset, open
+    from converter.jobs.convert import convert
+    from converter.jobs.report import Report
+    from converter.schema import Field, Schema
+
+# Imported on first use, so that `converter --help` does not wait for NumPy.
+_HOMES = {
+    "Dataset": "converter.dataset",
+    "Field": "converter.schema",
+    "Report": "converter.jobs.report",
+    "Schema": "converter.schema",
+    "convert": "converter.jobs.convert",
+    "open": "converter.dataset",
+}
+
+__all__ = [
+    "ConverterError",
+    "DataError",
+    "Dataset",
+    "Field",
+    "OutputError",
+    "Report",
+    "SampleError",
+    "Schema",
+    "UsageError",
+    "__version__",
+    "convert",
+    "open",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'converter' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -1,0 +1,69 @@
+"""The errors. Each message gives the cause and the remedy."""
+
+import re
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+# Control characters, line separators, bidirectional overrides, and a file name's undecodable bytes.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: object) -> str:
+    """`text` on one line, with whatever could steer a terminal written as an escape."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
+
+
+class ConverterError(Exception):
+    """Base of every error that converter raises."""
+
+
+class UsageError(ConverterError, ValueError):
+    """The request cannot be met as it stands: a wrong option, or a missing extra."""
+
+
+class DataError(ConverterError):
+    """A source cannot be read: it is missing, damaged, ambiguous or past a limit."""
+
+
+class OutputError(ConverterError):
+    """The output cannot be written."""
+
+
+class SampleError(DataError):
+    """One sample is bad. Code that knows only the cause leaves `key` and `field` to its callers."""
+
+    def __init__(self, cause: str, remedy: str = "", key: str | None = None, field: str | None = None):
+        super().__init__(cause)
+        self.cause, self.remedy, self.key, self.field = cause, remedy, key, field
+
+    def at(self, key: str | None = None, field: str | None = None) -> "SampleError":
+        """This error, with the place filled in where it was unknown."""
+        return SampleError(self.cause, self.remedy, self.key or key, self.field or field)
+
+    @property
+    def reason(self) -> str:
+        return f"field '{self.field}': {self.cause}" if self.field else self.cause
+
+    def __str__(self) -> str:
+        place = f"sample '{self.key}': " if self.key is not None else ""
+        return printable(f"{place}{self.reason.rstrip('.')}. {self.remedy}".rstrip())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SampleError, (self.cause, self.remedy, self.key, self.field)
+
+
+def install_command(extra: str) -> str:
+    # The name `converter` on PyPI is not this project, so the command names the checkout.
+    return f'pip install ".[{extra}]"'
+
+
+def require(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import an optional module, or say which extra brings it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise UsageError(
+            f"{purpose} needs {module.partition('.')[0]}, which cannot be imported ({error}). "
+            f"In converter's source folder, run: {install_command(extra)}"
+        ) from error

@@ -1,0 +1,1 @@
+"""Byte layouts alone, shared by reading and writing."""

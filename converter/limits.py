@@ -1,0 +1,21 @@
+"""What converter refuses, so that a damaged or hostile file cannot exhaust a machine."""
+
+MAX_PIXELS = 1 << 28
+"""Pixels in one image: 268 million, more than any phone or medium-format camera makes."""
+
+MAX_SIDE = 65_500
+"""Pixels along one side: JPEG's limit, just below that of a `.beton`."""
+
+MAX_SAMPLE_BYTES = 1 << 30
+"""Bytes in one sample, read or stored."""
+
+MAX_FIELDS = 4096
+
+MAX_NESTING = 64
+"""Depth of a JSON value or an Arrow type."""
+
+MAX_DIMENSIONS = 32
+"""Axes of an array: what a `.beton` can describe."""
+
+MAX_MANIFEST_BYTES = 1 << 28
+"""Bytes of JSON in a manifest or plan; ten million class names fit."""

@@ -1,0 +1,67 @@
+"""Readers: one module or package for each source format."""
+
+from __future__ import annotations
+
+import os
+from importlib import import_module
+from typing import Any, cast
+
+from converter.errors import DataError, UsageError
+from converter.options import Options
+from converter.readers.base import Reader, Source
+from converter.readers.detect import detect_format
+
+__all__ = ["READERS", "Source", "list_splits", "open_source"]
+
+# Imported on use: pyarrow alone takes longer than converting a small folder.
+READERS = {
+    "imagefolder": "converter.readers.imagefolder",
+    "recordio": "converter.readers.recordio",
+    "huggingface": "converter.readers.huggingface",
+    "beton": "converter.readers.beton",
+    "python": "converter.readers.python",
+}
+_OTHER_NAMES = {
+    "folder": "imagefolder",
+    "rec": "recordio",
+    "hf": "huggingface",
+    "parquet": "huggingface",
+    "ffcv": "beton",
+}
+
+
+def list_splits(origin: Any, options: Options) -> list[str]:
+    reader, origin = _reader_of(origin, options)
+    return reader.splits(origin, options)
+
+
+def open_source(origin: Any, options: Options, listing: bytes | None = None) -> Source:
+    """Open a location or a live object as it is, at the split that `options` names."""
+    reader, origin = _reader_of(origin, options)
+    name = origin if isinstance(origin, str) else f"The {type(origin).__name__}"
+    try:
+        split = _chosen_split(name, reader.splits(origin, options), options.split)
+        return reader.open_source(origin, options.but(split=split), listing)
+    except OSError as error:
+        raise DataError(f"Cannot read {name}: {error}. Check the path and its rights.") from error
+
+
+def _chosen_split(name: str, splits: list[str], wanted: str | None) -> str | None:
+    if wanted is None and len(splits) > 1:
+        raise UsageError(
+            f"{name} has the splits {', '.join(splits)}. Choose one with --split NAME, "
+            "or convert them all by putting {split} in DEST."
+        )
+    if wanted is not None and wanted not in splits:
+        remedy = f"Choose from: {', '.join(splits)}." if splits else "It has no splits: leave out --split."
+        raise UsageError(f"{name} has no split {wanted!r}. {remedy}")
+    return wanted or next(iter(splits), None)
+
+
+def _reader_of(origin: Any, options: Options) -> tuple[Reader, Any]:
+    if isinstance(origin, os.PathLike):
+        origin = os.fsdecode(origin)
+    name = detect_format(origin, options.from_ and _OTHER_NAMES.get(options.from_, options.from_))
+    if name not in READERS:
+        raise UsageError(f"There is no source format {name!r}. Choose from: {', '.join(READERS)}.")
+    return cast(Reader, import_module(READERS[name])), origin

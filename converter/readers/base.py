@@ -1,0 +1,76 @@
+"""What every reader gives, and what a reader's module offers."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from converter.formats.manifest import Manifest
+from converter.options import Options
+from converter.records import Batch, Indices
+from converter.schema import Schema
+
+
+class Source(ABC):
+    """A schema, a length, and batched reads. A source opened from a location pickles."""
+
+    format: str
+    schema: Schema
+    length: int | None
+    """None for a one-pass iterable, which has `stream` and no `read`."""
+
+    fingerprint: str | None = None
+    """Changes when the content does, and not when it is moved. None if that cannot be known."""
+    paths: Sequence[str] = ()
+    """The files and folders that it reads, so that no output replaces one of them."""
+    warnings: Sequence[str] = ()
+    ignored_files: int = 0
+    """Files that were passed over as no data."""
+    manifest: Manifest | None = None
+    """Of a file that converter wrote."""
+    shareable: bool = True
+    """Whether threads and forked processes may read at once. Users' own objects are read by one thread."""
+    cheap_to_shuffle: bool = True
+    """False where reading one sample means decoding its neighbours, as in Parquet."""
+
+    @abstractmethod
+    def read(self, indices: Indices, columns: Sequence[str]) -> Batch:
+        """The samples at `indices` (any order, repeats allowed). With no columns, just the keys.
+
+        A bad value is a SampleError in its cell. Only a failure of the whole source raises.
+        """
+
+    @abstractmethod
+    def weights(self, indices: Indices) -> Indices:
+        """About how many bytes reading each sample takes, without reading it. This bounds memory."""
+
+    def stream(self, columns: Sequence[str]) -> Iterator[Batch]:
+        """All samples in order, in batches of a few megabytes."""
+        assert self.length is not None, "a one-pass source overrides stream"
+        start = 0
+        while start < self.length:
+            indices = np.arange(start, min(start + 4096, self.length), dtype=np.int64)
+            indices = indices[: self.fitting(indices, 8 << 20)]
+            yield self.read(indices, columns)
+            start += len(indices)
+
+    def fitting(self, indices: Indices, budget: int) -> int:
+        """How many of the first `indices` weigh no more than `budget` together; at least one."""
+        return max(1, int(np.searchsorted(np.cumsum(self.weights(indices)), budget, side="right")))
+
+    def listing(self) -> bytes | None:
+        """What was slow to find out, as plain data, so that the workers of a job need not look again."""
+        return None
+
+
+class Reader(Protocol):
+    """A reader's module. `origin` is a location, or for live formats the user's object."""
+
+    def splits(self, origin: Any, options: Options) -> list[str]:
+        """The names of the splits, found cheaply; empty if the source has none."""
+
+    def open_source(self, origin: Any, options: Options, listing: bytes | None = None) -> Source:
+        """`options.split` is one of `splits`, or None if there are none. `listing` is `Source.listing()`."""

@@ -1,0 +1,21 @@
+"""Reading local files and fsspec URLs alike. A location is a `str` that holds either."""
+
+from converter.storage.latency import gather
+from converter.storage.locations import Entry, exists, filesystem, is_folder, is_url, join, scan, stamp
+from converter.storage.reading import RandomFile, open_stream, read_file, read_files
+
+__all__ = [
+    "Entry",
+    "RandomFile",
+    "exists",
+    "filesystem",
+    "gather",
+    "is_folder",
+    "is_url",
+    "join",
+    "open_stream",
+    "read_file",
+    "read_files",
+    "scan",
+    "stamp",
+]

@@ -1,0 +1,37 @@
+"""Writers: one module for each target format."""
+
+from importlib import import_module
+from typing import NamedTuple
+
+from converter.errors import UsageError
+from converter.writers.base import Writer
+
+__all__ = ["WRITERS", "Writer", "writer_class"]
+
+
+class _Target(NamedTuple):
+    suffix: str
+    module: str
+    class_name: str
+
+
+WRITERS = {
+    "beton": _Target(".beton", "converter.writers.beton", "BetonWriter"),
+    "recordio": _Target(".rec", "converter.writers.recordio", "RecordIOWriter"),
+}
+_OTHER_NAMES = {"ffcv": "beton", "rec": "recordio"}
+
+
+def writer_class(dest: str, forced: str | None = None) -> type[Writer]:
+    """The writer that `--to` names, or else the one for `dest`'s suffix."""
+    if forced:
+        target = WRITERS.get(_OTHER_NAMES.get(forced, forced))
+        if target is None:
+            raise UsageError(f"There is no target format {forced!r}. Choose from: {', '.join(WRITERS)}.")
+    else:
+        target = next((each for each in WRITERS.values() if dest.lower().endswith(each.suffix)), None)
+        if target is None:
+            suffixes = ", ".join(each.suffix for each in WRITERS.values())
+            raise UsageError(f"Cannot tell the format of {dest}. End it in one of {suffixes}, or give --to.")
+    writer: type[Writer] = getattr(import_module(target.module), target.class_name)
+    return writer

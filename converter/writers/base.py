@@ -1,0 +1,88 @@
+"""What every writer offers.
+
+Writing has three steps, so that workers need not pass data to one another and a cluster can share the
+first. `encode` turns samples into bytes that do not depend on where they will lie. A `Layout` gives them
+their offsets in the data file, in order. `finish` adds the tables once all samples are in place.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from converter.errors import SampleError
+from converter.formats.manifest import Manifest
+from converter.records import Batch, ImageEncodings, Indices
+from converter.schema import Schema
+
+
+class Encoded(NamedTuple):
+    payloads: list[bytes]
+    """The bytes of each sample in the data file."""
+    notes: bytes
+    """What `finish` needs to know of these samples, in a form of the writer's own."""
+
+
+@dataclass(frozen=True)
+class Placed:
+    """A run of samples that lie in the data file. Where runs begin and end must not affect the output."""
+
+    offsets: Indices
+    sizes: Indices
+    checksums: NDArray[np.uint64]
+    """xxh3-64 of each payload."""
+    notes: bytes
+
+
+class Layout:
+    """Lays samples end to end."""
+
+    def __init__(self, start: int = 0) -> None:
+        self.end = start
+
+    def place(self, sizes: Indices) -> Indices:
+        """The offsets of the next samples."""
+        offsets: Indices = self.end + np.cumsum(sizes) - sizes
+        self.end += int(sizes.sum())
+        return offsets
+
+
+class Writer(ABC):
+    format: ClassVar[str]
+    encodings: ClassVar[ImageEncodings]
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        self.warnings: list[str] = []
+
+    @staticmethod
+    def side_files(dest: str) -> list[str]:
+        """The locations of the files that belong beside `dest`."""
+        return []
+
+    def layout(self, planned: int) -> Layout:
+        """A fresh layout for at most `planned` samples."""
+        return Layout()
+
+    def refuse(self, batch: Batch) -> dict[int, SampleError]:
+        """The prepared rows that this format cannot hold exactly."""
+        return {}
+
+    @abstractmethod
+    def encode(self, batch: Batch, positions: Indices) -> Encoded:
+        """`positions` are the samples' places in the plan; skipped samples leave gaps."""
+
+    @abstractmethod
+    def finish(
+        self, data: Path, layout: Layout, placed: Callable[[], Iterator[Placed]], manifest: Manifest, dest: str
+    ) -> list[Path]:
+        """Complete the output in `data`'s folder, and return what becomes `dest` and each side file.
+
+        The first may be `data` itself. Payloads stay untouched, so that an interrupted call can be repeated.
+        """
