@@ -1,0 +1,54 @@
+"""What the names of files and folders say about them."""
+
+import re
+from collections.abc import Sequence
+
+from converter.errors import printable
+
+METADATA_NAMES = ("metadata.csv", "metadata.jsonl", "metadata.parquet", "metadata.tsv")
+TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
+
+# In the order in which they are shown.
+_SPLITS = ("train", "training", "val", "valid", "validation", "dev", "eval", "evaluation", "test", "testing")
+_SYSTEM_FOLDERS = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
+_OUTPUT = re.compile(r"\.(beton|rec)$|^\..+\.(beton|rec|tar|parquet)\b|^\..+\.(converter|work|partial)$")
+_PAPERWORK = re.compile(
+    r"^(\.|readme|licen[cs]e|copying|thumbs\.db$|desktop\.ini$)"
+    r"|\.(txt|json|xml|md|ya?ml|toml|html?|py|ipynb|sh|log|xmp|beton|rec|idx|lst|rejects\.jsonl)$",
+    re.IGNORECASE,
+)
+# Camera raw files begin like a TIFF, and would be decoded to their thumbnails.
+_CAMERA_RAW = (".dng", ".nef", ".nrw", ".cr2", ".arw", ".sr2", ".pef", ".srw", ".3fr", ".erf", ".kdc", ".iiq")
+
+
+def is_hidden(folder_name: str) -> bool:
+    return folder_name.startswith(".") or folder_name in _SYSTEM_FOLDERS
+
+
+def is_split(folder_name: str) -> bool:
+    return folder_name.lower() in _SPLITS
+
+
+def split_rank(folder_name: str) -> tuple[int, str]:
+    return _SPLITS.index(folder_name.lower()), folder_name
+
+
+def is_output(name: str) -> bool:
+    """Whether this is a converted file, or the work folder of one."""
+    return _OUTPUT.search(name) is not None
+
+
+def is_paperwork(file_name: str) -> bool:
+    """Whether nobody would miss this file in a dataset of images."""
+    return _PAPERWORK.search(file_name) is not None
+
+
+def may_be_image(file_name: str) -> bool:
+    return not is_paperwork(file_name) and not file_name.lower().endswith(_CAMERA_RAW + TABLE_SUFFIXES)
+
+
+def some(names: Sequence[str], count: int | None = None) -> str:
+    """The first few of `count` names, for a message."""
+    shown = ", ".join(f"'{printable(name.rstrip('/'))}'" for name in names[:3])
+    more = (len(names) if count is None else count) - min(3, len(names))
+    return f"{shown} and {more:,} more" if more else shown

@@ -1,0 +1,58 @@
+"""Decoding text files whose encoding nobody wrote down."""
+
+import codecs
+import re
+
+from converter.errors import DataError, printable
+
+# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_BINARY = re.compile("[\x00-\x06\x0e-\x19]")
+# Western words have an accent here and there. Such a run is Cyrillic, Greek or CJK in its own code page.
+_OTHER_CODE_PAGE = re.compile(rb"[\x80-\x83\x86-\x90\x98-\x9f\xa1-\xff]{4}")
+_UTF8_LETTER = re.compile(rb"[\xc3-\xc5][\x80-\xbf]|[\xe2-\xed][\x80-\xbf]{2}")
+
+
+def decode_text(data: bytes, location: str) -> str:
+    """Text saved as UTF-8, as UTF-16 with or without a byte order mark, or as Windows-1252."""
+    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None) or _unmarked_utf16(data)
+    try:
+        text = data.decode(encoding or "utf-8")
+    except UnicodeDecodeError as error:
+        if encoding:
+            raise _unreadable(location, f"is damaged {encoding.upper()} at byte {error.start:,}") from None
+        text = _western(data, location, line=data.count(b"\n", 0, error.start) + 1)
+    # Old DOS programs end a file with Ctrl-Z, and some exporters write the mark twice.
+    text = text.lstrip("\ufeff").rstrip("\x1a\0")
+    if _BINARY.search(text, 0, 4096):
+        raise _unreadable(location, "is not text")
+    return text
+
+
+def _unmarked_utf16(data: bytes) -> str | None:
+    head = data[:4096].rstrip(b"\0")
+    even, odd = head[0::2].count(0), head[1::2].count(0)
+    if len(data) % 2 or even == odd:
+        return None
+    return "utf-16-be" if even > odd else "utf-16-le"
+
+
+def _western(data: bytes, location: str, line: int) -> str:
+    if _UTF8_LETTER.search(data):
+        raise _unreadable(location, f"mixes UTF-8 with another encoding (line {line:,})")
+    try:
+        if not _OTHER_CODE_PAGE.search(data):
+            return data.decode("cp1252")
+    except UnicodeDecodeError:
+        pass
+    raise _unreadable(location, f"is in none of UTF-8, UTF-16 and Windows-1252 (line {line:,})")
+
+
+def _unreadable(location: str, complaint: str) -> DataError:
+    return DataError(f"{printable(location)} {complaint}. Save it as UTF-8 text.")
