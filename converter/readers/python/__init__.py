@@ -1,0 +1,54 @@
+"""Any Python sequence or iterable of samples, such as a list of dicts or a PyTorch dataset."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from converter.errors import UsageError
+from converter.options import Options
+from converter.readers.base import Source
+from converter.readers.python.sources import open_objects
+
+__all__ = ["open_source", "splits"]
+
+
+def splits(origin: Any, options: Options) -> list[str]:
+    return []
+
+
+def open_source(origin: Any, options: Options, listing: bytes | None = None) -> Source:
+    if remedy := _better_form(origin):
+        raise UsageError(f"A {type(origin).__name__} is no sequence or iterable of samples. {remedy}")
+    return open_objects(origin, options.schema, classes=_class_names(origin))
+
+
+def _better_form(origin: Any) -> str | None:
+    """The remedy for objects that can be iterated, but not sample by sample."""
+    kinds = {kind.__name__ for kind in type(origin).__mro__}
+    if isinstance(origin, (str, bytes, bytearray)):
+        return "For a file or a folder, pass its path and leave out --from."
+    if isinstance(origin, Mapping):
+        return "For columns, pass (dict(zip(columns, row)) for row in zip(*columns.values()))."
+    if "DataLoader" in kinds and (getattr(origin, "batch_sampler", True) is not None):
+        return "It yields batches: pass the dataset that it loads."
+    if "DataFrame" in kinds:
+        return "Pass datasets.Dataset.from_pandas(frame), or its rows as dicts."
+    if type(origin).__module__.startswith("pyarrow"):
+        return "Pass datasets.Dataset(table), or table.to_pylist()."
+    if not hasattr(origin, "__iter__") and not hasattr(origin, "__getitem__"):
+        return "Call it first." if callable(origin) else "Pass a list, a generator, a dataset or a path."
+    return None
+
+
+def _class_names(origin: Any) -> tuple[str, ...] | None:
+    """As torchvision's and Gluon's datasets give them, also from behind a Subset or a ConcatDataset."""
+    for attribute in ("classes", "synsets"):
+        names = getattr(origin, attribute, None)
+        if isinstance(names, (list, tuple)) or getattr(names, "ndim", None) == 1:
+            assert names is not None
+            return tuple(map(str, names)) or None
+    if type(origin).__name__ == "Subset":
+        return _class_names(getattr(origin, "dataset", None))
+    if type(origin).__name__ == "ConcatDataset":
+        lists = {_class_names(part) for part in getattr(origin, "datasets", ())}
+        return lists.pop() if len(lists) == 1 else None
+    return None
