@@ -1,0 +1,272 @@
+"""The structure of a JPEG file: its size, whether it is whole, and whether it may be copied as it is.
+
+FFCV ignores its decoder's errors and hands out whatever its buffer held before. So everything that makes
+libjpeg give up is caught here, without decoding. This runs for every copied image, and is kept cheap.
+"""
+
+import re
+import struct
+from functools import lru_cache
+from operator import mul
+from typing import NamedTuple
+
+from converter.errors import SampleError
+from converter.formats.exif import might_turn, read_orientation
+
+SIGNATURE = b"\xff\xd8\xff"
+END_MARKER = b"\xff\xd9"
+
+_BASELINE, _EXTENDED, _PROGRESSIVE, _LOSSLESS, _ARITHMETIC, _ARITHMETIC_PROGRESSIVE = b"\xc0\xc1\xc2\xc3\xc9\xca"
+_HUFFMAN, _CONDITIONING, _END, _SCAN, _QUANTISATION, _RESTART_INTERVAL = b"\xc4\xcc\xd9\xda\xdb\xdd"
+_JFIF, _EXIF, _ADOBE, _COMMENT = b"\xe0\xe1\xee\xfe"
+_FRAMES = frozenset([_BASELINE, _EXTENDED, _PROGRESSIVE, _LOSSLESS, _ARITHMETIC, _ARITHMETIC_PROGRESSIVE])
+_UNSUPPORTED_FRAMES = frozenset(b"\xc5\xc6\xc7\xcb\xcd\xce\xcf\xde\xf7")
+_WITHOUT_LENGTH = frozenset(b"\x01\xd0\xd1\xd2\xd3\xd4\xd5\xd6\xd7")
+
+# Grey, and colour from 4:4:4 to 4:1:1. TurboJPEG names no others, and its releases differ on them.
+_USUAL_SAMPLING = frozenset(
+    [b"\x11", b"\x22", *(bytes([luma, 0x11, 0x11]) for luma in (0x11, 0x21, 0x12, 0x22, 0x41))]
+)
+_NEXT_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")
+_FRAME_SIZE = struct.Struct(">BHH")
+_CODE_SPACE = [1 << (16 - bits) for bits in range(1, 17)]
+_ALL_COEFFICIENTS = (1 << 64) - 1
+# Each scan is a pass over the whole image, so a small file of very many would decode for hours.
+_MAX_SCANS = 500
+_MAX_SEGMENTS = 1 << 16
+
+# The tables that a file defines or needs are bits of one number, 16 for each kind.
+_DC, _AC, _QUANTISERS = 0, 16, 32
+
+_REMEDY = "Copy or download the file again."
+
+
+class Jpeg(NamedTuple):
+    height: int
+    width: int
+    """As stored, before the orientation is applied."""
+    components: int
+    precision: int
+    orientation: int
+    progressive: bool
+    lossless: bool
+    portable: bool
+    """FFCV and MXNet both decode the file to its stored pixels. Its orientation is not considered."""
+    ended: bool
+    """False if the end marker is missing. Only decoding can tell whether anything else is."""
+
+
+class _Layout(NamedTuple):
+    """What a frame header says beside the size."""
+
+    components: dict[int, int]
+    """The table bit of each component's quantiser, by its id."""
+    usual: bool
+
+
+def parse_jpeg(data: bytes) -> Jpeg:
+    """Read the headers and check that the file is whole. Raises only SampleError."""
+    if not data.startswith(SIGNATURE):
+        raise SampleError("the file is no JPEG")
+    try:
+        return _walk(data)
+    except (IndexError, struct.error):
+        raise truncated() from None
+
+
+def truncated() -> SampleError:
+    return SampleError("the JPEG is truncated", _REMEDY)
+
+
+def damaged(how: str) -> SampleError:
+    return SampleError(f"the JPEG is damaged ({how})", _REMEDY)
+
+
+def _walk(data: bytes) -> Jpeg:
+    size = len(data)
+    position = 2
+    layout = orientation = None
+    process = precision = height = width = tables = scans = 0
+    portable = ended = True
+    finished: dict[int, int] = {}
+    for _ in range(_MAX_SEGMENTS):
+        marker = data[position + 1]
+        if data[position] != 0xFF or marker < _BASELINE or marker == 0xFF or marker in _WITHOUT_LENGTH:
+            position = _find_marker(data, position + 1)
+            continue
+        if marker == _END:
+            if layout is None or not scans:
+                raise damaged("it holds no image data")
+            if len(finished) < len(layout.components) or not all(bits & 1 for bits in finished.values()):
+                raise truncated()
+            break
+        start = position + 4
+        position += 2 + (data[position + 2] << 8 | data[position + 3])
+        if position > size:
+            raise truncated()
+        if position < start:
+            raise damaged("a segment has an impossible length")
+
+        if marker == _HUFFMAN:
+            tables |= _huffman_tables(data[start:position])
+        elif marker == _QUANTISATION:
+            tables |= _quantisation_tables(data, start, position)
+        elif marker >= _JFIF:
+            if marker == _EXIF and not scans and not data.startswith(b"http:", start):
+                block = data[start:position]
+                found = read_orientation(block) if block.startswith(b"Exif") else None
+                if orientation is None and found is not None:
+                    orientation = found
+                elif found != 1 and might_turn(block):
+                    portable = False
+            elif marker >= 0xF0 and marker != _COMMENT:
+                raise _unknown_marker(marker)
+        elif marker in _FRAMES:
+            if layout is not None:
+                raise damaged("it has two frame headers")
+            process = marker
+            layout = _layout(data[start + 5 : position])
+            precision, height, width = _FRAME_SIZE.unpack_from(data, start)
+            if not height or not width:
+                raise damaged("its header gives no size")
+            if precision not in (8, 12) and not (process == _LOSSLESS and 2 <= precision <= 16):
+                raise damaged(f"it claims {precision} bits a sample")
+        elif marker == _SCAN:
+            if layout is None:
+                raise damaged("image data comes before the frame header")
+            ids, needed, coefficients = _scan(data[start:position], process)
+            for component in ids:
+                if component not in layout.components:
+                    raise damaged("a scan names an unknown component")
+                needed |= layout.components[component]
+            if needed & ~tables:
+                if (needed & ~tables) >> _QUANTISERS and process != _LOSSLESS:
+                    raise damaged("a quantisation table is missing")
+                # A Motion-JPEG frame. FFCV would decode it with the tables of the image before.
+                portable = False
+            scans += 1
+            if scans == 1:
+                # No Huffman code is shorter than a bit, and every block has one.
+                if process <= _LOSSLESS and size - position < height * width >> 10:
+                    raise truncated()
+                if len(ids) == len(layout.components) and process not in (_PROGRESSIVE, _ARITHMETIC_PROGRESSIVE):
+                    # The only scan. Coded data never holds the end marker, and thumbnails lie behind us.
+                    ended = data.endswith(END_MARKER, position) or data.find(END_MARKER, position) >= 0
+                    if not ended and (process > _EXTENDED or precision != 8):
+                        raise truncated()
+                    break
+            if scans > _MAX_SCANS:
+                raise SampleError(f"the JPEG has more than {_MAX_SCANS} scans, which is the limit")
+            for component in ids:
+                finished[component] = finished.get(component, 0) | coefficients
+            position = _find_marker(data, position)
+        elif marker == _RESTART_INTERVAL:
+            if position - start != 2:
+                raise damaged("its restart interval has a wrong length")
+        elif marker == _CONDITIONING:
+            _check_conditioning(data[start:position])
+        else:
+            raise _unknown_marker(marker)
+    else:
+        raise SampleError(f"the JPEG has more than {_MAX_SEGMENTS:,} segments, which is the limit")
+    assert layout is not None
+    return Jpeg(
+        height,
+        width,
+        len(layout.components),
+        precision,
+        orientation or 1,
+        process in (_PROGRESSIVE, _ARITHMETIC_PROGRESSIVE),
+        process == _LOSSLESS,
+        portable and layout.usual and precision == 8 and process != _LOSSLESS,
+        ended,
+    )
+
+
+def _find_marker(data: bytes, position: int) -> int:
+    found = _NEXT_MARKER.search(data, position)
+    if found is None:
+        raise truncated()
+    return found.start()
+
+
+def _unknown_marker(marker: int) -> SampleError:
+    if marker in _UNSUPPORTED_FRAMES:
+        cause = "the JPEG is hierarchical, JPEG-LS or arithmetic lossless, which libjpeg cannot decode"
+        return SampleError(cause, "Save it as PNG or as an ordinary JPEG.")
+    return damaged(f"it has the stray marker 0x{marker:02X}")
+
+
+@lru_cache(maxsize=256)
+def _layout(header: bytes) -> _Layout:
+    ids, sampling, quantisers = header[1::3], header[2::3], header[3::3]
+    if not header or len(header) != 1 + 3 * header[0] or header[0] not in (1, 3, 4):
+        raise damaged("its frame header has a wrong number of components")
+    if len(set(ids)) != len(ids):
+        raise damaged("two components have the same id")
+    if any(not (1 <= factors >> 4 <= 4 and 1 <= factors & 15 <= 4) for factors in sampling):
+        raise damaged("it has impossible sampling factors")
+    if max(quantisers) > 3:
+        raise damaged("a quantisation table is missing")
+    components = {each: 1 << (_QUANTISERS + table) for each, table in zip(ids, quantisers, strict=True)}
+    return _Layout(components, sampling in _USUAL_SAMPLING)
+
+
+@lru_cache(maxsize=256)
+def _scan(header: bytes, process: int) -> tuple[bytes, int, int]:
+    """A scan's component ids, the Huffman tables that it needs, and the coefficients that it brings."""
+    if not header or len(header) != 4 + 2 * header[0] or not 1 <= header[0] <= 4:
+        raise damaged("a scan header has a wrong length")
+    ids, selectors = header[1:-3:2], header[2:-3:2]
+    first, last, refines, shift = header[-3], header[-2], header[-1] >> 4, header[-1] & 15
+    if len(set(ids)) != len(ids):
+        raise damaged("a scan names a component twice")
+    needs_dc, needs_ac, coefficients = True, process != _LOSSLESS, _ALL_COEFFICIENTS
+    if process in (_PROGRESSIVE, _ARITHMETIC_PROGRESSIVE):
+        band_is_valid = last == 0 if first == 0 else first <= last < 64 and len(ids) == 1
+        if not band_is_valid or shift > 13 or refines not in (0, shift + 1):
+            raise damaged("a progressive scan has impossible parameters")
+        needs_dc, needs_ac = first == 0 and not refines, first > 0
+        coefficients = (2 << last) - (1 << first)
+    needed = 0
+    if process <= _LOSSLESS:
+        for selector in selectors:
+            needed |= needs_dc << (_DC + (selector >> 4)) | needs_ac << (_AC + (selector & 15))
+    return ids, needed, coefficients
+
+
+@lru_cache(maxsize=64)
+def _huffman_tables(segment: bytes) -> int:
+    tables = position = 0
+    while position < len(segment):
+        which, counts = segment[position], segment[position + 1 : position + 17]
+        symbols = position + 17
+        position = symbols + sum(counts)
+        if (
+            which & 0xEC
+            or position > len(segment)
+            or position - symbols > 256
+            or sum(map(mul, counts, _CODE_SPACE)) >= 1 << 16
+        ):
+            raise damaged("a Huffman table is invalid")
+        # A DC symbol above 15 is fatal to libjpeg except in lossless files, so that table does not count.
+        if which >= _AC or max(segment[symbols:position], default=0) < 16:
+            tables |= 1 << which
+    return tables
+
+
+def _quantisation_tables(data: bytes, position: int, end: int) -> int:
+    tables = 0
+    while position < end:
+        which = data[position]
+        position += 129 if which >> 4 else 65
+        if which & 0x0C or position > end:
+            raise damaged("a quantisation table is invalid")
+        tables |= 1 << (_QUANTISERS + (which & 3))
+    return tables
+
+
+def _check_conditioning(segment: bytes) -> None:
+    pairs = zip(segment[::2], segment[1::2], strict=False)
+    if len(segment) % 2 or any(which >= 32 or (which < 16 and value & 15 > value >> 4) for which, value in pairs):
+        raise damaged("an arithmetic coding table is invalid")

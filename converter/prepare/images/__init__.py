@@ -1,0 +1,19 @@
+"""Images, masks and boxes: from a reader's cells to what a target stores, or to pixels."""
+
+from converter.prepare.images.annotations import decode_mask, fit_boxes, fit_mask
+from converter.prepare.images.geometry import Geometry, plan_geometry
+from converter.prepare.images.loading import decode_exact, decode_rgb, image_size, load_fitted
+from converter.prepare.images.preparer import ImagePreparer
+
+__all__ = [
+    "Geometry",
+    "ImagePreparer",
+    "decode_exact",
+    "decode_mask",
+    "decode_rgb",
+    "fit_boxes",
+    "fit_mask",
+    "image_size",
+    "load_fitted",
+    "plan_geometry",
+]

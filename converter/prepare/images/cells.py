@@ -1,0 +1,55 @@
+"""Telling what an image cell holds, by its content."""
+
+import re
+import sys
+from typing import Any
+
+import numpy as np
+
+from converter.errors import SampleError
+from converter.formats import jpeg, png
+from converter.prepare.images.jpeg import JpegPicture
+from converter.prepare.images.picture import ArrayPicture, Picture
+from converter.prepare.images.png import PngPicture
+
+_SIGNATURES = {
+    "WebP": rb"RIFF....WEBP",
+    "GIF": rb"GIF8[79]a",
+    "BMP": rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0",
+    "TIFF": rb"II[*+]\0|MM\0[*+]",
+    "PNM": rb"P[1-6f]\s",
+    "AVIF": rb"....ftyp(avi[fs]|m[is]f1(....){1,8}avi[fs])",
+    "HEIF": rb"....ftyp(he[iv][cxms]|m[is]f1)",
+    "JPEG 2000": rb"\xff\x4f\xff\x51|\0\0\0\x0cjP  ",
+}
+
+
+def open_picture(cell: Any) -> Picture:
+    """Read the header of file bytes, a PIL image or an array."""
+    if isinstance(cell, (bytes, bytearray, memoryview)):
+        return _open_file(bytes(cell))
+    if isinstance(cell, np.ndarray):
+        return ArrayPicture(cell)
+    if isinstance(cell, SampleError):
+        raise cell
+    if cell is None:
+        raise SampleError("the image is missing (null)", "Add it to the source.")
+    if "PIL.Image" in sys.modules and isinstance(cell, sys.modules["PIL.Image"].Image):
+        from converter.prepare.images.pillow import PillowPicture
+
+        return PillowPicture(cell)
+    remedy = "Give an image file's bytes, a PIL image or an array."
+    raise SampleError(f"a value of type {type(cell).__name__} is no image", remedy)
+
+
+def _open_file(data: bytes) -> Picture:
+    if data.startswith(jpeg.SIGNATURE):
+        return JpegPicture(data, jpeg.parse_jpeg(data))
+    if data.startswith(png.SIGNATURE):
+        return PngPicture(data)
+    kind = next((kind for kind, start in _SIGNATURES.items() if re.match(start, data, re.DOTALL)), None)
+    if kind is None:
+        raise SampleError("the file is no image" if data else "the file is empty", "Copy or download it again.")
+    from converter.prepare.images.pillow import open_file
+
+    return open_file(data, kind)

@@ -1,0 +1,47 @@
+"""Pixels as the bytes that a target stores."""
+
+import struct
+
+import numpy as np
+
+from converter.prepare.images.picture import Pixels, as_rgb
+from converter.records import Encoding, StoredImage
+
+_BMP_HEADER = struct.Struct("<2sI4xIIiiHH24x")
+# Above this quality, halved colour resolution would be the main loss.
+_BEST_SUBSAMPLED_QUALITY = 95
+
+
+def encode(pixels: Pixels, encoding: Encoding, quality: int) -> StoredImage:
+    if encoding == "jpeg":
+        data = _jpeg(np.ascontiguousarray(pixels), quality)
+    elif encoding == "png":
+        data = _png(np.ascontiguousarray(pixels))
+    elif encoding == "bmp":
+        data = _bmp(as_rgb(pixels))
+    else:
+        data = as_rgb(pixels).tobytes()
+    return StoredImage(encoding, pixels.shape[1], pixels.shape[0], data)
+
+
+def _jpeg(pixels: Pixels, quality: int) -> bytes:
+    from simplejpeg import encode_jpeg
+
+    if pixels.ndim == 2:
+        return bytes(encode_jpeg(pixels.reshape(*pixels.shape, 1), quality, "GRAY", "Gray"))
+    return bytes(encode_jpeg(pixels, quality, "RGB", "420" if quality <= _BEST_SUBSAMPLED_QUALITY else "444"))
+
+
+def _png(pixels: Pixels) -> bytes:
+    import imagecodecs
+
+    return bytes(imagecodecs.png_encode(pixels, level=1))
+
+
+def _bmp(pixels: Pixels) -> bytes:
+    height, width = pixels.shape[:2]
+    rows = np.zeros((height, (width * 3 + 3) // 4 * 4), np.uint8)
+    for channel in range(3):
+        rows[:, channel : width * 3 : 3] = pixels[::-1, :, 2 - channel]
+    start = _BMP_HEADER.size
+    return _BMP_HEADER.pack(b"BM", start + rows.size, start, 40, width, height, 1, 24) + rows.tobytes()

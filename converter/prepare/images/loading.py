@@ -1,0 +1,70 @@
+"""Upright pixels from any image cell."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from converter.prepare.images.cells import open_picture
+from converter.prepare.images.geometry import Geometry, Size, plan_geometry, stored_window, turn, turn_size
+from converter.prepare.images.picture import WHITE, Colour, Picture, Pixels, as_rgb
+
+
+def image_size(cell: Any) -> Size:
+    """The upright height and width, without decoding."""
+    return open_picture(cell).size
+
+
+def decode_rgb(cell: Any, *, background: Colour = WHITE, at_least: Size | None = None) -> Pixels:
+    """Upright uint8 HxWx3. With `at_least` it may come smaller than it is, but not smaller than that."""
+    picture = open_picture(cell)
+    if at_least is None:
+        pixels = picture.shown(background)
+    else:
+        pixels = picture.reduced(background, turn_size(at_least, picture.orientation)).pixels
+    return owned(as_rgb(turn(pixels, picture.orientation)), cell)
+
+
+def decode_exact(cell: Any) -> NDArray[Any]:
+    """Upright, with the file's own values and channels: HxW for one channel, else HxWxC."""
+    picture = open_picture(cell)
+    return owned(turn(picture.exact(), picture.orientation), cell)
+
+
+def load_fitted(cell: Any, size: Size, fit: str = "crop") -> tuple[Pixels, Geometry]:
+    """uint8 RGB of exactly `size`, and the geometry that masks and boxes must follow."""
+    picture = open_picture(cell)
+    geometry = plan_geometry(*picture.size, size=size, fit=fit)
+    return owned(as_rgb(render(picture, geometry, WHITE)), cell), geometry
+
+
+def render(picture: Picture, geometry: Geometry, background: Colour) -> Pixels:
+    """The picture on its canvas. Grey stays one channel, and the result may be a view."""
+    orientation = picture.orientation
+    if geometry.scaled == geometry.source:
+        (top, left), (rows, columns) = geometry.cut, geometry.visible
+        pixels = turn(picture.shown(background), orientation)[top : top + rows, left : left + columns]
+    else:
+        from converter.prepare.images.resize import resize
+
+        # Turning comes last, when there are fewest pixels.
+        decoded = picture.reduced(background, turn_size(geometry.scaled, orientation))
+        window = stored_window(geometry.window, orientation)
+        pixels = turn(resize(decoded, window, turn_size(geometry.visible, orientation)), orientation)
+    return pad(pixels, geometry)
+
+
+def pad(visible: NDArray[Any], geometry: Geometry) -> NDArray[Any]:
+    if visible.shape[:2] == geometry.size:
+        return visible
+    canvas = np.zeros(geometry.size + visible.shape[2:], visible.dtype)
+    canvas[geometry.covered] = visible
+    return canvas
+
+
+def owned(values: NDArray[Any], cell: Any) -> NDArray[Any]:
+    """`values` packed, in native byte order, and safe for the caller to change."""
+    shared = isinstance(cell, np.ndarray) and np.may_share_memory(values, cell)
+    if shared or not (values.flags.writeable and values.flags.c_contiguous and values.dtype.isnative):
+        return np.array(values, values.dtype.newbyteorder("="), order="C")
+    return values

@@ -1,0 +1,118 @@
+"""What every kind of image cell offers once its header is read, and the way from any depth to 8 bits."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from converter.errors import SampleError
+from converter.limits import MAX_PIXELS, MAX_SIDE
+from converter.prepare.images.geometry import Size, turn_size
+
+Pixels: TypeAlias = NDArray[np.uint8]
+"""HxW grey or HxWx3 RGB."""
+Colour: TypeAlias = tuple[int, int, int]
+
+WHITE: Colour = (255, 255, 255)
+_AS_ARRAY = "Scale the values, or keep them exact with --field NAME=COLUMN:array."
+
+
+class Decoded(NamedTuple):
+    pixels: Pixels
+    extent: tuple[float, float]
+    """The picture's height and width in `pixels`. A scaled JPEG's last row and column lie partly outside."""
+
+
+class Picture(ABC):
+    """An image whose size is known. The methods decode it as it is stored, without turning it."""
+
+    def __init__(self, height: int, width: int, *, orientation: int = 1, lossy: bool = False) -> None:
+        check_size(height, width)
+        self.stored_size = (height, width)
+        self.size = turn_size(self.stored_size, orientation)
+        self.orientation = orientation
+        self.lossy = lossy
+
+    @abstractmethod
+    def exact(self) -> NDArray[Any]:
+        """The file's own values and channels; for a palette, the colours."""
+
+    def ids(self) -> NDArray[Any]:
+        """Like `exact`, but for a palette the indices."""
+        return self.exact()
+
+    def shown(self, background: Colour) -> Pixels:
+        return flatten(to_8_bits(self.exact()), background)
+
+    def reduced(self, background: Colour, at_least: Size) -> Decoded:
+        """Like `shown`, but smaller where that is quicker."""
+        return Decoded(self.shown(background), self.stored_size)
+
+
+class ArrayPicture(Picture):
+    def __init__(self, array: NDArray[Any]) -> None:
+        if array.dtype.kind not in "buif":
+            raise SampleError(f"an array of {array.dtype} is no image", "Give uint8, uint16, bool or floats.")
+        if array.ndim not in (2, 3) or array.shape[2:] not in ((), (1,), (2,), (3,), (4,)):
+            channels_first = array.ndim == 3 and array.shape[0] in (1, 3, 4)
+            remedy = "Move the channels last." if channels_first else "Store it with the type array."
+            raise SampleError(f"an array of shape {array.shape} is no HxW or HxWxC image", remedy)
+        super().__init__(array.shape[0], array.shape[1])
+        self._array = array
+
+    def exact(self) -> NDArray[Any]:
+        return self._array
+
+
+def check_size(height: int, width: int) -> None:
+    if height < 1 or width < 1:
+        raise SampleError(f"the image has no pixels (it is {width} wide and {height} high)")
+    if height > MAX_SIDE or width > MAX_SIDE or height * width > MAX_PIXELS:
+        raise SampleError(
+            f"the image is {width:,} by {height:,} pixels; the limit is {MAX_PIXELS:,} in all "
+            f"and {MAX_SIDE:,} a side",
+            "Shrink it or cut it into tiles.",
+        )
+
+
+def to_8_bits(values: NDArray[Any], bits: int | None = None) -> NDArray[np.uint8]:
+    """Scale by the depth and never by the content, so that equal values stay equal across a dataset."""
+    if values.dtype.kind == "b":
+        return np.where(values, np.uint8(255), np.uint8(0))
+    if values.dtype.kind == "f":
+        least, most = float(values.min()), float(values.max())
+        # Resampling and rounding leave values just outside the range. NaN fails the test too.
+        if not (least >= -0.002 and most <= 1.002):
+            raise SampleError(f"the image holds floats from {least:g} to {most:g}, not 0 to 1", _AS_ARRAY)
+        return np.asarray(np.clip(values.astype(np.float32) * 255 + 0.5, 0, 255), dtype=np.uint8)
+    if bits is None and (values.dtype.kind != "u" or values.itemsize > 2):
+        remedy = "Give uint8 or uint16, or keep the values exact with --field NAME=COLUMN:array."
+        raise SampleError(f"the image holds {values.dtype.name} values, whose range is unknown", remedy)
+    bits = bits or 8 * values.itemsize
+    if values.dtype == np.uint8 and bits == 8:
+        return values
+    white = (1 << bits) - 1
+    least, most = int(values.min()), int(values.max())
+    if least < 0 or most > white:
+        raise SampleError(f"the image holds values from {least} to {most}, not 0 to {white}", _AS_ARRAY)
+    return np.asarray((values.astype(np.uint32) * 255 + white // 2) // white, dtype=np.uint8)
+
+
+def flatten(channels: NDArray[np.uint8], background: Colour) -> Pixels:
+    """Grey or RGB from one to four channels, with what is transparent laid over `background`."""
+    if channels.ndim == 2 or channels.shape[2] == 3:
+        return channels
+    if channels.shape[2] == 1:
+        return channels[..., 0]
+    colour, alpha = channels[..., :-1], channels[..., -1:]
+    if alpha.min() < 255:
+        stays_grey = colour.shape[2] == 1 and len(set(background)) == 1
+        behind = np.array(background[:1] if stays_grey else background, np.uint16)
+        weight = alpha.astype(np.uint16)
+        colour = ((colour * weight + behind * (255 - weight) + 127) // 255).astype(np.uint8)
+    return colour[..., 0] if colour.shape[2] == 1 else colour
+
+
+def as_rgb(pixels: Pixels) -> Pixels:
+    return np.stack([pixels] * 3, axis=2) if pixels.ndim == 2 else pixels

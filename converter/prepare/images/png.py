@@ -1,0 +1,47 @@
+"""Decoding PNG with libpng, which unlike Pillow keeps 16-bit colour."""
+
+import io
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from converter.formats.png import GREY, PALETTE, RGB, damaged, parse_png
+from converter.prepare.images.picture import Colour, Picture, Pixels, flatten, to_8_bits
+
+
+class PngPicture(Picture):
+    def __init__(self, data: bytes) -> None:
+        self.data, self.header = data, parse_png(data)
+        super().__init__(self.header.height, self.header.width, orientation=self.header.orientation)
+
+    def exact(self) -> NDArray[Any]:
+        header, values = self.header, self._decode()
+        # A colour that is marked as transparent comes back as an alpha channel, which the file does not have.
+        if header.colour == RGB:
+            return values[..., :3]
+        if header.colour != GREY:
+            return values
+        grey = values[..., 0] if values.ndim == 3 else values
+        return grey // (255 // ((1 << header.depth) - 1)) if header.depth < 8 else grey
+
+    def ids(self) -> NDArray[Any]:
+        if self.header.colour != PALETTE:
+            return self.exact()
+        from PIL.PngImagePlugin import PngImageFile
+
+        from converter.prepare.images.pillow import decoding
+
+        with decoding("PNG"):
+            return np.asarray(PngImageFile(io.BytesIO(self.header.essence)))
+
+    def shown(self, background: Colour) -> Pixels:
+        return flatten(to_8_bits(self._decode()), background)
+
+    def _decode(self) -> NDArray[Any]:
+        import imagecodecs
+
+        try:
+            return np.asarray(imagecodecs.png_decode(self.header.essence))
+        except (RuntimeError, ValueError) as error:
+            raise damaged(str(error)) from None

@@ -1,0 +1,100 @@
+"""Choosing what to store for one image: its own bytes where they are safe, else new ones."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from xxhash import xxh3_64_intdigest
+
+from converter.errors import UsageError
+from converter.formats.jpeg import SIGNATURE, parse_jpeg
+from converter.options import Options
+from converter.prepare.images.cells import open_picture
+from converter.prepare.images.encode import encode
+from converter.prepare.images.geometry import Geometry, plan_geometry
+from converter.prepare.images.jpeg import JpegPicture
+from converter.prepare.images.loading import render
+from converter.prepare.images.picture import Picture, check_size
+from converter.prepare.images.png import PngPicture
+from converter.records import Encoding, ImageEncodings, StoredImage
+
+_VERY_LARGE_PIXELS = 4_000_000
+
+
+class Outcome(NamedTuple):
+    image: StoredImage
+    tallies: tuple[str, ...]
+    geometry: Geometry | None = None
+    """None for an image that is kept."""
+    orientation: int = 1
+
+
+class ImageStorer:
+    def __init__(self, options: Options, encodings: ImageEncodings) -> None:
+        if options.image_format == "png" and encodings.lossless != "png":
+            raise UsageError(
+                "This format's loaders cannot decode PNG. For lossless images use --image-format raw."
+            )
+        self._options, self._lossless, self._uncompressed = options, encodings.lossless, encodings.uncompressed
+        forced: dict[str, Encoding] = {"jpeg": "jpeg", "png": "png", "raw": encodings.uncompressed}
+        self._forced = forced.get(options.image_format)
+        self._resizes = bool(options.max_side or options.min_side or options.size)
+
+    def plan(self, height: int, width: int) -> Geometry:
+        options = self._options
+        return plan_geometry(
+            height, width, max_side=options.max_side, min_side=options.min_side, size=options.size, fit=options.fit
+        )
+
+    def store(self, cell: Any, position: int, watch: Callable[[int], None], row: int) -> Outcome:
+        encoding = self._forced if self._options.jpeg_share is None else self._draw(position)
+        if type(cell) is not bytes or not cell.startswith(SIGNATURE):
+            watch(row)
+            return self._store_picture(open_picture(cell), encoding)
+        header = parse_jpeg(cell)
+        height, width = header.height, header.width
+        if (
+            not header.portable
+            or header.orientation != 1
+            or encoding not in (None, "jpeg")
+            or self._options.reencode
+            or (self._resizes and not self._fits(height, width))
+        ):
+            watch(row)
+            return self._store_picture(JpegPicture(cell, header), encoding)
+        check_size(height, width)
+        if not header.ended or self._options.check == "decode":
+            watch(row)
+            picture = JpegPicture(cell, header)
+            picture.check()
+            cell = picture.data
+        tallies = ("kept", "progressive") if header.progressive else ("kept",)
+        if height * width > _VERY_LARGE_PIXELS:
+            tallies += ("very_large",)
+        return Outcome(StoredImage("jpeg", width, height, cell), tallies)
+
+    def _fits(self, height: int, width: int) -> bool:
+        options = self._options
+        if options.size:
+            return (height, width) == options.size
+        longer, shorter = (height, width) if height > width else (width, height)
+        return longer <= (options.max_side or longer) and shorter <= (options.min_side or shorter)
+
+    def _draw(self, position: int) -> Encoding:
+        drawn = xxh3_64_intdigest(b"jpeg share %d %d" % (self._options.seed, position)) >> 11
+        return "jpeg" if drawn < (self._options.jpeg_share or 0) * 2**53 else self._uncompressed
+
+    def _store_picture(self, picture: Picture, encoding: Encoding | None) -> Outcome:
+        encoding = encoding or ("jpeg" if picture.lossy else self._lossless)
+        geometry = self.plan(*picture.size)
+        pixels = render(picture, geometry, self._options.background)
+        height, width = geometry.size
+        if encoding == "png" and isinstance(picture, PngPicture) and picture.header.plain and not geometry.changes:
+            image, tallies = StoredImage("png", width, height, picture.data), ["kept"]
+        else:
+            image = encode(pixels, encoding, self._options.quality)
+            tallies = ["resized" if geometry.changes else "transcoded"]
+        if encoding in ("raw", "bmp"):
+            tallies.append("stored_raw")
+        if height * width > _VERY_LARGE_PIXELS:
+            tallies.append("very_large")
+        return Outcome(image, tuple(tallies), geometry, picture.orientation)
