@@ -1,0 +1,278 @@
+"""Samples from a `.rec`, with whatever its side files can be believed to add."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from converter import storage
+from converter.errors import DataError, SampleError
+from converter.formats.manifest import Manifest, fingerprint
+from converter.formats.recordio import FRAME, HEADER, MAGIC_BYTES, WHOLE, side_file
+from converter.limits import MAX_MANIFEST_BYTES
+from converter.readers.base import Source
+from converter.readers.recordio import names
+from converter.readers.recordio.dialects import Dialect, described_dialect, first_labels, guess_dialect, is_ours
+from converter.readers.recordio.index import Index, Selection, parse_index, select
+from converter.readers.recordio.scan import CUT, Records, scan, unframe
+from converter.readers.recordio.values import REMEDY, unpack_labels, unpack_record
+from converter.readers.tables.text import decode_text
+from converter.records import Batch, Indices
+
+_EXAMPLES = 16
+_EXAMPLE_BYTES = 4 << 20
+_LABELS = FRAME.size + HEADER.size
+
+
+class RecordIOSource(Source):
+    format = "recordio"
+    length: int
+    warnings: list[str]
+
+    def __init__(self, location: str, listing: bytes | None = None, *, strict: bool = True) -> None:
+        """Unless `strict`, a manifest that does not match is a fault and no error, so that damage can be found."""
+        self.location, self._strict = location, strict
+        self.file = storage.RandomFile(location)
+        self.warnings = []
+        self.faults: list[str] = []
+        """What is wrong with the side files. Most are warnings too."""
+        self.side_files = {
+            suffix: path
+            for suffix in (".idx", ".lst", ".manifest.json")
+            if (path := side_file(location, suffix)) != location and storage.exists(path)
+        }
+        self.paths = (location, *self.side_files.values())
+        self._check_start()
+        index = self._read_index()
+        self._stamp = fingerprint([self.file.size, self.file.version]).encode()
+        if listing and listing.startswith(self._stamp):
+            self.records = Records.from_bytes(listing[len(self._stamp) :])
+        else:
+            self.records = scan(self.file, np.unique(index.offsets) if index else np.zeros(0, np.int64))
+        selection = select(self.records, index, side_file(location, ".idx"))
+        if selection.complaint:
+            self._complain(selection.complaint, selection.is_fault)
+        self._report_damage(selection)
+        self.dialect = self._find_dialect(selection)
+        self.warnings += self.dialect.warnings
+        if self.dialect.is_sample is not None:
+            kept = np.append(self.dialect.is_sample, np.ones(selection.missing, bool))[selection.order]
+            selection.order = selection.order[kept]
+            selection.keys = None if selection.keys is None else selection.keys[kept]
+        self.order, self.length = selection.order, len(selection.order)
+        """The number in the file of each sample's record."""
+        self._keys = self._read_keys(selection)
+        self.schema = self.manifest.schema if self.manifest else self.dialect.schema
+        content = xxhash.xxh3_128(self.manifest.to_bytes() if self.manifest else self._stamp)
+        for part in (self.order.tobytes(), self._keys.data if self._keys else b""):
+            content.update(part)
+        self.fingerprint = content.hexdigest()
+
+    def _complain(self, complaint: str, is_fault: bool) -> None:
+        self.warnings.append(complaint)
+        if is_fault:
+            self.faults.append(complaint)
+
+    def _check_start(self) -> None:
+        if not self.file.size:
+            raise DataError(
+                f"{self.location} is empty. im2rec leaves such a file when it finds none of the images in its "
+                ".lst; check the root folder that it was given, and write the file again."
+            )
+        has_company = ".idx" in self.side_files or ".manifest.json" in self.side_files
+        if not has_company and self.file.read(0, min(self.file.size, 4)) != MAGIC_BYTES:
+            raise DataError(f"{self.location} is no RecordIO file: it does not start with a record.")
+
+    def _read_index(self) -> Index | None:
+        if not (path := self.side_files.get(".idx")):
+            return None
+        try:
+            index = parse_index(storage.read_file(path), path)
+        except DataError as error:
+            self._complain(f"{path} is ignored, and all records are read in order: {_clause(error)}.", True)
+            return None
+        if not index.plain:
+            self.faults.append(f"MXNet cannot read {path} as it is saved. Save it as plain KEY<TAB>OFFSET lines.")
+        return index
+
+    def _report_damage(self, selection: Selection) -> None:
+        sound = self.records.sound
+        if not sound.any():
+            raise DataError(f"{self.location} is cut short or damaged: it has no whole record. {REMEDY}")
+        if lost := int((~sound).sum()) + selection.missing:
+            is_cut = selection.missing or self.records.flags[-1] == CUT
+            self.warnings.append(
+                f"{self.location} is {'cut short' if is_cut else 'damaged'}: {lost:,} of its records cannot be "
+                "read. Copy it again, or convert the rest with --on-error skip."
+            )
+
+    def _find_dialect(self, selection: Selection) -> Dialect:
+        path = self.side_files.get(".manifest.json")
+        if path is None:
+            return guess_dialect(self.records, self._examples(), self.location)
+        manifest = Manifest.from_bytes(storage.read_file(path, MAX_MANIFEST_BYTES), path)
+        if mismatch := self._mismatch(manifest, selection):
+            examples = self._examples()
+            if not any(map(is_ours, examples)):
+                self._complain(f"{path} is left from an earlier .rec, and is ignored. Delete it.", True)
+                return guess_dialect(self.records, examples, self.location)
+            complaint = (
+                f"{path} does not match {self.location}: {mismatch}. One is damaged, or they come from different "
+                "runs. Copy both again, or convert again."
+            )
+            if self._strict:
+                raise DataError(complaint)
+            self.faults.append(complaint)
+        self.manifest = manifest
+        return described_dialect(manifest, path)
+
+    def _mismatch(self, manifest: Manifest, selection: Selection) -> str | None:
+        count, size = len(self.records.heads) + selection.missing, manifest.layout.get("bytes")
+        is_cut = selection.missing or self.records.flags[-1] == CUT
+        if size != self.file.size and not (is_cut and count == manifest.samples):
+            return f"it describes {size} bytes, and the file has {self.file.size}"
+        if count != manifest.samples:
+            return f"it describes {manifest.samples:,} records, and the file has {count:,}"
+        if self.records.sound.all() and not selection.missing:
+            if xxhash.xxh3_64_hexdigest(self.records.heads["id2"].tobytes()) != manifest.layout.get("records"):
+                return "the checksums of the records differ"
+        elif not self.is_as_written(".idx", manifest) or selection.is_fault:
+            return "the file is damaged, and there is no sound .idx to tell its records by"
+        return None
+
+    def is_as_written(self, suffix: str, manifest: Manifest) -> bool:
+        path = self.side_files.get(suffix)
+        checksum = manifest.layout.get(suffix[1:])
+        return path is not None and xxhash.xxh3_64_hexdigest(storage.read_file(path)) == checksum
+
+    def _examples(self) -> list[bytes]:
+        """Whole records from all over the file."""
+        sound = np.flatnonzero(self.records.sound)
+        picked = sound[np.unique(np.linspace(0, len(sound) - 1, _EXAMPLES).astype(np.int64))]
+        starts = self.records.bounds[picked]
+        sizes = self.records.bounds[picked + 1] - starts
+        count = max(2, int(np.searchsorted(np.cumsum(sizes), _EXAMPLE_BYTES)))
+        framed = self.file.read_ranges(starts[:count].tolist(), sizes[:count].tolist())
+        return [record for record in map(unframe, framed) if record is not None]
+
+    def _read_keys(self, selection: Selection) -> names.Keys | None:
+        """Ours go by the record's number in the file, and others by the sample's."""
+        path = self.side_files.get(".lst")
+        if path is None:
+            return None
+        try:
+            data = storage.read_file(path)
+            return self._own_keys(data, path, self.manifest) if self.manifest else self._paths(data, path, selection)
+        except DataError as error:
+            complaint = f"{path} does not go with {self.location}, so samples are known by their numbers"
+            self._complain(f"{complaint}: {_clause(error)}. The labels are the records' own.", bool(self.manifest))
+            return None
+
+    def _own_keys(self, data: bytes, path: str, manifest: Manifest) -> names.Keys:
+        if xxhash.xxh3_64_hexdigest(data) != manifest.layout.get("lst"):
+            data = decode_text(data, path).replace("\r\n", "\n").rstrip("\n").encode(errors="replace") + b"\n"
+            if xxhash.xxh3_64_hexdigest(data) != manifest.layout.get("lst"):
+                raise DataError("it was edited, or comes from another run")
+        keys = names.own_keys(data)
+        if len(keys) <= self.order.max(initial=0):
+            raise DataError("it has too few lines")
+        return keys
+
+    def _paths(self, data: bytes, path: str, selection: Selection) -> names.Keys:
+        heads = self.records.heads[np.minimum(self.order, len(self.records.heads) - 1)]
+        sound = self._is_sound(self.order)
+        ids = heads["id"].astype(np.int64)
+        if self.dialect.has_header and len(np.unique(ids[sound])) == sound.sum():
+            ids = np.where(sound, ids, -1 if selection.keys is None else selection.keys)
+        elif selection.keys is not None:
+            ids = selection.keys
+        else:
+            raise DataError("the records have no ids to find their lines by")
+        lines, label = names.parse_lines(data, path), self.dialect.label
+        labels = first_labels(heads) if label else None
+        paths = names.matching_paths(lines, ids, labels, sound)
+        if len(lines.ids) > len(self.records.heads) + selection.missing:
+            self.warnings.append(
+                f"{path} lists {len(lines.ids):,} images, and {self.location} has {len(self.records.heads):,}. "
+                "im2rec leaves out the images that it cannot read."
+            )
+        if label and label.type == "class" and labels is not None and sound.all():
+            self.dialect.label = replace(label, classes=names.class_names(paths, labels))
+        return names.path_keys(paths)
+
+    def _is_sound(self, numbers: Indices) -> Any:
+        heads = self.records.heads
+        found = heads[np.minimum(numbers, len(heads) - 1)]
+        return (numbers < len(heads)) & Records(numbers, found).sound
+
+    def listing(self) -> bytes:
+        return self._stamp + self.records.to_bytes()
+
+    def weights(self, indices: Indices) -> Indices:
+        return self._spans(self.order[indices])[1] + 1
+
+    def _spans(self, numbers: Indices) -> tuple[Indices, Indices]:
+        """Where records start, and their sizes; no bytes for one that is known to be damaged."""
+        bounds = self.records.bounds
+        within = np.minimum(numbers, len(bounds) - 2)
+        return bounds[within], (bounds[within + 1] - bounds[within]) * self._is_sound(numbers)
+
+    def read(self, indices: Indices, columns: Sequence[str]) -> Batch:
+        numbers = self.order[indices]
+        if self._keys is None:
+            keys = list(map(str, numbers.tolist()))
+        else:
+            keys = self._keys.take(numbers if self.manifest else indices)
+        if not columns:
+            return Batch(keys, {})
+        starts, sizes = self._spans(numbers)
+        label_names = {field.name for field in (self.dialect.label, self.dialect.extras) if field}
+        if label_names.issuperset(columns) and len(label_names) < len(self.schema):
+            samples = self._read_labels(numbers, starts, sizes)
+        else:
+            framed = self.file.read_ranges(starts.tolist(), sizes.tolist())
+            samples = list(map(self._unpack, numbers.tolist(), framed))
+        failed = {row: each.at(keys[row]) for row, each in enumerate(samples) if isinstance(each, SampleError)}
+        cells = {name: [failed.get(row) or each[name] for row, each in enumerate(samples)] for name in columns}
+        return Batch(keys, dict(cells))
+
+    def _read_labels(self, numbers: Indices, starts: Indices, sizes: Indices) -> list[Any]:
+        """Labels without their images. The scan has seen the scalar ones already."""
+        heads = self.records.heads[np.minimum(numbers, len(self.records.heads) - 1)]
+        found = Records(numbers, heads)
+        needed = _LABELS + 4 * heads["count"].astype(np.int64)
+        is_plain = (sizes > 0) & (found.flags == WHOLE) & (needed <= FRAME.size + found.lengths)
+        sizes = np.where(is_plain, needed * (heads["count"] > 0), sizes)
+        fetched = self.file.read_ranges(starts.tolist(), sizes.tolist())
+        samples: list[Any] = []
+        for number, plain, label, data in zip(
+            numbers.tolist(), is_plain.tolist(), heads["label"].tolist(), fetched, strict=True
+        ):
+            if not plain:
+                samples.append(self._unpack(number, data))
+                continue
+            try:
+                samples.append(unpack_labels(self.dialect, np.frombuffer(data[_LABELS:], "<f4") if data else label))
+            except SampleError as error:
+                samples.append(error)
+        return samples
+
+    def _unpack(self, number: int, data: bytes) -> Any:
+        """A sample's cells by name, or a SampleError."""
+        if data:
+            try:
+                return unpack_record(self.dialect, data)
+            except SampleError as error:
+                return error
+        remedy = "Copy the file again, or convert the rest with --on-error skip."
+        if number >= len(self.records.heads) or Records(self.order, self.records.heads[number]).flags == CUT:
+            return SampleError(f"{self.location} is cut short at byte {self.file.size:,}, before its end", remedy)
+        return SampleError(f"its record at byte {self.records.bounds[number]:,} is damaged", remedy)
+
+
+def _clause(error: Exception) -> str:
+    return str(error).rstrip(".")
