@@ -39,11 +39,17 @@ def side_file(rec: str, suffix: str) -> str:
     return re.sub(r"(?<=[^/])\.[^./]*$", "", rec) + suffix
 
 
-def frame(record: bytes) -> bytes:
-    """A record as it lies in the file: split wherever it holds the magic at a multiple of 4."""
-    is_magic = np.frombuffer(record, "<u4", len(record) // 4) == MAGIC
+def frame(*pieces: bytes) -> bytes:
+    """The record made of `pieces` as it lies in the file: split at each magic on a multiple of 4."""
+    size = sum(map(len, pieces))
+    whole = b"".join((FRAME.pack(MAGIC, size & MAX_RECORD_BYTES), *pieces, bytes(-size % 4)))
+    # NumPy searches several times faster than `find`, but takes microseconds to start.
+    if size < 4096 and whole.find(MAGIC_BYTES, FRAME.size) < 0:
+        return whole
+    is_magic = np.frombuffer(whole, "<u4", size // 4, FRAME.size) == MAGIC
     if not is_magic.any():
-        return _frame_part(WHOLE, record)
+        return whole
+    record = whole[FRAME.size : FRAME.size + size]
     cuts = (np.flatnonzero(is_magic) * 4).tolist()
     starts, ends = [0, *(cut + 4 for cut in cuts)], [*cuts, len(record)]
     flags = [FIRST, *[MIDDLE] * (len(cuts) - 1), LAST]

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from converter.errors import SampleError
 from converter.formats.manifest import Manifest
+from converter.limits import MAX_SAMPLE_BYTES
 from converter.records import Batch, ImageEncodings, Indices
 from converter.schema import Schema
 
@@ -56,6 +57,7 @@ class Layout:
 class Writer(ABC):
     format: ClassVar[str]
     encodings: ClassVar[ImageEncodings]
+    largest_sample: ClassVar[int] = MAX_SAMPLE_BYTES
 
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
@@ -69,6 +71,10 @@ class Writer(ABC):
     def layout(self, planned: int) -> Layout:
         """A fresh layout for at most `planned` samples."""
         return Layout()
+
+    def table_bytes(self, samples: int, notes_bytes: int) -> int:
+        """About how much `finish` adds to the output, for estimates."""
+        return 0
 
     def refuse(self, batch: Batch) -> dict[int, SampleError]:
         """The prepared rows that this format cannot hold exactly."""

@@ -1,0 +1,83 @@
+"""Flags that several commands share. Each passes the keyword of its name; `Options.parse` checks it."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def _value(names: str, metavar: str, text: str, kind: type = str, **more: Any) -> Any:
+    return click.option(*names.split(), metavar=metavar, type=kind, help=text, **more)
+
+
+def _switch(names: str, text: str) -> Any:
+    return click.option(*names.split(), is_flag=True, help=text)
+
+
+def _together(*options: Any) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _can_skip(context: click.Context, option: click.Parameter, value: str | None) -> str | None:
+    context.meta["can_skip"] = True
+    return value
+
+
+json_option = _together(_switch("--json as_json", "Print one JSON object on standard output."))
+quiet_option = _together(_switch("--quiet -q", "Show no progress."))
+
+read_options = _together(
+    _value("--from from_", "FORMAT", "The source's format. Default: detected by content."),
+    _value("--split", "NAME", "The split to read."),
+    _value("--config", "NAME", "The configuration of a Hugging Face dataset."),
+    _value("--labels", "TABLE", "A CSV, TSV, JSON Lines, Parquet or .lst table for the images in SOURCE."),
+    _switch("--allow-outside-paths", "Let a dataset's paths reach outside its folder."),
+    _value("--field fields", "NAME=COLUMN[:TYPE]", "Choose, order, rename and retype fields.", multiple=True),
+    _switch("--no-labels", "Read no label."),
+    _value("--classes", "FILE|numeric", "The class list, from a text file or dataset; or folders' numbers."),
+)
+
+sample_options = _together(
+    _value("--constant constants", "NAME=VALUE", "Add a constant field.", multiple=True),
+    _value("--source-field", "NAME", "Add a field with the position of each sample's SOURCE."),
+    _value("--fill", "NAME=VALUE", "The value that stands in for a field's nulls.", multiple=True),
+    _value("--keep-class keep_classes", "NAME", "Keep only the classes named.", multiple=True),
+    _value("--keys", "FILE", "Keep only the samples whose keys are listed."),
+    _switch("--drop-duplicates", "Keep the first of identical samples."),
+    _value("--val-share", "P", "Split by class into train and val; put {split} in DEST.", float),
+    _value("--shuffle", "SEED", "Store the samples in a seeded random order.", int),
+    _value("--limit", "N", "Keep the first N samples of that order.", int),
+    _value("--seed", "SEED", "For --val-share and --jpeg-share. Default: 0.", int),
+)
+
+prepare_options = _together(
+    _value("--max-side", "N", "Shrink so that the longer side is N. Never enlarges.", int),
+    _value("--min-side", "N", "Shrink so that the shorter side is N. Never enlarges.", int),
+    _value("--size", "HxW", "One fixed size; 224 is square."),
+    _value("--fit", "crop|pad|stretch", "How an image reaches --size. Default: crop."),
+    _value("--image-format", "auto|jpeg|png|raw", "auto keeps JPEGs that fit, and lossless images lossless."),
+    _value("--quality", "Q", "Of the JPEGs that are encoded. Default: 90.", int),
+    _switch("--reencode", "Recompress even the JPEGs that fit."),
+    _value("--jpeg-share", "P", "Store this share as JPEG, and the rest uncompressed.", float),
+    _value("--background", "COLOUR", "What shows through transparency. Default: white."),
+    _value("--check", "structure|decode", "How far a copied JPEG is checked. Default: structure."),
+    _value("--tokenizer", "NAME_OR_PATH", "Store F_ids and F_len beside each text field F."),
+    _value("--max-tokens", "N", "The length of F_ids.", int),
+)
+
+run_options = _together(
+    _value("--to", "FORMAT", "The target's format. Default: by the suffix of DEST."),
+    _value("--on-error", "stop|skip", "skip lists bad samples in DEST.rejects.jsonl.", callback=_can_skip),
+    _value("--workers", "N", "Default: the CPUs that this process may use.", int),
+    _switch("--overwrite", "Replace DEST if it exists."),
+    _switch("--dry-run", "Show the fields, warnings, size and time. Write nothing."),
+)
+
+convert_options = _together(read_options, sample_options, prepare_options, run_options)

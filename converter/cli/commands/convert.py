@@ -1,0 +1,32 @@
+from typing import Any
+
+import click
+
+import converter
+from converter.cli.arguments import convert_options, json_option, quiet_option
+from converter.cli.output import show
+
+_EXAMPLES = """\b
+Examples:
+  converter convert photos/ train.beton
+  converter convert photos/ train.rec --min-side 256 --shuffle 0
+  converter convert imagenet/ 'out/{split}.beton' --max-side 500
+  converter convert captions/ train.beton --field image --field text=caption
+  converter convert xrays/ train.beton --labels xrays.csv --size 600 --fit pad
+"""
+
+
+@click.command("convert", epilog=_EXAMPLES, short_help="Convert a dataset to .beton, .rec or another format.")
+@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
+@click.argument("dest")
+@convert_options
+@json_option
+@quiet_option
+def command(sources: tuple[str, ...], dest: str, as_json: bool, **options: Any) -> None:
+    """Convert each SOURCE into DEST, whose suffix chooses the format.
+
+    A SOURCE is a folder of images, a .rec, a .beton, a Parquet file, a Hugging Face folder or
+    hf://owner/name. {split} in DEST writes every split. DEST appears only when it is complete, and
+    after an interruption the same command goes on where it stopped.
+    """
+    show(converter.convert(list(sources), dest, **options), as_json)

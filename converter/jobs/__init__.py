@@ -1,0 +1,1 @@
+"""Plans, parts and assembly: how a conversion is cut up, run, resumed and published."""

@@ -1,0 +1,102 @@
+"""The unit of work: a few megabytes of consecutive samples, taken from reader to bytes."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from converter.errors import SampleError
+from converter.jobs.plan import Plan
+from converter.jobs.receipts import Receipt, checksums_of
+from converter.records import Batch, Indices, Prepared
+from converter.schema import Schema
+from converter.writers.base import Encoded, Writer
+
+INPUT_BUDGET = 4 << 20
+OUTPUT_BUDGET = 16 << 20
+"""A chunk ends early once it has grown to this, as when small PNGs become large raw images."""
+
+
+class Task(NamedTuple):
+    start: int
+    stop: int
+    batch: Batch | None = None
+    """The samples, from a source that workers cannot read themselves."""
+
+    def rest(self, start: int) -> Task:
+        return Task(start, self.stop, self.batch and self.batch.take(range(start - self.start, len(self.batch))))
+
+
+class Chunk(NamedTuple):
+    receipt: Receipt
+    """It may stop before its task does."""
+    payloads: list[bytes]
+
+
+def make_chunk(plan: Plan, task: Task, watch: Callable[[int], None] = lambda row: None) -> Chunk:
+    """Read, prepare and encode a task's samples. Under `on_error="stop"` the first bad one raises."""
+    positions = np.arange(task.start, task.stop, dtype=np.int64)
+    batch = task.batch or plan.source.read(positions, plan.source.schema.names)
+    prepared = plan.step(batch, positions, budget=OUTPUT_BUDGET, watch=watch)
+    rejects = dict(prepared.rejects)
+    rows = np.delete(np.arange(prepared.consumed), list(rejects))
+    encoded, refused = _encode(plan.writer, prepared.batch, positions[rows])
+    consumed = prepared.consumed
+    while refused:
+        # Rare, so the other rows are simply prepared again, which keeps refused ones out of the tallies.
+        rejects |= {int(rows[row]): error for row, error in refused.items()}
+        rows = np.delete(rows, list(refused))
+        prepared = _prepare_all(plan, batch.take(rows), positions[rows])
+        encoded, refused = _encode(plan.writer, prepared.batch, positions[rows])
+
+    errors = [rejects[row].at(key=batch.keys[row]) for row in sorted(rejects)]
+    if errors and plan.options.on_error == "stop":
+        raise errors[0]
+    receipt = Receipt(
+        start=task.start,
+        stop=task.start + consumed,
+        sizes=np.fromiter(map(len, encoded.payloads), np.int64, len(rows)),
+        checksums=checksums_of(encoded.payloads),
+        notes=encoded.notes,
+        counts=dict(prepared.counts),
+        rejects=[(str(error.key), error.reason) for error in errors],
+        classes=_class_span(prepared.batch, plan.writer.schema),
+    )
+    return Chunk(receipt, encoded.payloads)
+
+
+def _prepare_all(plan: Plan, batch: Batch, positions: Indices) -> Prepared:
+    if not len(batch):
+        return Prepared(batch, 0)
+    return plan.step(batch, positions, budget=sys.maxsize, watch=lambda row: None)
+
+
+def _encode(writer: Writer, batch: Batch, positions: Indices) -> tuple[Encoded, dict[int, SampleError]]:
+    """The batch's bytes, which count only if the writer refuses none of its rows."""
+    refused = writer.refuse(batch) if len(batch) else {}
+    if refused or not len(batch):
+        return Encoded([], b""), refused
+    encoded = writer.encode(batch, positions)
+    return encoded, _too_large(encoded.payloads, writer.largest_sample)
+
+
+def _too_large(payloads: list[bytes], limit: int) -> dict[int, SampleError]:
+    if max(map(len, payloads)) <= limit:
+        return {}
+    remedy = "Shrink it with --max-side, or compress it with --image-format jpeg."
+    return {
+        row: SampleError(f"it takes {len(payload):,} bytes, and the format's limit is {limit:,}", remedy)
+        for row, payload in enumerate(payloads)
+        if len(payload) > limit
+    }
+
+
+def _class_span(batch: Batch, schema: Schema) -> tuple[int, int] | None:
+    label = schema.label
+    if label is None or label.type != "class" or not len(batch):
+        return None
+    classes = np.asarray(batch.columns[label.name])
+    return (int(classes[0]), int(classes[-1])) if (classes[:-1] <= classes[1:]).all() else None

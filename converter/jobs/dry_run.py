@@ -1,0 +1,30 @@
+"""Saying what a conversion would do."""
+
+from converter.errors import UsageError
+from converter.jobs.estimate import THOROUGH, estimate
+from converter.jobs.local import warn
+from converter.jobs.plan import Plan
+from converter.jobs.report import Report
+
+
+def dry_run(plan: Plan) -> Report:
+    if plan.source.length is None:
+        raise UsageError("A dry run needs the number of samples, and an iterable has none. Pass a sequence.")
+    guess = estimate(plan, THOROUGH)
+    warnings = plan.warnings
+    if guess.rejects:
+        key, reason = guess.rejects[0]
+        warnings.append(f"{len(guess.rejects):,} of the samples tried are bad. The first, '{key}': {reason}.")
+    warn(warnings)
+    return Report(
+        dest=plan.dest,
+        format=plan.writer.format,
+        schema=plan.writer.schema,
+        samples=plan.source.length,
+        bytes=guess.bytes,
+        seconds=guess.seconds,
+        ignored_files=plan.source.ignored_files,
+        counts=guess.counts,
+        warnings=tuple(warnings),
+        dry_run=True,
+    )

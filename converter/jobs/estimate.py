@@ -1,0 +1,102 @@
+"""Estimating a conversion's size and time from a sample of it."""
+
+from __future__ import annotations
+
+import shutil
+import time
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from converter.errors import OutputError
+from converter.jobs.chunks import Task, make_chunk
+from converter.jobs.plan import Plan
+from converter.jobs.report import in_units
+from converter.jobs.workers import usable_cpus
+
+THOROUGH = 600
+"""Samples that put the size within a few percent."""
+_MOST_WEIGHED = 200_000
+
+
+@dataclass(frozen=True)
+class Estimate:
+    bytes: int
+    seconds: float
+    counts: dict[str, int]
+    rejects: list[tuple[str, str]]
+    """Those among the samples that were tried."""
+
+
+def estimate(plan: Plan, tries: int) -> Estimate:
+    """Convert about `tries` samples in memory and scale up.
+
+    Heavy samples are tried more often, and the output's size is fitted as a line in the input's: that is
+    exact for copied images, whose size is their input's, and sound for resized ones, whose size is not.
+    """
+    length = plan.source.length
+    assert length
+    candidates = np.linspace(0, length - 1, min(length, _MOST_WEIGHED)).round().astype(np.int64)
+    weights = plan.source.weights(candidates).clip(0).astype(np.float64) + 1
+    chances = np.minimum(1, tries * (weights / weights.mean() + 1) / (2 * len(weights)))
+    if length <= tries:
+        chances[:] = 1
+    # Random points keep a pattern in the source, such as every other image being a PNG, from misleading.
+    points = np.arange(int(chances.sum()) + 1) + np.random.RandomState(0).random_sample(int(chances.sum()) + 1)
+    picked = np.union1d(np.searchsorted(np.cumsum(chances), points[: max(1, len(points) - 1)]), np.flatnonzero(chances == 1))
+    picked = picked[picked < len(candidates)]
+    stands_for = 1 / chances[picked]
+    stands_for *= length / stands_for.sum()
+
+    lenient = replace(plan, options=plan.options.but(on_error="skip"))
+    receipts, seconds = [], []
+    for position in candidates[picked].tolist():
+        started = time.perf_counter()
+        receipts.append(make_chunk(lenient, Task(position, position + 1)).receipt)
+        seconds.append(time.perf_counter() - started)
+
+    sizes = np.array([receipt.sizes.sum() for receipt in receipts], dtype=np.int64)
+    spread = weights[picked] - stands_for @ weights[picked] / length
+    slope = (stands_for * spread) @ sizes / max((stands_for * spread) @ spread, 1)
+    payload = max(0, stands_for @ sizes + slope * (length * weights.mean() - stands_for @ weights[picked]))
+    notes = stands_for @ [len(receipt.notes) for receipt in receipts]
+    counts: Counter[str] = Counter()
+    for receipt, share in zip(receipts, stands_for.tolist(), strict=True):
+        counts.update({name: count * share for name, count in receipt.counts.items()})
+    # The first try pays for imports.
+    typical_seconds = np.minimum(seconds, np.quantile(seconds, 0.95, method="lower"))
+    return Estimate(
+        bytes=int(payload * _slack(plan, sizes, stands_for)) + plan.writer.table_bytes(length, int(notes)),
+        seconds=float(stands_for @ typical_seconds) / (plan.options.workers or usable_cpus()),
+        counts={name: round(count) for name, count in counts.items()},
+        rejects=[reject for receipt in receipts for reject in receipt.rejects],
+    )
+
+
+def _slack(plan: Plan, sizes: np.ndarray, stands_for: np.ndarray) -> float:
+    """How much the layout adds to samples like these, as a factor."""
+    like_these = np.repeat(sizes, np.ceil(stands_for * min(1, 2000 / stands_for.sum()) - 1e-6).astype(np.int64))
+    if len(like_these) > len(sizes):
+        np.random.RandomState(0).shuffle(like_these)
+    layout = plan.writer.layout(0)
+    start = layout.end
+    layout.place(like_these)
+    return (layout.end - start) / max(1, int(like_these.sum()))
+
+
+def check_free_space(plan: Plan, folder: Path, share_left: float = 1.0) -> None:
+    """Refuse to start on a disk that is plainly too small. Where room is ample, one sample settles it."""
+    usage = shutil.disk_usage(folder)
+    # Some network and FUSE file systems report no size at all.
+    if not plan.source.length or not usage.total:
+        return
+    for tries, margin in ((1, 10.0), (16, 2.0), (THOROUGH, 0.9)):
+        needed = estimate(plan, tries).bytes * share_left
+        if needed * margin <= usage.free:
+            return
+    raise OutputError(
+        f"{plan.dest} needs about {in_units(needed)} more, and its disk has {in_units(usage.free)} free. "
+        "Free some space, choose another disk, or store smaller images (--max-side, --image-format jpeg)."
+    )

@@ -1,0 +1,95 @@
+"""What is to be written. The output depends on the plan alone, never on workers, engine or clock."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from converter.errors import DataError
+from converter.formats.manifest import Manifest
+from converter.options import Options, flag
+from converter.prepare import Preparer
+from converter.readers import Source
+from converter.records import Batch, Indices, Prepared
+from converter.schema import Schema
+from converter.views import open_view
+from converter.writers import Writer, writer_class
+
+JOB_VERSION = 1
+"""Of receipts, and of the folders that hold them."""
+
+
+class Step(Protocol):
+    """What happens to samples between reader and writer."""
+
+    schema: Schema
+    about: dict[str, Any]
+    warnings: list[str]
+
+    def __call__(
+        self, batch: Batch, positions: Indices, *, budget: int, watch: Callable[[int], None]
+    ) -> Prepared: ...
+
+
+@dataclass(frozen=True)
+class Plan:
+    source: Source
+    """With fields, subset and order applied: sample `i` of the source is position `i` of the plan."""
+    step: Step
+    writer: Writer
+    dest: str
+    options: Options
+    forkable: bool = True
+    """False when the step holds something that does not survive a fork, such as a model."""
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*self.source.warnings, *self.step.warnings, *self.writer.warnings]
+
+    def identity(self) -> dict[str, Any]:
+        """All that decides the output, as JSON. Work is reused only under the same identity."""
+        return {
+            "version": JOB_VERSION,
+            "source": self.source.fingerprint,
+            "samples": self.source.length,
+            "target": self.writer.format,
+            "fields": self.writer.schema.to_json(),
+            "about": self.step.about,
+            "options": self.options.deciding(),
+        }
+
+    def manifest(self, samples: int) -> Manifest:
+        return Manifest(self.writer.format, samples, self.writer.schema, self.options.recorded(), self.step.about)
+
+
+def make_plan(
+    origins: list[Any], dest: str, options: Options, *, listing: bytes | None = None, scratch: str | None = None
+) -> Plan:
+    kind = writer_class(dest, options.to)
+    source = open_view(origins, options, listing=listing, scratch=scratch)
+    if source.length == 0:
+        raise DataError("The source has no samples. Check the path and the options that choose samples.")
+    step = Preparer(source.schema, options, kind.encodings)
+    return Plan(source, step, kind(step.schema), dest, options)
+
+
+def differences(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    """How two identities differ, in words."""
+    old, new = before.get("options", {}), now["options"]
+    changes = [
+        f"{flag(name)} was {old.get(name, 'not given')} and is now {new.get(name, 'not given')}"
+        for name in sorted(old.keys() | new.keys())
+        if old.get(name) != new.get(name)
+    ]
+    wording = {
+        "version": "the work is from another version of converter",
+        "target": "the target format has changed",
+        "about": "the tokenizer or model has changed",
+    }
+    changes += [words for key, words in wording.items() if before.get(key) != now[key]]
+    if not changes and before != now:
+        counts = (before.get("samples"), now["samples"])
+        detail = f" (it had {counts[0]} samples and has {counts[1]})" if counts[0] != counts[1] else ""
+        changes.append(f"the source has changed{detail}")
+    return changes

@@ -1,0 +1,136 @@
+"""What a conversion did."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from converter.errors import printable
+from converter.schema import Schema
+from converter.snippets import loading_code
+
+_IMAGE_COUNTS = ("kept", "resized", "transcoded")
+_ADVICE = {
+    "progressive": "{:,} JPEGs are progressive, which slows every epoch. --reencode makes them baseline.",
+    "very_large": "{:,} images have over 4 megapixels, which slows every epoch and takes much memory in "
+    "FFCV. --max-side shrinks them.",
+    "stored_raw": "{:,} images are stored uncompressed. --image-format jpeg makes them far smaller.",
+    "nulls_as_nan": "{:,} missing numbers became NaN.",
+    "filled": "{:,} missing values were filled in.",
+    "truncated_texts": "{:,} texts have more tokens than were stored. --max-tokens sets the length.",
+}
+
+
+@dataclass(frozen=True)
+class Report:
+    """With `{split}` in DEST the numbers are totals, and `outputs` has a report for each file."""
+
+    dest: str
+    format: str
+    schema: Schema
+    samples: int
+    bytes: int
+    """The size of DEST."""
+    seconds: float
+    skipped: int = 0
+    resumed: int = 0
+    """Samples taken over from an interrupted run."""
+    ignored_files: int = 0
+    counts: Mapping[str, int] = field(default_factory=dict)
+    """Each image is one of `kept`, `resized` and `transcoded`."""
+    warnings: tuple[str, ...] = ()
+    sorted_by_class: bool = False
+    dry_run: bool = False
+    """If so, `bytes`, `seconds` and `counts` are estimates."""
+    outputs: tuple[Report, ...] = ()
+
+    @classmethod
+    def total(cls, dest: str, outputs: list[Report]) -> Report:
+        sums: dict[str, Any] = {
+            name: sum(getattr(output, name) for output in outputs)
+            for name in ("samples", "bytes", "seconds", "skipped", "resumed", "ignored_files")
+        }
+        return cls(
+            dest,
+            outputs[0].format,
+            outputs[0].schema,
+            counts=dict(sum((Counter(output.counts) for output in outputs), Counter())),
+            warnings=tuple(dict.fromkeys(warning for output in outputs for warning in output.warnings)),
+            sorted_by_class=any(output.sorted_by_class for output in outputs),
+            dry_run=outputs[0].dry_run,
+            outputs=tuple(outputs),
+            **sums,
+        )
+
+    @property
+    def notes(self) -> list[str]:
+        """What is worth knowing before training, each with the option that helps."""
+        notes = [advice.format(self.counts[name]) for name, advice in _ADVICE.items() if self.counts.get(name)]
+        if self.sorted_by_class:
+            notes.append(
+                "The samples are sorted by class, which mixes badly under FFCV's QUASI_RANDOM and "
+                "MXNet's ImageRecordIter. --shuffle 0 stores them in a random order."
+            )
+        return notes
+
+    @property
+    def code(self) -> str:
+        """A few lines of Python that load the result."""
+        return loading_code((self.outputs or (self,))[0].dest, self.format, self.schema)
+
+    def to_json(self) -> dict[str, Any]:
+        plain = ("dest", "format", "samples", "skipped", "resumed", "ignored_files", "bytes", "dry_run")
+        return {
+            **{name: getattr(self, name) for name in plain},
+            "seconds": round(self.seconds, 3),
+            "fields": self.schema.to_json(),
+            "classes": self.schema.classes,
+            "counts": dict.fromkeys(_IMAGE_COUNTS, 0) | dict(sorted(self.counts.items())),
+            "warnings": list(self.warnings),
+            "notes": self.notes,
+            "code": self.code,
+            "outputs": [output.to_json() for output in self.outputs],
+        }
+
+    def __str__(self) -> str:
+        lines = [output._headline() for output in self.outputs or (self,)]
+        details = [("fields", str(self.schema))]
+        if classes := self.schema.classes:
+            details.append(("classes", f"{len(classes):,}: {', '.join(classes[:6])}{', ...' * (len(classes) > 6)}"))
+        if self.schema.image:
+            details.append(("images", ", ".join(f"{self.counts.get(name, 0):,} {name}" for name in _IMAGE_COUNTS)))
+        if self.resumed:
+            details.append(("resumed", f"{self.resumed:,} samples from an interrupted run"))
+        if self.skipped:
+            details.append(("skipped", f"{self.skipped:,} bad samples, listed in {self.dest}.rejects.jsonl"))
+        if self.ignored_files:
+            details.append(("ignored", f"{self.ignored_files:,} files that are not images"))
+        if self.warnings:
+            details.append(("warnings", f"{len(self.warnings)}, shown above"))
+        details += [("note", note) for note in self.notes]
+        lines += [f"  {name:<9}{text}" for name, text in details]
+        if not self.dry_run:
+            lines += ["", "Load it with:", "", *(f"    {line}".rstrip() for line in self.code.splitlines())]
+        return "\n".join(map(printable, lines))
+
+    def _headline(self) -> str:
+        size, time = in_units(self.bytes), in_time(self.seconds)
+        if self.dry_run:
+            return f"Would write {self.samples:,} samples to {self.dest}: about {size}, in about {time}"
+        return f"Wrote {self.samples:,} samples to {self.dest}: {size} in {time}"
+
+
+def in_units(size: float) -> str:
+    for unit in ("bytes", "kB", "MB", "GB", "TB"):
+        if size < 999.95 or unit == "TB":
+            break
+        size /= 1000
+    return f"{size:.0f} bytes" if unit == "bytes" else f"{size:.1f} {unit}"
+
+
+def in_time(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

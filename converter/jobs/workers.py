@@ -1,0 +1,175 @@
+"""Workers: forked processes where that is safe, and threads elsewhere.
+
+A worker keeps the bytes that it makes and writes them itself, so only receipts and offsets pass
+through the coordinator. Each order gets one answer before the next is sent, so no pipe can deadlock.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import math
+import mmap
+import os
+import signal
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Iterator
+from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
+from typing import NamedTuple
+
+from converter.errors import ConverterError
+from converter.jobs.chunks import Task, make_chunk
+from converter.jobs.plan import Plan
+from converter.jobs.receipts import Receipt
+from converter.jobs.store import Store
+from converter.records import Indices
+
+
+class Order(NamedTuple):
+    writes: dict[int, Indices]
+    """Offsets for chunks that the worker holds, by their start."""
+    task: Task | None
+
+
+class Answer(NamedTuple):
+    write_failure: OSError | None
+    outcome: Receipt | Exception | None
+    cpu_seconds: float
+
+
+class Worker:
+    def __init__(self, plan: Plan, store: Store, siblings: list[Worker], fork: bool) -> None:
+        self.connection, theirs = Pipe()
+        self.order: Order | None = None
+        """What it is doing now."""
+        self.held = 0
+        """Chunks that it has made and not yet been told to write."""
+        self.writes: dict[int, Indices] = {}
+        # Shared memory, which still tells the row in hand after the process has died.
+        self._row = memoryview(mmap.mmap(-1, 8)).cast("q")
+        self._pid = 0
+        self._thread: threading.Thread | None = None
+        if not fork:
+            self._thread = threading.Thread(target=self._serve, args=(plan, store, theirs), daemon=True)
+            self._thread.start()
+            return
+        self._pid = os.fork()
+        if self._pid == 0:
+            try:
+                # With these closed, the worker sees the pipe end when the coordinator is killed.
+                for worker in (*siblings, self):
+                    worker.connection.close()
+                signal.signal(signal.SIGINT, signal.SIG_IGN)
+                signal.signal(signal.SIGTERM, signal.SIG_DFL)
+                _keep_freed_memory()
+                self._serve(plan, store, theirs)
+            finally:
+                os._exit(1)
+        theirs.close()
+
+    @property
+    def row(self) -> int:
+        """The row of its task that it took up last."""
+        return self._row[0]
+
+    def send(self, task: Task | None) -> None:
+        self.order, self.writes = Order(self.writes, task), {}
+        self.held += (task is not None) - len(self.order.writes)
+        self._row[0] = 0
+        # A dead worker is noticed, and named, when its answer is read.
+        with contextlib.suppress(ConnectionError):
+            self.connection.send(self.order)
+
+    def stop(self) -> str:
+        """End it, and say how it ended."""
+        self.connection.close()
+        if self._thread:
+            self._thread.join()
+        if not self._pid:
+            return "ended"
+        pid, self._pid = self._pid, 0
+        try:
+            os.kill(pid, signal.SIGKILL)
+            code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        except (ProcessLookupError, ChildProcessError):
+            return "ended"
+        return f"was ended by {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
+
+    def _serve(self, plan: Plan, store: Store, connection: Connection) -> None:
+        held: dict[int, list[bytes]] = {}
+        with connection, contextlib.suppress(EOFError, ConnectionError):
+            while True:
+                connection.send(self._carry_out(connection.recv(), plan, store, held))
+
+    def _carry_out(self, order: Order, plan: Plan, store: Store, held: dict[int, list[bytes]]) -> Answer:
+        try:
+            for start, offsets in order.writes.items():
+                store.write(offsets, held.pop(start))
+        except OSError as error:
+            return Answer(error, None, 0)
+        if order.task is None:
+            return Answer(None, None, 0)
+        started = time.thread_time()
+        try:
+            receipt, held[order.task.start] = make_chunk(plan, order.task, self._watch)
+        except ConverterError as error:
+            return Answer(None, error, 0)
+        except Exception:
+            return Answer(None, WorkerError(traceback.format_exc()), 0)
+        return Answer(None, receipt, time.thread_time() - started)
+
+    def _watch(self, row: int) -> None:
+        self._row[0] = row
+
+
+class WorkerError(Exception):
+    """An unforeseen error in a worker, as the text of its traceback: the error itself may not pickle."""
+
+
+@contextlib.contextmanager
+def started_workers(plan: Plan, store: Store, count: int) -> Iterator[list[Worker]]:
+    # A lock that another thread holds at the fork would stay locked for ever in the child.
+    fork = plan.forkable and sys.platform == "linux" and threading.active_count() == 1
+    workers: list[Worker] = []
+    try:
+        for _ in range(count):
+            workers.append(Worker(plan, store, workers, fork))
+        yield workers
+    finally:
+        for worker in workers:
+            worker.stop()
+
+
+def usable_cpus() -> int:
+    """The CPUs that this process may use, by its affinity and the quotas of its control groups."""
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min([cpus, *map(math.ceil, cgroup_quotas(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")))])
+
+
+def cgroup_quotas(membership: Path, mount: Path) -> Iterator[float]:
+    """The CPU quota of each control group, version 1 or 2, that this process is in or below."""
+    lines = membership.read_text().splitlines() if membership.exists() else []
+    for _, controllers, path in (line.split(":", 2) for line in lines):
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        group = Path(path.lstrip("/"))
+        names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
+        for level in (group, *group.parents):
+            with contextlib.suppress(OSError, ValueError):
+                text = " ".join((mount / controllers / level / name).read_text() for name in names)
+                quota, period = map(int, text.split())
+                if quota > 0:
+                    yield quota / period
+
+
+def _keep_freed_memory() -> None:
+    """Stop glibc from handing each chunk's memory back, only to fault it in again for the next."""
+    trim_threshold, mmap_threshold = -1, -3
+    with contextlib.suppress(AttributeError, OSError):
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 64 << 20)
+        libc.mallopt(mmap_threshold, 32 << 20)

@@ -1,0 +1,122 @@
+"""Writes a `.rec`, with `.idx`, `.lst` and manifest, that stock Gluon and ImageRecordIter read."""
+
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from converter.errors import SampleError
+from converter.formats import recordio
+from converter.formats.manifest import Manifest
+from converter.formats.values import pack_column
+from converter.records import Batch, ImageEncodings, Indices
+from converter.schema import SCALAR_DTYPES, Schema
+from converter.writers.base import Encoded, Layout, Placed, Writer
+
+_SIDE_FILES = (".idx", ".lst", ".manifest.json")
+_HEADER_START = struct.Struct("<IfQ")
+
+
+class RecordIOWriter(Writer):
+    format = "recordio"
+    encodings = ImageEncodings(lossless="png", uncompressed="bmp")
+    largest_sample = recordio.MAX_RECORD_BYTES
+
+    def __init__(self, schema: Schema) -> None:
+        super().__init__(schema)
+        self._image, self._label = schema.image, schema.label
+        self._further = [field for field in schema if field not in (self._image, self._label)]
+
+    @staticmethod
+    def side_files(dest: str) -> list[str]:
+        return [recordio.side_file(dest, suffix) for suffix in _SIDE_FILES]
+
+    def refuse(self, batch: Batch) -> dict[int, SampleError]:
+        if self._label is None:
+            return {}
+        name, column = self._label.name, batch.columns[self._label.name]
+        if isinstance(column, np.ndarray) and not _changed_by_float32(column).any():
+            return {}
+        remedy = f"To keep it exact, store it as a further field (--field value={name}) or write a .beton"
+        if self._label.type == "float" or "float" in (self._label.dtype or ""):
+            remedy += f"; to round it, give --field {name}={name}:float32"
+        refused = {}
+        for row, label in enumerate(map(np.atleast_1d, column)):
+            if changed := label[_changed_by_float32(label)].tolist():
+                cause = f"RecordIO holds labels as float32, which would change {changed[0]!r}"
+                refused[row] = SampleError(cause, remedy + ".", field=name)
+        return refused
+
+    def encode(self, batch: Batch, positions: Indices) -> Encoded:
+        ids = positions.tolist()
+        starts, vectors, texts = self._labels(batch, ids)
+        images = [image.data for image in batch.columns[self._image.name]] if self._image else [b""] * len(batch)
+        columns = [pack_column(field, batch.columns[field.name], compress_masks=True) for field in self._further]
+        trailers = map(recordio.pack_trailer, zip(*columns, strict=True)) if columns else [b""] * len(batch)
+
+        payloads, checksums = [], []
+        for start, vector, image, trailer in zip(starts, vectors, images, trailers, strict=True):
+            body = vector + image + trailer
+            checksums.append(recordio.record_checksum(start, body))
+            payloads.append(recordio.frame(start + checksums[-1].to_bytes(8, "little"), body))
+        keys = map(recordio.escape_key, batch.keys)
+        lst = "".join(f"{id_}\t{text}\t{key}\n" for id_, text, key in zip(ids, texts, keys, strict=True))
+        return Encoded(payloads, np.array([ids, checksums], dtype="<u8").tobytes() + lst.encode())
+
+    def _labels(self, batch: Batch, ids: list[int]) -> tuple[list[bytes], list[bytes], list[str]]:
+        """For each sample: its header up to `id2`, the label vector that follows it, and the `.lst` form."""
+        field = self._label
+        if field is None or field.type in SCALAR_DTYPES:
+            labels = np.asarray(batch.columns[field.name] if field else np.zeros(len(batch)), "f4").tolist()
+            starts = [_HEADER_START.pack(0, label, id_) for label, id_ in zip(labels, ids, strict=True)]
+            return starts, [b""] * len(batch), [f"{label:.9g}" for label in labels]
+        flatten = _detection_label if field.boxes else np.ravel
+        vectors = [flatten(label).real.astype("<f4") for label in batch.columns[field.name]]
+        starts = [_HEADER_START.pack(len(vector), 0, id_) for vector, id_ in zip(vectors, ids, strict=True)]
+        texts = ["\t".join([f"{label:.9g}" for label in vector.tolist()]) for vector in vectors]
+        return starts, [vector.tobytes() for vector in vectors], texts
+
+    def finish(
+        self, data: Path, layout: Layout, placed: Callable[[], Iterator[Placed]], manifest: Manifest, dest: str
+    ) -> list[Path]:
+        idx, lst, manifest_file = (data.with_name(data.name + suffix) for suffix in _SIDE_FILES)
+        hashes = {name: xxhash.xxh3_64() for name in ("records", "idx", "lst")}
+        with idx.open("wb") as idx_file, lst.open("wb") as lst_file:
+            for run in placed():
+                count = len(run.sizes)
+                ids = np.frombuffer(run.notes, "<u8", count)
+                pairs: Sequence[int] = np.stack([ids.astype(np.int64), run.offsets], axis=1).ravel().tolist()
+                idx_lines, lst_lines = b"%d\t%d\n" * count % tuple(pairs), run.notes[16 * count :]
+                idx_file.write(idx_lines)
+                lst_file.write(lst_lines)
+                hashes["records"].update(run.notes[8 * count : 16 * count])
+                hashes["idx"].update(idx_lines)
+                hashes["lst"].update(lst_lines)
+        described = {
+            "image": self._image.name if self._image else None,
+            "label": self._label.name if self._label else None,
+            "bytes": layout.end,
+            **{name: hashed.hexdigest() for name, hashed in hashes.items()},
+        }
+        manifest_file.write_bytes(replace(manifest, layout=described).to_bytes())
+        return [data, idx, lst, manifest_file]
+
+
+def _changed_by_float32(labels: NDArray[Any]) -> NDArray[np.bool_]:
+    with np.errstate(all="ignore"):
+        rounded = labels.real.astype(np.float32)
+        # Comparing as floats alone would miss integers past 2**53, and as integers, a cast that saturates.
+        same = (rounded.astype(labels.dtype) == labels) & (rounded.astype(np.float64) == labels)
+    changed: NDArray[np.bool_] = ~same & (labels == labels)
+    return changed
+
+
+def _detection_label(boxes: NDArray[Any]) -> NDArray[Any]:
+    width = boxes.shape[1]
+    padding = (0.0,) * (width - len(recordio.NO_OBJECT))
+    return np.concatenate([(2, width), boxes.ravel() if len(boxes) else recordio.NO_OBJECT + padding])
