@@ -108,7 +108,9 @@ class BetonFile:
         if self.data_start > self.allocations_offset:
             raise self.damaged(f"it has no room for the {self.samples:,} samples that it claims")
         found = self.file.size - self.allocations_offset
-        needed = self.samples * len(self.paged) * beton.ALLOCATION.itemsize
+        # In ours, a sample of numbers alone owns one empty value.
+        values = max(len(self.paged), 1 if self.manifest else 0)
+        needed = self.samples * values * beton.ALLOCATION.itemsize
         if found != needed:
             raise self.damaged(f"its allocation table has {found:,} bytes and should have {needed:,}")
         if self.manifest is None:
@@ -122,7 +124,9 @@ class BetonFile:
         if (
             self.manifest.samples != self.samples
             or described != [field[1:] for field in self.stored]
-            or any(not 0 <= start <= start + size <= self.file.size for start, size, _ in self.sections.values())
+            or any(
+                not 0 <= start <= start + size <= self.file.size for start, size, _ in self.sections.values()
+            )
             or {self.sections[name].size for name in ("key_ends", "checksums")} != {8 * self.samples}
         ):
             raise self.damaged("its manifest describes another file")
@@ -165,7 +169,9 @@ class BetonFile:
             elif field.kind == Kind.IMAGE:
                 raw_size = 3 * cells["width"].astype(np.int64) * cells["height"]
                 pointer, mode = cells["pointer"], cells["mode"]
-                fits = (mode == beton.JPEG_MODE) | ((mode == beton.RAW_MODE) & (size == raw_size) & (size > 0))
+                fits = (mode == beton.JPEG_MODE) | (
+                    (mode == beton.RAW_MODE) & (size == raw_size) & (size > 0)
+                )
             else:
                 pointer, fits = cells["pointer"], size == cells["size"].astype(np.int64)
             agree[:, column] &= fits & (pointer.astype(np.int64) == pointers[:, column])

@@ -88,12 +88,13 @@ class BetonSource(Source):
     ) -> tuple[dict[int, list[bytes]], list[int]]:
         """Whole samples, and the rows that do not match their checksums."""
         pointers, sizes, sound = places
-        starts = spans = np.zeros(len(indices), np.int64)
         if self.tables.paged:
             starts = pointers.min(axis=1)
             spans = (pointers + np.maximum(sizes, 1)).max(axis=1) - starts
             spans *= sound & (spans <= sizes.sum(axis=1) + _WIDEST_PADDING * sizes.shape[1])
-        data = self.tables.file.read_ranges(starts.tolist(), spans.tolist())
+            data = self.tables.file.read_ranges(starts.tolist(), spans.tolist())
+        else:
+            data = [b"\0"] * len(indices)
         found = np.fromiter(map(xxhash.xxh3_64_intdigest, data), np.uint64, len(data))
         mismatches = np.flatnonzero(found ^ beton.row_checksums(rows) != self.tables.checksums(indices))
         values = {}

@@ -12,15 +12,11 @@ from numpy.typing import NDArray
 from converter.errors import DataError
 from converter.formats.manifest import Manifest
 from converter.formats.recordio import HEADER, record_checksum, split_trailer
+from converter.formats.signatures import image_suffix
 from converter.limits import MAX_FIELDS
 from converter.readers.recordio.scan import Records
 from converter.schema import Field, Schema
 
-_IMAGE = re.compile(
-    rb"\xff\xd8\xff|\x89PNG|BM....\0\0\0\0|II[*+]\0|MM\0[*+]|GIF8[79]a|RIFF....WEBP|....ftyp(?:avi|hei|mif)"
-    rb"|P[1-6]\s+(?:#.*?\n)?[0-9]+\s+[0-9]+\s|\0\0\0\x0cjP  ",
-    re.DOTALL,
-)
 # A protobuf Record opens with an entry of its `features` or `label` map: a name, then a Value.
 _PROTOBUF = re.compile(rb"[\x0a\x12][\x80-\xff]{0,4}[\x01-\x7f]\x0a([\x01-\x7f])", re.DOTALL)
 _EXACT_FLOAT32 = 1 << 24
@@ -58,10 +54,14 @@ def is_ours(record: bytes) -> bool:
 
 def described_dialect(manifest: Manifest, location: str) -> Dialect:
     schema, image, label = manifest.schema, manifest.layout.get("image"), manifest.layout.get("label")
-    if manifest.format != "recordio" or any(name is not None and name not in schema for name in (image, label)):
+    if manifest.format != "recordio" or any(
+        name is not None and name not in schema for name in (image, label)
+    ):
         raise DataError(f"{location} does not describe a .rec. Put the right manifest there, or delete it.")
     further = [each for each in schema if each.name not in (image, label)]
-    return Dialect("converter", image and schema[image], label and schema[label], None, further, has_checksums=True)
+    return Dialect(
+        "converter", image and schema[image], label and schema[label], None, further, has_checksums=True
+    )
 
 
 def guess_dialect(records: Records, examples: list[bytes], location: str) -> Dialect:
@@ -78,9 +78,9 @@ def guess_dialect(records: Records, examples: list[bytes], location: str) -> Dia
     payloads = [payload for payload in map(_payload, examples) if payload is not None]
     if any(map(is_ours, examples)):
         dialect = _without_manifest(payloads, location)
-    elif any(map(_IMAGE.match, payloads)):
+    elif any(map(image_suffix, payloads)):
         dialect = Dialect("images", Field("image", "image"))
-    elif any(map(_IMAGE.match, examples)):
+    elif any(map(image_suffix, examples)):
         return Dialect("headerless images", Field("image", "image"), has_header=False)
     elif headed.sum() == records.sound.sum() and _headers_are_plausible(heads[headed]):
         dialect = Dialect("labelled data", _plain_field(payloads) if payload_sizes[headed].any() else None)

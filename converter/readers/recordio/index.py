@@ -44,7 +44,7 @@ def parse_index(data: bytes, location: str) -> Index:
         return Index(numbers[1::2], numbers[::2], True)
     keys, offsets = [], []
     for number, line in enumerate(decode_text(data, location).splitlines(), 1):
-        if not line.strip(" \t,;\"\x1a"):
+        if not line.strip(' \t,;"\x1a'):
             continue
         match = _LINE.fullmatch(" ".join(line.split())) if len(line) <= _LONGEST_LINE else None
         if match:
@@ -54,7 +54,9 @@ def parse_index(data: bytes, location: str) -> Index:
             raise DataError(f"line {number} is not a key and an offset: '{printable(line[:40])}'")
     whole = all(re.fullmatch("-?[0-9]{1,18}", key) for key in keys)
     plain = re.fullmatch(rb"(?: *[!-~][ -~]*\t *[0-9]+[ \t]*(?:\r\n?|\n|\Z))*", data) is not None
-    return Index(np.array(offsets, np.int64), np.array(list(map(int, keys)), np.int64) if whole else None, plain)
+    return Index(
+        np.array(offsets, np.int64), np.array(list(map(int, keys)), np.int64) if whole else None, plain
+    )
 
 
 def _plain_numbers(data: bytes) -> Indices | None:
@@ -67,19 +69,25 @@ def _plain_numbers(data: bytes) -> Indices | None:
     return np.fromstring(data, np.int64, sep=" ") if 1 <= digits.min() <= digits.max() <= 18 else None
 
 
+def repeats(numbers: Indices) -> bool:
+    return not np.diff(np.sort(numbers)).all()
+
+
 def select(records: Records, index: Index | None, location: str) -> Selection:
     """Follow an index that points only at records, as Gluon does. Otherwise read the file in order."""
-    starts, size = records.bounds[:-1], int(records.bounds[-1])
+    starts, size = records.starts, int(records.ends[-1])
     everything = np.arange(len(starts), dtype=np.int64)
     if index is None:
         return Selection(everything)
 
     def ignored(cause: str) -> Selection:
-        complaint = f"{location} {cause}. It is ignored, and all records are read in order. Delete or replace it."
+        complaint = (
+            f"{location} {cause}. It is ignored, and all records are read in order. Delete or replace it."
+        )
         return Selection(everything, complaint=complaint, is_fault=True)
 
     offsets = index.offsets
-    if len(np.unique(offsets)) < len(offsets):
+    if repeats(offsets):
         return ignored("lists a record twice")
     order = np.searchsorted(starts, offsets).astype(np.int64)
     beyond = offsets >= size
@@ -90,12 +98,16 @@ def select(records: Records, index: Index | None, location: str) -> Selection:
     if missing:
         # A cut file ends inside a record, or just where the index has the next one start.
         if len(offsets) - missing < len(starts) or (records.sound[-1] and size not in offsets):
-            return ignored(f"is wrong or stale: its offset {offsets[beyond][0]:,} is past the end of the .rec")
+            return ignored(
+                f"is wrong or stale: its offset {offsets[beyond][0]:,} is past the end of the .rec"
+            )
         order[beyond] = len(starts) + np.argsort(np.argsort(offsets[beyond]))
     elif len(order) < len(starts) and (order == everything[: len(order)]).all():
-        return ignored(f"is stale or cut short: it lists only the first {len(order):,} of {len(starts):,} records")
+        return ignored(
+            f"is stale or cut short: it lists only the first {len(order):,} of {len(starts):,} records"
+        )
     selection = Selection(order, index.keys, missing)
-    if index.keys is not None and len(np.unique(index.keys)) < len(order):
+    if index.keys is not None and repeats(index.keys):
         selection.keys, selection.is_fault = None, True
         selection.complaint = (
             f"{location} gives several records the same key, so Gluon reads one in place of the others. "

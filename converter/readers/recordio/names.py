@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import csv
-from collections.abc import Sequence
+import re
+from contextlib import suppress
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -12,23 +14,24 @@ from numpy.typing import NDArray
 from converter.errors import DataError, printable
 from converter.formats.recordio import unescape_key
 from converter.formats.values import pack_key, unpack_key
+from converter.readers.recordio.index import repeats
 from converter.readers.tables.text import decode_text
 from converter.records import Indices
 
 
 class Keys:
-    """Texts in one block: millions of objects would be copied by every forked worker."""
+    """The last column of each line, in one block: millions of objects would be copied by every forked worker."""
 
-    def __init__(self, texts: Sequence[bytes], escaped: bool = False) -> None:
-        self.data, self._escaped = b"".join(texts), escaped
-        self._bounds = np.concatenate([[0], np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)))])
+    def __init__(self, lines: bytes, escaped: bool = False) -> None:
+        self.data, self._escaped = lines, escaped
+        self._bounds = np.append(0, np.flatnonzero(np.frombuffer(lines, np.uint8) == ord("\n")) + 1)
 
     def __len__(self) -> int:
         return len(self._bounds) - 1
 
     def take(self, indices: Indices) -> list[str]:
         spans = zip(self._bounds[indices].tolist(), self._bounds[indices + 1].tolist(), strict=True)
-        keys = [unpack_key(self.data[start:end]) for start, end in spans]
+        keys = [unpack_key(self.data[start : end - 1].rpartition(b"\t")[2]) for start, end in spans]
         return [unescape_key(key) if "\\" in key else key for key in keys] if self._escaped else keys
 
 
@@ -39,18 +42,27 @@ class Lines(NamedTuple):
     paths: list[str]
 
 
-def own_keys(data: bytes) -> Keys:
-    return Keys([line.rpartition(b"\t")[2] for line in data.split(b"\n")[:-1]], escaped=True)
-
-
 def parse_lines(data: bytes, location: str) -> Lines:
-    lines = decode_text(data, location).replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    text = decode_text(data, location).replace("\r\n", "\n").replace("\r", "\n").rstrip("\n")
+    lines = text.split("\n")
+    if '"' not in text and set(map(str.count, lines, repeat("\t"))) == {2}:
+        # As im2rec writes it, which needs no loop over the lines.
+        cells = text.replace("\n", "\t").split("\t")
+        with suppress(ValueError, OverflowError):
+            ids, labels = list(map(int, cells[0::3])), list(map(float, cells[1::3]))
+            return Lines(np.array(ids, np.int64), np.array(labels), list(map(str.strip, cells[2::3])))
+    return _parse_any(lines)
+
+
+def _parse_any(lines: list[str]) -> Lines:
     opening = "\n".join(lines[:8])
     delimiter = next((mark for mark in "\t;,|" if mark in opening), " ")
     ids, labels, paths = [], [], []
     for number, line in enumerate(lines, 1):
         try:
-            cells = line.split(delimiter) if '"' not in line else next(csv.reader([line], delimiter=delimiter))
+            cells = (
+                line.split(delimiter) if '"' not in line else next(csv.reader([line], delimiter=delimiter))
+            )
             while cells and not cells[-1].strip():
                 cells.pop()
             if not cells:
@@ -61,7 +73,9 @@ def parse_lines(data: bytes, location: str) -> Lines:
         except (ValueError, IndexError, csv.Error):
             if not ids and number <= 5:  # A spreadsheet may have left a title.
                 continue
-            raise DataError(f"line {number} is not an id, labels and a path: '{printable(line[:40])}'") from None
+            raise DataError(
+                f"line {number} is not an id, labels and a path: '{printable(line[:40])}'"
+            ) from None
         ids.append(identity)
         labels.append(label)
         paths.append(cells[-1].strip())
@@ -72,7 +86,7 @@ def matching_paths(
     lines: Lines, ids: Indices, labels: NDArray[np.float32] | None, sound: NDArray[np.bool_]
 ) -> list[str]:
     """Each record's path. Raises unless every sound record has one line, with the record's own label."""
-    if not lines.paths or len(np.unique(lines.ids)) < len(lines.ids):
+    if not lines.paths or repeats(lines.ids):
         raise DataError("its ids repeat" if lines.paths else "it lists nothing")
     by_id = np.argsort(lines.ids)
     found = by_id[np.minimum(np.searchsorted(lines.ids[by_id], ids), len(by_id) - 1)]
@@ -89,21 +103,26 @@ def matching_paths(
             raise DataError(
                 f"for id {ids[row]} it has the label {expected[row]:g}, and the record has {labels[row]:g}"
             )
-    paths = [lines.paths[line].replace("\\", "/") for line in found.tolist()]
+    paths = list(map(lines.paths.__getitem__, found.tolist()))
     for row in np.flatnonzero(~listed).tolist():
         paths[row] = str(row)
     return paths
 
 
 def path_keys(paths: list[str]) -> Keys:
-    """Paths as keys, which are never absolute."""
-    return Keys([pack_key(path.lstrip("/")) for path in paths])
+    """Paths as keys, which have forward slashes and are never absolute."""
+    text = "\n" + "\n".join(paths).replace("\\", "/") + "\n"
+    return Keys(pack_key(re.sub(r"\n(?:[A-Za-z]:|\.)?/+", "\n", text)[1:]))
 
 
-def class_names(paths: list[str], labels: NDArray[np.float32]) -> tuple[str, ...] | None:
+def class_names(keys: Keys, labels: NDArray[np.float32]) -> tuple[str, ...] | None:
     """The folders' names, if labels 0, 1, 2... each have a folder of their own, as with `im2rec --recursive`."""
-    pairs = set(zip(labels.tolist(), [path.rpartition("/")[0] for path in paths], strict=True))
-    if len(pairs) < 2 or sorted(label for label, _ in pairs) != list(range(len(pairs))):
+    numbers, firsts = np.unique(labels, return_index=True)
+    if len(numbers) < 2 or (numbers != np.arange(len(numbers))).any():
         return None
-    names = tuple(folder.rpartition("/")[2] for _, folder in sorted(pairs))
-    return names if all(names) and len(set(names)) == len(names) else None
+    folders = [key[: key.rfind("/") + 1] for key in keys.take(firsts.astype(np.int64))]
+    names = tuple(folder[:-1].rpartition("/")[2] for folder in folders)
+    if not all(names) or len(set(names)) < len(names):
+        return None
+    expected = map(list(map(pack_key, folders)).__getitem__, labels.astype(np.int64).tolist())
+    return names if all(map(bytes.startswith, keys.data.split(b"\n"), expected)) else None

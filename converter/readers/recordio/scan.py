@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from array import array
-from time import perf_counter
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from time import perf_counter, thread_time
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +25,7 @@ from converter.formats.recordio import (
     WHOLE,
 )
 from converter.records import Indices
-from converter.storage import RandomFile
+from converter.storage import RandomFile, is_url
 
 HEAD = np.dtype(
     [
@@ -41,14 +45,33 @@ BROKEN, CUT = 4, 5
 
 _HEAD_BYTES = HEAD.itemsize
 _SLOW_SECONDS = 0.0002
+_AHEAD = 4096
+
+_Read = Callable[[int, int], bytes]
+"""Takes a size and an offset, as `os.pread` does, and gives at least a head or else all that is left."""
 
 
-class Records(NamedTuple):
+@dataclass(frozen=True)
+class Records:
     """In the file's order. Damaged stretches count, so that each can be named and skipped."""
 
-    bounds: Indices
-    """Where each record starts, and where the last one ends."""
+    starts: Indices
+    ends: Indices
     heads: NDArray[Any]
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def take(self, numbers: Indices) -> Records:
+        return Records(self.starts[numbers], self.ends[numbers], self.heads[numbers])
+
+    def with_missing(self, count: int) -> Records:
+        """With `count` more records, which lay past the end of the file."""
+        if not count:
+            return self
+        heads, ends = np.zeros(count, HEAD), np.full(count, self.ends[-1])
+        heads["word"] = CUT << LENGTH_BITS
+        return Records(np.append(self.starts, ends), np.append(self.ends, ends), np.append(self.heads, heads))
 
     @property
     def flags(self) -> NDArray[np.uint32]:
@@ -63,12 +86,13 @@ class Records(NamedTuple):
         return self.flags <= FIRST
 
     def to_bytes(self) -> bytes:
-        return self.bounds.astype("<i8").tobytes() + self.heads.tobytes()
+        return np.append(self.starts, self.ends[-1]).astype("<i8").tobytes() + self.heads.tobytes()
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> Records:
+    def from_bytes(cls, data: bytes | memoryview) -> Records:
         count = (len(data) - 8) // (8 + _HEAD_BYTES)
-        return cls(np.frombuffer(data, "<i8", count + 1), np.frombuffer(data, HEAD, count, 8 * count + 8))
+        bounds = np.frombuffer(data, "<i8", count + 1)
+        return cls(bounds[:-1], bounds[1:], np.frombuffer(data, HEAD, count, 8 * count + 8))
 
 
 def unframe(data: bytes, skip: int = 0) -> bytes | None:
@@ -92,62 +116,73 @@ def unframe(data: bytes, skip: int = 0) -> bytes | None:
 
 def scan(file: RandomFile, hints: Indices) -> Records:
     """`hints` are sorted offsets at which records probably start."""
-    return _Scan(file, hints).run()
+    walk = _Scan(file, hints)
+    if is_url(file.location):
+        return walk.run(walk.read, is_slow=True)
+    with open(file.location, "rb", buffering=0) as local:
+        return walk.run(partial(os.pread, local.fileno()), is_slow=False)
 
 
 class _Scan:
     def __init__(self, file: RandomFile, hints: Indices) -> None:
         self.file, self.hints = file, hints
         self.offsets, self.heads = array("q"), bytearray()
-        self.fetched: dict[int, bytes] = {}
-        self.slow_reads = 0
 
-    def run(self) -> Records:
-        size, offsets, heads, unpack = self.file.size, self.offsets, self.heads, FRAME.unpack_from
-        position = window_start = 0
-        window, stride = b"", MAX_RECORD_BYTES
-        while position < size:
+    def run(self, read: _Read, is_slow: bool) -> Records:
+        """Ask for one head after another while storage answers at once, and for many together if not."""
+        position = 0
+        while position < self.file.size:
+            if is_slow:
+                position = self._walk(position, self._read_ahead(position), _AHEAD)
+            count, started = 2 if is_slow else 128, perf_counter() - thread_time()
+            position = self._walk(position, read, count)
+            is_slow = perf_counter() - thread_time() - started > count * _SLOW_SECONDS
+        self.offsets.append(self.file.size)
+        bounds = np.frombuffer(self.offsets, np.int64)
+        return Records(bounds[:-1], bounds[1:], np.frombuffer(self.heads, HEAD))
+
+    def read(self, size: int, offset: int) -> bytes:
+        return self.file.read(offset, min(size, self.file.size - offset))
+
+    def _read_ahead(self, position: int) -> _Read:
+        ahead = self.hints[np.searchsorted(self.hints, position) :][:_AHEAD]
+        starts = ahead[ahead <= self.file.size - _HEAD_BYTES].tolist()
+        fetched = {}
+        if starts[:1] == [position] and starts[-1] - position > len(starts) << 15:
+            fetched = dict(
+                zip(starts, self.file.read_ranges(starts, [_HEAD_BYTES] * len(starts)), strict=True)
+            )
+        return lambda _, offset: fetched.get(offset) or self.read(4 << 20, offset)
+
+    def _walk(self, position: int, read: _Read, count: int) -> int:
+        size, add_offset, heads, unpack = self.file.size, self.offsets.append, self.heads, FRAME.unpack_from
+        window, window_start, stride = b"", position, MAX_RECORD_BYTES
+        for _ in range(count):
             at = position - window_start
-            if not 0 <= at <= len(window) - _HEAD_BYTES:
-                window_start, window, at = position, self._fetch(position, stride), 0
-            magic, word = unpack(window, at)
+            head = window[at : at + _HEAD_BYTES] if at > 0 else b""
+            if len(head) < _HEAD_BYTES:
+                if position >= size:
+                    break
+                # Small records are read in bulk.
+                window, window_start = read(_HEAD_BYTES if stride > 2048 else 1 << 16, position), position
+                head = window[:_HEAD_BYTES].ljust(_HEAD_BYTES, b"\0")
+            magic, word = unpack(head)
             if magic == MAGIC and word <= MAX_RECORD_BYTES and position + 8 + word <= size:
-                offsets.append(position)
-                heads += window[at : at + _HEAD_BYTES]
+                add_offset(position)
+                heads += head
                 stride = (word + 11) & ~3
                 position += stride
             elif magic == MAGIC and position + 8 <= size:
                 position = self._follow_parts(position)
             else:
                 position = self._recover(position)
-        offsets.append(size)
-        return Records(np.frombuffer(offsets, np.int64), np.frombuffer(heads, HEAD))
-
-    def _fetch(self, position: int, stride: int) -> bytes:
-        """At least a head's worth of bytes. Small records and slow storage are read in bulk."""
-        left = self.file.size - position
-        if left < _HEAD_BYTES:
-            return self.file.read(position, left).ljust(_HEAD_BYTES, b"\0")
-        if position in self.fetched:
-            return self.fetched[position]
-        if self.slow_reads >= 3:
-            self.slow_reads -= 1
-            ahead = self.hints[np.searchsorted(self.hints, position) :][:4096]
-            starts = ahead[ahead <= self.file.size - _HEAD_BYTES].tolist()
-            if stride < 1 << 16 or starts[:1] != [position]:
-                return self.file.read(position, min(left, 8 << 20))
-            self.fetched = dict(zip(starts, self.file.read_ranges(starts, [_HEAD_BYTES] * len(starts)), strict=True))
-            return self.fetched[position]
-        started = perf_counter()
-        data = self.file.read(position, min(left, 1 << 16) if stride < 4096 else _HEAD_BYTES)
-        self.slow_reads = self.slow_reads + 1 if perf_counter() - started > _SLOW_SECONDS else 0
-        return data
+        return position
 
     def _follow_parts(self, start: int) -> int:
         """Take a record in several parts, or one that overruns the file. Returns where the next starts."""
         position, length, head = start, 0, b""
         while position + FRAME.size <= self.file.size:
-            data = self.file.read(position, min(_HEAD_BYTES, self.file.size - position))
+            data = self.read(_HEAD_BYTES, position)
             magic, word = FRAME.unpack_from(data)
             flag, size = word >> LENGTH_BITS, word & MAX_RECORD_BYTES
             if magic != MAGIC or flag not in ((WHOLE, FIRST) if position == start else (MIDDLE, LAST)):
@@ -168,13 +203,14 @@ class _Scan:
 
     def _recover(self, position: int) -> int:
         """No frame starts at `position`: it is damaged, or the length of the record before it is."""
-        rest = self.file.read(position, min(FRAME.size, self.file.size - position))
+        rest = self.read(FRAME.size, position)
         if len(rest) < FRAME.size and MAGIC_BYTES.startswith(rest[:4]):
             return self._add_damage(position, self.file.size, CUT)
         end = self._next_record(position + 4)
         length = int.from_bytes(rest[4:], "little") & MAX_RECORD_BYTES
         is_start = (
             not self.offsets
+            or FRAME.unpack_from(self.heads, len(self.heads) - _HEAD_BYTES)[1] >> LENGTH_BITS > FIRST
             or position + ((length + 11) & ~3) == end
             or (end == self.file.size and not any(rest))
             or self._hints_within(position, position + 1) != []
@@ -202,7 +238,7 @@ class _Scan:
         return [hint for hint in self.hints[low:high].tolist() if hint % 4 == 0]
 
     def _add_damage(self, start: int, end: int, flag: int) -> int:
-        for offset in (start, *self._hints_within(start + 1, end)):
+        for offset in dict.fromkeys([start, *self._hints_within(start + 1, end)]):
             self._add(offset, flag << LENGTH_BITS)
         return end
 

@@ -12,12 +12,18 @@ import xxhash
 from converter import storage
 from converter.errors import DataError, SampleError
 from converter.formats.manifest import Manifest, fingerprint
-from converter.formats.recordio import FRAME, HEADER, MAGIC_BYTES, WHOLE, side_file
+from converter.formats.recordio import FRAME, HEADER, LENGTH_BITS, MAGIC_BYTES, WHOLE, side_file
 from converter.limits import MAX_MANIFEST_BYTES
 from converter.readers.base import Source
 from converter.readers.recordio import names
-from converter.readers.recordio.dialects import Dialect, described_dialect, first_labels, guess_dialect, is_ours
-from converter.readers.recordio.index import Index, Selection, parse_index, select
+from converter.readers.recordio.dialects import (
+    Dialect,
+    described_dialect,
+    first_labels,
+    guess_dialect,
+    is_ours,
+)
+from converter.readers.recordio.index import Index, Selection, parse_index, repeats, select
 from converter.readers.recordio.scan import CUT, Records, scan, unframe
 from converter.readers.recordio.values import REMEDY, unpack_labels, unpack_record
 from converter.readers.tables.text import decode_text
@@ -50,17 +56,18 @@ class RecordIOSource(Source):
         index = self._read_index()
         self._stamp = fingerprint([self.file.size, self.file.version]).encode()
         if listing and listing.startswith(self._stamp):
-            self.records = Records.from_bytes(listing[len(self._stamp) :])
+            self.records = Records.from_bytes(memoryview(listing)[len(self._stamp) :])
         else:
-            self.records = scan(self.file, np.unique(index.offsets) if index else np.zeros(0, np.int64))
+            self.records = scan(self.file, np.sort(index.offsets) if index else np.zeros(0, np.int64))
         selection = select(self.records, index, side_file(location, ".idx"))
         if selection.complaint:
             self._complain(selection.complaint, selection.is_fault)
-        self._report_damage(selection)
+        self.records = self.records.with_missing(selection.missing)
+        self._report_damage()
         self.dialect = self._find_dialect(selection)
         self.warnings += self.dialect.warnings
         if self.dialect.is_sample is not None:
-            kept = np.append(self.dialect.is_sample, np.ones(selection.missing, bool))[selection.order]
+            kept = self.dialect.is_sample[selection.order]
             selection.order = selection.order[kept]
             selection.keys = None if selection.keys is None else selection.keys[kept]
         self.order, self.length = selection.order, len(selection.order)
@@ -96,19 +103,24 @@ class RecordIOSource(Source):
             self._complain(f"{path} is ignored, and all records are read in order: {_clause(error)}.", True)
             return None
         if not index.plain:
-            self.faults.append(f"MXNet cannot read {path} as it is saved. Save it as plain KEY<TAB>OFFSET lines.")
+            self.faults.append(
+                f"MXNet cannot read {path} as it is saved. Save it as plain KEY<TAB>OFFSET lines."
+            )
         return index
 
-    def _report_damage(self, selection: Selection) -> None:
+    def _report_damage(self) -> None:
         sound = self.records.sound
         if not sound.any():
             raise DataError(f"{self.location} is cut short or damaged: it has no whole record. {REMEDY}")
-        if lost := int((~sound).sum()) + selection.missing:
-            is_cut = selection.missing or self.records.flags[-1] == CUT
+        if not sound.all():
             self.warnings.append(
-                f"{self.location} is {'cut short' if is_cut else 'damaged'}: {lost:,} of its records cannot be "
-                "read. Copy it again, or convert the rest with --on-error skip."
+                f"{self.location} is {'cut short' if self._is_cut else 'damaged'}: {(~sound).sum():,} of its "
+                "records cannot be read. Copy it again, or convert the rest with --on-error skip."
             )
+
+    @property
+    def _is_cut(self) -> bool:
+        return bool(self.records.flags[-1] == CUT)
 
     def _find_dialect(self, selection: Selection) -> Dialect:
         path = self.side_files.get(".manifest.json")
@@ -131,14 +143,15 @@ class RecordIOSource(Source):
         return described_dialect(manifest, path)
 
     def _mismatch(self, manifest: Manifest, selection: Selection) -> str | None:
-        count, size = len(self.records.heads) + selection.missing, manifest.layout.get("bytes")
-        is_cut = selection.missing or self.records.flags[-1] == CUT
-        if size != self.file.size and not (is_cut and count == manifest.samples):
+        count, size = len(self.records), manifest.layout.get("bytes")
+        if size != self.file.size and not (self._is_cut and count == manifest.samples):
             return f"it describes {size} bytes, and the file has {self.file.size}"
         if count != manifest.samples:
             return f"it describes {manifest.samples:,} records, and the file has {count:,}"
-        if self.records.sound.all() and not selection.missing:
-            if xxhash.xxh3_64_hexdigest(self.records.heads["id2"].tobytes()) != manifest.layout.get("records"):
+        if self.records.sound.all():
+            if xxhash.xxh3_64_hexdigest(self.records.heads["id2"].tobytes()) != manifest.layout.get(
+                "records"
+            ):
                 return "the checksums of the records differ"
         elif not self.is_as_written(".idx", manifest) or selection.is_fault:
             return "the file is damaged, and there is no sound .idx to tell its records by"
@@ -152,9 +165,8 @@ class RecordIOSource(Source):
     def _examples(self) -> list[bytes]:
         """Whole records from all over the file."""
         sound = np.flatnonzero(self.records.sound)
-        picked = sound[np.unique(np.linspace(0, len(sound) - 1, _EXAMPLES).astype(np.int64))]
-        starts = self.records.bounds[picked]
-        sizes = self.records.bounds[picked + 1] - starts
+        picked = self.records.take(sound[:: max(len(sound) // _EXAMPLES, 1)])
+        starts, sizes = picked.starts, picked.ends - picked.starts
         count = max(2, int(np.searchsorted(np.cumsum(sizes), _EXAMPLE_BYTES)))
         framed = self.file.read_ranges(starts[:count].tolist(), sizes[:count].tolist())
         return [record for record in map(unframe, framed) if record is not None]
@@ -166,10 +178,16 @@ class RecordIOSource(Source):
             return None
         try:
             data = storage.read_file(path)
-            return self._own_keys(data, path, self.manifest) if self.manifest else self._paths(data, path, selection)
+            return (
+                self._own_keys(data, path, self.manifest)
+                if self.manifest
+                else self._paths(data, path, selection)
+            )
         except DataError as error:
             complaint = f"{path} does not go with {self.location}, so samples are known by their numbers"
-            self._complain(f"{complaint}: {_clause(error)}. The labels are the records' own.", bool(self.manifest))
+            self._complain(
+                f"{complaint}: {_clause(error)}. The labels are the records' own.", bool(self.manifest)
+            )
             return None
 
     def _own_keys(self, data: bytes, path: str, manifest: Manifest) -> names.Keys:
@@ -177,16 +195,16 @@ class RecordIOSource(Source):
             data = decode_text(data, path).replace("\r\n", "\n").rstrip("\n").encode(errors="replace") + b"\n"
             if xxhash.xxh3_64_hexdigest(data) != manifest.layout.get("lst"):
                 raise DataError("it was edited, or comes from another run")
-        keys = names.own_keys(data)
+        keys = names.Keys(data, escaped=True)
         if len(keys) <= self.order.max(initial=0):
             raise DataError("it has too few lines")
         return keys
 
     def _paths(self, data: bytes, path: str, selection: Selection) -> names.Keys:
-        heads = self.records.heads[np.minimum(self.order, len(self.records.heads) - 1)]
-        sound = self._is_sound(self.order)
+        records = self.records.take(self.order)
+        heads, sound = records.heads, records.sound
         ids = heads["id"].astype(np.int64)
-        if self.dialect.has_header and len(np.unique(ids[sound])) == sound.sum():
+        if self.dialect.has_header and not repeats(ids[sound]):
             ids = np.where(sound, ids, -1 if selection.keys is None else selection.keys)
         elif selection.keys is not None:
             ids = selection.keys
@@ -194,32 +212,24 @@ class RecordIOSource(Source):
             raise DataError("the records have no ids to find their lines by")
         lines, label = names.parse_lines(data, path), self.dialect.label
         labels = first_labels(heads) if label else None
-        paths = names.matching_paths(lines, ids, labels, sound)
-        if len(lines.ids) > len(self.records.heads) + selection.missing:
+        keys = names.path_keys(names.matching_paths(lines, ids, labels, sound))
+        if len(lines.ids) > len(self.records):
             self.warnings.append(
-                f"{path} lists {len(lines.ids):,} images, and {self.location} has {len(self.records.heads):,}. "
+                f"{path} lists {len(lines.ids):,} images, and {self.location} has {len(self.records):,}. "
                 "im2rec leaves out the images that it cannot read."
             )
         if label and label.type == "class" and labels is not None and sound.all():
-            self.dialect.label = replace(label, classes=names.class_names(paths, labels))
-        return names.path_keys(paths)
-
-    def _is_sound(self, numbers: Indices) -> Any:
-        heads = self.records.heads
-        found = heads[np.minimum(numbers, len(heads) - 1)]
-        return (numbers < len(heads)) & Records(numbers, found).sound
+            self.dialect.label = replace(label, classes=names.class_names(keys, labels))
+        return keys
 
     def listing(self) -> bytes:
-        return self._stamp + self.records.to_bytes()
+        return (
+            self._stamp + self.records.take(np.flatnonzero(self.records.starts < self.file.size)).to_bytes()
+        )
 
     def weights(self, indices: Indices) -> Indices:
-        return self._spans(self.order[indices])[1] + 1
-
-    def _spans(self, numbers: Indices) -> tuple[Indices, Indices]:
-        """Where records start, and their sizes; no bytes for one that is known to be damaged."""
-        bounds = self.records.bounds
-        within = np.minimum(numbers, len(bounds) - 2)
-        return bounds[within], (bounds[within + 1] - bounds[within]) * self._is_sound(numbers)
+        numbers = self.order[indices]
+        return self.records.ends[numbers] - self.records.starts[numbers]
 
     def read(self, indices: Indices, columns: Sequence[str]) -> Batch:
         numbers = self.order[indices]
@@ -229,49 +239,55 @@ class RecordIOSource(Source):
             keys = self._keys.take(numbers if self.manifest else indices)
         if not columns:
             return Batch(keys, {})
-        starts, sizes = self._spans(numbers)
         label_names = {field.name for field in (self.dialect.label, self.dialect.extras) if field}
         if label_names.issuperset(columns) and len(label_names) < len(self.schema):
-            samples = self._read_labels(numbers, starts, sizes)
+            samples = self._read_labels(self.records.take(numbers))
         else:
-            framed = self.file.read_ranges(starts.tolist(), sizes.tolist())
-            samples = list(map(self._unpack, numbers.tolist(), framed))
-        failed = {row: each.at(keys[row]) for row, each in enumerate(samples) if isinstance(each, SampleError)}
-        cells = {name: [failed.get(row) or each[name] for row, each in enumerate(samples)] for name in columns}
-        return Batch(keys, dict(cells))
+            samples = self._read_whole(self.records.take(numbers))
+        failed = {
+            row: each.at(keys[row]) for row, each in enumerate(samples) if isinstance(each, SampleError)
+        }
+        return Batch(
+            keys,
+            {name: [failed.get(row) or each[name] for row, each in enumerate(samples)] for name in columns},
+        )
 
-    def _read_labels(self, numbers: Indices, starts: Indices, sizes: Indices) -> list[Any]:
-        """Labels without their images. The scan has seen the scalar ones already."""
-        heads = self.records.heads[np.minimum(numbers, len(self.records.heads) - 1)]
-        found = Records(numbers, heads)
-        needed = _LABELS + 4 * heads["count"].astype(np.int64)
-        is_plain = (sizes > 0) & (found.flags == WHOLE) & (needed <= FRAME.size + found.lengths)
-        sizes = np.where(is_plain, needed * (heads["count"] > 0), sizes)
-        fetched = self.file.read_ranges(starts.tolist(), sizes.tolist())
+    def _read_whole(self, records: Records) -> list[Any]:
+        """Each sample's cells by name, or a SampleError."""
+        sizes = (records.ends - records.starts) * records.sound
         samples: list[Any] = []
-        for number, plain, label, data in zip(
-            numbers.tolist(), is_plain.tolist(), heads["label"].tolist(), fetched, strict=True
-        ):
-            if not plain:
-                samples.append(self._unpack(number, data))
-                continue
+        for row, data in enumerate(self.file.read_ranges(records.starts.tolist(), sizes.tolist())):
             try:
-                samples.append(unpack_labels(self.dialect, np.frombuffer(data[_LABELS:], "<f4") if data else label))
+                samples.append(unpack_record(self.dialect, data) if data else self._lost(records, row))
             except SampleError as error:
                 samples.append(error)
         return samples
 
-    def _unpack(self, number: int, data: bytes) -> Any:
-        """A sample's cells by name, or a SampleError."""
-        if data:
+    def _read_labels(self, records: Records) -> list[Any]:
+        """Labels without their images. The scan has seen the scalar ones already."""
+        sizes = 4 * records.heads["count"].astype(np.int64)
+        is_plain = (records.flags == WHOLE) & (HEADER.size + sizes <= records.lengths)
+        others = iter(self._read_whole(records.take(np.flatnonzero(~is_plain))))
+        rows = np.flatnonzero(is_plain & (sizes > 0))
+        vectors = self.file.read_ranges((records.starts[rows] + _LABELS).tolist(), sizes[rows].tolist())
+        labels = records.heads["label"].tolist()
+        for row, vector in zip(rows.tolist(), vectors, strict=True):
+            labels[row] = np.frombuffer(vector, "<f4")
+        samples: list[Any] = []
+        for plain, label in zip(is_plain.tolist(), labels, strict=True):
             try:
-                return unpack_record(self.dialect, data)
+                samples.append(unpack_labels(self.dialect, label) if plain else next(others))
             except SampleError as error:
-                return error
+                samples.append(error)
+        return samples
+
+    def _lost(self, records: Records, row: int) -> SampleError:
         remedy = "Copy the file again, or convert the rest with --on-error skip."
-        if number >= len(self.records.heads) or Records(self.order, self.records.heads[number]).flags == CUT:
-            return SampleError(f"{self.location} is cut short at byte {self.file.size:,}, before its end", remedy)
-        return SampleError(f"its record at byte {self.records.bounds[number]:,} is damaged", remedy)
+        if records.heads["word"][row] >> LENGTH_BITS == CUT:
+            return SampleError(
+                f"its record is lost: the file is cut short at byte {self.file.size:,}", remedy
+            )
+        return SampleError(f"its record at byte {records.starts[row]:,} is damaged", remedy)
 
 
 def _clause(error: Exception) -> str:

@@ -33,7 +33,9 @@ def unpack_record(dialect: Dialect, data: bytes) -> dict[str, Any]:
             raise _damaged("it is too short for a header")
         count, label, _, checksum = HEADER.unpack_from(data, start)
         body = start + HEADER.size
-        if dialect.has_checksums and checksum != record_checksum(data[start:body], memoryview(data)[body:end]):
+        if dialect.has_checksums and checksum != record_checksum(
+            data[start:body], memoryview(data)[body:end]
+        ):
             raise _damaged("its bytes do not match their checksum")
         start = body + 4 * count
         if start > end:
@@ -87,7 +89,9 @@ def _text(payload: bytes) -> str | SampleError:
     try:
         return payload.decode()
     except UnicodeDecodeError as error:
-        return SampleError(f"it is not UTF-8, unlike other records ({error})", "Mend or skip it.", field="text")
+        return SampleError(
+            f"it is not UTF-8, unlike other records ({error})", "Mend or skip it.", field="text"
+        )
 
 
 def _damaged(cause: str) -> SampleError:

@@ -1,0 +1,1 @@
+"""Fuzzing of the binary parsers. See docs/verify.md."""
