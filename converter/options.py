@@ -152,7 +152,11 @@ def parse_size(value: Any) -> tuple[int, int]:
 
 def _whole(least: int, most: int = 2**63 - 1) -> Callable[[Any], int]:
     def parse(value: Any) -> int:
-        if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
+        if (
+            isinstance(value, bool)
+            or not isinstance(value, numbers.Integral)
+            or not least <= int(value) <= most
+        ):
             bounds = f"from {least} to {most}" if most < 2**32 else f"of at least {least}"
             raise ValueError(f"give a whole number {bounds}")
         return int(value)
@@ -219,7 +223,15 @@ def _schema(value: Any) -> Schema:
     return Schema(item if isinstance(item, Field) else Field(**item) for item in value)
 
 
-_SWITCHES = ("allow_outside_paths", "no_labels", "drop_duplicates", "reencode", "overwrite", "dry_run", "quiet")
+_SWITCHES = (
+    "allow_outside_paths",
+    "no_labels",
+    "drop_duplicates",
+    "reencode",
+    "overwrite",
+    "dry_run",
+    "quiet",
+)
 _PARSERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(_SWITCHES, _switch),
     **dict.fromkeys(("fields", "constants", "fill", "keep_classes"), _texts),

@@ -88,7 +88,9 @@ class Field:
         if any(side < 1 and (self.type, side) != ("ragged", -1) for side in self.shape):
             raise self._wrong(f"cannot have the shape {self.shape}. Sizes that vary need the type ragged")
         if abs(math.prod(self.shape)) * np.dtype(self.dtype).itemsize > MAX_SAMPLE_BYTES:
-            raise self._wrong(f"of shape {self.shape} is past the limit of {MAX_SAMPLE_BYTES:,} bytes a sample")
+            raise self._wrong(
+                f"of shape {self.shape} is past the limit of {MAX_SAMPLE_BYTES:,} bytes a sample"
+            )
 
     def to_json(self) -> dict[str, Any]:
         items = asdict(self).items()

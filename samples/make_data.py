@@ -69,7 +69,11 @@ def captions(random: np.random.RandomState) -> None:
         image, colour = draw(random, shape)
         text = f"a {colour} {shape}{ENDINGS[number % len(ENDINGS)]}"
         rows.append({"image": {"bytes": image, "path": None}, "text": text, "label": number % 3})
-    features = {"image": datasets.Image(), "text": datasets.Value("string"), "label": datasets.ClassLabel(names=SHAPES)}
+    features = {
+        "image": datasets.Image(),
+        "text": datasets.Value("string"),
+        "label": datasets.ClassLabel(names=SHAPES),
+    }
     dataset = datasets.Dataset.from_list(rows, datasets.Features(features))
     dataset.save_to_disk(DATA / "captions")
     dataset.to_parquet(DATA / "captions.parquet")
@@ -80,7 +84,9 @@ def xrays(random: np.random.RandomState) -> None:
     with (DATA / "xrays.csv").open("w", newline="") as file:
         table = csv.writer(file, lineterminator="\n")
         table.writerow(["Path", *(f"finding_{number:02}" for number in range(1, 15))])
-        for number, (width, height) in enumerate([(390, 320), (320, 390), (320, 320), (720, 640), (371, 321), (600, 512), (333, 401)]):
+        for number, (width, height) in enumerate(
+            [(390, 320), (320, 390), (320, 320), (720, 640), (371, 321), (600, 512), (333, 401)]
+        ):
             image = Image.new("L", (width, height), 170 + 5 * number)
             for left in (0.12, 0.56):
                 lung = (left * width, 0.15 * height, (left + 0.32) * width, 0.85 * height)

@@ -29,7 +29,12 @@ def ffcv_rows(path, *, compiled=False, **loader_options):
     Compiler.set_enabled(compiled)
     try:
         pipelines = {name: [_canvas_decoder()] for name in images}
-        options = {"batch_size": 3, "num_workers": 1, "drop_last": False, "pipelines": pipelines} | loader_options
+        options = {
+            "batch_size": 3,
+            "num_workers": 1,
+            "drop_last": False,
+            "pipelines": pipelines,
+        } | loader_options
         loader = Loader(str(path), **options)
         order = iter(loader.next_traversal_order())
         rows = []

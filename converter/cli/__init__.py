@@ -74,7 +74,10 @@ def _explained(error: Exception, context: click.Context) -> str:
 
 
 @click.group(
-    cls=_Program, epilog=_EXAMPLES, params=[_debug_option()], context_settings={"help_option_names": ["-h", "--help"]}
+    cls=_Program,
+    epilog=_EXAMPLES,
+    params=[_debug_option()],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="converter")
 def program() -> None:

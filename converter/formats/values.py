@@ -60,7 +60,11 @@ def unpack_value(field: Field, data: bytes) -> Any:
 def pack_array(array: NDArray[Any], compress: bool = False) -> bytes:
     items = array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
     header = ARRAY_HEADER.pack(array.dtype.kind.encode(), array.itemsize, array.ndim, compress)
-    return header + struct.pack(f"<{array.ndim}I", *array.shape) + (zlib.compress(items, 1) if compress else items)
+    return (
+        header
+        + struct.pack(f"<{array.ndim}I", *array.shape)
+        + (zlib.compress(items, 1) if compress else items)
+    )
 
 
 def unpack_array(data: bytes) -> NDArray[Any]:

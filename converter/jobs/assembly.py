@@ -24,11 +24,13 @@ def finish(plan: Plan, store: Store) -> list[Path | None]:
     if tally.first_reject and not tally.samples:
         key, reason = map(printable, tally.first_reject)
         raise DataError(
-            f"All {tally.skipped:,} samples are bad, so nothing is left to write. The first, '{key}': {reason}."
+            f"All {tally.skipped:,} samples are bad, so nothing is left. The first, '{key}': {reason}."
         )
     if not tally.samples:
         raise DataError("The source has no samples. Check that the iterable has not been used up.")
-    files = plan.writer.finish(store.data, store.layout, store.placed, plan.manifest(tally.samples), plan.dest)
+    files = plan.writer.finish(
+        store.data, store.layout, store.placed, plan.manifest(tally.samples), plan.dest
+    )
     return [*files, _list_rejects(store) if tally.skipped else None]
 
 
@@ -36,5 +38,7 @@ def _list_rejects(store: Store) -> Path:
     path = store.data.with_name("rejects.jsonl")
     with path.open("w", encoding="ascii") as file:
         for receipt in store.receipts():
-            file.writelines(json.dumps({"key": key, "reason": reason}) + "\n" for key, reason in receipt.rejects)
+            file.writelines(
+                json.dumps({"key": key, "reason": reason}) + "\n" for key, reason in receipt.rejects
+            )
     return path

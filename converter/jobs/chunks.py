@@ -27,7 +27,9 @@ class Task(NamedTuple):
     """The samples, from a source that workers cannot read themselves."""
 
     def rest(self, start: int) -> Task:
-        return Task(start, self.stop, self.batch and self.batch.take(range(start - self.start, len(self.batch))))
+        return Task(
+            start, self.stop, self.batch and self.batch.take(range(start - self.start, len(self.batch)))
+        )
 
 
 class Chunk(NamedTuple):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from typing import Any
 from converter.errors import UsageError
 from converter.jobs.dry_run import dry_run
 from converter.jobs.local import run_locally
-from converter.jobs.plan import Plan, make_plan
+from converter.jobs.plan import Plan, Recipe
 from converter.jobs.report import Report
 from converter.jobs.targets import check_apart, dest_of_split, names_splits, targets_of
 from converter.options import Options
@@ -28,18 +27,20 @@ def convert(source: Any, dest: str | os.PathLike[str], **options: Any) -> Report
 
     `dest` appears only when it is complete, and a repeated call goes on where an interrupted one stopped.
     """
-    return run(as_origins(source), os.fsdecode(dest), Options.parse(options), make_plan)
+    return run(as_origins(source), os.fsdecode(dest), Options.parse(options), Recipe())
 
 
-def run(origins: list[Any], dest: str, options: Options, make: Callable[..., Plan]) -> Report:
-    """Carry out the plan that `make` gives, called as `make_plan` is, for each split that `dest` names."""
+def run(origins: list[Any], dest: str, options: Options, recipe: Recipe) -> Report:
+    """Carry out the plan that `recipe` makes, for each split that `dest` names."""
 
     def planner(one_dest: str, its_options: Options, scratch: Path) -> Plan:
-        return make(origins, one_dest, its_options, scratch=str(scratch))
+        return recipe.make(origins, one_dest, its_options, scratch=str(scratch))
 
     planners = {}
     for one_dest, its_options in outputs_of(origins, dest, options).items():
-        check_apart(targets_of(one_dest, options), [os.fsdecode(o) for o in origins if isinstance(o, (str, Path))])
+        check_apart(
+            targets_of(one_dest, options), [os.fsdecode(o) for o in origins if isinstance(o, (str, Path))]
+        )
         planners[one_dest] = partial(planner, one_dest, its_options)
     if options.dry_run:
         reports = [dry_run(make_one(Path(tempfile.gettempdir()))) for make_one in planners.values()]
@@ -54,5 +55,7 @@ def outputs_of(origins: list[Any], dest: str, options: Options) -> dict[str, Opt
         return {dest: options}
     splits = [options.split] if options.split and options.val_share is None else view_splits(origins, options)
     if not splits:
-        raise UsageError("DEST holds {split}, but the source has no splits. Leave it out, or give --val-share.")
+        raise UsageError(
+            "DEST holds {split}, but the source has no splits. Leave it out, or give --val-share."
+        )
     return {dest_of_split(dest, split): options.but(split=split) for split in splits}

@@ -44,8 +44,12 @@ def estimate(plan: Plan, tries: int) -> Estimate:
     if length <= tries:
         chances[:] = 1
     # Random points keep a pattern in the source, such as every other image being a PNG, from misleading.
-    points = np.arange(int(chances.sum()) + 1) + np.random.RandomState(0).random_sample(int(chances.sum()) + 1)
-    picked = np.union1d(np.searchsorted(np.cumsum(chances), points[: max(1, len(points) - 1)]), np.flatnonzero(chances == 1))
+    points = np.arange(int(chances.sum()) + 1) + np.random.RandomState(0).random_sample(
+        int(chances.sum()) + 1
+    )
+    picked = np.union1d(
+        np.searchsorted(np.cumsum(chances), points[: max(1, len(points) - 1)]), np.flatnonzero(chances == 1)
+    )
     picked = picked[picked < len(candidates)]
     stands_for = 1 / chances[picked]
     stands_for *= length / stands_for.sum()
@@ -77,7 +81,9 @@ def estimate(plan: Plan, tries: int) -> Estimate:
 
 def _slack(plan: Plan, sizes: np.ndarray, stands_for: np.ndarray) -> float:
     """How much the layout adds to samples like these, as a factor."""
-    like_these = np.repeat(sizes, np.ceil(stands_for * min(1, 2000 / stands_for.sum()) - 1e-6).astype(np.int64))
+    like_these = np.repeat(
+        sizes, np.ceil(stands_for * min(1, 2000 / stands_for.sum()) - 1e-6).astype(np.int64)
+    )
     if len(like_these) > len(sizes):
         np.random.RandomState(0).shuffle(like_these)
     layout = plan.writer.layout(0)

@@ -72,10 +72,12 @@ class _Output:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         least = _WORTH_KEEPING if isinstance(error, SampleError) and not self._had_work else 1
         try:
-            if error is None or not (self.staging.is_publishing or (self._resumable and self.staging.holds_work(least))):
+            if error is None or not (
+                self.staging.is_publishing or (self._resumable and self.staging.holds_work(least))
+            ):
                 self.staging.remove()
             else:
-                warn([f"The work so far is kept in {self.staging.folder}. The same command goes on from there."])
+                warn([f"The work so far is kept in {self.staging.folder}. The same command resumes it."])
         finally:
             self.staging.__exit__()
 
@@ -129,13 +131,17 @@ class _Output:
         with self._store(part.tally.position) as store:
             copy_chunks(part.payloads(), store)
         if store.tally.position != part.tally.position:
-            raise OutputError(f"{part.data} was damaged while the conversion ran. Check the disk and run again.")
+            raise OutputError(
+                f"{part.data} was damaged while the conversion ran. Check the disk and run again."
+            )
         shutil.rmtree(folder)
         return store
 
     def _run(self, store: Store) -> None:
         length = self._plan.source.length
-        with showing_progress(self.staging.dest.name, length, store.tally.position, self._options.quiet) as show:
+        with showing_progress(
+            self.staging.dest.name, length, store.tally.position, self._options.quiet
+        ) as show:
             run_part(self._plan, store, length, lambda tally: show(tally.position))
 
     def report(self) -> Report:
@@ -166,5 +172,5 @@ def _explaining_failed_writes(dest: str) -> Iterator[None]:
         remedy = "Free some space" if is_full else "Check the folder, its rights and its disk"
         place = f" ({error.filename})" if error.filename else ""
         raise OutputError(
-            f"Cannot write {dest}: {error.strerror or error}{place}. {remedy}, then run the same command again."
+            f"Cannot write {dest}: {error.strerror or error}{place}. {remedy}, then repeat the command."
         ) from error

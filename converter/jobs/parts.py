@@ -7,6 +7,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import wait
+from typing import Any
 
 import numpy as np
 
@@ -72,7 +73,7 @@ class _Coordinator:
                 yield Task(start, start + len(batch), batch)
                 start += len(batch)
 
-    def _dispatch(self) -> dict[object, Worker]:
+    def _dispatch(self) -> dict[Any, Worker]:
         """Give each idle worker what it can do, and return the busy ones."""
         for worker in self._workers:
             if worker.order is None:

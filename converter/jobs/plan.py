@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from importlib import import_module
 from typing import Any, Protocol
 
 from converter.errors import DataError
@@ -60,11 +61,18 @@ class Plan:
         }
 
     def manifest(self, samples: int) -> Manifest:
-        return Manifest(self.writer.format, samples, self.writer.schema, self.options.recorded(), self.step.about)
+        return Manifest(
+            self.writer.format, samples, self.writer.schema, self.options.recorded(), self.step.about
+        )
 
 
 def make_plan(
-    origins: list[Any], dest: str, options: Options, *, listing: bytes | None = None, scratch: str | None = None
+    origins: list[Any],
+    dest: str,
+    options: Options,
+    *,
+    listing: bytes | None = None,
+    scratch: str | None = None,
 ) -> Plan:
     kind = writer_class(dest, options.to)
     source = open_view(origins, options, listing=listing, scratch=scratch)
@@ -72,6 +80,27 @@ def make_plan(
         raise DataError("The source has no samples. Check the path and the options that choose samples.")
     step = Preparer(source.schema, options, kind.encodings)
     return Plan(source, step, kind(step.schema), dest, options)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How plans are made, in a form that a job folder can store."""
+
+    name: str = "convert"
+    """`convert`, or a key of `_RECIPES`."""
+    settings: dict[str, Any] | None = field(default_factory=dict)
+    """JSON from which `restore` makes it again. None if it holds a live object, such as a model."""
+    make: Callable[..., Plan] = make_plan
+
+    @classmethod
+    def restore(cls, name: str, settings: dict[str, Any]) -> Recipe:
+        if name == "convert":
+            return cls()
+        recipe: Recipe = import_module(_RECIPES[name]).restore_recipe(settings)
+        return recipe
+
+
+_RECIPES = {"features": "converter.features.recipe"}
 
 
 def differences(before: dict[str, Any], now: dict[str, Any]) -> list[str]:

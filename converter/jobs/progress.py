@@ -12,7 +12,9 @@ _LOG_SECONDS = 10
 
 
 @contextmanager
-def showing_progress(title: str, total: int | None, done: int, quiet: bool) -> Iterator[Callable[[int], None]]:
+def showing_progress(
+    title: str, total: int | None, done: int, quiet: bool
+) -> Iterator[Callable[[int], None]]:
     """Gives a function to call with the number done so far. It starts no thread, so workers can fork."""
     if quiet or sys.stderr is None:
         yield lambda now_done: None
@@ -48,8 +50,14 @@ def _bar(title: str, total: int | None) -> Iterator[Callable[[int, str], None]]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn
 
-    columns = TextColumn("{task.description}", markup=False), BarColumn(30), TextColumn("{task.fields[status]}")
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(30),
+        TextColumn("{task.fields[status]}"),
+    )
     console = Console(stderr=True)
-    with Progress(*columns, console=console, auto_refresh=False, transient=True, redirect_stdout=False) as bar:
+    with Progress(
+        *columns, console=console, auto_refresh=False, transient=True, redirect_stdout=False
+    ) as bar:
         task = bar.add_task(title, total=total, status="")
         yield lambda done, status: bar.update(task, completed=done, status=status, refresh=True)

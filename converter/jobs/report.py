@@ -67,7 +67,9 @@ class Report:
     @property
     def notes(self) -> list[str]:
         """What is worth knowing before training, each with the option that helps."""
-        notes = [advice.format(self.counts[name]) for name, advice in _ADVICE.items() if self.counts.get(name)]
+        notes = [
+            advice.format(self.counts[name]) for name, advice in _ADVICE.items() if self.counts.get(name)
+        ]
         if self.sorted_by_class:
             notes.append(
                 "The samples are sorted by class, which mixes badly under FFCV's QUASI_RANDOM and "
@@ -98,9 +100,13 @@ class Report:
         lines = [output._headline() for output in self.outputs or (self,)]
         details = [("fields", str(self.schema))]
         if classes := self.schema.classes:
-            details.append(("classes", f"{len(classes):,}: {', '.join(classes[:6])}{', ...' * (len(classes) > 6)}"))
+            details.append(
+                ("classes", f"{len(classes):,}: {', '.join(classes[:6])}{', ...' * (len(classes) > 6)}")
+            )
         if self.schema.image:
-            details.append(("images", ", ".join(f"{self.counts.get(name, 0):,} {name}" for name in _IMAGE_COUNTS)))
+            details.append(
+                ("images", ", ".join(f"{self.counts.get(name, 0):,} {name}" for name in _IMAGE_COUNTS))
+            )
         if self.resumed:
             details.append(("resumed", f"{self.resumed:,} samples from an interrupted run"))
         if self.skipped:

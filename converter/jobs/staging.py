@@ -55,7 +55,9 @@ class Staging:
                 return True
         except OSError as error:
             if error.errno in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
-                self.warnings.append(f"{self.dest.parent} has no file locks. Start only one run for each DEST.")
+                self.warnings.append(
+                    f"{self.dest.parent} has no file locks. Start only one run for each DEST."
+                )
                 return True
         os.close(self._lock)
         return False

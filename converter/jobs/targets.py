@@ -18,7 +18,9 @@ def names_splits(dest: str) -> bool:
 
 def dest_of_split(dest: str, split: str) -> str:
     if "/" in split or split in ("", ".", ".."):
-        raise UsageError(f"The split {split!r} cannot be part of a file name. Convert it alone, with --split.")
+        raise UsageError(
+            f"The split {split!r} cannot be part of a file name. Convert it alone, with --split."
+        )
     return dest.replace(_SPLIT, split)
 
 

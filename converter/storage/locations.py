@@ -92,6 +92,8 @@ def _local_entry(name: str, folder: int) -> Entry:
 
 
 def _remote_entry(info: dict[str, Any]) -> Entry:
-    version = next((info[key] for key in ("ETag", "etag", "mtime", "updated", "created") if info.get(key)), "")
+    version = next(
+        (info[key] for key in ("ETag", "etag", "mtime", "updated", "created") if info.get(key)), ""
+    )
     name = info["name"].rstrip("/").rpartition("/")[2]
     return Entry(name, info["type"] == "directory", info.get("size") or 0, str(version), None)

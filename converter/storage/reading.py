@@ -58,7 +58,9 @@ def _read_listed(listed: tuple[str, int]) -> bytes | SampleError:
             finally:
                 os.close(descriptor)
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
-        return SampleError(f"the file cannot be read ({error.strerror or error})", "Restore it, or its rights.")
+        return SampleError(
+            f"the file cannot be read ({error.strerror or error})", "Restore it, or its rights."
+        )
     except OSError as error:
         # Failing storage is no fault of the sample, so it must not be skipped as one.
         raise DataError(f"Reading {location} failed: {error}. Check the storage and run again.") from error

@@ -86,7 +86,12 @@ class Writer(ABC):
 
     @abstractmethod
     def finish(
-        self, data: Path, layout: Layout, placed: Callable[[], Iterator[Placed]], manifest: Manifest, dest: str
+        self,
+        data: Path,
+        layout: Layout,
+        placed: Callable[[], Iterator[Placed]],
+        manifest: Manifest,
+        dest: str,
     ) -> list[Path]:
         """Complete the output in `data`'s folder, and return what becomes `dest` and each side file.
 

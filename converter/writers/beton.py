@@ -79,12 +79,15 @@ class BetonWriter(Writer):
         rows_and_keys = notes_bytes - samples * 4 * (self._values + 1)
         per_sample = 16 + self._values * beton.ALLOCATION.itemsize
         manifest = Manifest(self.format, samples, self.schema).to_bytes()
-        return beton.rows_offset(len(self.schema)) + rows_and_keys + samples * per_sample + len(manifest) + 500
+        return (
+            beton.rows_offset(len(self.schema)) + rows_and_keys + samples * per_sample + len(manifest) + 500
+        )
 
     def encode(self, batch: Batch, positions: Indices) -> Encoded:
         rows = np.zeros(len(batch), self._row)
         pieces = [
-            _fill_cells(rows[f"f{n}"], field, batch.columns[field.name]) for n, field in enumerate(self.schema)
+            _fill_cells(rows[f"f{n}"], field, batch.columns[field.name])
+            for n, field in enumerate(self.schema)
         ]
         values = [piece for piece in pieces if piece is not None] or [[b""] * len(batch)]
         sizes = np.array([list(map(len, piece)) for piece in values], dtype="<u4").T
@@ -94,10 +97,17 @@ class BetonWriter(Writer):
         payloads = values[0] if len(values) == 1 else list(map(b"".join, zip(*values, strict=True)))
         keys = list(map(pack_key, batch.keys))
         key_sizes = np.array(list(map(len, keys)), dtype="<u4")
-        return Encoded(payloads, b"".join([rows.view(np.uint8).tobytes(), sizes.tobytes(), key_sizes.tobytes(), *keys]))
+        return Encoded(
+            payloads, b"".join([rows.view(np.uint8).tobytes(), sizes.tobytes(), key_sizes.tobytes(), *keys])
+        )
 
     def finish(
-        self, data: Path, layout: Layout, placed: Callable[[], Iterator[Placed]], manifest: Manifest, dest: str
+        self,
+        data: Path,
+        layout: Layout,
+        placed: Callable[[], Iterator[Placed]],
+        manifest: Manifest,
+        dest: str,
     ) -> list[Path]:
         assert isinstance(layout, PagedLayout)
         with ExitStack() as stack:
@@ -105,7 +115,9 @@ class BetonWriter(Writer):
             file.truncate(layout.end)
             file.seek(beton.rows_offset(len(self.schema)))
             tables = {
-                name: _Section(stack.enter_context(tempfile.SpooledTemporaryFile(1 << 22, dir=data.parent)))
+                name: _Section(
+                    stack.enter_context(tempfile.SpooledTemporaryFile(1 << 22, dir=str(data.parent)))
+                )
                 for name in ("keys", "key_ends", "checksums", "allocations")
             }
             rows = _Section(file)
@@ -125,7 +137,9 @@ class BetonWriter(Writer):
             file.write(head)
         return [data]
 
-    def _tabulate(self, run: Placed, first_sample: int, rows: "_Section", tables: dict[str, "_Section"]) -> None:
+    def _tabulate(
+        self, run: Placed, first_sample: int, rows: "_Section", tables: dict[str, "_Section"]
+    ) -> None:
         count = len(run.sizes)
         bounds = np.cumsum([count * self._row.itemsize, count * self._values * 4, count * 4])
         row_bytes, sizes, key_sizes, keys = np.split(np.frombuffer(bytearray(run.notes), np.uint8), bounds)
@@ -147,7 +161,12 @@ class BetonWriter(Writer):
         tables["allocations"].write(allocations)
 
     def _write_manifest(
-        self, file: IO[bytes], page: int, manifest: Manifest, sections: dict[str, Any], allocations: "_Section"
+        self,
+        file: IO[bytes],
+        page: int,
+        manifest: Manifest,
+        sections: dict[str, Any],
+        allocations: "_Section",
     ) -> bytes:
         """Write the manifest and footer, and return the file's head, whose checksum they hold."""
         descriptors = b"".join(map(beton.pack_descriptor, self.schema, self._names))

@@ -55,8 +55,12 @@ class RecordIOWriter(Writer):
     def encode(self, batch: Batch, positions: Indices) -> Encoded:
         ids = positions.tolist()
         starts, vectors, texts = self._labels(batch, ids)
-        images = [image.data for image in batch.columns[self._image.name]] if self._image else [b""] * len(batch)
-        columns = [pack_column(field, batch.columns[field.name], compress_masks=True) for field in self._further]
+        images = (
+            [image.data for image in batch.columns[self._image.name]] if self._image else [b""] * len(batch)
+        )
+        columns = [
+            pack_column(field, batch.columns[field.name], compress_masks=True) for field in self._further
+        ]
         trailers = map(recordio.pack_trailer, zip(*columns, strict=True)) if columns else [b""] * len(batch)
 
         payloads, checksums = [], []
@@ -82,7 +86,12 @@ class RecordIOWriter(Writer):
         return starts, [vector.tobytes() for vector in vectors], texts
 
     def finish(
-        self, data: Path, layout: Layout, placed: Callable[[], Iterator[Placed]], manifest: Manifest, dest: str
+        self,
+        data: Path,
+        layout: Layout,
+        placed: Callable[[], Iterator[Placed]],
+        manifest: Manifest,
+        dest: str,
     ) -> list[Path]:
         idx, lst, manifest_file = (data.with_name(data.name + suffix) for suffix in _SIDE_FILES)
         hashes = {name: xxhash.xxh3_64() for name in ("records", "idx", "lst")}
