@@ -55,7 +55,7 @@ def _class_id(field: Field, name: str) -> int:
     if name not in (field.classes or ()):
         raise SampleError(
             f"{name!r} is not among the field's classes",
-            f"List them in the schema, or leave it as text and give fields=['{field.name}={field.name}:class'].",
+            f"List them in the schema, or keep the text and give fields=['{field.name}={field.name}:class'].",
         )
     return (field.classes or ()).index(name)
 
@@ -66,7 +66,7 @@ def _number(field: Field, value: Any) -> Any:
     if not isinstance(value, (int, float)):
         raise _misfit(field, value, "json")
     try:
-        if (number := _EXACT_TYPES[field.type](value)) == value or field.type == "float" and value != value:
+        if (number := _EXACT_TYPES[field.type](value)) == value or (field.type == "float" and value != value):
             return number
     except (ValueError, OverflowError):
         pass
@@ -106,7 +106,9 @@ def _array(field: Field, value: Any) -> Any:
         raise _misfit(field, value, "json")
     if field.type == "ragged" and array.shape == (0,):
         return np.empty([max(side, 0) for side in field.shape], field.dtype)
-    if array.ndim != len(field.shape) or any(a not in (-1, b) for a, b in zip(field.shape, array.shape, strict=True)):
+    if array.ndim != len(field.shape) or any(
+        a not in (-1, b) for a, b in zip(field.shape, array.shape, strict=True)
+    ):
         varying = Field(field.name, "ragged", field.dtype, (-1,) * max(array.ndim, 1))
         raise SampleError(
             f"it has the shape {array.shape}, and the field has {field.shape}",
@@ -116,7 +118,10 @@ def _array(field: Field, value: Any) -> Any:
         return array
     with np.errstate(all="ignore"):
         cast = (array if np.dtype(field.dtype).kind == "c" else array.real).astype(field.dtype)
-        if np.array_equal(cast.astype(array.dtype), array, equal_nan=True) and ((cast < 0) == (array < 0)).all():
+        if (
+            np.array_equal(cast.astype(array.dtype), array, equal_nan=True)
+            and ((cast < 0) == (array < 0)).all()
+        ):
             return cast
     raise SampleError(
         f"it holds {array.dtype} values that {field.dtype} would change",

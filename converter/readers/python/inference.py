@@ -73,7 +73,9 @@ def is_picture(value: Any, expected: bool) -> bool:
         return False
     if pixels.dtype == np.uint8:
         return pixels.ndim == 3 or (expected and min(pixels.shape) >= _LEAST_SIDE)
-    plausible = expected and value.ndim == 3 and value.dtype.kind == "f" and min(pixels.shape[:2]) >= _LEAST_SIDE
+    plausible = (
+        expected and value.ndim == 3 and value.dtype.kind == "f" and min(pixels.shape[:2]) >= _LEAST_SIDE
+    )
     return plausible and pictures.undo_to_tensor(pixels) is not None
 
 

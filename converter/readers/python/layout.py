@@ -111,13 +111,20 @@ def find_layout(
     warnings: list[str] = []
     for name, place in places.items():
         values = [sample.get(place) for sample in samples]
-        field = stated.get(name) or hints.get(name)
+        field = stated.get(name) or _hinted(hints.get(name), values)
         field = field or infer_field(name, values, any(each.type == "image" for each in fields), warnings)
         wants_classes = field.type == "class" if name in stated else name in ("label", "target", "class")
         if classes and wants_classes and field.classes is None:
             field = _with_classes(field, values, classes, warnings)
         fields.append(field)
     return Layout(Schema(fields), places, warnings)
+
+
+def _hinted(hint: Field | None, values: list[Any]) -> Field | None:
+    """A transform may have turned class ids into something else."""
+    if hint and hint.type == "class" and not all(isinstance(value, int | None) for value in values):
+        return None
+    return hint
 
 
 def _with_classes(field: Field, values: list[Any], classes: tuple[str, ...], warnings: list[str]) -> Field:

@@ -15,7 +15,17 @@ _IMAGE_MAGIC = re.compile(
     re.DOTALL,
 )
 _IMAGE_WORDS = {"image", "img", "photo", "picture", "pixel", "frame", "rgb", "jpg", "jpeg", "png"}
-_MASK_WORDS = {"mask", "segmentation", "seg", "segmap", "annotation", "label", "labelmap", "semantic", "trimap"}
+_MASK_WORDS = {
+    "mask",
+    "segmentation",
+    "seg",
+    "segmap",
+    "annotation",
+    "label",
+    "labelmap",
+    "semantic",
+    "trimap",
+}
 _MASK_WORDS |= {"panoptic", "instance", "gt", "target"}
 MASK_MODES = ("1", "L", "P", "I", "I;16", "I;16B", "I;16L")
 

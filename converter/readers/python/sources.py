@@ -106,7 +106,9 @@ class SequenceSource(ObjectSource):
         except MemoryError:
             raise
         except Exception as error:
-            failure = SampleError(f"the dataset raised {_described(error)}", "Mend the sample or the dataset.")
+            failure = SampleError(
+                f"the dataset raised {_described(error)}", "Mend the sample or the dataset."
+            )
             failure.__cause__ = error
             return failure
         return take_apart(sample)

@@ -1,0 +1,144 @@
+"""Arrow arrays as NumPy arrays and Python lists.
+
+These work on the buffers: pyarrow's own conversions import pandas, or build an object for each value.
+"""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from converter.errors import SampleError
+from converter.records import Indices
+
+_TEXTS = (pa.string(), pa.large_string(), pa.string_view())
+_LARGE = (pa.large_string(), pa.large_binary())
+
+
+def storage_type(kind: Any) -> Any:
+    return kind.storage_type if isinstance(kind, pa.BaseExtensionType) else kind
+
+
+def value_type(kind: Any) -> Any:
+    """The type of the arrays that `plain` gives."""
+    kind = storage_type(kind)
+    return storage_type(kind.value_type) if pa.types.is_dictionary(kind) else kind
+
+
+def plain(array: Any) -> Any:
+    """`array` without its extension type or dictionary."""
+    if isinstance(array.type, pa.BaseExtensionType):
+        return plain(array.storage)
+    return plain(array.dictionary_decode()) if pa.types.is_dictionary(array.type) else array
+
+
+def is_list(kind: Any) -> bool:
+    return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind))
+
+
+def is_blob(kind: Any) -> bool:
+    """Whether it is text or bytes that lie end to end behind offsets."""
+    return kind in (pa.string(), pa.binary(), *_LARGE)
+
+
+def is_text(kind: Any) -> bool:
+    return kind in _TEXTS
+
+
+def is_bytes(kind: Any) -> bool:
+    return kind in (pa.binary(), pa.large_binary(), pa.binary_view()) or pa.types.is_fixed_size_binary(kind)
+
+
+def number_dtype(kind: Any) -> str | None:
+    if pa.types.is_boolean(kind):
+        return "bool"
+    if pa.types.is_floating(kind):
+        return f"float{kind.bit_width}"
+    return str(kind) if pa.types.is_integer(kind) else None
+
+
+def offset_dtype(kind: Any) -> np.dtype[Any]:
+    return np.dtype("<i8" if pa.types.is_large_list(kind) or kind in _LARGE else "<i4")
+
+
+def from_numpy(numbers: Indices) -> Any:
+    return pa.Array.from_buffers(
+        pa.int64(), len(numbers), [None, pa.py_buffer(np.ascontiguousarray(numbers))]
+    )
+
+
+def _bits(buffer: Any, array: Any) -> NDArray[np.bool_]:
+    first, skipped = divmod(array.offset, 8)
+    packed = np.frombuffer(buffer, np.uint8)[first:]
+    return np.unpackbits(packed, count=skipped + len(array), bitorder="little")[skipped:].view(bool)
+
+
+def numbers(array: Any, dtype: str | None = None) -> NDArray[Any]:
+    """A view of an array's numbers, with anything at all where it is null."""
+    dtype = dtype or number_dtype(array.type)
+    if not len(array):
+        return np.empty(0, dtype)
+    if dtype == "bool":
+        return _bits(array.buffers()[1], array)
+    return np.frombuffer(array.buffers()[1], dtype, array.offset + len(array))[array.offset :]
+
+
+def with_nulls(array: Any, cells: list[Any]) -> list[Any]:
+    if array.null_count:
+        for row in np.flatnonzero(~_bits(array.buffers()[0], array)).tolist():
+            cells[row] = None
+    return cells
+
+
+def _offsets(array: Any) -> Indices:
+    if pa.types.is_fixed_size_list(array.type):
+        return np.arange(array.offset, array.offset + len(array) + 1) * int(array.type.list_size)
+    if not len(array):
+        return np.zeros(1, np.int64)
+    marks = np.frombuffer(array.buffers()[1], offset_dtype(array.type), array.offset + len(array) + 1)
+    return marks[array.offset :].astype(np.int64)
+
+
+def unnest(array: Any) -> tuple[Any, Indices]:
+    """The items of all the lists, and where each list begins and the last one ends."""
+    marks = _offsets(array)
+    return plain(array.values.slice(marks[0], marks[-1] - marks[0])), marks - marks[0]
+
+
+def block(array: Any) -> NDArray[Any] | None:
+    """Nested lists of numbers as one array, if they have one shape and no nulls."""
+    shape = [len(array)]
+    while is_list(array.type) and not array.null_count:
+        array, marks = unnest(array)
+        lengths = np.diff(marks)
+        if (lengths != lengths[:1]).any():
+            return None
+        shape.append(int(lengths[0]) if len(lengths) else 0)
+    return None if array.null_count or not number_dtype(array.type) else numbers(array).reshape(shape)
+
+
+def blobs(array: Any) -> list[Any]:
+    """Each value as `str` or `bytes`, whichever the type holds."""
+    as_text = is_text(array.type)
+    if not is_blob(array.type):
+        array = array.cast(pa.large_binary())
+    marks = _offsets(array)
+    data: Any = memoryview(array.buffers()[2] or b"")[marks[0] : marks[-1]]
+    edges = (marks - marks[0]).tolist()
+    spans = pairwise(edges)
+    if not as_text and len(data) > 4096 * len(array):
+        return with_nulls(array, [bytes(data[start:stop]) for start, stop in spans])
+    data = bytes(data)
+    if as_text and not data.isascii():
+        return with_nulls(array, [_decoded(data[start:stop]) for start, stop in spans])
+    data = data.decode() if as_text else data
+    return with_nulls(array, [data[start:stop] for start, stop in spans])
+
+
+def _decoded(data: bytes) -> str | SampleError:
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return SampleError("its text is not UTF-8", "The file is damaged: copy or download it again.")

@@ -1,0 +1,125 @@
+"""An Arrow array as the cells of its field."""
+
+import posixpath
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from converter import storage
+from converter.errors import ConverterError, SampleError
+from converter.readers.huggingface import arrays
+from converter.readers.huggingface.json_values import json_values
+from converter.records import Column
+from converter.schema import Field
+
+
+@dataclass(frozen=True)
+class ImagePaths:
+    """Reads the images that a dataset gives by path."""
+
+    folder: str = ""
+    allowed: Sequence[str] | None = None
+    """The folders that paths may point into. None allows any."""
+
+    def __call__(self, path: str) -> bytes:
+        location = path if storage.is_url(path) or path[:1] == "/" else storage.join(self.folder, path)
+        if self.allowed is not None:
+            # Windows wrote the backslashes. Links inside the folder are the owner's and are followed.
+            location = _normalised(location.replace("\\", "/"))
+            inside = any(location.startswith(_normalised(each).rstrip("/") + "/") for each in self.allowed)
+            if not inside or "::" in path:
+                raise SampleError(
+                    f"its image {path!r} lies outside the dataset's folder",
+                    "If you trust the dataset, add --allow-outside-paths.",
+                )
+        try:
+            return storage.read_file(location)
+        except (ConverterError, ValueError) as error:
+            raise SampleError(f"its image is given by path: {error}") from error
+
+
+def _normalised(location: str) -> str:
+    scheme, mark, path = location.partition("://") if storage.is_url(location) else ("", "", location)
+    return scheme + mark + posixpath.normpath(path)
+
+
+def to_cells(field: Field, array: Any, feature: Any, paths: ImagePaths) -> Column:
+    array = arrays.plain(array)
+    if pa.types.is_null(array.type):
+        return [None] * len(array)
+    if field.type in ("image", "mask"):
+        return _images(array, paths)
+    if field.type in ("text", "bytes"):
+        return arrays.blobs(array)
+    if field.type == "json":
+        try:
+            return json_values(array, feature)
+        except SampleError:
+            return [_json_value(array.slice(row, 1), feature) for row in range(len(array))]
+    if field.type in ("array", "ragged"):
+        return _arrays(field, array)
+    numbers = arrays.numbers(array)
+    if array.null_count or (numbers.dtype == np.uint64 and (numbers >> np.uint64(63)).any()):
+        return arrays.with_nulls(array, numbers.tolist())
+    return numbers.astype({"float": np.float64, "bool": np.bool_}.get(field.type, np.int64))
+
+
+def _json_value(array: Any, feature: Any) -> Any:
+    try:
+        return json_values(array, feature)[0]
+    except SampleError as error:
+        return error
+
+
+def _images(array: Any, paths: ImagePaths) -> list[Any]:
+    is_struct = pa.types.is_struct(array.type)
+    data = arrays.plain(array.field("bytes")) if is_struct else array
+    cells = arrays.blobs(data) if arrays.is_bytes(data.type) else [None] * len(array)
+    names = arrays.plain(array.field("path")) if is_struct else array
+    if (data.null_count or not arrays.is_bytes(data.type)) and arrays.is_text(names.type):
+        listed = arrays.with_nulls(array, arrays.blobs(names))
+        rows = [row for row, name in enumerate(listed) if cells[row] is None and name is not None]
+        for row, cell in zip(
+            rows, storage.gather(lambda row: _fetched(paths, listed[row]), rows), strict=True
+        ):
+            cells[row] = cell
+    return arrays.with_nulls(array, cells)
+
+
+def _fetched(paths: ImagePaths, path: str | SampleError) -> bytes | SampleError:
+    try:
+        return paths(path) if isinstance(path, str) else path
+    except SampleError as error:
+        return error
+
+
+def _arrays(field: Field, array: Any) -> Column:
+    whole = arrays.block(array)
+    if whole is not None and field.type == "array":
+        whole = _typed(field, whole.copy())
+        if whole.shape[1:] == field.shape:
+            return whole
+    return [_one_array(field, array.slice(row, 1)) for row in range(len(array))]
+
+
+def _one_array(field: Field, row: Any) -> Any:
+    """A row that is no block stays nested lists, for the next step to fill in, retype or refuse."""
+    block = arrays.block(row)
+    if block is None:
+        return _json_value(row, None)
+    value = _typed(field, block[0].copy())
+    if not value.size and field.shape and value.ndim == len(field.shape):
+        # Lists inside an empty list have no length of their own.
+        shape = [side or max(declared, 0) for side, declared in zip(value.shape, field.shape, strict=True)]
+        return value.reshape(shape) if 0 in shape else value
+    return value
+
+
+def _typed(field: Field, block: Any) -> Any:
+    """Arrow has no complex numbers, so converter stores each as a pair."""
+    if np.dtype(field.dtype).kind != "c":
+        return block
+    return block.reshape(*block.shape[:-1], 2).view(field.dtype)[..., 0]

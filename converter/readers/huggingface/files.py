@@ -1,0 +1,145 @@
+"""A dataset in Arrow or Parquet files."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+from converter import storage
+from converter.errors import DataError
+from converter.formats import parquet as layout
+from converter.formats.manifest import Manifest, fingerprint
+from converter.options import Options
+from converter.readers.huggingface.cells import ImagePaths
+from converter.readers.huggingface.features import Features, class_names, kind_of, stored_features
+from converter.readers.huggingface.folders import Found, Split, find_files, shard_warnings
+from converter.readers.huggingface.ipc import IpcShard
+from converter.readers.huggingface.shards import FileShard, reading
+from converter.readers.huggingface.source import Description, ShardSource, describe
+
+
+def open_shard(location: str) -> FileShard:
+    file = storage.RandomFile(location)
+    head = file.read(0, min(file.size, 64))
+    if head.startswith(b"version https://git-lfs"):
+        raise DataError(f"{location} is only a Git LFS pointer. In its repository, run: git lfs pull")
+    with reading(location):
+        if head.startswith(b"PAR1") or (location.endswith(".parquet") and not head.startswith(b"\xff\xff")):
+            from converter.readers.huggingface.parquet import ParquetShard
+
+            return ParquetShard(file)
+        return IpcShard(file)
+
+
+class FileSource(ShardSource):
+    def __init__(self, root: str, listed: dict[str, Any], options: Options) -> None:
+        paths = ImagePaths(
+            storage.join(root, listed["images"]), None if options.allow_outside_paths else [root]
+        )
+        super().__init__(Description(**listed["described"]), paths, options)
+        self._listed = listed
+        self._locations = [storage.join(root, name) for name in listed["files"]]
+        self.shards: dict[int, FileShard] = {}
+        self.format = listed["format"]
+        self.paths = [*self._locations, *(storage.join(root, name) for name in listed["side_files"])]
+        self.fingerprint = fingerprint([listed["stamps"], self.described.fields, self.described.renumbered])
+
+    def shard(self, number: int) -> FileShard:
+        if number not in self.shards:
+            shard = open_shard(self._locations[number])
+            if shard.stamp[0] != self._listed["stamps"][number][0] or (
+                shard.rows.tolist() != self.described.rows[number]
+            ):
+                raise DataError(f"{shard.name} has changed since it was listed. Start again.")
+            self.shards[number] = shard
+        return self.shards[number]
+
+    def listing(self) -> bytes:
+        return json.dumps(self._listed).encode()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"shards": {}}
+
+
+def open_files(origin: str, options: Options, listing: bytes | None) -> FileSource:
+    found = find_files(origin, options.config)
+    split = found.splits[options.split or ""]
+    if listing is not None:
+        return _relisted(origin, found, split, listing, options)
+    if not split.files:
+        raise DataError(f"{origin} has no samples{f' in {options.split!r}' if options.split else ''}.")
+    shards = storage.gather(open_shard, [storage.join(found.root, name) for name in split.files])
+    features = [_features(shard, split) for shard in shards]
+    others = _features_of_splits(found, split, features[0])
+    manifest = _own_manifest(shards)
+    if manifest is None:
+        described = describe(shards, features, others)
+    else:
+        schema = manifest.schema
+        described = describe(shards, features, others, columns=schema.names, schema=schema)
+        described.key_column, described.boxes = manifest.layout["keys"], []
+        described.json_features = {field.name: {"_type": "Json"} for field in schema.of_type("json")}
+        if len(shards) == 1 and manifest.samples == shards[0].rows.sum():
+            described.manifest = manifest.to_bytes().decode()
+    described.warnings += found.warnings + shard_warnings(split.files)
+    listed = {
+        "format": "parquet" if type(shards[0]) is not IpcShard else "huggingface",
+        "files": split.files,
+        "side_files": found.side_files,
+        "images": split.folder,
+        "stamps": [shard.stamp for shard in shards],
+        "described": asdict(described),
+    }
+    source = FileSource(found.root, listed, options)
+    source.shards.update(enumerate(shards))
+    return source
+
+
+def _relisted(origin: str, found: Found, split: Split, listing: bytes, options: Options) -> FileSource:
+    try:
+        listed = json.loads(listing)
+        if listed["files"] != split.files:
+            raise DataError(f"The files of {origin} have changed since they were listed. Start again.")
+        listed["stamps"] = storage.gather(
+            storage.stamp, [storage.join(found.root, name) for name in split.files]
+        )
+        return FileSource(found.root, listed, options)
+    except (ValueError, KeyError, TypeError) as error:
+        raise DataError(f"The job's listing of {origin} is damaged ({error}). Plan it again.") from error
+
+
+def _features(shard: FileShard, split: Split) -> Features:
+    """A file's own features, and those described beside it where it states no more than a type."""
+    with reading(shard.name):
+        own = stored_features(shard.schema)
+    telling = {name: feature for name, feature in own.items() if kind_of(feature) != "Value"}
+    return own | split.features if split.saved else own | split.features | telling
+
+
+def _features_of_splits(found: Found, chosen: Split, features: Features) -> list[Features]:
+    if not any(map(class_names, features.values())):
+        return []
+
+    def features_of(split: Split) -> Features:
+        if split is chosen:
+            return features
+        if not split.files or (split.saved and split.features):
+            return split.features
+        return _features(open_shard(storage.join(found.root, split.files[0])), split)
+
+    return storage.gather(features_of, list(found.splits.values()))
+
+
+def _own_manifest(shards: list[FileShard]) -> Manifest | None:
+    """The manifest of files that converter wrote. Other tools carry it along while they change columns."""
+    manifests = []
+    for shard in shards:
+        stored = (shard.schema.metadata or {}).get(layout.MANIFEST_KEY)
+        if stored is None:
+            return None
+        manifest = Manifest.from_bytes(stored, shard.name)
+        with reading(shard.name):
+            expected = layout.arrow_schema(manifest.schema, manifest.layout["keys"])
+            if not shard.schema.equals(expected):
+                return None
+        manifests.append(manifest)
+    return manifests[0] if all(each.schema == manifests[0].schema for each in manifests) else None

@@ -1,0 +1,250 @@
+"""Which files make up each split of a dataset on disk."""
+
+import json
+import os
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from converter import storage
+from converter.errors import DataError, UsageError
+from converter.limits import MAX_MANIFEST_BYTES
+from converter.readers.huggingface import card
+from converter.readers.huggingface.features import Features, as_features
+
+_DEEPEST = 6
+_SHARD_NAME = re.compile(r"(\w+(?:\.\w+)*)-\d{5}-of-\d{5}")
+_SHARD_COUNT = re.compile(r"(.*)(\d{5})-of-(\d{5})")
+_SPLIT_WORD = re.compile(
+    r"(?<![a-z])(train|training|validation|valid|val|dev|test|testing|eval|evaluation)(?![a-z])"
+)
+_USUAL_ORDER = ("train", "val", "dev", "test")
+
+
+@dataclass
+class Split:
+    files: list[str]
+    """Below the root, in order."""
+    features: Features = field(default_factory=dict)
+    """Those described beside the files."""
+    folder: str = ""
+    """Where the paths of images start."""
+    saved: bool = False
+    """Whether `save_to_disk` wrote it, so that the features beside the files overrule their own."""
+
+
+@dataclass
+class Found:
+    root: str
+    splits: dict[str, Split]
+    """A dataset without splits has one called ""."""
+    side_files: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def find_files(origin: str, config: str | None) -> Found:
+    root = origin.rstrip("/") if storage.is_url(origin) else os.path.abspath(origin)
+    if not storage.is_folder(root):
+        folder, _, name = root.rpartition("/")
+        found = Found(folder or "/", {"": Split([name])})
+    else:
+        names = {entry.name for entry in storage.scan(root)}
+        if "dataset_dict.json" in names:
+            found = _saved_dict(root)
+        elif "state.json" in names:
+            found = Found(root, {"": _saved(root, "")}, ["state.json", "dataset_info.json"])
+        else:
+            return _repository(root, names, config)
+    if config not in (None, "default"):
+        raise UsageError(f"{origin} has no configs. Leave out --config.")
+    return found
+
+
+def _read_json(location: str) -> dict[str, Any]:
+    try:
+        content = json.loads(storage.read_file(location, MAX_MANIFEST_BYTES))
+        if not isinstance(content, dict):
+            raise ValueError("it is no JSON object")
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"{location} is damaged ({error}). Save or copy the dataset again.") from error
+    return content
+
+
+def _inner_names(names: Any, location: str) -> list[str]:
+    """Names that a file gives for its neighbours."""
+    if not isinstance(names, list) or not all(isinstance(name, str) and "\0" not in name for name in names):
+        raise DataError(f"{location} does not list the dataset's parts. Save or copy the dataset again.")
+    for name in names:
+        if name.startswith("/") or ".." in name.split("/") or not name:
+            raise DataError(f"{location} names {name!r}, which is not in its folder. Save the dataset again.")
+    return names
+
+
+def _saved_dict(root: str) -> Found:
+    location = storage.join(root, "dataset_dict.json")
+    names = _inner_names(_read_json(location).get("splits"), location)
+    if not names:
+        raise DataError(f"{root} has no splits, and so no samples.")
+    splits = storage.gather(lambda name: _saved(root, name), names)
+    return Found(root, dict(zip(names, splits, strict=True)), ["dataset_dict.json"])
+
+
+def _saved(root: str, folder: str) -> Split:
+    location = storage.join(root, storage.join(folder, "state.json"))
+    state = _read_json(location)
+    listed = state.get("_data_files")
+    if (
+        state.get("_indices_data_files")
+        or state.get("_indices_files")
+        or (state.get("_inplace_history")
+        and any(as_features(each).get("transforms") for each in state["_inplace_history"]))
+    ):
+        raise DataError(
+            f"{location} is from a version of datasets that saved a selection or edits apart from the rows. "
+            "Load it with that version, call flatten_indices(), and save it again."
+        )
+    names = [as_features(each).get("filename") for each in listed] if isinstance(listed, list) else None
+    files = [storage.join(folder, name) for name in _inner_names(names, location)]
+    info = storage.join(root, storage.join(folder, "dataset_info.json"))
+    features = as_features(_read_json(info).get("features")) if storage.exists(info) else {}
+    return Split(files, features, folder, saved=True)
+
+
+def _data_files(root: str, folder: str = "", depth: int = 0) -> Iterator[str]:
+    for entry in storage.scan(storage.join(root, folder).rstrip("/") or "/"):
+        name = storage.join(folder, entry.name)
+        if entry.name.startswith((".", "__")):
+            continue
+        if entry.is_folder and depth < _DEEPEST:
+            yield from _data_files(root, name, depth + 1)
+        elif entry.name.endswith((".parquet", ".arrow")) and not entry.name.startswith("cache-"):
+            yield name
+
+
+def _repository(root: str, names: set[str], config: str | None) -> Found:
+    files = sorted(_data_files(root))
+    files = [name for name in files if name.endswith(".parquet")] or files
+    if not files:
+        raise DataError(
+            f"{root} holds no state.json and no Parquet or Arrow files. Check the path and --from."
+        )
+    readme = card.read_card(storage.join(root, "README.md")) if "README.md" in names else card.Card()
+    warnings = []
+    if readme.configs:
+        config = _chosen_config(root, list(readme.configs), config or readme.default)
+        groups = _declared_splits(root, files, readme.configs[config])
+    else:
+        groups = _guessed_splits(files)
+        by_folder = _config_folders(groups)
+        if by_folder:
+            config = _chosen_config(root, list(by_folder), config)
+            groups = _guessed_splits(by_folder[config])
+        elif config not in (None, "default", *{name.partition("/")[0] for name in files}):
+            raise UsageError(f"{root} has no configs. Leave out --config.")
+    if len(groups) > 1 and (strays := groups.pop("", None)):
+        warnings.append(
+            f"{len(strays)} of the files belong to no split and are left out, such as {strays[0]!r}. "
+            "Put a split's name in their names, or give them as a source of their own."
+        )
+    features = readme.features.get(config or "default") or _info_features(root, names)
+    splits = {name: Split(group, features) for name, group in groups.items()}
+    return Found(root, splits, ["README.md"] if "README.md" in names else [], warnings)
+
+
+def _info_features(root: str, names: set[str]) -> Features:
+    """From the file that held them before the README did."""
+    if "dataset_infos.json" not in names:
+        return {}
+    infos = list(_read_json(storage.join(root, "dataset_infos.json")).values())
+    return as_features(as_features(infos[0]).get("features")) if len(infos) == 1 else {}
+
+
+def _chosen_config(root: str, configs: list[str], wanted: str | None) -> str:
+    if wanted is None and (len(configs) == 1 or "default" in configs):
+        return "default" if "default" in configs else configs[0]
+    if wanted is None or wanted not in configs:
+        complaint = f"no config {wanted!r}" if wanted else "several configs"
+        raise UsageError(f"{root} has {complaint}. Give --config with one of: {', '.join(configs)}.")
+    return wanted
+
+
+def _declared_splits(root: str, files: list[str], config: card.Config) -> dict[str, list[str]]:
+    if not config.patterns:
+        inside = _matching(files, posixpath.join(config.folder, "**"))
+        if inside:
+            return _guessed_splits(inside)
+    groups = {}
+    for split, patterns in (config.patterns or {"train": ["**"]}).items():
+        matches = [_matching(files, posixpath.join(config.folder, pattern)) for pattern in patterns]
+        groups[split] = list(dict.fromkeys(name for match in matches for name in match))
+    # A partial download may lack whole splits, and that is no fault of those that are there.
+    present = {split: group for split, group in groups.items() if group}
+    if not present:
+        raise DataError(f"No Parquet or Arrow file in {root} matches the data_files of its README.md.")
+    return present
+
+
+def _matching(files: list[str], pattern: str) -> list[str]:
+    from fsspec.utils import glob_translate
+
+    try:
+        expression = re.compile(glob_translate(posixpath.normpath(pattern)))
+    except (ValueError, re.error) as error:
+        raise DataError(f"The pattern {pattern!r} in README.md is not valid ({error}). Mend it.") from error
+    return [name for name in files if expression.match(name)]
+
+
+def _split_of(path: str) -> str:
+    *folders, name = path.split("/")
+    # A folder counts only by its whole name, so that `bullet_train` is no split.
+    for folder in folders:
+        if match := _SPLIT_WORD.fullmatch(folder.lower().removeprefix("partial-").removeprefix("split=")):
+            return match[1]
+    if folders and (match := _SHARD_NAME.match(name)) and match[1] not in ("data", "part", "shard"):
+        return match[1]
+    words = _SPLIT_WORD.findall(name.lower())
+    return str(words[0]) if len(set(words)) == 1 else ""
+
+
+def _guessed_splits(files: list[str]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for name in files:
+        groups.setdefault(_split_of(name), []).append(name)
+
+    def rank(split: str) -> tuple[int, str]:
+        return next((place for place, word in enumerate(_USUAL_ORDER) if split.startswith(word)), 9), split
+
+    return {split: groups[split] for split in sorted(groups, key=rank)}
+
+
+def _config_folders(groups: dict[str, list[str]]) -> dict[str, list[str]]:
+    """Top folders that each hold a split of the same name are configs, which must not be run together."""
+    by_folder: dict[str, list[str]] = {}
+    for name in sorted(name for group in groups.values() for name in group):
+        by_folder.setdefault(name.partition("/")[0] if "/" in name else "default", []).append(name)
+    named = [group for split, group in groups.items() if split]
+    spread = any(len({name.partition("/")[0] for name in group if "/" in name}) > 1 for group in named)
+    return by_folder if spread else {}
+
+
+def shard_warnings(files: list[str]) -> list[str]:
+    """What the numbers in names such as `train-00002-of-00008` show to be missing or left over."""
+    series: dict[str, dict[int, int]] = {}
+    for name in files:
+        if match := _SHARD_COUNT.match(name):
+            counts = series.setdefault(match[1], {})
+            counts[int(match[3])] = counts.get(int(match[3]), 0) + 1
+    return [
+        f"There are {present} files called {stem}*-of-{stated:05d}, and their names count {stated}. "
+        "Check that the download is complete."
+        for stem, counts in series.items()
+        for stated, present in counts.items()
+        if present != stated
+    ] + [
+        f"The files called {stem}* come from {len(counts)} different exports, so samples may be repeated. "
+        "Remove the stale ones."
+        for stem, counts in series.items()
+        if len(counts) > 1
+    ]
