@@ -154,7 +154,10 @@ class Dataset:
                 return cells, lambda cell: np.array(decode_mask(cell))
             return cells, lambda cell: decode_rgb(cell, background=self._options.background)
         # Arrays are copied because a reader's may be read-only, or the user's own.
-        return cells, np.array if field.type in ("array", "ragged") else json.loads if field.type == "json" else None
+        return cells, np.array if field.type in (
+            "array",
+            "ragged",
+        ) else json.loads if field.type == "json" else None
 
 
 class _OnePassError(UsageError, TypeError):

@@ -39,10 +39,13 @@ class Preparer:
             self.schema = self._tokens.schema
             self.about["tokenizer"] = self._tokens.about
         self._array_bytes = sum(
-            math.prod(field.shape or ()) * np.dtype(field.dtype).itemsize for field in self.schema.of_type("array")
+            math.prod(field.shape or ()) * np.dtype(field.dtype).itemsize
+            for field in self.schema.of_type("array")
         )
 
-    def __call__(self, batch: Batch, positions: Indices, *, budget: int, watch: Callable[[int], None]) -> Prepared:
+    def __call__(
+        self, batch: Batch, positions: Indices, *, budget: int, watch: Callable[[int], None]
+    ) -> Prepared:
         """Prepare the first rows, until they pass `budget` bytes. `watch` is told the row that is being decoded."""
         if self._array_bytes * (len(batch) - 1) > budget:
             batch = batch.take(range(budget // self._array_bytes + 1))

@@ -98,7 +98,9 @@ def _check_range(number: int, dtype: np.dtype[Any]) -> None:
 
 
 def _no_number(item: object) -> SampleError:
-    return SampleError(f"{shown(item)} is not a real number", "Correct it, or store the field as text or json.")
+    return SampleError(
+        f"{shown(item)} is not a real number", "Correct it, or store the field as text or json."
+    )
 
 
 def _not_whole(number: object) -> SampleError:
@@ -106,7 +108,9 @@ def _not_whole(number: object) -> SampleError:
 
 
 def _too_large(number: object, dtype: np.dtype[Any]) -> SampleError:
-    return SampleError(f"{shown(number)} does not fit {dtype}", "Store the field as a wider type, or as text.")
+    return SampleError(
+        f"{shown(number)} does not fit {dtype}", "Store the field as a wider type, or as text."
+    )
 
 
 def _inexact(number: int) -> SampleError:

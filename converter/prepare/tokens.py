@@ -147,7 +147,11 @@ class TokenPreparer:
                     "Rename it or leave it out with --field."
                 )
         self.schema = Schema(fields)
-        self.about = {"name": tokenizer.name, "checksum": tokenizer.checksum, "max_tokens": tokenizer.max_tokens}
+        self.about = {
+            "name": tokenizer.name,
+            "checksum": tokenizer.checksum,
+            "max_tokens": tokenizer.max_tokens,
+        }
 
     def _token_fields(self, text: str) -> tuple[Field, Field]:
         tokenizer = self._tokenizer

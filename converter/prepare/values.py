@@ -176,7 +176,11 @@ def _class_number(field: Field, numbers: dict[str, int], cell: Any) -> Any:
 
 
 def _class_error(field: Field, cell: object) -> SampleError:
-    known = "a class: they count from 0" if field.classes is None else f"one of the {len(field.classes):,} classes"
+    known = (
+        "a class: they count from 0"
+        if field.classes is None
+        else f"one of the {len(field.classes):,} classes"
+    )
     return SampleError(
         f"{shown(cell)} is not {known}",
         f"Correct it (-1 means unlabelled), or store the field with --field {field.name}:int.",
@@ -188,7 +192,9 @@ def _ragged(field: Field, cell: Any, fill: Any, result: Coerced, row: int) -> ND
     shape = field.shape or ()
     if not array.size and array.ndim < len(shape) and -1 in shape:
         return np.empty([*array.shape, *(max(side, 0) for side in shape[array.ndim :])], array.dtype)
-    if array.ndim != len(shape) or any(side not in (-1, had) for side, had in zip(shape, array.shape, strict=True)):
+    if array.ndim != len(shape) or any(
+        side not in (-1, had) for side, had in zip(shape, array.shape, strict=True)
+    ):
         raise SampleError(
             f"it has the shape {array.shape}, which does not fit {str(field).rpartition(': ')[2]}",
             f"Correct it, or store the field with --field {field.name}:json.",
@@ -229,7 +235,9 @@ def _bytes(cell: Any) -> bytes:
         return _text(cell).encode()
     if isinstance(cell, np.ndarray) and cell.dtype == np.uint8 and cell.ndim == 1:
         return cell.tobytes()
-    raise SampleError(f"a value of type {type(cell).__name__} has no bytes", "Store the field as array or json.")
+    raise SampleError(
+        f"a value of type {type(cell).__name__} has no bytes", "Store the field as array or json."
+    )
 
 
 def _listed(value: Any) -> Any:
@@ -273,7 +281,9 @@ def _check_structure(cell: Any) -> None:
 
 
 def _too_deep() -> SampleError:
-    return SampleError(f"it is nested more than {MAX_NESTING} levels deep", "Flatten it, or store it as text.")
+    return SampleError(
+        f"it is nested more than {MAX_NESTING} levels deep", "Flatten it, or store it as text."
+    )
 
 
 def parse_text(field: Field, text: str) -> Any:
@@ -295,7 +305,9 @@ def parse_text(field: Field, text: str) -> Any:
         return json.loads(bare)
     except (ValueError, RecursionError):
         wanted = {"json": "JSON", "bool": "true or false", "class": "a class"}.get(field.type, "a number")
-        raise SampleError(f"{shown(text)} is not {wanted}", "Correct it, or store the field as text.") from None
+        raise SampleError(
+            f"{shown(text)} is not {wanted}", "Correct it, or store the field as text."
+        ) from None
 
 
 def parse_fills(schema: Schema, items: Iterable[str]) -> dict[str, Any]:
@@ -308,7 +320,9 @@ def parse_fills(schema: Schema, items: Iterable[str]) -> dict[str, Any]:
         try:
             fills[name] = _fill_value(schema[name], item[len(name) + 1 :])
         except SampleError as error:
-            raise UsageError(f"--fill {item!r} does not suit the field {schema[name]}: {error.cause}.") from None
+            raise UsageError(
+                f"--fill {item!r} does not suit the field {schema[name]}: {error.cause}."
+            ) from None
     return fills
 
 

@@ -1,28 +1,149 @@
-"""Views: sources as the options shape them, with fields chosen, classes mapped, and samples joined and ordered."""
+"""Views: sources as the options shape them.
+
+The steps come in this order: fields, class lists, joining, subsets, duplicates, split, shuffle, limit.
+"""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from converter.errors import UsageError
+import numpy as np
+
+from converter.formats.manifest import fingerprint
+from converter.formats.signatures import has_image_suffix
 from converter.options import Options
-from converter.readers import Source, list_splits, open_source
+from converter.readers import Source, open_source
+from converter.records import Indices
+from converter.views.classes import settle_classes
+from converter.views.fields import choose_fields
+from converter.views.joining import common_schema, in_one_order
+from converter.views.notes import Notes
+from converter.views.order import shuffle
+from converter.views.part import Part, opened
+from converter.views.selection import class_filter, read_keys, select
+from converter.views.sources import Filtered, Head, Joined, Picked, Shaped, Wrapper
+from converter.views.splits import reading_options, view_splits
+from converter.views.spool import Spool
 
 __all__ = ["as_origins", "open_view", "view_splits"]
 
+_FIELD_OPTIONS = ("fields", "no_labels", "classes", "constants", "source_field")
+_SAMPLE_OPTIONS = ("keep_classes", "keys", "drop_duplicates", "val_share", "shuffle", "limit")
+_DEFAULTS = Options()
+
 
 def as_origins(source: Any) -> list[Any]:
-    """The SOURCEs in what a user passed: one, or a list of several."""
-    several = isinstance(source, (list, tuple)) and source and all(isinstance(x, (str, os.PathLike)) for x in source)
-    return [os.fsdecode(x) if isinstance(x, os.PathLike) else x for x in (source if several else [source])]
+    """The SOURCEs in what a user passed: one, or a list of locations and datasets. A list of samples is one."""
+    several = isinstance(source, (list, tuple)) and len(source) > 0 and all(map(_is_origin, source))
+    origins = source if several else [source]
+    return [os.fsdecode(origin) if isinstance(origin, os.PathLike) else origin for origin in origins]
 
 
-def view_splits(origins: list[Any], options: Options) -> list[str]:
-    return list_splits(origins[0], options)
+def _is_origin(item: Any) -> bool:
+    if isinstance(item, (str, os.PathLike)):
+        return not has_image_suffix(os.fsdecode(item)) or os.path.isdir(item)
+    if isinstance(item, list):
+        return bool(item) and all(isinstance(sample, (Mapping, tuple)) for sample in item)
+    if isinstance(item, Mapping):
+        return type(item).__name__.endswith("DatasetDict")
+    if isinstance(item, (tuple, bytes, bytearray)) or hasattr(item, "ndim") or hasattr(item, "getbands"):
+        return False
+    return hasattr(item, "__iter__") or hasattr(item, "__getitem__") or isinstance(item, Source)
 
 
-def open_view(origins: list[Any], options: Options, listing: bytes | None = None, scratch: str | None = None) -> Source:
-    if len(origins) > 1 or options.fields or options.shuffle is not None or options.limit:
-        raise UsageError("Fields, orders and joins are not available.")
-    return open_source(origins[0], options, listing)
+def open_view(
+    origins: list[Any], options: Options, listing: bytes | None = None, scratch: str | None = None
+) -> Source:
+    """`listing` is what `listing()` gave for the same options. A temporary copy, if needed, goes in `scratch`."""
+    if len(origins) == 1 and not _given(options, *_FIELD_OPTIONS, *_SAMPLE_OPTIONS):
+        return opened(origins[0]) or open_source(origins[0], options, listing)
+    notes = Notes(listing, len(origins))
+    keys = read_keys(options, notes)
+    reading, options = reading_options(origins, options)
+    parts = [Part(origin, place, reading[place], notes, scratch) for place, origin in enumerate(origins)]
+    view = _with_fields(parts, options, notes)
+    view = _with_samples(view, origins, keys, options, notes, scratch)
+    return View(view, parts, notes, keys, options)
+
+
+def _given(options: Options, *names: str) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(options, name)) != getattr(_DEFAULTS, name)}
+
+
+def _with_fields(parts: list[Part], options: Options, notes: Notes) -> Source:
+    if len(parts) == 1 and not _given(options, *_FIELD_OPTIONS):
+        return parts[0].source
+    if options.limit and list(_given(options, *_SAMPLE_OPTIONS)) == ["limit"]:
+        # The search for an endless iterable's classes must end too.
+        for part in parts:
+            part.source = Head(part.source, options.limit) if part.source.length is None else part.source
+    recipes = in_one_order(parts, choose_fields(parts, options, notes))
+    settle_classes(parts, recipes, options, notes)
+    shaped = [Shaped(part.source, own) for part, own in zip(parts, recipes, strict=True)]
+    return shaped[0] if len(parts) == 1 else Joined(shaped, common_schema(parts, recipes))
+
+
+def _with_samples(
+    view: Source,
+    origins: list[Any],
+    keys: Sequence[str] | None,
+    options: Options,
+    notes: Notes,
+    scratch: str | None,
+) -> Source:
+    if view.length is None and options.keep_classes:
+        view = Filtered(view, *class_filter(view.schema, options.keep_classes))
+        options = options.but(keep_classes=())
+    selects = _given(options, "keep_classes", "keys", "drop_duplicates", "val_share")
+    if not selects and options.shuffle is None:
+        return Head(view, options.limit) if options.limit else view
+    if view.length is None:
+        view = Spool(view, scratch)
+    order: Indices = np.arange(0 if selects else view.length or 0, dtype=np.int64)
+    if selects and view.length:
+        order = np.flatnonzero(select(view, origins, keys, options, notes))
+    if options.shuffle is not None:
+        shuffle(order, options.shuffle)
+    if options.limit:
+        order = order[: options.limit].copy()
+    if options.shuffle is None or view.cheap_to_shuffle:
+        return Picked(view, order)
+    if len(order) == view.length:
+        return Picked(Spool(view, scratch), order)
+    needed = np.sort(order)
+    return Picked(Spool(Picked(view, needed), scratch), np.searchsorted(needed, order))
+
+
+class View(Wrapper):
+    """The outermost source, which speaks for the readers."""
+
+    def __init__(
+        self, inner: Source, parts: list[Part], notes: Notes, keys: Sequence[str] | None, options: Options
+    ) -> None:
+        super().__init__(inner)
+        self._notes = notes
+        readers = self._readers = [part.reader for part in parts]
+        self.paths = [*(path for reader in readers for path in reader.paths), *notes.files]
+        self.ignored_files = sum(reader.ignored_files for reader in readers)
+        self.manifest = readers[0].manifest if len(parts) == 1 else None
+        self.warnings = [
+            *(
+                f"{part.name}: " * (len(parts) > 1) + warning
+                for part in parts
+                for warning in part.reader.warnings
+            ),
+            *notes.warnings,
+        ]
+        contents = [reader.fingerprint for reader in readers]
+        if None not in contents:
+            # The schema holds the class list, so neither list counts by its path.
+            shaping = _given(options, *_FIELD_OPTIONS, *_SAMPLE_OPTIONS, "seed", "split") | {
+                "classes": None,
+                "keys": keys,
+            }
+            self.fingerprint = fingerprint([contents, self.schema.to_json(), shaping])
+
+    def listing(self) -> bytes:
+        return self._notes.pack([reader.listing() for reader in self._readers])

@@ -1,0 +1,295 @@
+"""One class list for each label field, over all SOURCEs and splits. Classes are matched by name."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from converter import storage
+from converter.errors import DataError, UsageError, printable
+from converter.options import Options
+from converter.readers import list_splits, open_source
+from converter.readers.detect import detect_format
+from converter.schema import Field, Schema
+from converter.views import cells
+from converter.views.lists import composed, read_list
+from converter.views.notes import Notes, few
+from converter.views.part import Part
+from converter.views.recipe import Recipe
+from converter.views.retype import retype
+
+NUMERIC = "numeric"
+MOST_NUMBERED = 1 << 20
+"""Labels that are their own numbers get a list of names up to here."""
+
+_INTEGER = re.compile(r"-?[0-9]{1,18}")
+_HEADERS = re.compile(r"(class|label|category)[ _]?(name)?s?|classes|categories|names?", re.IGNORECASE)
+_TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".names")
+
+
+class _Labels(NamedTuple):
+    """A label field in one SOURCE."""
+
+    part: Part
+    recipe: Recipe
+    names: Sequence[str] | None
+    """Its own classes."""
+
+
+def settle_classes(
+    parts: Sequence[Part], recipes: list[list[Recipe]], options: Options, notes: Notes
+) -> None:
+    """Give the label fields in `recipes` their lists. Each SOURCE has the same fields in the same order."""
+    main = None if options.classes is None else _main_label(recipes[0])
+    for place in range(len(recipes[0])):
+        column = [each[place] for each in recipes]
+        wanted = None
+        if place == main:
+            wanted = _wanted(options, notes)
+            column = [retype(recipe, "class", None, part) for part, recipe in zip(parts, column, strict=True)]
+        if all(recipe.field.type == "class" or recipe.field.classes is not None for recipe in column):
+            found = [_own(part, recipe, wanted) for part, recipe in zip(parts, column, strict=True)]
+            column = _settle(found, wanted, options, notes)
+        for each, recipe in zip(recipes, column, strict=True):
+            each[place] = recipe
+
+
+def _main_label(recipes: list[Recipe]) -> int:
+    schema = Schema(recipe.field for recipe in recipes)
+    label = schema.label or next(
+        (field for field in schema if field.name.lower() in ("label", "labels")), None
+    )
+    if (
+        label is None
+        or label.boxes
+        or (label.type == "array" and label.classes is None and label.shape != (1,))
+    ):
+        raise UsageError(
+            f"--classes needs a label that holds classes, and the fields are {printable(schema)}. "
+            "Name one with --field label=COLUMN:class."
+        )
+    return schema.names.index(label.name)
+
+
+def _wanted(options: Options, notes: Notes) -> Sequence[str]:
+    """NUMERIC, or the names that `--classes` gives."""
+    given = options.classes or ()
+    if given == NUMERIC:
+        return NUMERIC
+    if isinstance(given, str):
+        notes.files.append(given)
+    names = _read_classes(given) if isinstance(given, str) else list(given)
+    if not names:
+        raise UsageError("--classes has no names. Give at least one.")
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise DataError(f"The class list has {few(twice)} more than once. Give each class its own name.")
+    return names
+
+
+def _read_classes(location: str) -> list[str]:
+    if not _is_dataset(location):
+        return read_list(location, "class name")
+    splits = list_splits(location, Options())
+    names = open_source(location, Options(split=next(iter(splits), None))).schema.classes
+    if names is None:
+        raise DataError(f"{printable(location)} has no class names. Give a text file with one on each line.")
+    return names
+
+
+def _is_dataset(location: str) -> bool:
+    if location.lower().endswith(_TEXT_SUFFIXES) and not storage.is_folder(location):
+        return False
+    try:
+        return bool(detect_format(location))
+    except DataError:
+        return False
+
+
+def _own(part: Part, recipe: Recipe, wanted: Sequence[str] | None) -> _Labels:
+    field = recipe.field
+    if wanted is not None and wanted != NUMERIC and field.classes is None:
+        # Bare numbers are places in the list, unless the list itself is of numbers.
+        if recipe.unlisted is None or (recipe.unlisted == "numbers" and not _all_integers(wanted)):
+            return _Labels(part, recipe.giving(replace(field, classes=tuple(wanted))), wanted)
+    if recipe.unlisted is None:
+        return _Labels(part, recipe, field.classes)
+    if recipe.unlisted in ("numbers", "names"):
+        recipe = recipe.then_each(cells.class_name)
+    else:
+        separator = None
+        if recipe.unlisted == "joined":
+            separator = part.remember(f"separator of {field.name}", lambda: _separator(part, recipe))
+        recipe = recipe.then_each(cells.class_names, separator)
+    if wanted is not None and wanted != NUMERIC and part.source.length is None:
+        # No need to copy a one-pass source: a name that the list lacks is rejected when it comes.
+        return _Labels(part, recipe, wanted)
+    return _Labels(part, recipe, part.remember(f"classes of {field.name}", lambda: _scan(part, recipe)))
+
+
+def _separator(part: Part, recipe: Recipe) -> str | None:
+    seen = set()
+    for column in part.scan(recipe):
+        text = "".join(cell for cell in column if isinstance(cell, str))
+        seen |= {separator for separator in "|;," if separator in text}
+    return next((separator for separator in "|;," if separator in seen), None)
+
+
+def _scan(part: Part, recipe: Recipe) -> list[str]:
+    names: set[str] = set()
+    for column in part.scan(recipe):
+        values = filter(cells.is_value, column)
+        names.update((name for cell in values for name in cell) if _has_several(recipe) else values)
+    if not names:
+        raise DataError(f"Field {recipe.field.name!r} of {part.name} holds no class. Give it another type.")
+    return _in_order(names - {"-1"})
+
+
+def _has_several(recipe: Recipe) -> bool:
+    return recipe.unlisted in ("lists", "joined") or recipe.field.type == "array"
+
+
+def _all_integers(names: Iterable[str]) -> bool:
+    return all(map(_INTEGER.fullmatch, names))
+
+
+def _in_order(names: set[str]) -> list[str]:
+    return sorted(names, key=lambda name: (int(name), name)) if _all_integers(names) else sorted(names)
+
+
+def _settle(
+    found: list[_Labels], wanted: Sequence[str] | None, options: Options, notes: Notes
+) -> list[Recipe]:
+    name = found[0].recipe.field.name
+    own = list(dict.fromkeys(each for labels in found for each in labels.names or ()))
+    nameless = [labels for labels in found if labels.names is None]
+    if len(nameless) == len(found) or (wanted is None and len(found) == 1 and not found[0].recipe.unlisted):
+        return [labels.recipe for labels in found]
+    if wanted is None and _are_own_numbers(found, own):
+        wanted = NUMERIC
+    if nameless and wanted != NUMERIC:
+        raise UsageError(
+            f"The classes of {name!r} are merged by name, and in {nameless[0].part.name} they have none. Name its "
+            f"labels in their order with --classes FILE, or keep the bare numbers with --field {name}:int."
+        )
+    final: Sequence[str] | None
+    if wanted == NUMERIC:
+        numbers = _numeric(own)
+        final = None if nameless else _numbered(numbers)
+    else:
+        final = wanted or _merged(found, own, notes)
+        numbers = _matched(own, final)
+        if wanted is not None:
+            _check_list(own, numbers, wanted, options, notes)
+    return [_numbering(labels, numbers, final, notes) for labels in found]
+
+
+def _are_own_numbers(found: list[_Labels], own: list[str]) -> bool:
+    """Whether labels were numbers all along. Then a class that no sample has must not shift the others."""
+    return (
+        _all_integers(own)
+        and all(0 <= int(name) < MOST_NUMBERED and name == str(int(name)) for name in own)
+        and all(labels.recipe.unlisted in ("numbers", "lists") or labels.names is None for labels in found)
+    )
+
+
+def _numeric(own: list[str]) -> dict[str, int]:
+    if others := [name for name in own if not _INTEGER.fullmatch(name.strip()) or int(name) < -1]:
+        raise DataError(
+            f"--classes numeric needs classes that are numbers from 0, unlike {few(others)}. Give a list."
+        )
+    numbers = {name: int(name) for name in own}
+    counts = Counter(numbers.values())
+    if alike := [name for name in own if counts[numbers[name]] > 1]:
+        raise DataError(
+            f"--classes numeric would merge the classes {few(alike)}. Rename them, or give a list."
+        )
+    return numbers
+
+
+def _numbered(numbers: dict[str, int]) -> list[str] | None:
+    """A list in which each label finds its name."""
+    count = max(numbers.values(), default=-1) + 1
+    names = {number: name for name, number in numbers.items()}
+    return [names.get(number, str(number)) for number in range(count)] if count <= MOST_NUMBERED else None
+
+
+def _merged(found: list[_Labels], own: list[str], notes: Notes) -> list[str]:
+    """The first SOURCE keeps its labels, so that extending a dataset does not shift them."""
+    scanned = all(labels.recipe.unlisted for labels in found)
+    first = [] if scanned else list(found[0].names or ())
+    known = set(map(composed, first))
+    added = list({composed(name): name for name in reversed(own) if composed(name) not in known}.values())[
+        ::-1
+    ]
+    final = (
+        _in_order(set(added))
+        if scanned
+        else first + sorted(added, key={n: i for i, n in enumerate(own)}.__getitem__)
+    )
+    if scanned and _all_integers(final) and any(int(name) != label for label, name in enumerate(final)):
+        notes.warnings.append(
+            f"The classes of {found[0].recipe.field.name!r} are numbers, and are labelled from 0 in their order: "
+            f"{few(final[-1:])} has label {len(final) - 1}. To keep the numbers, give --classes numeric."
+        )
+    return final
+
+
+def _matched(own: list[str], final: Sequence[str]) -> dict[str, int]:
+    """The label of each name. One that the list lacks gets -1."""
+    exact = {name: label for label, name in reversed(list(enumerate(final)))}
+    alike = {composed(name): label for name, label in exact.items()}
+    return {name: exact.get(name, alike.get(composed(name), -1)) for name in own}
+
+
+def _check_list(
+    own: list[str], numbers: dict[str, int], wanted: Sequence[str], options: Options, notes: Notes
+) -> None:
+    absent = [name for name in own if numbers[name] < 0]
+    if absent and not options.keep_classes:
+        close = difflib.get_close_matches(absent[0], wanted[:10_000], n=1)
+        raise DataError(
+            f"The class list lacks {few(absent)}. It has {few(close or wanted)}. Add what is missing, spelled as in "
+            "the source and with nothing else on its line, or choose classes with --keep-class."
+        )
+    used = set(numbers.values())
+    unused = [name for label, name in enumerate(wanted) if label not in used]
+    if isinstance(options.classes, str) and 0 not in used and _HEADERS.fullmatch(wanted[0]):
+        raise DataError(
+            f"{printable(options.classes)} begins with {few(wanted[:1])}, which looks like a heading and would "
+            "shift every label by one. Remove that line."
+        )
+    if unused:
+        notes.warnings.append(f"Listed classes that the source lacks keep their numbers: {few(unused)}.")
+
+
+def _numbering(labels: _Labels, numbers: dict[str, int], final: Sequence[str] | None, notes: Notes) -> Recipe:
+    recipe, had = labels.recipe, labels.recipe.field
+    classes = None if final is None else tuple(final)
+    if labels.names is None or (not recipe.unlisted and had.classes == classes):
+        return recipe
+    places = [numbers[name] for name in labels.names]
+    if not _has_several(recipe):
+        if recipe.unlisted:
+            recipe = recipe.then_each(cells.class_number, {"-1": -1} | numbers)
+        else:
+            recipe = recipe.then(cells.renumbered, had, np.array([*places, -1], np.int64))
+        return recipe.giving(replace(had, classes=classes))
+    if not classes:
+        raise UsageError(
+            f"The numbers in {had.name!r} are too large for a multi-hot vector. Leave out --classes."
+        )
+    if recipe.unlisted:
+        field = Field(had.name, "array", "float32", (len(classes),), classes)
+        return recipe.then_each(cells.multi_hot, {"-1": -1} | numbers, len(classes)).giving(field)
+    if lacking := [classes[label] for label in sorted(set(range(len(classes))) - set(places))]:
+        notes.warnings.append(
+            f"Field {had.name!r} of {labels.part.name} has no {few(lacking)}, and gets 0 there."
+        )
+    field = replace(had, shape=(len(classes),), classes=classes)
+    return recipe.then_each(cells.rearranged, places, len(classes)).giving(field)

@@ -1,0 +1,61 @@
+"""Lists of class names and of keys, as editors and spreadsheets save them."""
+
+from __future__ import annotations
+
+import json
+import re
+import unicodedata
+
+from converter import storage
+from converter.errors import DataError, printable
+from converter.limits import MAX_MANIFEST_BYTES
+from converter.readers.tables.text import decode_text
+
+# What a spreadsheet adds to a single column: a line that names the separator, and empty cells.
+_SEPARATOR_HINT = re.compile(r"sep=.?", re.IGNORECASE)
+_PADDING = " \t\u00a0\u200b\ufeff"
+
+
+def read_list(location: str, what: str) -> list[str]:
+    """One item a line, or a JSON list. Blank lines and lines that begin with `# ` hold none."""
+    if not storage.exists(location) or storage.is_folder(location):
+        raise DataError(
+            f"{printable(location)} is not a file. Give a text file with one {what} on each line."
+        )
+    text = decode_text(storage.read_file(location, MAX_MANIFEST_BYTES), location)
+    items = _json_items(text, location)
+    if items is None:
+        lines = [line.strip(_PADDING) for line in re.split(r"\r\n?|\n", text)]
+        lines = lines[1:] if _SEPARATOR_HINT.fullmatch(lines[0]) else lines
+        items = [item for line in lines if not line.startswith("# ") and (item := _unquoted(line))]
+    if not items:
+        raise DataError(f"{printable(location)} is empty. Write one {what} on each line.")
+    return items
+
+
+def _json_items(text: str, location: str) -> list[str] | None:
+    if not text.lstrip().startswith(("[", "{")):
+        return None
+    try:
+        items = json.loads(text)
+    except (ValueError, RecursionError):
+        if not location.lower().endswith(".json"):
+            return None
+        items = None
+    if not isinstance(items, list) or not all(type(item) in (str, int) for item in items):
+        raise DataError(
+            f'{printable(location)} is not a JSON list of names. Write ["a", "b"], or one on each line.'
+        )
+    return list(map(str, items))
+
+
+def _unquoted(line: str) -> str:
+    line = line.strip(_PADDING + ",;")
+    line = re.sub(r'([,;\t]"")+$', "", line) if line.endswith('""') else line
+    quoted = re.fullmatch(r'"((?:[^"]|"")*)"', line) if line.startswith('"') else None
+    return quoted[1].replace('""', '"').strip(_PADDING) if quoted else line
+
+
+def composed(name: str) -> str:
+    """macOS and Linux spell the same accented name differently."""
+    return (name if name.isascii() else unicodedata.normalize("NFC", name)).strip()

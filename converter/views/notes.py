@@ -1,0 +1,54 @@
+"""What a view found out while it was opened, kept as plain data so that a job's workers need not look again."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+from converter.errors import DataError, printable
+
+Found = TypeVar("Found")
+
+
+class Notes:
+    def __init__(self, listing: bytes | None, sources: int) -> None:
+        self.warnings: list[str] = []
+        self.files: list[str] = []
+        """Class lists and key lists, which no output may replace."""
+        self.listings: list[bytes | None] = [None] * sources
+        """The readers' own."""
+        self._found: dict[str, Any] = {}
+        if listing is not None:
+            self._unpack(listing)
+
+    def remember(self, topic: str, find: Callable[[], Found]) -> Found:
+        """What `find` gives, which must be as JSON gives it back. It is called only if the listing lacks it."""
+        if topic not in self._found:
+            self._found[topic] = find()
+        found: Found = self._found[topic]
+        return found
+
+    def pack(self, listings: Sequence[bytes | None]) -> bytes:
+        header = {"found": self._found, "sizes": [None if each is None else len(each) for each in listings]}
+        return b"".join([json.dumps(header).encode(), b"\n", *(each or b"" for each in listings)])
+
+    def _unpack(self, listing: bytes) -> None:
+        try:
+            at = listing.index(b"\n") + 1
+            header = json.loads(listing[:at])
+            self._found = dict(header["found"])
+            for position, size in zip(range(len(self.listings)), header["sizes"], strict=True):
+                if size is not None:
+                    self.listings[position], at = listing[at : at + size], at + size
+            if at != len(listing):
+                raise ValueError("its size is wrong")
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            raise DataError(f"The saved listing is damaged ({error}). Plan the job again.") from error
+
+
+def few(names: Iterable[str], most: int = 5) -> str:
+    """The first of some names, for a message."""
+    names = list(names)
+    first = ", ".join(f"'{printable(name[:100])}'" for name in names[:most])
+    return first if len(names) <= most else f"{first} and {len(names) - most:,} more"
