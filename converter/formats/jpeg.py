@@ -16,9 +16,12 @@ from converter.formats.exif import might_turn, read_orientation
 SIGNATURE = b"\xff\xd8\xff"
 END_MARKER = b"\xff\xd9"
 
-_BASELINE, _EXTENDED, _PROGRESSIVE, _LOSSLESS, _ARITHMETIC, _ARITHMETIC_PROGRESSIVE = b"\xc0\xc1\xc2\xc3\xc9\xca"
+_BASELINE, _EXTENDED, _PROGRESSIVE, _LOSSLESS, _ARITHMETIC, _ARITHMETIC_PROGRESSIVE = (
+    b"\xc0\xc1\xc2\xc3\xc9\xca"
+)
 _HUFFMAN, _CONDITIONING, _END, _SCAN, _QUANTISATION, _RESTART_INTERVAL = b"\xc4\xcc\xd9\xda\xdb\xdd"
-_JFIF, _EXIF, _ADOBE, _COMMENT = b"\xe0\xe1\xee\xfe"
+_LINE_COUNT, _JFIF, _EXIF, _COMMENT = b"\xdc\xe0\xe1\xfe"
+_PROGRESSIVE_FRAMES = (_PROGRESSIVE, _ARITHMETIC_PROGRESSIVE)
 _FRAMES = frozenset([_BASELINE, _EXTENDED, _PROGRESSIVE, _LOSSLESS, _ARITHMETIC, _ARITHMETIC_PROGRESSIVE])
 _UNSUPPORTED_FRAMES = frozenset(b"\xc5\xc6\xc7\xcb\xcd\xce\xcf\xde\xf7")
 _WITHOUT_LENGTH = frozenset(b"\x01\xd0\xd1\xd2\xd3\xd4\xd5\xd6\xd7")
@@ -30,7 +33,6 @@ _USUAL_SAMPLING = frozenset(
 _NEXT_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")
 _FRAME_SIZE = struct.Struct(">BHH")
 _CODE_SPACE = [1 << (16 - bits) for bits in range(1, 17)]
-_ALL_COEFFICIENTS = (1 << 64) - 1
 # Each scan is a pass over the whole image, so a small file of very many would decode for hours.
 _MAX_SCANS = 500
 _MAX_SEGMENTS = 1 << 16
@@ -59,8 +61,9 @@ class Jpeg(NamedTuple):
 class _Layout(NamedTuple):
     """What a frame header says beside the size."""
 
-    components: dict[int, int]
-    """The table bit of each component's quantiser, by its id."""
+    ids: bytes
+    quantisers: int
+    """The table bits that the components need."""
     usual: bool
 
 
@@ -88,16 +91,18 @@ def _walk(data: bytes) -> Jpeg:
     layout = orientation = None
     process = precision = height = width = tables = scans = 0
     portable = ended = True
-    finished: dict[int, int] = {}
+    begun: set[int] = set()
     for _ in range(_MAX_SEGMENTS):
         marker = data[position + 1]
         if data[position] != 0xFF or marker < _BASELINE or marker == 0xFF or marker in _WITHOUT_LENGTH:
+            # libjpeg skips padding and junk between segments, but MXNet's own search for the size does not.
+            portable = portable and scans > 0
             position = _find_marker(data, position + 1)
             continue
         if marker == _END:
             if layout is None or not scans:
                 raise damaged("it holds no image data")
-            if len(finished) < len(layout.components) or not all(bits & 1 for bits in finished.values()):
+            if not begun.issuperset(layout.ids):
                 raise truncated()
             break
         start = position + 4
@@ -134,49 +139,46 @@ def _walk(data: bytes) -> Jpeg:
         elif marker == _SCAN:
             if layout is None:
                 raise damaged("image data comes before the frame header")
-            ids, needed, coefficients = _scan(data[start:position], process)
-            for component in ids:
-                if component not in layout.components:
-                    raise damaged("a scan names an unknown component")
-                needed |= layout.components[component]
-            if needed & ~tables:
-                if (needed & ~tables) >> _QUANTISERS and process != _LOSSLESS:
-                    raise damaged("a quantisation table is missing")
-                # A Motion-JPEG frame. FFCV would decode it with the tables of the image before.
-                portable = False
+            ids, needed, begins = _scan(data[start:position], process, layout.ids)
+            # A Motion-JPEG frame has no Huffman tables. FFCV would decode it with those of the image before.
+            portable = portable and not needed & ~tables
             scans += 1
-            if scans == 1:
-                # No Huffman code is shorter than a bit, and every block has one.
-                if process <= _LOSSLESS and size - position < height * width >> 10:
-                    raise truncated()
-                if len(ids) == len(layout.components) and process not in (_PROGRESSIVE, _ARITHMETIC_PROGRESSIVE):
-                    # The only scan. Coded data never holds the end marker, and thumbnails lie behind us.
-                    ended = data.endswith(END_MARKER, position) or data.find(END_MARKER, position) >= 0
-                    if not ended and (process > _EXTENDED or precision != 8):
-                        raise truncated()
-                    break
+            # No Huffman code is shorter than a bit, and every block has one.
+            if scans == 1 and process <= _LOSSLESS and size - position < height * width >> 10:
+                raise truncated()
             if scans > _MAX_SCANS:
                 raise SampleError(f"the JPEG has more than {_MAX_SCANS} scans, which is the limit")
-            for component in ids:
-                finished[component] = finished.get(component, 0) | coefficients
-            position = _find_marker(data, position)
+            only = scans == 1 and ids == layout.ids and process not in _PROGRESSIVE_FRAMES
+            # Coded data never holds the end marker, and thumbnails lie behind us.
+            if only and data.endswith(END_MARKER, position):
+                break
+            following = _NEXT_MARKER.search(data, position)
+            if following is None and only and process <= _EXTENDED and precision == 8:
+                ended = False
+                break
+            if following is None:
+                raise truncated()
+            begun.update(ids if begins else b"")
+            position = following.start()
         elif marker == _RESTART_INTERVAL:
             if position - start != 2:
                 raise damaged("its restart interval has a wrong length")
         elif marker == _CONDITIONING:
             _check_conditioning(data[start:position])
-        else:
+        elif marker != _LINE_COUNT:
             raise _unknown_marker(marker)
     else:
         raise SampleError(f"the JPEG has more than {_MAX_SEGMENTS:,} segments, which is the limit")
     assert layout is not None
+    if layout.quantisers & ~tables and process != _LOSSLESS:
+        raise damaged("a quantisation table is missing")
     return Jpeg(
         height,
         width,
-        len(layout.components),
+        len(layout.ids),
         precision,
         orientation or 1,
-        process in (_PROGRESSIVE, _ARITHMETIC_PROGRESSIVE),
+        process in _PROGRESSIVE_FRAMES,
         process == _LOSSLESS,
         portable and layout.usual and precision == 8 and process != _LOSSLESS,
         ended,
@@ -202,37 +204,38 @@ def _layout(header: bytes) -> _Layout:
     ids, sampling, quantisers = header[1::3], header[2::3], header[3::3]
     if not header or len(header) != 1 + 3 * header[0] or header[0] not in (1, 3, 4):
         raise damaged("its frame header has a wrong number of components")
-    if len(set(ids)) != len(ids):
-        raise damaged("two components have the same id")
     if any(not (1 <= factors >> 4 <= 4 and 1 <= factors & 15 <= 4) for factors in sampling):
         raise damaged("it has impossible sampling factors")
     if max(quantisers) > 3:
         raise damaged("a quantisation table is missing")
-    components = {each: 1 << (_QUANTISERS + table) for each, table in zip(ids, quantisers, strict=True)}
-    return _Layout(components, sampling in _USUAL_SAMPLING)
+    needed = sum(1 << (_QUANTISERS + table) for table in set(quantisers))
+    return _Layout(ids, needed, sampling in _USUAL_SAMPLING and len(set(ids)) == len(ids))
 
 
 @lru_cache(maxsize=256)
-def _scan(header: bytes, process: int) -> tuple[bytes, int, int]:
-    """A scan's component ids, the Huffman tables that it needs, and the coefficients that it brings."""
+def _scan(header: bytes, process: int, frame_ids: bytes) -> tuple[bytes, int, bool]:
+    """A scan's component ids, the Huffman tables that it needs, and whether it brings their first values."""
     if not header or len(header) != 4 + 2 * header[0] or not 1 <= header[0] <= 4:
         raise damaged("a scan header has a wrong length")
     ids, selectors = header[1:-3:2], header[2:-3:2]
     first, last, refines, shift = header[-3], header[-2], header[-1] >> 4, header[-1] & 15
-    if len(set(ids)) != len(ids):
-        raise damaged("a scan names a component twice")
-    needs_dc, needs_ac, coefficients = True, process != _LOSSLESS, _ALL_COEFFICIENTS
-    if process in (_PROGRESSIVE, _ARITHMETIC_PROGRESSIVE):
+    remaining = iter(frame_ids)
+    if not all(each in remaining for each in ids):
+        raise damaged("a scan's components are not those of the frame")
+    needs_dc, needs_ac = True, process != _LOSSLESS
+    if process in _PROGRESSIVE_FRAMES:
         band_is_valid = last == 0 if first == 0 else first <= last < 64 and len(ids) == 1
         if not band_is_valid or shift > 13 or refines not in (0, shift + 1):
             raise damaged("a progressive scan has impossible parameters")
         needs_dc, needs_ac = first == 0 and not refines, first > 0
-        coefficients = (2 << last) - (1 << first)
     needed = 0
     if process <= _LOSSLESS:
         for selector in selectors:
-            needed |= needs_dc << (_DC + (selector >> 4)) | needs_ac << (_AC + (selector & 15))
-    return ids, needed, coefficients
+            dc_table, ac_table = selector >> 4, selector & 15
+            if (needs_dc and dc_table > 3) or (needs_ac and ac_table > 3):
+                raise damaged("a scan names a Huffman table that cannot exist")
+            needed |= needs_dc << (_DC + dc_table) | needs_ac << (_AC + ac_table)
+    return ids, needed, needs_dc
 
 
 @lru_cache(maxsize=64)
@@ -268,5 +271,7 @@ def _quantisation_tables(data: bytes, position: int, end: int) -> int:
 
 def _check_conditioning(segment: bytes) -> None:
     pairs = zip(segment[::2], segment[1::2], strict=False)
-    if len(segment) % 2 or any(which >= 32 or (which < 16 and value & 15 > value >> 4) for which, value in pairs):
+    if len(segment) % 2 or any(
+        which >= 32 or (which < 16 and value & 15 > value >> 4) for which, value in pairs
+    ):
         raise damaged("an arithmetic coding table is invalid")

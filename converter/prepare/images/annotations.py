@@ -33,6 +33,10 @@ def open_mask(cell: Any) -> Picture:
 
 def mask_ids(picture: Picture) -> NDArray[Any]:
     values = turn(picture.ids(), picture.orientation)
+    if values.shape[2:] > (4,):
+        raise SampleError(
+            f"the mask has {values.shape[2]} channels", "Store it with the type array or ragged."
+        )
     if values.dtype.kind == "b":
         values = values.astype(np.uint8)
     elif values.dtype.kind == "f":
@@ -46,8 +50,12 @@ def _merge_channels(values: NDArray[Any]) -> NDArray[Any]:
     """A grey pixel keeps its value, and any other is 0x01RRGGBB. So an id is the same in every mask."""
     if values.shape[2] in (2, 4):
         alpha, values = values[..., -1], values[..., :-1]
-        if (alpha != alpha.max()).any() and values[alpha < alpha.max()].any() or alpha.any() and not values.any() and (alpha != alpha.max()).any():
-            raise SampleError("the mask marks regions by transparency", "Save its ids as grey or palette values.")
+        clear = alpha != alpha.max()
+        # Transparency may go only where it says no more than the id 0 does.
+        if clear.any() and (clear == values.any(axis=2)).any():
+            raise SampleError(
+                "the mask marks regions by transparency", "Save its ids as grey or palette values."
+            )
     grey = (values == values[..., :1]).all(axis=2)
     if grey.all():
         return values[..., 0]
@@ -74,7 +82,9 @@ def fit_mask(mask: NDArray[Any], geometry: Geometry) -> NDArray[Any]:
         return mask
     rows, columns = (
         (2 * np.arange(first, first + count) + 1) * side // (2 * scaled)
-        for first, count, side, scaled in zip(geometry.cut, geometry.visible, (height, width), geometry.scaled, strict=True)
+        for first, count, side, scaled in zip(
+            geometry.cut, geometry.visible, (height, width), geometry.scaled, strict=True
+        )
     )
     return pad(mask.take(rows, axis=0).take(columns, axis=1), geometry)
 
@@ -90,7 +100,9 @@ def fit_boxes(boxes: NDArray[Any], layout: str, geometry: Geometry) -> NDArray[A
     if not boxes.size:
         return boxes
     if boxes.ndim not in (1, 2) or boxes.shape[-1] < first + 4 or boxes.dtype.kind not in "uif":
-        raise SampleError(f"an array of shape {boxes.shape} holds no {layout} boxes", f"Give rows of {first + 4} numbers.")
+        raise SampleError(
+            f"an array of shape {boxes.shape} holds no {layout} boxes", f"Give rows of {first + 4} numbers."
+        )
     if not geometry.changes or (layout == "mxnet" and geometry.scaled == geometry.size):
         return boxes
     rows = np.atleast_2d(boxes)

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -17,11 +18,27 @@ _SIGNATURES = {
     "GIF": rb"GIF8[79]a",
     "BMP": rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0",
     "TIFF": rb"II[*+]\0|MM\0[*+]",
-    "PNM": rb"P[1-6f]\s",
+    "PNM": rb"P[2356][\s#]",
+    "PBM": rb"P[14f]\s",
     "AVIF": rb"....ftyp(avi[fs]|m[is]f1(....){1,8}avi[fs])",
     "HEIF": rb"....ftyp(he[iv][cxms]|m[is]f1)",
     "JPEG 2000": rb"\xff\x4f\xff\x51|\0\0\0\x0cjP  ",
 }
+_MODULES = {"HEIF": "heif", "PNM": "pnm", "TIFF": "tiff"}
+_SAVE_AS_PNG = "Save it as PNG or JPEG."
+_LOOK_ALIKES = [
+    (rb"\Z", "the file is empty", "Copy or download it again."),
+    (rb"version https://git-lfs", "the file is a Git LFS pointer, not the image", "Run: git lfs pull"),
+    (
+        rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|head)",
+        "the file is a web page",
+        "Download the image again.",
+    ),
+    (rb"\s*(<\?xml.*)?<svg|%PDF|%!PS|\xc5\xd0\xd3\xc6", "the file is SVG, PDF or PostScript", _SAVE_AS_PNG),
+    (rb"\xff\x0a|\0\0\0\x0cJXL ", "the file is JPEG XL, which is not supported", _SAVE_AS_PNG),
+    (rb".{128}DICM", "the file is DICOM, which is not supported", _SAVE_AS_PNG),
+    (rb"", "the file is no image, or its start is damaged", "Copy or download it again."),
+]
 
 
 def open_picture(cell: Any) -> Picture:
@@ -49,7 +66,8 @@ def _open_file(data: bytes) -> Picture:
         return PngPicture(data)
     kind = next((kind for kind, start in _SIGNATURES.items() if re.match(start, data, re.DOTALL)), None)
     if kind is None:
-        raise SampleError("the file is no image" if data else "the file is empty", "Copy or download it again.")
-    from converter.prepare.images.pillow import open_file
-
-    return open_file(data, kind)
+        head = data[:512]
+        raise next(SampleError(*words) for start, *words in _LOOK_ALIKES if re.match(start, head, re.DOTALL))
+    module = import_module(f"converter.prepare.images.{_MODULES.get(kind, 'pillow')}")
+    picture: Picture = module.open_file(data, kind)
+    return picture

@@ -4,19 +4,22 @@ import struct
 
 import numpy as np
 
-from converter.prepare.images.picture import Pixels, as_rgb
+from converter.formats.png import GREY, RGB, pack_png
+from converter.prepare.images.picture import Pixels, as_rgb, packed
 from converter.records import Encoding, StoredImage
 
 _BMP_HEADER = struct.Struct("<2sI4xIIiiHH24x")
+_FILTER_UP = 2
 # Above this quality, halved colour resolution would be the main loss.
 _BEST_SUBSAMPLED_QUALITY = 95
 
 
 def encode(pixels: Pixels, encoding: Encoding, quality: int) -> StoredImage:
+    pixels = packed(pixels)
     if encoding == "jpeg":
-        data = _jpeg(np.ascontiguousarray(pixels), quality)
+        data = _jpeg(pixels, quality)
     elif encoding == "png":
-        data = _png(np.ascontiguousarray(pixels))
+        data = _png(pixels)
     elif encoding == "bmp":
         data = _bmp(as_rgb(pixels))
     else:
@@ -35,7 +38,13 @@ def _jpeg(pixels: Pixels, quality: int) -> bytes:
 def _png(pixels: Pixels) -> bytes:
     import imagecodecs
 
-    return bytes(imagecodecs.png_encode(pixels, level=1))
+    # One fixed filter and libdeflate: five times as fast as libpng or Pillow, for a few percent in size.
+    rows = pixels.reshape(len(pixels), -1)
+    filtered = np.empty((rows.shape[0], 1 + rows.shape[1]), np.uint8)
+    filtered[:, 0], filtered[0, 1:] = _FILTER_UP, rows[0]
+    np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
+    stream = bytes(imagecodecs.deflate_encode(filtered, 1))
+    return pack_png(pixels.shape[0], pixels.shape[1], GREY if pixels.ndim == 2 else RGB, stream)
 
 
 def _bmp(pixels: Pixels) -> bytes:

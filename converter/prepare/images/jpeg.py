@@ -6,77 +6,96 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from converter.errors import SampleError
 from converter.formats.jpeg import END_MARKER, Jpeg, damaged, truncated
-from converter.prepare.images.geometry import Size
-from converter.prepare.images.picture import WHITE, Colour, Decoded, Picture, Pixels, flatten, to_8_bits
+from converter.prepare.images.picture import Colour, Decoded, Picture, Pixels, to_8_bits, without_inks
 
 # libjpeg's warnings about files whose pixels are all there.
 _HARMLESS = re.compile("extraneous bytes|unknown JFIF revision|Invalid SOS parameters|Unknown Adobe color")
-_CUT_SHORT = re.compile("premature end", re.IGNORECASE)
+_LEFT_OVER = re.compile(r"(\d+) extraneous bytes before marker 0xd[0-79]")
+_PADDING_BYTES = 16
+_COLOURS = {1: "GRAY", 3: "RGB", 4: "CMYK"}
 
 
 class JpegPicture(Picture):
-    def __init__(self, data: bytes, header: Jpeg) -> None:
-        super().__init__(header.height, header.width, orientation=header.orientation, lossy=not header.lossless)
+    """`strict` also refuses coded data that is left over, which is mostly, but not always, a sign of damage."""
+
+    def __init__(self, data: bytes, header: Jpeg, *, strict: bool = False) -> None:
+        super().__init__(
+            header.height, header.width, orientation=header.orientation, lossy=not header.lossless
+        )
         self.data = data if header.ended else data + END_MARKER
-        self.header = header
+        self._header, self._strict = header, strict
         self._ordinary = header.precision == 8 and not header.lossless
 
     def exact(self) -> NDArray[Any]:
-        if not self._ordinary:
-            return self._decode_deep()
-        pixels = self._decode(8)
-        # Adobe's programs, and all others after them, store the inks inverted.
-        return ~pixels if self.header.components == 4 else pixels
+        return self._values(8)
 
     def shown(self, background: Colour) -> Pixels:
-        if self._ordinary:
-            return _without_inks(self._decode(8))
-        return flatten(_without_inks(to_8_bits(self._decode_deep(), self.header.precision)), background)
+        return self._pixels(8)
 
-    def reduced(self, background: Colour, at_least: Size) -> Decoded:
+    def reduced(self, background: Colour, at_least: tuple[float, float]) -> Decoded:
         height, width = self.stored_size
-        if self._ordinary and min(height, width) >= 16:
-            for eighths in (1, 2, 4):
-                if height * eighths >= at_least[0] * 8 and width * eighths >= at_least[1] * 8:
-                    extent = (height * eighths / 8, width * eighths / 8)
-                    return Decoded(_without_inks(self._decode(eighths)), extent)
+        # Only these scales have SIMD code; the others are slower than a full decode.
+        for eighths in (1, 2, 4) if self._ordinary and max(height, width) >= 16 else ():
+            extent = (height * eighths / 8, width * eighths / 8)
+            if extent[0] >= at_least[0] and extent[1] >= at_least[1]:
+                pixels = self._pixels(eighths)
+                return Decoded(pixels, self.stored_size if pixels.shape[:2] == self.stored_size else extent)
         return super().reduced(background, at_least)
 
     def check(self) -> None:
         """Read all of the coded data, which the smallest scale does as well as the full one."""
-        self.reduced(WHITE, (1, 1))
+        self._values(1)
 
-    def _decode(self, eighths: int) -> NDArray[np.uint8]:
-        from simplejpeg import decode_jpeg
+    def _pixels(self, eighths: int) -> Pixels:
+        pixels = to_8_bits(self._values(eighths), (1 << self._header.precision) - 1)
+        return without_inks(pixels) if self._header.components == 4 else pixels
 
-        height, width = (-(-side * eighths // 8) for side in self.stored_size)
-        colours = {1: "GRAY", 3: "RGB", 4: "CMYK"}[self.header.components]
-        scale = {"min_height": height, "min_width": width} if eighths < 8 else {}
+    def _values(self, eighths: int) -> NDArray[Any]:
+        values = self._decode(eighths) if self._ordinary else self._decode_unusual()
+        # Adobe's programs, and all others after them, store the inks inverted.
+        return (1 << self._header.precision) - 1 - values if self._header.components == 4 else values
+
+    def _decode(self, eighths: int) -> NDArray[Any]:
+        import simplejpeg
+
+        colours = _COLOURS[self._header.components]
+        height, width = (-(-side * eighths // 8) if eighths < 8 else 0 for side in self.stored_size)
         try:
             try:
-                pixels: NDArray[np.uint8] = decode_jpeg(self.data, colours, **scale)
+                pixels = simplejpeg.decode_jpeg(self.data, colours, min_height=height, min_width=width)
             except ValueError as warning:
-                if not self.header.ended or not _HARMLESS.search(str(warning)):
+                if not self._is_harmless(str(warning)):
                     raise
-                pixels = decode_jpeg(self.data, colours, strict=False, **scale)
+                pixels = simplejpeg.decode_jpeg(
+                    self.data, colours, min_height=height, min_width=width, strict=False
+                )
         except ValueError as error:
-            if not self.header.ended or _CUT_SHORT.search(str(error)):
-                raise truncated() from None
-            raise damaged(str(error).removeprefix("Corrupt JPEG data: ")) from None
-        return pixels[..., 0] if colours == "GRAY" else pixels
+            if "subsampling" in str(error) and self._header.ended:
+                return self._decode_unusual()
+            raise self._failure(error) from None
+        return np.asarray(pixels[..., 0] if colours == "GRAY" else pixels)
 
-    def _decode_deep(self) -> NDArray[Any]:
+    def _decode_unusual(self) -> NDArray[Any]:
+        """What simplejpeg refuses: 12 bits, lossless coding, and sampling factors without a name."""
         import imagecodecs
 
         try:
             return np.asarray(imagecodecs.jpeg8_decode(self.data))
         except (RuntimeError, ValueError) as error:
-            raise damaged(str(error)) from None
+            raise self._failure(error) from None
 
+    def _is_harmless(self, warning: str) -> bool:
+        if not self._header.ended or not _HARMLESS.search(warning):
+            return False
+        left_over = _LEFT_OVER.search(warning)
+        if not self._strict or left_over is None or int(left_over[1]) <= _PADDING_BYTES:
+            return True
+        end = self.data.rfind(END_MARKER)
+        return len(set(self.data[end - _PADDING_BYTES : end])) == 1
 
-def _without_inks(pixels: NDArray[np.uint8]) -> Pixels:
-    """RGB from inverted CMYK. Other pixels pass."""
-    if pixels.shape[2:] != (4,):
-        return pixels
-    return ((pixels[..., :3] * pixels[..., 3:].astype(np.uint16) + 127) // 255).astype(np.uint8)
+    def _failure(self, error: Exception) -> SampleError:
+        if not self._header.ended or "premature end of jpeg" in str(error).lower():
+            return truncated()
+        return damaged(str(error).removeprefix("Corrupt JPEG data: "))

@@ -7,7 +7,11 @@ from numpy.typing import NDArray
 
 from converter.prepare.images.cells import open_picture
 from converter.prepare.images.geometry import Geometry, Size, plan_geometry, stored_window, turn, turn_size
-from converter.prepare.images.picture import WHITE, Colour, Picture, Pixels, as_rgb
+from converter.prepare.images.picture import WHITE, Colour, Picture, Pixels, as_rgb, packed
+
+
+# A scaled decode averages blocks, which aliases. Resizing from this much above the target hides that.
+_HEADROOM = 1.25
 
 
 def image_size(cell: Any) -> Size:
@@ -22,7 +26,7 @@ def decode_rgb(cell: Any, *, background: Colour = WHITE, at_least: Size | None =
         pixels = picture.shown(background)
     else:
         pixels = picture.reduced(background, turn_size(at_least, picture.orientation)).pixels
-    return owned(as_rgb(turn(pixels, picture.orientation)), cell)
+    return owned(packed(as_rgb(turn(pixels, picture.orientation))), cell)
 
 
 def decode_exact(cell: Any) -> NDArray[Any]:
@@ -38,8 +42,11 @@ def load_fitted(cell: Any, size: Size, fit: str = "crop") -> tuple[Pixels, Geome
     return owned(as_rgb(render(picture, geometry, WHITE)), cell), geometry
 
 
-def render(picture: Picture, geometry: Geometry, background: Colour) -> Pixels:
-    """The picture on its canvas. Grey stays one channel, and the result may be a view."""
+def render(picture: Picture, geometry: Geometry, background: Colour, *, quick: bool = False) -> Pixels:
+    """The picture on its canvas. Grey stays one channel, and the result may be a view.
+
+    `quick` is for pixels that go on to ordinary JPEG, whose own loss is greater than what it gives up.
+    """
     orientation = picture.orientation
     if geometry.scaled == geometry.source:
         (top, left), (rows, columns) = geometry.cut, geometry.visible
@@ -47,10 +54,13 @@ def render(picture: Picture, geometry: Geometry, background: Colour) -> Pixels:
     else:
         from converter.prepare.images.resize import resize
 
+        height, width = turn_size(geometry.scaled, orientation)
+        headroom = 1 if quick else _HEADROOM
+        decoded = picture.reduced(background, (height * headroom, width * headroom))
+        window, size = stored_window(geometry.window, orientation), turn_size(geometry.visible, orientation)
+        sharp = not quick or decoded.extent != picture.stored_size
         # Turning comes last, when there are fewest pixels.
-        decoded = picture.reduced(background, turn_size(geometry.scaled, orientation))
-        window = stored_window(geometry.window, orientation)
-        pixels = turn(resize(decoded, window, turn_size(geometry.visible, orientation)), orientation)
+        pixels = turn(resize(decoded, window, size, sharp=sharp), orientation)
     return pad(pixels, geometry)
 
 

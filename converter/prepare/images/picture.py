@@ -15,6 +15,7 @@ Pixels: TypeAlias = NDArray[np.uint8]
 Colour: TypeAlias = tuple[int, int, int]
 
 WHITE: Colour = (255, 255, 255)
+_BAND_ROWS = 64
 _AS_ARRAY = "Scale the values, or keep them exact with --field NAME=COLUMN:array."
 
 
@@ -45,7 +46,7 @@ class Picture(ABC):
     def shown(self, background: Colour) -> Pixels:
         return flatten(to_8_bits(self.exact()), background)
 
-    def reduced(self, background: Colour, at_least: Size) -> Decoded:
+    def reduced(self, background: Colour, at_least: tuple[float, float]) -> Decoded:
         """Like `shown`, but smaller where that is quicker."""
         return Decoded(self.shown(background), self.stored_size)
 
@@ -54,7 +55,7 @@ class ArrayPicture(Picture):
     def __init__(self, array: NDArray[Any]) -> None:
         if array.dtype.kind not in "buif":
             raise SampleError(f"an array of {array.dtype} is no image", "Give uint8, uint16, bool or floats.")
-        if array.ndim not in (2, 3) or array.shape[2:] not in ((), (1,), (2,), (3,), (4,)):
+        if array.ndim < 2 or array.shape[2:] not in ((), (1,), (2,), (3,), (4,)):
             channels_first = array.ndim == 3 and array.shape[0] in (1, 3, 4)
             remedy = "Move the channels last." if channels_first else "Store it with the type array."
             raise SampleError(f"an array of shape {array.shape} is no HxW or HxWxC image", remedy)
@@ -76,8 +77,10 @@ def check_size(height: int, width: int) -> None:
         )
 
 
-def to_8_bits(values: NDArray[Any], bits: int | None = None) -> NDArray[np.uint8]:
+def to_8_bits(values: NDArray[Any], white: int | None = None) -> NDArray[np.uint8]:
     """Scale by the depth and never by the content, so that equal values stay equal across a dataset."""
+    if values.dtype == np.uint8 and white in (None, 255):
+        return values
     if values.dtype.kind == "b":
         return np.where(values, np.uint8(255), np.uint8(0))
     if values.dtype.kind == "f":
@@ -86,13 +89,10 @@ def to_8_bits(values: NDArray[Any], bits: int | None = None) -> NDArray[np.uint8
         if not (least >= -0.002 and most <= 1.002):
             raise SampleError(f"the image holds floats from {least:g} to {most:g}, not 0 to 1", _AS_ARRAY)
         return np.asarray(np.clip(values.astype(np.float32) * 255 + 0.5, 0, 255), dtype=np.uint8)
-    if bits is None and (values.dtype.kind != "u" or values.itemsize > 2):
+    if white is None and (values.dtype.kind != "u" or values.itemsize > 2):
         remedy = "Give uint8 or uint16, or keep the values exact with --field NAME=COLUMN:array."
         raise SampleError(f"the image holds {values.dtype.name} values, whose range is unknown", remedy)
-    bits = bits or 8 * values.itemsize
-    if values.dtype == np.uint8 and bits == 8:
-        return values
-    white = (1 << bits) - 1
+    white = white or 0xFFFF
     least, most = int(values.min()), int(values.max())
     if least < 0 or most > white:
         raise SampleError(f"the image holds values from {least} to {most}, not 0 to {white}", _AS_ARRAY)
@@ -105,13 +105,40 @@ def flatten(channels: NDArray[np.uint8], background: Colour) -> Pixels:
         return channels
     if channels.shape[2] == 1:
         return channels[..., 0]
-    colour, alpha = channels[..., :-1], channels[..., -1:]
-    if alpha.min() < 255:
-        stays_grey = colour.shape[2] == 1 and len(set(background)) == 1
-        behind = np.array(background[:1] if stays_grey else background, np.uint16)
-        weight = alpha.astype(np.uint16)
-        colour = ((colour * weight + behind * (255 - weight) + 127) // 255).astype(np.uint8)
-    return colour[..., 0] if colour.shape[2] == 1 else colour
+    from PIL import Image
+
+    image = Image.fromarray(channels)
+    if channels.shape[2] == 2 and len(set(background)) == 1:
+        canvas = Image.new("L", image.size, background[0])
+    else:
+        canvas, image = Image.new("RGB", image.size, background), image.convert("RGBA")
+    canvas.paste(image, mask=image)
+    return np.asarray(canvas)
+
+
+def unmultiply(channels: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Plain colours from ones that are multiplied by the alpha in the last channel."""
+    colour, alpha = channels[..., :-1].astype(np.uint16), channels[..., -1:]
+    plain = np.minimum((colour * 255 + alpha // 2) // np.maximum(alpha, 1), 255)
+    return np.dstack([plain.astype(np.uint8), alpha])
+
+
+def without_inks(inks: NDArray[np.uint8]) -> Pixels:
+    """RGB from CMYK, by the plain formula: colour profiles are not applied."""
+    from PIL import Image
+
+    return np.asarray(Image.frombytes("CMYK", inks.shape[1::-1], inks.tobytes()).convert("RGB"))
+
+
+def packed(pixels: Pixels) -> Pixels:
+    """A contiguous form of a view. NumPy copies a turned one several times faster channel by channel."""
+    if pixels.ndim == 2 or pixels.strides[1:] == (3, 1):
+        return np.ascontiguousarray(pixels)
+    copy = np.empty(pixels.shape, np.uint8)
+    for row in range(0, len(copy), _BAND_ROWS):
+        for channel in range(3):
+            copy[row : row + _BAND_ROWS, :, channel] = pixels[row : row + _BAND_ROWS, :, channel]
+    return copy
 
 
 def as_rgb(pixels: Pixels) -> Pixels:

@@ -1,4 +1,4 @@
-"""Decoding with Pillow: its image objects, and the file formats other than JPEG and PNG."""
+"""Decoding with Pillow: its image objects, and the file formats that have no module of their own."""
 
 import io
 from collections.abc import Iterator
@@ -12,12 +12,12 @@ from PIL import Image
 
 from converter.errors import ConverterError, SampleError
 from converter.formats.exif import read_orientation
-from converter.prepare.images.picture import Colour, Picture, Pixels, flatten, to_8_bits
+from converter.prepare.images.picture import Colour, Picture, Pixels, check_size, flatten, to_8_bits
 
 # Named one by one, so that no other plugin ever sees a dataset's bytes. Image.open is bypassed because
 # its pixel limit is a global of the host program; ours is checked by Picture.
 _PLUGINS = {
-    "AVIF": "Avif", "BMP": "Bmp", "GIF": "Gif", "JPEG 2000": "Jpeg2K", "PNM": "Ppm", "TIFF": "Tiff", "WebP": "WebP",
+    "AVIF": "Avif", "BMP": "Bmp", "GIF": "Gif", "JPEG 2000": "Jpeg2K", "PBM": "Ppm", "TIFF": "Tiff", "WebP": "WebP",
 }  # fmt: skip
 _LOSSY_FORMATS = frozenset(["JPEG", "MPO", "AVIF", "HEIF"])
 _BITS_PER_SAMPLE = 258
@@ -28,8 +28,12 @@ def decoding(kind: str) -> Iterator[None]:
     """Pillow and its libraries report a bad file with errors of every class."""
     try:
         yield
-    except (ConverterError, MemoryError):
+    except ConverterError:
         raise
+    except Image.DecompressionBombError as error:
+        raise SampleError(
+            f"the {kind} is past Pillow's limit ({error})", "Shrink it, or save it as PNG."
+        ) from None
     except Exception as error:
         detail = str(error).strip() or type(error).__name__
         cause = f"the {kind} is damaged or of a kind that cannot be decoded ({detail})"
@@ -37,10 +41,38 @@ def decoding(kind: str) -> Iterator[None]:
 
 
 def open_file(data: bytes, kind: str) -> Picture:
-    name = _PLUGINS[kind]
+    name, stream = _PLUGINS[kind], io.BytesIO(data)
+
+    def read_or_fail(size: int) -> bytes:
+        block = stream.read(size)
+        if not block:
+            raise SampleError(f"the {kind} is truncated", "Copy or download the file again.")
+        return block
+
+    lossy = kind == "WebP" and _inspect_webp(data)
     with decoding(kind):
-        image = getattr(import_module(f"PIL.{name}ImagePlugin"), f"{name}ImageFile")(io.BytesIO(data))
-        return PillowPicture(image, kind)
+        image = getattr(import_module(f"PIL.{name}ImagePlugin"), f"{name}ImageFile")(stream)
+    if kind not in ("AVIF", "WebP"):
+        # Training scripts often set LOAD_TRUNCATED_IMAGES, with which Pillow fills in what is missing.
+        image.load_read = read_or_fail
+    picture = _DeepPicture(image, kind, data) if kind in ("AVIF", "JPEG 2000") else PillowPicture(image, kind)
+    picture.lossy |= lossy
+    return picture
+
+
+def _inspect_webp(data: bytes) -> bool:
+    """Whether the first frame is lossy. Checks the canvas too, which Pillow allocates on opening."""
+    position = 12
+    for _ in range(16):
+        kind, content = data[position : position + 4], position + 8
+        if kind in (b"VP8 ", b"VP8L", b""):
+            break
+        if kind == b"VP8X":
+            width, height = (int.from_bytes(data[content + at : content + at + 3], "little") for at in (4, 7))
+            check_size(height + 1, width + 1)
+        length = 16 if kind == b"ANMF" else int.from_bytes(data[position + 4 : content], "little")
+        position = content + length + length % 2
+    return kind == b"VP8 "
 
 
 class PillowPicture(Picture):
@@ -60,6 +92,8 @@ class PillowPicture(Picture):
             return _values(image)
 
     def ids(self) -> NDArray[Any]:
+        if self._image.mode not in ("P", "PA"):
+            return self.exact()
         with decoding(self._kind):
             return _values(self._image)
 
@@ -68,13 +102,29 @@ class PillowPicture(Picture):
             image = self._image
             if image.mode.startswith(("I", "F")):
                 depth = getattr(image, "tag_v2", {}).get(_BITS_PER_SAMPLE, (16,))[0]
-                return to_8_bits(_values(image), min(depth, 16))
+                return to_8_bits(_values(image), (1 << min(depth, 16)) - 1)
             grey = image.mode in ("1", "L", "LA", "La")
             mode = ("L" if grey else "RGB") + ("A" if image.has_transparency_data else "")
             return flatten(_values(image if image.mode == mode else image.convert(mode)), background)
 
 
+class _DeepPicture(PillowPicture):
+    """Pillow rescales these formats' values, so exact ones come from imagecodecs."""
+
+    def __init__(self, image: Image.Image, kind: str, data: bytes) -> None:
+        super().__init__(image, kind)
+        self._data = data
+
+    def exact(self) -> NDArray[Any]:
+        import imagecodecs
+
+        with decoding(self._kind):
+            if self._kind == "AVIF":
+                return np.asarray(imagecodecs.avif_decode(self._data, index=0))
+            return np.asarray(imagecodecs.jpeg2k_decode(self._data))
+
+
 def _values(image: Image.Image) -> NDArray[Any]:
     values = np.asarray(image)
     # Pillow's booleans are bytes of 0 and 255.
-    return values.view(np.uint8) != 0 if image.mode == "1" else values
+    return np.asarray(values.view(np.uint8) != 0) if image.mode == "1" else values

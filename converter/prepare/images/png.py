@@ -1,6 +1,7 @@
 """Decoding PNG with libpng, which unlike Pillow keeps 16-bit colour."""
 
 import io
+import logging
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,11 @@ from numpy.typing import NDArray
 
 from converter.formats.png import GREY, PALETTE, RGB, damaged, parse_png
 from converter.prepare.images.picture import Colour, Picture, Pixels, flatten, to_8_bits
+
+
+# imagecodecs logs this for every interlaced file, which it then decodes correctly.
+logging.getLogger("imagecodecs").addFilter(lambda record: "Interlace handling" not in record.getMessage())
+_LAST_FILTER = 4
 
 
 class PngPicture(Picture):
@@ -33,15 +39,29 @@ class PngPicture(Picture):
         from converter.prepare.images.pillow import decoding
 
         with decoding("PNG"):
-            return np.asarray(PngImageFile(io.BytesIO(self.header.essence)))
+            return np.asarray(PngImageFile(io.BytesIO(self.header.essence())))
 
     def shown(self, background: Colour) -> Pixels:
         return flatten(to_8_bits(self._decode()), background)
+
+    def can_be_kept(self) -> bool:
+        """Whether the file is plain and its rows are all there. Inflating them is a third of a decode."""
+        import imagecodecs
+
+        header = self.header
+        if not header.plain:
+            return False
+        row = 1 + header.width * (1 if header.colour == GREY else 3)
+        try:
+            rows = imagecodecs.deflate_decode(b"".join(header.stream), out=header.height * row)
+        except (RuntimeError, ValueError):
+            return False
+        return len(rows) == header.height * row and max(rows[::row]) <= _LAST_FILTER
 
     def _decode(self) -> NDArray[Any]:
         import imagecodecs
 
         try:
-            return np.asarray(imagecodecs.png_decode(self.header.essence))
+            return np.asarray(imagecodecs.png_decode(self.header.essence()))
         except (RuntimeError, ValueError) as error:
             raise damaged(str(error)) from None

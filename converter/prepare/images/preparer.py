@@ -41,7 +41,9 @@ class ImagePreparer:
             )
         return self._images.index(field.follows)
 
-    def __call__(self, batch: Batch, positions: Indices, *, budget: int, watch: Callable[[int], None]) -> Prepared:
+    def __call__(
+        self, batch: Batch, positions: Indices, *, budget: int, watch: Callable[[int], None]
+    ) -> Prepared:
         if not self._images and not self._followers:
             return Prepared(batch, len(batch))
         images = [(name, batch.columns[name]) for name in self._images]
@@ -79,14 +81,20 @@ class ImagePreparer:
             consumed = row + 1
             if spent > budget:
                 break
-        return Prepared(self._gather(batch, good, consumed, rejects), consumed, rejects, Counter(chain(*tallied)))
+        return Prepared(
+            self._gather(batch, good, consumed, rejects), consumed, rejects, Counter(chain(*tallied))
+        )
 
-    def _follow(self, field: Field, cell: Any, leader: Outcome | None) -> tuple[NDArray[Any], tuple[str, ...]]:
+    def _follow(
+        self, field: Field, cell: Any, leader: Outcome | None
+    ) -> tuple[NDArray[Any], tuple[str, ...]]:
         if isinstance(cell, SampleError):
             raise cell
         if field.boxes and leader:
             if cell is None:
-                raise SampleError("the boxes are missing (null)", "Give an empty list for an image without any.")
+                raise SampleError(
+                    "the boxes are missing (null)", "Give an empty list for an image without any."
+                )
             return fit_boxes(cell, field.boxes, _geometry(leader)), ()
         picture = open_mask(cell)
         mask = mask_ids(picture)
@@ -94,14 +102,17 @@ class ImagePreparer:
             return owned(fit_mask(mask, self._storer.plan(*picture.size)), None), ()
         geometry, notes = _geometry(leader), []
         if leader.orientation != 1 and picture.orientation == 1:
+            # Some tools draw on the stored pixels and some on the upright ones. Only the shape can tell.
             turned = turn(mask, leader.orientation)
-            if turned.shape == mask.shape or (leader.orientation < 5):
+            if turned.shape == mask.shape:
                 notes.append("mask_taken_as_upright")
             elif mask.shape != geometry.source and same_shape(turned.shape[:2], geometry.source):
                 mask = turned
         return owned(fit_mask(mask, geometry), None), tuple(notes)
 
-    def _gather(self, batch: Batch, good: list[list[Any]], consumed: int, rejects: dict[int, SampleError]) -> Batch:
+    def _gather(
+        self, batch: Batch, good: list[list[Any]], consumed: int, rejects: dict[int, SampleError]
+    ) -> Batch:
         if rejects:
             batch = batch.take([row for row in range(consumed) if row not in rejects])
         columns: dict[str, Column] = {name: column[: len(good)] for name, column in batch.columns.items()}

@@ -18,6 +18,7 @@ from converter.prepare.images.png import PngPicture
 from converter.records import Encoding, ImageEncodings, StoredImage
 
 _VERY_LARGE_PIXELS = 4_000_000
+_ORDINARY_QUALITY = 90
 
 
 class Outcome(NamedTuple):
@@ -34,15 +35,25 @@ class ImageStorer:
             raise UsageError(
                 "This format's loaders cannot decode PNG. For lossless images use --image-format raw."
             )
-        self._options, self._lossless, self._uncompressed = options, encodings.lossless, encodings.uncompressed
+        self._options, self._lossless, self._uncompressed = (
+            options,
+            encodings.lossless,
+            encodings.uncompressed,
+        )
         forced: dict[str, Encoding] = {"jpeg": "jpeg", "png": "png", "raw": encodings.uncompressed}
         self._forced = forced.get(options.image_format)
+        self._strict = options.check == "decode"
         self._resizes = bool(options.max_side or options.min_side or options.size)
 
     def plan(self, height: int, width: int) -> Geometry:
         options = self._options
         return plan_geometry(
-            height, width, max_side=options.max_side, min_side=options.min_side, size=options.size, fit=options.fit
+            height,
+            width,
+            max_side=options.max_side,
+            min_side=options.min_side,
+            size=options.size,
+            fit=options.fit,
         )
 
     def store(self, cell: Any, position: int, watch: Callable[[int], None], row: int) -> Outcome:
@@ -60,11 +71,11 @@ class ImageStorer:
             or (self._resizes and not self._fits(height, width))
         ):
             watch(row)
-            return self._store_picture(JpegPicture(cell, header), encoding)
+            return self._store_picture(JpegPicture(cell, header, strict=self._strict), encoding)
         check_size(height, width)
-        if not header.ended or self._options.check == "decode":
+        if not header.ended or self._strict:
             watch(row)
-            picture = JpegPicture(cell, header)
+            picture = JpegPicture(cell, header, strict=self._strict)
             picture.check()
             cell = picture.data
         tallies = ("kept", "progressive") if header.progressive else ("kept",)
@@ -86,12 +97,20 @@ class ImageStorer:
     def _store_picture(self, picture: Picture, encoding: Encoding | None) -> Outcome:
         encoding = encoding or ("jpeg" if picture.lossy else self._lossless)
         geometry = self.plan(*picture.size)
-        pixels = render(picture, geometry, self._options.background)
         height, width = geometry.size
-        if encoding == "png" and isinstance(picture, PngPicture) and picture.header.plain and not geometry.changes:
+        if (
+            encoding == "png"
+            and not geometry.changes
+            and isinstance(picture, PngPicture)
+            and picture.can_be_kept()
+        ):
             image, tallies = StoredImage("png", width, height, picture.data), ["kept"]
         else:
-            image = encode(pixels, encoding, self._options.quality)
+            quality = self._options.quality
+            quick = encoding == "jpeg" and quality <= _ORDINARY_QUALITY
+            image = encode(
+                render(picture, geometry, self._options.background, quick=quick), encoding, quality
+            )
             tallies = ["resized" if geometry.changes else "transcoded"]
         if encoding in ("raw", "bmp"):
             tallies.append("stored_raw")
