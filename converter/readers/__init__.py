@@ -19,11 +19,14 @@ READERS = {
     "recordio": "converter.readers.recordio",
     "huggingface": "converter.readers.huggingface",
     "beton": "converter.readers.beton",
+    "archive": "converter.readers.archives",
+    "webdataset": "converter.readers.webdataset",
     "python": "converter.readers.python",
 }
 _OTHER_NAMES = {
     "folder": "imagefolder",
     "rec": "recordio",
+    "zip": "archive",
     "hf": "huggingface",
     "parquet": "huggingface",
     "ffcv": "beton",

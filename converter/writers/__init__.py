@@ -18,8 +18,10 @@ class _Target(NamedTuple):
 WRITERS = {
     "beton": _Target(".beton", "converter.writers.beton", "BetonWriter"),
     "recordio": _Target(".rec", "converter.writers.recordio", "RecordIOWriter"),
+    "webdataset": _Target(".tar", "converter.writers.webdataset", "WebDatasetWriter"),
+    "imagefolder": _Target("/", "converter.writers.imagefolder", "FolderWriter"),
 }
-_OTHER_NAMES = {"ffcv": "beton", "rec": "recordio"}
+_OTHER_NAMES = {"ffcv": "beton", "rec": "recordio", "folder": "imagefolder", "tar": "webdataset"}
 
 
 def writer_class(dest: str, forced: str | None = None) -> type[Writer]:

@@ -44,7 +44,9 @@ def list_images(tree: Tree, options: Options) -> Listing:
     listing = _in_classes(walk, options, warnings) if labelled else walk.listing(walk.runs)
     if top and not shared_table:
         if loose := sorted(name for name in beside if has_image_suffix(name) and name[:2] != "._"):
-            warnings.append(f"Images beside the split folders were left out: {some(loose)}. Move them into one.")
+            warnings.append(
+                f"Images beside the split folders were left out: {some(loose)}. Move them into one."
+            )
             listing.ignored_files += len(loose)
         others = [f"{split}/" for split in find_splits(tree) if split != options.split]
         if walk.tables:
@@ -52,7 +54,9 @@ def list_images(tree: Tree, options: Options) -> Listing:
             found = ((split, name) for split in others for name in tree.contents(split).files)
             walk.tables += [split + name for split, name in found if name.lower() in rules.METADATA_NAMES]
         elif not labelled and not options.no_labels and any(_subfolders(tree, split) for split in others):
-            warnings.append(f"{tree.name(top)} has no class folders, unlike other splits, so it has no labels.")
+            warnings.append(
+                f"{tree.name(top)} has no class folders, unlike other splits, so it has no labels."
+            )
     listing.tables = sorted(walk.tables)
     listing.warnings = [*tree.warnings, *warnings]
     listing.fingerprint = fingerprint([listing.fingerprint, listing.classes])
@@ -86,7 +90,9 @@ def _in_classes(walk: Walk, options: Options, warnings: list[str]) -> Listing:
             "have no class. Move those into class folders, or take all images without labels with --no-labels."
         )
     if loose:
-        named = sorted(name for name in tree.contents(top).files if has_image_suffix(name) and name[:2] != "._")
+        named = sorted(
+            name for name in tree.contents(top).files if has_image_suffix(name) and name[:2] != "._"
+        )
         warnings.append(
             f"Images beside the class folders have no class and were left out: {some(named, loose)}. "
             "Move them into a class folder, or take all images with --no-labels."
@@ -108,7 +114,9 @@ def _in_classes(walk: Walk, options: Options, warnings: list[str]) -> Listing:
 def _across_splits(tree: Tree, split: str, own: set[str], warnings: list[str]) -> set[str]:
     found = {
         other: {
-            name for name in _subfolders(tree, f"{other}/") if name in own or not _holds_output(tree, f"{other}/{name}/")
+            name
+            for name in _subfolders(tree, f"{other}/")
+            if name in own or not _holds_output(tree, f"{other}/{name}/")
         }
         for other in find_splits(tree)
         if other != split
@@ -154,7 +162,9 @@ def _beside_train(location: str, classes: list[str]) -> Iterator[str]:
         return
     around = LocalTree(parent)
     try:
-        trains = [each for each in _subfolders(around, "") if each.lower().startswith("train") and each != name]
+        trains = [
+            each for each in _subfolders(around, "") if each.lower().startswith("train") and each != name
+        ]
         found = {train: _subfolders(around, f"{train}/") for train in filter(rules.is_split, trains)}
     except OSError:
         return
@@ -177,7 +187,8 @@ def _holds_output(tree: Tree, folder: str) -> bool:
         return True
     if any(map(has_image_suffix, contents.files)):
         return False
-    if any(map(rules.is_output, contents.files + contents.folders)):
+    names = contents.files + contents.folders
+    if any(rules.is_output(name) or name.endswith((".tar", ".parquet")) for name in names):
         return True
     below = storage.gather(tree.contents, [f"{folder}{name}/" for name in contents.folders[:4]])
     return bool(below) and all(FOLDER_MANIFEST in each.files for each in below)

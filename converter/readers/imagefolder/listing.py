@@ -49,7 +49,9 @@ class Listing:
 
     def column(self, name: str, indices: Indices) -> list[int]:
         """A column that was all zeros is not stored."""
-        values: list[int] = self.columns[name][indices].tolist() if name in self.columns else [0] * len(indices)
+        values: list[int] = (
+            self.columns[name][indices].tolist() if name in self.columns else [0] * len(indices)
+        )
         return values
 
     def to_bytes(self) -> bytes:

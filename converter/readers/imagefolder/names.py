@@ -10,8 +10,15 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
 
 # In the order in which they are shown.
 _SPLITS = ("train", "training", "val", "valid", "validation", "dev", "eval", "evaluation", "test", "testing")
-_SYSTEM_FOLDERS = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
-_OUTPUT = re.compile(r"\.(beton|rec)$|^\..+\.(beton|rec|tar|parquet)\b|^\..+\.(converter|work|partial)$")
+_SYSTEM_FOLDERS = {
+    "__MACOSX",
+    "__pycache__",
+    "@eaDir",
+    "$RECYCLE.BIN",
+    "System Volume Information",
+    "lost+found",
+}
+_OUTPUT = re.compile(r"\.(beton|rec|idx|manifest\.json|rejects\.jsonl)$|^\..+\.partial$|^plan\.json$")
 _PAPERWORK = re.compile(
     r"^(\.|readme|licen[cs]e|copying|thumbs\.db$|desktop\.ini$)"
     r"|\.(txt|json|xml|md|ya?ml|toml|html?|py|ipynb|sh|log|xmp|beton|rec|idx|lst|rejects\.jsonl)$",

@@ -66,7 +66,9 @@ class FolderSource(Source):
         cells: dict[str, Column] = {}
         for name in columns:
             if name == "image":
-                cells[name] = self.tree.read(keys, files.column("size", indices), files.column("place", indices))
+                cells[name] = self.tree.read(
+                    keys, files.column("size", indices), files.column("place", indices)
+                )
             elif name == "label":
                 cells[name] = self._labels[files.folder_of(indices)]
             else:
@@ -74,7 +76,9 @@ class FolderSource(Source):
         return Batch(keys, cells)
 
     def _captions(self, keys: list[str], indices: Indices) -> list[Any]:
-        sizes, places, forms = (self.files.column(f"caption_{name}", indices) for name in ("size", "place", "form"))
+        sizes, places, forms = (
+            self.files.column(f"caption_{name}", indices) for name in ("size", "place", "form")
+        )
         rows = [row for row, size in enumerate(sizes) if size]
         paths = [caption_path(keys[row], forms[row]) for row in rows]
         read = self.tree.read(paths, [sizes[row] + NO_CAPTION for row in rows], [places[row] for row in rows])

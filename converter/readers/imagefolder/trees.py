@@ -142,7 +142,7 @@ class RemoteTree(IndexedTree):
     def _index(self, folder: str) -> tuple[list[str], dict[str, Facts]]:
         entries = storage.scan(storage.join(self.location, folder))
         files = {
-            entry.name: (entry.size, xxhash.xxh3_64_intdigest(str(entry.version).encode()) >> 1, 0)
+            entry.name: (entry.size, version_number(entry.version), 0)
             for entry in entries
             if not entry.is_folder
         }
@@ -159,6 +159,10 @@ class RemoteTree(IndexedTree):
 
 def folder_tree(location: str) -> Tree:
     return RemoteTree(location) if storage.is_url(location) else LocalTree(location)
+
+
+def version_number(version: int | str) -> int:
+    return xxhash.xxh3_64_intdigest(str(version).encode()) >> 1
 
 
 def _identity(folder: str | Path) -> tuple[int, int]:

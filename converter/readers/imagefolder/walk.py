@@ -94,13 +94,17 @@ class Walk:
 
     def _add_files(self, entered: list[tuple[str, Contents]]) -> None:
         sorted_out = [(folder, *self._by_suffix(contents.files)) for folder, contents in entered]
-        doubtful = [folder + name for folder, _, others in sorted_out for name in others if rules.may_be_image(name)]
+        doubtful = [
+            folder + name for folder, _, others in sorted_out for name in others if rules.may_be_image(name)
+        ]
         sniffed = self._images_among(doubtful)
         waiting: list[_Piece] = []
         count = 0
         for folder, images, others in sorted_out:
             images += [name for name in others if folder + name in sniffed]
-            for piece in self._pieces(folder, images, [name for name in others if folder + name not in sniffed]):
+            for piece in self._pieces(
+                folder, images, [name for name in others if folder + name not in sniffed]
+            ):
                 waiting.append(piece)
                 count += len(piece.names)
                 if count >= _FILES_AT_ONCE:
@@ -140,7 +144,9 @@ class Walk:
                     self.strangers += [folder + name] * (len(self.strangers) < 8)
 
     def _store(self, pieces: list[_Piece]) -> None:
-        paths = [piece.folder + name for piece in pieces for name in chain(piece.names, piece.captions) if name]
+        paths = [
+            piece.folder + name for piece in pieces for name in chain(piece.names, piece.captions) if name
+        ]
         found = iter(self.tree.look_up(paths))
         for folder, names, captions in pieces:
             first = len(self._columns["start"])
@@ -176,7 +182,9 @@ class Walk:
             found = self._columns.pop(name)
             found.frombytes(bytes(8 * (total - len(found))))
             values = np.frombuffer(found, np.int64)
-            columns[name] = np.concatenate([values[:0], *(values[run.first : run.first + run.images] for run in runs)])
+            columns[name] = np.concatenate(
+                [values[:0], *(values[run.first : run.first + run.images] for run in runs)]
+            )
         digest = xxhash.xxh3_128_hexdigest(b"".join(run.digest for run in runs))
         folders = [run.folder for run in runs]
         return Listing(folders, ends, self._names, columns, digest, ignored_files=self.ignored_files)

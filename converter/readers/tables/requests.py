@@ -14,6 +14,10 @@ class Requests:
             columns = item.partition("=")[2] or item
             head, _, kind = columns.rpartition(":")
             self._types.append((head, kind) if kind in FIELD_TYPES else (columns, None))
+        self.chooses = bool(options.fields)
+        """Whether columns that are not named are left out."""
+        self.any_text = any(kind == "text" for _, kind in self._types)
+        self.exact_names = [each.strip() for columns, _ in self._types for each in columns.split(",")]
 
     def names(self, column: str) -> bool:
         return column in self._filled or bool(self.types(column))

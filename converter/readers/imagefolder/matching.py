@@ -1,0 +1,209 @@
+"""Finding the files that a table's rows name."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from converter import storage
+from converter.errors import DataError, SampleError
+from converter.readers.imagefolder.listing import Listing
+from converter.readers.imagefolder.names import is_split, some
+from converter.readers.imagefolder.trees import LocalTree, Tree
+from converter.readers.imagefolder.walk import stem
+
+_SAMPLED = 500
+_SEVERAL = -1
+_DRIVE = re.compile(r"[A-Za-z]:/|//")
+
+
+class Unlisted(NamedTuple):
+    """A file that a row names and the walk did not take."""
+
+    path: str
+    size: int
+    version: int | str
+    place: int | None
+    """None for a file outside the folder; `path` is then its whole location."""
+
+
+Found = int | Unlisted | SampleError | None
+"""A place in the listing, another file, the reason why there is none, or None for a blank."""
+
+
+class Matcher:
+    """Tables name files by path, by a path from elsewhere, by bare name or by name without its suffix.
+
+    One of these readings is chosen for a whole column. Trying each in turn on every row would give a row
+    whose file is missing some other file of that name.
+    """
+
+    def __init__(self, tree: Tree, files: Listing, allow_outside: bool) -> None:
+        self.tree, self.allow_outside = tree, allow_outside
+        self.warnings: list[str] = []
+        self._exact = {path: index for index, path in enumerate(files.paths(np.arange(len(files))))}
+        self._tails: dict[tuple[str, int, bool], dict[str, int]] = {}
+
+    def share_found(self, values: Sequence[Any], base: str) -> float:
+        sample = self._sample(values)
+        return self._best_reading(sample, base)[0] / max(len(sample), 1)
+
+    def find(self, values: Sequence[Any], base: str) -> list[Found]:
+        """The file of each value, for a table in the folder `base`."""
+        exact = self._exact
+        found: list[Any] = [exact.get(base + value) if isinstance(value, str) else None for value in values]
+        rest = [
+            place for place, value in enumerate(values) if found[place] is None and value not in (None, "")
+        ]
+        if rest:
+            _, reading, note = self._best_reading(self._sample(values), base)
+            self.warnings += [note] * bool(note)
+            others = storage.gather(lambda place: self._find(values[place], base, reading), rest)
+            for place, each in zip(rest, others, strict=True):
+                found[place] = each
+        return found
+
+    def _sample(self, values: Sequence[Any]) -> list[str]:
+        picked = values[:: len(values) // _SAMPLED + 1]
+        return [self._cleaned(str(value)) for value in picked if type(value) in (str, int) and value != ""]
+
+    def _cleaned(self, value: str) -> str:
+        path = value.strip().removeprefix("file://").replace("\\", "/")
+        return path if storage.is_url(path) else posixpath.normpath(path)
+
+    def _best_reading(self, sample: list[str], base: str) -> tuple[int, Callable[[str], int | None], str]:
+        def as_given(path: str) -> int | None:
+            whole = self._within(path, base)
+            return None if whole is None else self._look_up(whole)
+
+        def hits(reading: Callable[[str], int | None]) -> int:
+            return sum(reading(path) is not None for path in sample)
+
+        if (count := hits(as_given)) == len(sample):
+            return count, as_given, ""
+        readings: list[tuple[Callable[[str], int | None], str]] = [(as_given, "")]
+        prefix, note = self._foreign_prefix(sample, base) if not count else ("", "")
+        if prefix:
+            readings.append(
+                (lambda path: as_given(path[len(prefix) :]) if path.startswith(prefix) else None, note)
+            )
+        if not count:
+            readings.append((lambda path: self._by_tail(path, base, bare=False), ""))
+            readings.append((lambda path: self._by_tail(path, base, bare=True), ""))
+        best, note = max(readings, key=lambda each: hits(each[0]))
+        return hits(best), best, note
+
+    def _within(self, path: str, base: str) -> str | None:
+        """The path from the top of the tree; None if it leads outside."""
+        if path.startswith("/") or storage.is_url(path) or _DRIVE.match(path):
+            top = storage.join(self.tree.location, "")
+            return path[len(top) :] if path.startswith(top) else None
+        whole = posixpath.normpath(base + path)
+        return None if whole.partition("/")[0] == ".." else whole
+
+    def _look_up(self, path: str) -> int | None:
+        index = self._exact.get(path)
+        return self._index("", 0, False).get(_folded(path)) if index is None else index
+
+    def _by_tail(self, path: str, base: str, *, bare: bool) -> int | None:
+        return self._index(base, path.count("/") + 1, bare).get(_folded(path))
+
+    def _index(self, base: str, parts: int, bare: bool) -> dict[str, int]:
+        """The files below `base` by their last `parts` names (0: all), as Windows and macOS compare them."""
+        if (base, parts, bare) not in self._tails:
+            index: dict[str, int] = {}
+            for path, place in self._exact.items():
+                if path.startswith(base) and path.count("/") + 1 >= parts:
+                    tail = _folded("/".join((stem(path) if bare else path).split("/")[-parts:]))
+                    index[tail] = _SEVERAL if tail in index else place
+            self._tails[base, parts, bare] = index
+        return self._tails[base, parts, bare]
+
+    def _foreign_prefix(self, sample: list[str], base: str) -> tuple[str, str]:
+        """What the paths begin with if they were written from a folder above, or on another machine."""
+        own = posixpath.basename(storage.join(self.tree.location, base).rstrip("/"))
+        counts = Counter(
+            path[: cut.end()]
+            for path in sample
+            for cut in re.finditer("/", path)
+            if base + path[cut.end() :] in self._exact
+        )
+        named = [prefix for prefix, _ in counts.most_common() if prefix.split("/")[-2] == own]
+        # A folder that exists here, or another split, holds other files of the same names.
+        prefixes = named or [
+            prefix
+            for prefix, _ in counts.most_common()
+            if not (is_split(prefix.split("/")[-2]) and is_split(own))
+            and ".." not in prefix.split("/")
+            and not storage.is_url(prefix)
+            and not (prefix.startswith("/") and os.path.isdir(prefix))
+        ]
+        if not prefixes or (
+            named and named[0].startswith("/") and os.path.isdir(named[0]) and self._is_other(named[0], base)
+        ):
+            return "", ""
+        if len(prefixes) > 1 and prefixes[0].count("/") == prefixes[1].count("/"):
+            raise DataError(
+                f"The table's paths begin with several folders ({some(prefixes)}) that are not in "
+                f"{self.tree.name(base)}. Give the folder that holds them as SOURCE."
+            )
+        is_plain = named and not prefixes[0].startswith("/")
+        note = f"The table's paths begin with {some(prefixes[:1])}, which was taken to mean {self.tree.name(base)}."
+        return prefixes[0], "" if is_plain else note
+
+    def _is_other(self, folder: str, base: str) -> bool:
+        return not isinstance(self.tree, LocalTree) or not os.path.samefile(
+            folder, storage.join(self.tree.location, base)
+        )
+
+    def _find(self, value: Any, base: str, reading: Callable[[str], int | None]) -> Found:
+        if isinstance(value, SampleError):
+            return value
+        if type(value) not in (str, int):
+            return SampleError(f"{str(value)[:60]} is no file name", "Mend the row.")
+        path = self._cleaned(str(value))
+        index = reading(path)
+        if index == _SEVERAL:
+            return SampleError(
+                f"several files match '{value}'",
+                "Write whole paths in the table, or give their folder as SOURCE.",
+            )
+        if index is not None:
+            return index
+        if (whole := self._within(path, base)) is None:
+            return self._outside(path, base)
+        try:
+            [(size, version, place)] = self.tree.look_up([whole])
+        except FileNotFoundError:
+            size = -1
+        if size < 0:
+            return SampleError(
+                f"the table names '{value}', and there is no such file", "Restore it, or remove the row."
+            )
+        return Unlisted(whole, size, version, place)
+
+    def _outside(self, path: str, base: str) -> Found:
+        if storage.is_url(path):
+            return SampleError(f"'{path}' is a URL, and tables name files", "Download the images first.")
+        if not self.allow_outside:
+            return SampleError(
+                f"the path '{path}' leads outside the dataset's folder",
+                "If you trust the table, give --allow-outside-paths.",
+            )
+        location = os.path.normpath(os.path.join(self.tree.location, base, path))
+        if storage.is_url(self.tree.location) or not os.path.isfile(location):
+            return SampleError(
+                f"the table names '{path}', and there is no such file", "Restore it, or remove the row."
+            )
+        return Unlisted(location, *storage.stamp(location), None)
+
+
+def _folded(path: str) -> str:
+    return unicodedata.normalize("NFC", path).casefold()

@@ -1,0 +1,143 @@
+"""Giving the columns of tables their types."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from converter.errors import DataError, SampleError, printable
+from converter.formats.loose import cell_from_json
+from converter.readers.python.cells import to_cells
+from converter.readers.python.inference import infer_field
+from converter.readers.tables import spellings
+from converter.readers.tables.files import Spelled
+from converter.readers.tables.requests import Requests
+from converter.readers.tables.table import Cells, Table, plain_name
+from converter.schema import Field
+
+# Loaders and options know these by name, so `Label` and `LABEL` must be `label`.
+_KNOWN_NAMES = ("label", "labels", "text", "caption")
+
+
+def settle_names(tables: Sequence[Table], requests: Requests) -> None:
+    """Where headers differ in case or spacing alone, spell them as the options or the first table do."""
+    spelling = {plain_name(name): name for name in (*_KNOWN_NAMES, *requests.exact_names)}
+    for table in tables:
+        for name in list(table.columns):
+            usual = spelling.setdefault(plain_name(name), name)
+            if usual not in table.columns:
+                table.columns = {
+                    usual if each == name else each: cells for each, cells in table.columns.items()
+                }
+                table.fields = {
+                    usual if each == name else each: field for each, field in table.fields.items()
+                }
+
+
+def typed_columns(
+    tables: Sequence[Table], names: Sequence[str], requests: Requests, warnings: list[str]
+) -> list[tuple[Field, Cells]]:
+    """The named columns, over the rows of all tables."""
+    if len({table.delimiter is None for table in tables}) > 1:
+        raise DataError(
+            f"{tables[0].location} and the other metadata files differ in format. Use one format."
+        )
+    joined = {name: Cells.joined([_column(table, name) for table in tables]) for name in names}
+    proven = (spellings.decimal_marks(cells.values) for cells in joined.values() if tables[0].delimiter)
+    marks = {mark for found in proven if len(found) == 1 for mark in found}
+    columns = []
+    for name, cells in joined.items():
+        field, values = _typed(tables, name, cells.values, requests, marks, warnings)
+        if field.name == "label" and field.type == "text" and requests.types(name) <= {None, "class"}:
+            field, values = _as_classes(values, warnings)
+        columns.append((field, Cells(cells.codes, values)))
+    return columns
+
+
+def _column(table: Table, name: str) -> Cells:
+    return table.columns.get(name) or Cells(np.zeros(len(table), np.int32), [None])
+
+
+def _typed(
+    tables: Sequence[Table],
+    name: str,
+    values: list[Any],
+    requests: Requests,
+    marks: set[str],
+    warnings: list[str],
+) -> tuple[Field, list[Any]]:
+    wanted = requests.types(name)
+    stated = {table.fields.get(name) for table in tables}
+    if len(stated) == 1 and (field := stated.pop()):
+        return replace(field, name=name), values
+    kinds = set(map(type, values)) - {type(None)}
+    if "text" in wanted or (str in kinds and len(kinds) > 1 and kinds <= {str, int, float, Spelled}):
+        values = list(map(_as_text, values))
+    elif tables[0].delimiter is None:
+        if Spelled in kinds or requests.any_text:
+            values = json.loads(json.dumps(values))
+        field = infer_field(name, values, False, []) if kinds else Field(name, "float")
+        field = Field(name, "json") if field.type in ("image", "mask") else field
+        return field, values if field.type == "json" else to_cells(field, values)
+    if "text" in wanted or (requests.chooses and not wanted):
+        return Field(name, "text"), values
+
+    place = f"Column '{printable(name)}' of {tables[0].location}"
+    numeric = next((kind for kind in ("float", "int", "array") if kind in wanted), None)
+    delimiter = tables[0].delimiter or ","
+    kind, cells = spellings.interpret(
+        values, wanted=numeric, table_marks=marks, delimiter=delimiter, place=place
+    )
+    present = [value for value in values if value is not None]
+    if (
+        kind == "float"
+        and delimiter == ","
+        and not wanted - {None}
+        and spellings.decimal_marks(values) == {","}
+    ):
+        if name in ("label", "labels") and all(re.fullmatch("[0-9,]+", value) for value in present):
+            raise DataError(
+                f"{place} holds '{next(value for value in present if ',' in value)}', which may be a decimal or "
+                "a list of classes. Say which: in --field, give it the type float, or array."
+            )
+        warnings.append(f"{place} was read with decimal commas. To keep it as it is, give it the type text.")
+    elif kind == "float" and name in ("label", "labels") and numeric == "array" and delimiter == ",":
+        kind, cells = "text", values
+    if kind == "text" and (odd := spellings.is_mostly_numbers(present)):
+        warnings.append(
+            f"{place} is mostly numbers, but was read as text because of '{printable(odd[:40])}'."
+        )
+    return Field(name, kind), cells
+
+
+def _as_text(value: Any) -> Any:
+    if value is None or isinstance(value, (str, SampleError)):
+        return value
+    return value.text if isinstance(value, Spelled) else json.dumps(value, ensure_ascii=False)
+
+
+def _as_classes(values: list[Any], warnings: list[str]) -> tuple[Field, list[Any]]:
+    names = sorted({value for value in values if isinstance(value, str)} - {"-1", ""})
+    first_spelling: dict[str, str] = {}
+    for name in names:
+        if (first := first_spelling.setdefault(" ".join(name.split()).casefold(), name)) != name:
+            warnings.append(f"The labels '{printable(first)}' and '{printable(name)}' are two classes.")
+            break
+    numbers = {"-1": -1, "": None} | {name: number for number, name in enumerate(names)}
+    return Field("label", "class", classes=tuple(names)), [numbers.get(value, value) for value in values]
+
+
+def declare(table: Table, fields: dict[str, Field]) -> None:
+    """Give a table that converter wrote the types from its manifest. `fields` are by column."""
+    for column, field in fields.items():
+        if column in table.columns and field.type not in ("image", "mask"):
+            cells = table.columns[column]
+            numbers = {name: number for number, name in enumerate(field.classes or ())}
+            values = [cell_from_json(field, value, numbers) for value in cells.values]
+            table.columns[column] = Cells(cells.codes, values)
+        table.fields[column] = field

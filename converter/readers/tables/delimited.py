@@ -1,0 +1,163 @@
+"""CSV and its relatives: finding the delimiter and the header, and splitting the rows."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from array import array
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import NamedTuple
+
+import numpy as np
+
+from converter.errors import DataError
+from converter.formats.signatures import has_image_suffix
+from converter.readers.tables.table import PATH_COLUMNS, Cells, Table, column_names, plain_name
+
+_SAMPLE_ROWS = 100
+_ROWS_AT_ONCE = 4096
+_MAX_CELL_CHARACTERS = 1 << 24
+_EXCEL_HINT = re.compile(r'\A"?sep=(.)"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
+
+
+class _Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(bool(cell.strip()) for cell in self.cells)
+
+    @property
+    def has_file(self) -> bool:
+        return any(has_image_suffix(cell.strip()) for cell in self.cells)
+
+
+class _BadQuote(DataError):
+    pass
+
+
+def read_delimited(text: str, location: str) -> Table:
+    csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_CHARACTERS))
+    hint = _EXCEL_HINT.match(text)
+    text = text[hint.end() :] if hint else text
+    delimiter = hint[1] if hint else max(",;\t| ", key=lambda each: _fitness(text[: 1 << 20], each))
+    try:
+        return _table(_rows(text, location, delimiter, strict=True), location, delimiter)
+    except _BadQuote:
+        # Writers of tab-separated files often do not quote, so a caption may begin with a quotation.
+        quoting = csv.QUOTE_NONE if delimiter == "\t" else csv.QUOTE_MINIMAL
+        unpadded = (
+            text if delimiter == "\t" else re.sub(rf'" +(?=[{re.escape(delimiter)}\r\n]|\Z)', '"', text)
+        )
+        return _table(_rows(unpadded, location, delimiter, strict=True, quoting=quoting), location, delimiter)
+
+
+def _rows(text: str, location: str, delimiter: str, *, strict: bool, quoting: int = 0) -> Iterator[_Row]:
+    lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict, quoting=quoting)  # type: ignore[arg-type]
+    line = 1
+    try:
+        for cells in reader:
+            if "".join(cells).strip():
+                yield _Row(line, cells)
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise _BadQuote(
+            f"{location}, line {line}: a quoted cell does not end properly ({error}). "
+            'Close its quotes, and write a quote within it as "".'
+        ) from None
+
+
+def _fitness(text: str, delimiter: str) -> tuple[float, ...]:
+    rows = list(islice(_rows(text, "", delimiter, strict=False), _SAMPLE_ROWS))
+    if not rows:
+        return ()
+    [(width, regular)] = Counter(len(row.cells) for row in rows).most_common(1)
+    with_file = sum(row.has_file for row in rows) / len(rows)
+    if delimiter == " ":
+        # Spaces part the cells only in lists such as "cat/1.jpg 0", and only if nothing else does.
+        listed = width > 1 and all(has_image_suffix(row.cells[0]) for row in rows[len(rows) // 2 :])
+        return (0.5 if listed else -1,)
+    return width > 1, round(with_file, 1), regular, width
+
+
+def _find_header(rows: list[_Row]) -> int | None:
+    """Titles and notes may stand above the header, and lists of files often have none."""
+    first_file = next((place for place, row in enumerate(rows) if row.has_file), None)
+    above = rows[: 10 if first_file is None else first_file]
+    width = max(row.filled for row in rows)
+    wide = [place for place, row in enumerate(above) if row.filled >= min(2, width)]
+    named = [place for place in wide if any(plain_name(cell) in PATH_COLUMNS for cell in above[place].cells)]
+    if not named and first_file is None:
+        return next((place for place in wide if above[place].filled >= width - 1), 0)
+    return max(reversed(named or wide), key=lambda place: above[place].filled, default=None)
+
+
+def _invented_header(rows: list[_Row]) -> list[str]:
+    names = [""] * max(len(row.cells) for row in rows)
+    names[next(place for place, cell in enumerate(rows[0].cells) if has_image_suffix(cell.strip()))] = (
+        "file_name"
+    )
+    used = {
+        place for row in rows for place, cell in enumerate(row.cells) if cell.strip() and not names[place]
+    }
+    if len(used) == 1:
+        [place] = used
+        words = [len(row.cells[place].split()) for row in rows if len(row.cells) > place]
+        names[place] = "text" if sum(words) > 3 * len(words) else "label"
+    return names
+
+
+def _table(rows: Iterator[_Row], location: str, delimiter: str) -> Table:
+    first = list(islice(rows, _SAMPLE_ROWS))
+    if not first:
+        raise DataError(f"{location} is empty. Give a table with a row for each image.")
+    if (at := _find_header(first)) is None:
+        first = first[next(place for place, row in enumerate(first) if row.has_file) :]
+        header = _invented_header(first)
+    else:
+        header, first = first[at].cells, first[at + 1 :]
+    names = column_names(header, location)
+    width = len(names)
+
+    known: list[dict[str, int]] = [{} for _ in names]
+    codes = [array("i") for _ in names]
+    lines = array("q")
+    short: list[int] = []
+    rows = chain(first, rows)
+    while chunk := list(islice(rows, _ROWS_AT_ONCE)):
+        # Files that were joined end to end repeat their header.
+        chunk = [row for row in chunk if row.cells != header and not _is_remark(row)]
+        for line, cells in chunk:
+            lines.append(line)
+            if len(cells) < width:
+                short += [line] * (not short and any(header[len(cells) :]))
+                cells += [""] * (width - len(cells))
+            elif len(cells) > width and "".join(cells[width:]).strip():
+                raise DataError(
+                    f"{location}, line {line} has {len(cells)} cells, and the header has {width}. "
+                    f"Put quotes around cells that contain {delimiter!r}, or name the further columns."
+                )
+        for seen, column, spelled in zip(
+            known, codes, zip(*(row.cells for row in chunk), strict=False), strict=False
+        ):
+            column.extend([seen.setdefault(cell, len(seen)) for cell in spelled])
+
+    table = Table(location, {}, np.array(lines, np.int64), delimiter)
+    for name, given, seen, column in zip(names, header, known, codes, strict=True):
+        values = [cell.strip() or None for cell in seen]
+        if given.strip() or any(values):
+            table.columns[name] = Cells(np.array(column, np.int32), values)
+    if short:
+        table.warnings.append(
+            f"Rows of {location} have fewer cells than the header, first on line {short[0]}. The rest are blank."
+        )
+    return table
+
+
+def _is_remark(row: _Row) -> bool:
+    return row.cells[0].startswith("# ") and row.filled == 1 and not row.has_file

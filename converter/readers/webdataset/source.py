@@ -1,0 +1,162 @@
+"""WebDataset samples: each kind of member is a field, typed by its suffix."""
+
+from __future__ import annotations
+
+import io
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from converter.errors import DataError, SampleError, printable
+from converter.formats import loose
+from converter.formats.manifest import Manifest, fingerprint
+from converter.formats.signatures import has_image_suffix
+from converter.readers.base import Source
+from converter.readers.python.cells import to_cells
+from converter.readers.python.inference import infer_field
+from converter.readers.python.pictures import named_like_mask
+from converter.readers.shards import Shards
+from converter.readers.webdataset.index import ABSENT, IMAGE, Index
+from converter.records import Batch, Column, Indices
+from converter.schema import Field, FieldType, Schema
+
+# The suffixes that the webdataset library decodes. All else is bytes, so no pickle is ever loaded.
+_TYPES: dict[str, FieldType] = {
+    IMAGE: "image", "cls": "class", "cls2": "int", "class": "int", "count": "int", "index": "int", "inx": "int",
+    "id": "int", "txt": "text", "text": "text", "transcript": "text", "json": "json", "jsn": "json", "npy": "array",
+}  # fmt: skip
+_USUAL_NAMES = {IMAGE: "image", "cls": "label", "txt": "text"}
+_ARRAYS_SAMPLED = 64
+
+
+class ShardSource(Source):
+    format = "webdataset"
+
+    def __init__(self, shards: Shards, index: Index) -> None:
+        self.shards, self.index = shards, index
+        self.length = len(index.members)
+        self.paths = shards.locations
+        self.fingerprint = fingerprint(shards.stamps)
+        self.ignored_files = index.ignored_files
+        self.warnings = list(index.warnings)
+        if index.manifest:
+            self.manifest = replace(
+                Manifest.from_bytes(index.manifest.encode(), self.paths[0]), samples=self.length
+            )
+            self.schema = self.manifest.schema
+            stems = loose.member_stems(self.schema)
+            self._parts = {
+                field.name: self._own_part(field, stem)
+                for field, stem in zip(self.schema, stems, strict=True)
+            }
+        else:
+            self._infer_schema()
+
+    def _own_part(self, field: Field, stem: str) -> int:
+        part = (f"{stem}." if stem else "") + loose.MEMBER_SUFFIXES.get(field.type, IMAGE)
+        if part not in self.index.parts:
+            raise DataError(
+                f"{printable(self.paths[0])} has lost the field {field.name!r}. Convert it again."
+            )
+        return self.index.parts.index(part)
+
+    def _infer_schema(self) -> None:
+        parts = self.index.parts
+        usual = [part for part in _USUAL_NAMES if part in parts]
+        fields: list[Field] = []
+        self._parts = {}
+        for part in usual + sorted(
+            set(parts) - set(usual),
+            key=lambda part: (not part.endswith(IMAGE), named_like_mask(part)) + (part,),
+        ):
+            stem, _, suffix = part.rpartition(".")
+            name = _USUAL_NAMES.get(part) or stem or suffix
+            while name in self._parts:
+                name += "_" + suffix.replace(IMAGE, "image")
+            self._parts[name] = parts.index(part)
+            kind = "image" if has_image_suffix(f".{suffix}") else _TYPES.get(suffix, "bytes")
+            if kind == "image" and named_like_mask(name) and any(each.type == "image" for each in fields):
+                kind = "mask"
+            fields.append(self._array_field(name) if kind == "array" else Field(name, kind))
+            lacking = int((self.index.members[:, self._parts[name], 1] == ABSENT).sum())
+            if lacking:
+                self.warnings = [
+                    *self.warnings,
+                    f"Samples without a member for {name!r} have a null: {lacking:,}.",
+                ]
+        self.schema = Schema(fields)
+
+    def _array_field(self, name: str) -> Field:
+        """Typed from members of as many different sizes as there are, which shows shapes that vary."""
+        sizes = self.index.members[:, self._parts[name], 1]
+        present = np.flatnonzero(sizes != ABSENT)
+        rows = np.concatenate(
+            [present[np.unique(sizes[present], return_index=True)[1]], present[:_ARRAYS_SAMPLED]]
+        )
+        rows = rows[:: len(rows) // (2 * _ARRAYS_SAMPLED) + 1]
+        rows = rows[: max(2, self.fitting(rows, 1 << 26))]
+        arrays = [_decoded(data, "npy") for data in self._members(rows, [name])]
+        arrays = [each.item() if each.ndim == 0 else each for each in arrays if isinstance(each, np.ndarray)]
+        field = infer_field("values", arrays, False, []) if arrays else Field(name, "bytes")
+        if field.type == "image":
+            shapes = {each.shape for each in arrays}
+            shape = shapes.pop() if len(shapes) == 1 else (-1,) * arrays[0].ndim
+            return Field(name, "ragged" if -1 in shape else "array", arrays[0].dtype.name, shape)
+        return replace(field, name=name)
+
+    def _members(self, indices: Indices, names: Sequence[str]) -> list[Any]:
+        """Sample by sample, so that neighbouring members are fetched together."""
+        wanted = self.index.members[indices][:, [self._parts[name] for name in names]].reshape(-1, 2)
+        present = wanted[:, 1] != ABSENT
+        read = iter(self.shards.read(*wanted[present].T.tolist()))
+        return [next(read) if is_present else None for is_present in present.tolist()]
+
+    def read(self, indices: Indices, columns: Sequence[str]) -> Batch:
+        members = self._members(indices, columns) if columns else []
+        cells: dict[str, Column] = {}
+        for place, name in enumerate(columns):
+            field, column = self.schema[name], members[place :: len(columns)]
+            if field.type not in ("image", "mask", "bytes"):
+                suffix = self.index.parts[self._parts[name]].rpartition(".")[2]
+                column = [_decoded(data, suffix) for data in column]
+                column = column if field.type == "json" else to_cells(field, column)
+            cells[name] = column
+        return Batch(self.index.key_list(indices), cells)
+
+    def weights(self, indices: Indices) -> Indices:
+        weights: Indices = np.maximum(self.index.members[indices, :, 1], 0).sum(axis=1)
+        return weights
+
+    def listing(self) -> bytes:
+        return self.index.to_bytes()
+
+
+def _decoded(data: Any, suffix: str) -> Any:
+    if not isinstance(data, bytes):
+        return data
+    kind = _TYPES[suffix]
+    try:
+        if kind == "array":
+            return _npy(data)
+        return data.decode() if kind == "text" else json.loads(data) if kind == "json" else int(data)
+    except (ValueError, RecursionError) as error:
+        return SampleError(
+            f"its .{suffix} member cannot be read ({str(error)[:120]})", "Make the shard again."
+        )
+
+
+def _npy(data: bytes) -> NDArray[Any]:
+    """Unlike `np.load`, this allocates nothing on the header's word."""
+    file = io.BytesIO(data)
+    major, _ = np.lib.format.read_magic(file)
+    read_header = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
+    shape, is_fortran, dtype = read_header(file)
+    if dtype.kind not in "biufc" or math.prod(shape) * dtype.itemsize != len(data) - file.tell():
+        raise ValueError("it holds no numbers, or is cut short")
+    items = np.frombuffer(data, dtype, offset=file.tell()).reshape(shape, order="F" if is_fortran else "C")
+    return items.astype(dtype.newbyteorder("="), copy=False)

@@ -1,0 +1,193 @@
+"""A folder of images with a `metadata.jsonl`, as people browse it and `datasets` loads it."""
+
+from __future__ import annotations
+
+import json
+import re
+import shutil
+import unicodedata
+from collections.abc import Callable, Iterator
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from converter import storage
+from converter.errors import SampleError, UsageError, printable
+from converter.formats import loose
+from converter.formats.manifest import Manifest
+from converter.formats.signatures import IMAGE_SUFFIXES
+from converter.records import Batch, Indices
+from converter.schema import Schema
+from converter.writers.base import Encoded, Layout, Placed, Writer
+
+_UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f<>:"\\|?*\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]')
+# Windows' devices, and names that mean something to those who read the folder.
+_RESERVED = re.compile(
+    r"(con|prn|aux|nul|com[0-9]|lpt[0-9])(\..*)?|metadata\.(csv|tsv|jsonl|parquet)|readme\.md|(state|dataset_dict)\.json"
+    r"|@eadir|\$recycle\.bin|lost\+found|system volume information",
+    re.IGNORECASE,
+)
+_SPLIT_WORD = re.compile(
+    r"(^|[-._ 0-9/])(train(ing)?|val(id|idation)?|dev|test(ing)?|eval(uation)?)[-._ 0-9/]"
+)
+_MAX_NAME_BYTES = 160
+_MAX_DEPTH = 5
+_FILES_AT_ONCE = 256
+# Without this, `datasets` takes a class called bullet_train for a split and hides all the others.
+_README = """---
+configs:
+- config_name: default
+  data_files:
+  - split: train
+    path: "**"
+---
+Images written by converter. `metadata.jsonl` has a row for each sample.
+"""
+
+
+class FolderWriter(Writer):
+    format = "imagefolder"
+    encodings = loose.ENCODINGS
+
+    def __init__(self, schema: Schema) -> None:
+        super().__init__(schema)
+        if schema.image is None:
+            raise UsageError("A folder holds images, and this dataset has none. Write a .parquet instead.")
+        self._columns = dict(zip(schema.names, loose.stored_names(schema), strict=True))
+        self._pictures = sorted(schema.of_type("image", "mask"), key=lambda field: field != schema.image)
+
+    def refuse(self, batch: Batch) -> dict[int, SampleError]:
+        return loose.unfit_masks(self.schema, batch.columns)
+
+    def encode(self, batch: Batch, positions: Indices) -> Encoded:
+        """A line of JSON, then the files. Names are settled in `finish`, which sees them all."""
+        values = {
+            self._columns[field.name]: loose.column_to_json(field, batch.columns[field.name])
+            for field in self.schema
+            if field not in self._pictures
+        }
+        label = self.schema.label
+        names = label.classes if label and label.type == "class" else None
+        payloads = []
+        for row, key in enumerate(batch.keys):
+            if (
+                label
+                and names
+                and "/" not in key
+                and 0 <= (number := batch.columns[label.name][row]) < len(names)
+            ):
+                key = f"{names[number].replace('/', '_')}/{key}"
+            files = [loose.image_file(batch.columns[field.name][row]) for field in self._pictures]
+            line = [
+                key,
+                [(suffix, len(data)) for suffix, data in files],
+                {c: v[row] for c, v in values.items()},
+            ]
+            payloads.append(b"".join([json.dumps(line).encode(), b"\n", *(data for _, data in files)]))
+        return Encoded(payloads, b"")
+
+    def finish(
+        self,
+        data: Path,
+        layout: Layout,
+        placed: Callable[[], Iterator[Placed]],
+        manifest: Manifest,
+        dest: str,
+    ) -> list[Path]:
+        top = data.with_name("folder")
+        shutil.rmtree(top, ignore_errors=True)
+        top.mkdir()
+        names = _Names(top)
+        stored = storage.RandomFile(str(data))
+        with (top / "metadata.jsonl").open(
+            "w", encoding="utf-8", errors="backslashreplace", newline=""
+        ) as table:
+            for run in placed():
+                for start in range(0, len(run.sizes), _FILES_AT_ONCE):
+                    part = slice(start, start + _FILES_AT_ONCE)
+                    files: list[tuple[str, memoryview]] = []
+                    for payload in stored.read_ranges(run.offsets[part].tolist(), run.sizes[part].tolist()):
+                        table.write(json.dumps(self._row(payload, names, files), ensure_ascii=False) + "\n")
+                    storage.gather(lambda file: _create(top / file[0], file[1]), files)
+        (top / "README.md").write_text(_README)
+        (top / loose.FOLDER_MANIFEST).write_bytes(manifest.to_bytes())
+        self.warnings += names.warnings(dest)
+        return [top]
+
+    def _row(self, payload: bytes, names: _Names, files: list[tuple[str, memoryview]]) -> dict[str, Any]:
+        at = payload.index(b"\n") + 1
+        key, pictures, row = json.loads(payload[:at])
+        for field, (suffix, size) in zip(self._pictures, pictures, strict=True):
+            path = names.claim(key, None if field == self._pictures[0] else field.name, suffix)
+            files.append((path, memoryview(payload)[at : at + size]))
+            row[self._columns[field.name]] = path
+            at += size
+        return {column: row[column] for column in self._columns.values()}
+
+
+def _create(path: Path, data: memoryview) -> None:
+    with path.open("xb") as file:
+        file.write(data)
+
+
+class _Names:
+    """Paths that stay below the folder, and differ even on a disk that ignores case."""
+
+    def __init__(self, top: Path) -> None:
+        self._top = top
+        self._taken: dict[str, int] = {}
+        self._folders: dict[tuple[str, str], str] = {}
+        self._renamed = 0
+        self._first_renamed = self._like_a_split = ""
+
+    def claim(self, key: str, field: str | None, suffix: str) -> str:
+        *folders, name = key.split("/")
+        stem, dot, given = name.rpartition(".")
+        if not dot or f".{given.lower()}" not in IMAGE_SUFFIXES:
+            stem = name
+        elif field is None and (given.lower(), suffix) in ((suffix, suffix), ("jpeg", "jpg")):
+            suffix = given
+        stem = stem if field is None else f"{stem}.{field}"
+        parent = ""
+        for folder in [each for each in folders if each not in ("", ".")][-_MAX_DEPTH:]:
+            if (parent, folder) not in self._folders:
+                self._folders[parent, folder] = self._free(parent + _safe(folder), "") + "/"
+                (self._top / self._folders[parent, folder]).mkdir()
+            parent = self._folders[parent, folder]
+        path = self._free(parent + _safe(stem), f".{suffix}")
+        if path != "/".join([*folders, f"{stem}.{suffix}"]):
+            self._renamed += 1
+            self._first_renamed = self._first_renamed or f"'{printable(key)}' is '{path}'"
+        if not self._like_a_split and _SPLIT_WORD.search(path):
+            self._like_a_split = path
+        return path
+
+    def _free(self, stem: str, suffix: str) -> str:
+        first = _folded(stem + suffix)
+        for number in count(self._taken.get(first, 0) + 1):
+            path = stem + suffix if number == 1 else f"{stem}~{number}{suffix}"
+            if _folded(path) not in self._taken:
+                break
+        self._taken |= {_folded(path): 1, first: number}
+        return path
+
+    def warnings(self, dest: str) -> Iterator[str]:
+        if self._renamed:
+            yield f"File names that were unsafe or taken were changed ({self._renamed:,}): {self._first_renamed}."
+        if self._like_a_split:
+            yield (
+                f"datasets takes names like '{self._like_a_split}' for splits when given data_dir. "
+                f"Open this folder with load_dataset({dest!r}), which reads its README.md instead."
+            )
+
+
+def _safe(name: str) -> str:
+    name = _UNSAFE.sub("_", name).replace("/", "_").encode()[:_MAX_NAME_BYTES].decode(errors="ignore")
+    # Readers pass over names that begin with a dot or two underscores, and Windows drops a closing dot.
+    name = re.sub(r"^[. ]+|^__+|[. ]+$", "_", name) or "_"
+    name = re.sub("^__+", "_", name)
+    return f"_{name}" if _RESERVED.fullmatch(name) else name
+
+
+def _folded(path: str) -> str:
+    return unicodedata.normalize("NFD", unicodedata.normalize("NFD", path).casefold())
