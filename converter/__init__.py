@@ -10,16 +10,22 @@ if TYPE_CHECKING:
     from converter.dataset import Dataset, open
     from converter.jobs.convert import convert
     from converter.jobs.report import Report
+    from converter.reports.inspect import Inspection, inspect
+    from converter.reports.verify import Verification, verify
     from converter.schema import Field, Schema
 
 # Imported on first use, so that `converter --help` does not wait for NumPy.
 _HOMES = {
     "Dataset": "converter.dataset",
     "Field": "converter.schema",
+    "Inspection": "converter.reports.inspect",
     "Report": "converter.jobs.report",
     "Schema": "converter.schema",
+    "Verification": "converter.reports.verify",
     "convert": "converter.jobs.convert",
+    "inspect": "converter.reports.inspect",
     "open": "converter.dataset",
+    "verify": "converter.reports.verify",
 }
 
 __all__ = [
@@ -27,14 +33,18 @@ __all__ = [
     "DataError",
     "Dataset",
     "Field",
+    "Inspection",
     "OutputError",
     "Report",
     "SampleError",
     "Schema",
     "UsageError",
+    "Verification",
     "__version__",
     "convert",
+    "inspect",
     "open",
+    "verify",
 ]
 
 

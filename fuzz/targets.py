@@ -14,6 +14,7 @@ from converter.formats.jpeg import parse_jpeg
 from converter.formats.manifest import fingerprint
 from converter.options import Options
 from converter.readers import open_source
+from converter.reports.verify import verify
 from fuzz.seeds import NEXT_FILE, SUFFIXES, indexed_records
 
 
@@ -64,6 +65,7 @@ def _read(path: Path, format: str) -> None:
         source = open_source(str(path), Options(from_=format))
         for columns in (source.schema.names, source.schema.names[-1:], source.schema.names[1:2]):
             assert sum(map(len, source.stream(columns))) == source.length
+    assert str(verify(path, workers=1, quiet=True, from_=format))
 
 
 def _reseal(manifest: bytes) -> bytes:

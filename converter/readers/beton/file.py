@@ -50,6 +50,7 @@ class BetonFile:
         self.head = self.file.read(0, self.rows_offset)
         self.sections: dict[str, Section] = {}
         self.manifest = self._read_manifest()
+        self.has_keys = self.manifest is not None
         self.stored = parse_descriptors(self.head[beton.HEADER.size :], location)
         self.schema = self.manifest.schema if self.manifest else foreign_schema(self.stored, location)
         self.row_dtype = beton.row_dtype([field.kind for field in self.stored])
@@ -145,7 +146,7 @@ class BetonFile:
         return self._entries(self.sections["checksums"].offset, 8, indices).view(_U64)[:, 0]
 
     def keys(self, indices: Indices) -> list[str]:
-        if self.manifest is None:
+        if not self.has_keys:
             return list(map(str, indices.tolist()))
         section = self.sections["keys"]
         wanted = np.concatenate([np.maximum(indices - 1, 0), indices])

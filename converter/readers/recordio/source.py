@@ -73,6 +73,7 @@ class RecordIOSource(Source):
         self.order, self.length = selection.order, len(selection.order)
         """The number in the file of each sample's record."""
         self._keys = self._read_keys(selection)
+        self.has_keys = self._keys is not None
         self.schema = self.manifest.schema if self.manifest else self.dialect.schema
         content = xxhash.xxh3_128(self.manifest.to_bytes() if self.manifest else self._stamp)
         for part in (self.order.tobytes(), self._keys.data if self._keys else b""):

@@ -22,9 +22,9 @@ def unpack_record(dialect: Dialect, data: bytes) -> dict[str, Any]:
     magic, word = FRAME.unpack_from(data)
     # Nearly every record is in one part, and is then cut straight from `data`.
     start, end = FRAME.size, FRAME.size + word
-    if magic != MAGIC or not 0 <= len(data) - end < 4:
+    if magic != MAGIC or not 0 <= len(data) - end < 4 or any(data[end:]):
         record = unframe(data)
-        if record is None:
+        if record is None or (dialect.has_checksums and any(data[len(data) - -len(record) % 4 :])):
             raise _damaged("its frame is broken")
         data, start, end = record, 0, len(record)
     cells: dict[str, Any] = {}

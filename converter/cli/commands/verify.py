@@ -1,0 +1,38 @@
+import sys
+from typing import Any
+
+import click
+
+import converter
+from converter.cli.arguments import json_option, quiet_option, read_options, sample_options
+from converter.cli.output import show
+
+_EXAMPLES = """\b
+Examples:
+  converter verify train.beton
+  converter verify downloaded.rec --deep
+  converter verify train.beton --source photos/
+  converter verify xrays.beton --source xrays/ --labels xrays.csv
+"""
+
+
+@click.command("verify", epilog=_EXAMPLES, short_help="Check a dataset, and name its damaged samples.")
+@click.argument("path")
+@click.option("--deep", is_flag=True, help="Decode every image as well.")
+@click.option(
+    "--source", "sources", metavar="SOURCE", multiple=True, help="Compare with what it was made from."
+)
+@click.option("--workers", metavar="N", type=int, help="Default: the CPUs that this process may use.")
+@read_options
+@sample_options
+@json_option
+@quiet_option
+def command(path: str, sources: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Check the structure and checksums of PATH. The exit status is 1 if anything is wrong.
+
+    With --source, the options that choose fields and samples apply to SOURCE. The split, order, limit and
+    image options that PATH records need not be given again.
+    """
+    result = converter.verify(path, source=list(sources) or None, **options)
+    show(result, as_json)
+    sys.exit(0 if result.ok else 1)

@@ -1,0 +1,1 @@
+"""What converter can tell about a dataset without changing it."""

@@ -1,0 +1,269 @@
+"""`converter.inspect`: what a dataset holds, from its tables and a few of its samples."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from converter import storage
+from converter.errors import SampleError, printable
+from converter.formats.signatures import image_suffix
+from converter.jobs.report import in_units
+from converter.options import Options, flag
+from converter.prepare.values import coerce
+from converter.readers import Source
+from converter.records import Indices
+from converter.schema import Field, Schema
+from converter.snippets import loading_code
+from converter.views import as_origins, open_view, view_splits
+
+_LABELS_READ = 100_000
+_IMAGES_READ = 128
+_IMAGE_BYTES = 32 << 20
+_CLASSES_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class ImageSizes:
+    """Of the images that were looked at, which are spread over the dataset."""
+
+    looked_at: int
+    heights: tuple[int, ...]
+    """Least, median and most."""
+    widths: tuple[int, ...]
+    encodings: Mapping[str, int]
+
+    def __str__(self) -> str:
+        least, median, most = (f"{h}x{w}" for h, w in zip(self.heights, self.widths, strict=True))
+        sizes = least if least == most else f"{least} to {most}, median {median}"
+        encodings = ", ".join(f"{count:,} {name}" for name, count in self.encodings.items())
+        return f"{sizes} (height x width; looked at {encodings})"
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """With several splits, counts are totals, and the fields, images and code are those of `split`."""
+
+    path: str | None
+    """None for a Python object, and for several sources."""
+    format: str
+    schema: Schema
+    samples: int | None
+    """None for a one-pass iterable, which is not read."""
+    bytes: int | None = None
+    """A file's size, or about how much the samples of anything else take."""
+    split: str | None = None
+    splits: Mapping[str, int | None] = field(default_factory=dict)
+    class_counts: Mapping[int, int] | None = None
+    """By label; -1 is unlabelled."""
+    class_counts_estimated: bool = False
+    images: Mapping[str, ImageSizes] = field(default_factory=dict)
+    options: Mapping[str, Any] | None = None
+    """Those that converter wrote the file with, or None if it did not write it."""
+    about: Mapping[str, Any] = field(default_factory=dict)
+    ignored_files: int = 0
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def classes(self) -> list[str] | None:
+        return self.schema.classes
+
+    @property
+    def code(self) -> str | None:
+        """A few lines of Python that load the dataset."""
+        if self.path is None:
+            return None
+        return loading_code(self.path, self.format, self.schema, split=self.split)
+
+    def to_json(self) -> dict[str, Any]:
+        plain = (
+            "path",
+            "format",
+            "samples",
+            "bytes",
+            "classes",
+            "split",
+            "options",
+            "about",
+            "ignored_files",
+        )
+        counts = self.class_counts
+        return {
+            **{name: getattr(self, name) for name in plain},
+            "fields": self.schema.to_json(),
+            "splits": dict(self.splits),
+            "class_counts": None if counts is None else {str(label): n for label, n in counts.items()},
+            "class_counts_estimated": self.class_counts_estimated,
+            "images": {name: asdict(sizes) for name, sizes in self.images.items()},
+            "warnings": list(self.warnings),
+            "code": self.code,
+        }
+
+    def __str__(self) -> str:
+        size = f", {in_units(self.bytes)}" if self.bytes else ""
+        lines = [f"{self.path or 'The source'}: {self.format}, {_count(self.samples)} samples{size}"]
+        details = [("splits", ", ".join(f"{name} ({_count(n)})" for name, n in self.splits.items()))]
+        for position, each in enumerate(self.schema):
+            sizes = f", {self.images[each.name]}" if each.name in self.images else ""
+            details.append(("" if position else "fields", f"{each}{sizes}"))
+        details.append(("classes", self._classes()))
+        details.append(("options", " ".join(map(_as_flag, (self.options or {}).items()))))
+        if self.ignored_files:
+            details.append(("ignored", f"{self.ignored_files:,} files that are not images"))
+        details += [("warning", warning) for warning in self.warnings]
+        lines += [f"  {name:<9}{text}" for name, text in details if text]
+        if self.code:
+            lines += ["", "Load it with:", "", *(f"    {line}".rstrip() for line in self.code.splitlines())]
+        return "\n".join(map(printable, lines))
+
+    def _classes(self) -> str:
+        counts = self.class_counts
+        names = dict(enumerate(self.classes or ())) or {n: str(n) for n in counts or () if n >= 0}
+        about = "about " * self.class_counts_estimated
+        shown = [
+            name if counts is None else f"{name} ({about}{counts.get(label, 0):,})"
+            for label, name in list(names.items())[:_CLASSES_SHOWN]
+        ]
+        text = f"{len(names):,}: {', '.join(shown)}{', ...' * (len(names) > _CLASSES_SHOWN)}" if names else ""
+        if counts and counts.get(-1):
+            text = f"{text}; {about}{counts[-1]:,} unlabelled".lstrip("; ")
+        return text
+
+
+def inspect(source: Any, **options: Any) -> Inspection:
+    """Describe anything that `convert` reads, with the options that choose fields and samples.
+
+    It reads no more than a few samples of a file, however large. `verify` reads them all.
+    """
+    parsed, origins = Options.parse(options), as_origins(source)
+    path = origins[0] if len(origins) == 1 and isinstance(origins[0], str) else None
+    names = [parsed.split] if parsed.split else view_splits(origins, parsed)
+    if not names:
+        return _describe(path, open_view(origins, parsed), None)
+    views = {name: open_view(origins, parsed.but(split=name)) for name in names}
+    main = "train" if "train" in views else names[0]
+    whole = _describe(path, views[main], main)
+    splits = {name: view.length for name, view in views.items()}
+    others = [_describe(path, view, name, images=False) for name, view in views.items() if name != main]
+    parts = [whole, *others]
+    counts = sum((Counter(part.class_counts or {}) for part in parts), Counter[int]())
+    is_file = path is not None and _is_file(path)
+    return replace(
+        whole,
+        splits=splits,
+        samples=None if None in splits.values() else sum(count or 0 for count in splits.values()),
+        bytes=whole.bytes if is_file else sum(part.bytes or 0 for part in parts) or None,
+        class_counts=None if whole.class_counts is None else dict(sorted(counts.items())),
+        class_counts_estimated=any(part.class_counts_estimated for part in parts),
+        ignored_files=sum(part.ignored_files for part in parts),
+        warnings=tuple(dict.fromkeys(warning for part in parts for warning in part.warnings)),
+    )
+
+
+def _describe(path: str | None, source: Source, split: str | None, images: bool = True) -> Inspection:
+    manifest, length = source.manifest, source.length
+    known = Inspection(
+        path,
+        source.format,
+        source.schema,
+        length,
+        split=split,
+        options=manifest.options if manifest else None,
+        about=manifest.about if manifest else {},
+        ignored_files=source.ignored_files,
+        warnings=tuple(source.warnings),
+    )
+    if not length:
+        return known
+    if path is not None and _is_file(path):
+        size = storage.stamp(path)[0]
+    else:
+        size = round(float(source.weights(_spread(length, _LABELS_READ)).mean()) * length)
+    label, faults = source.schema.label, list[SampleError]()
+    counts = _class_counts(source, label, length) if label and label.type == "class" else None
+    sizes = _image_sizes(source, length, faults) if images else {}
+    warnings = (
+        [f"Not every sample can be read; `converter verify` names them. The first is {faults[0]}"]
+        if faults
+        else []
+    )
+    return replace(
+        known,
+        bytes=size,
+        class_counts=counts,
+        class_counts_estimated=counts is not None and length > _most_labels(source),
+        images=sizes,
+        warnings=(*known.warnings, *warnings),
+    )
+
+
+def _is_file(path: str) -> bool:
+    return not path.startswith("hf://") and (
+        os.path.isfile(path) or (storage.is_url(path) and not storage.is_folder(path))
+    )
+
+
+def _spread(length: int, most: int, runs: int = 1000) -> Indices:
+    """At most `most` indices from all over a dataset, in runs, so that they take few reads."""
+    if length <= most:
+        return np.arange(length, dtype=np.int64)
+    runs = min(runs, most)
+    return (np.arange(runs)[:, None] * length // runs + np.arange(most // runs)).ravel().astype(np.int64)
+
+
+def _most_labels(source: Source) -> int:
+    # A label from the user's own dataset object costs a whole sample.
+    return _IMAGES_READ if source.format == "python" else _LABELS_READ
+
+
+def _class_counts(source: Source, label: Field, length: int) -> dict[int, int]:
+    indices = _spread(length, _most_labels(source))
+    labels = coerce(label, source.read(indices, [label.name]).columns[label.name])
+    values, counts = np.unique(np.delete(labels.column, list(labels.errors)), return_counts=True)
+    scaled = np.rint(counts * (length / len(indices))).astype(np.int64)
+    return dict(zip(values.tolist(), scaled.tolist(), strict=True))
+
+
+def _image_sizes(source: Source, length: int, faults: list[SampleError]) -> dict[str, ImageSizes]:
+    names = [each.name for each in source.schema.of_type("image")]
+    if not names:
+        return {}
+    from converter.prepare.images import image_size
+
+    reach = length if source.cheap_to_shuffle else min(length, _IMAGES_READ)
+    indices = _spread(reach, _IMAGES_READ)
+    indices = _spread(reach, source.fitting(indices, _IMAGE_BYTES))
+    batch = source.read(indices[: source.fitting(indices, 2 * _IMAGE_BYTES)], names)
+    described = {}
+    for name in names:
+        sizes, encodings = [], Counter[str]()
+        for key, cell in zip(batch.keys, batch.columns[name], strict=True):
+            try:
+                sizes.append(image_size(cell))
+            except SampleError as error:
+                faults.append(error.at(key, name))
+                continue
+            suffix = (image_suffix(cell) or ".other") if isinstance(cell, bytes) else ".raw"
+            encodings[suffix[1:].replace("jpg", "jpeg")] += 1
+        if sizes:
+            heights, widths = np.sort(sizes, axis=0)[[0, len(sizes) // 2, -1]].T.tolist()
+            described[name] = ImageSizes(
+                len(sizes), tuple(heights), tuple(widths), dict(encodings.most_common())
+            )
+    return described
+
+
+def _count(number: int | None) -> str:
+    return "uncounted" if number is None else f"{number:,}"
+
+
+def _as_flag(option: tuple[str, Any]) -> str:
+    name, value = option
+    if isinstance(value, list):
+        value = ("x" if name == "size" else ",").join(map(str, value))
+    return flag(name) if value is True else f"{flag(name)} {value}"

@@ -1,0 +1,149 @@
+"""`converter.verify`: is a dataset whole, will its loaders read it correctly, and does it match its source?"""
+
+from __future__ import annotations
+
+import tempfile
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from converter import storage
+from converter.errors import DataError, UsageError
+from converter.jobs.progress import showing_progress
+from converter.jobs.workers import usable_cpus
+from converter.options import Options
+from converter.readers import Source, list_splits, open_source
+from converter.readers.detect import detect_format
+from converter.records import Batch, Indices
+from converter.reports.verify.beton import BetonChecks
+from converter.reports.verify.checks import BATCH_BYTES, Checks
+from converter.reports.verify.compare import Comparison
+from converter.reports.verify.recordio import RecordIOChecks
+from converter.reports.verify.result import Findings, Problem, Verification
+from converter.views import as_origins, open_view
+
+__all__ = ["Problem", "Verification", "verify"]
+
+_CHECKS: dict[str, Callable[[str, bool], Checks]] = {"beton": BetonChecks, "recordio": RecordIOChecks}
+_FORMAT_OF_SUFFIX = {".beton": "beton", ".rec": "recordio"}
+_DECODES_AT_ONCE = 64
+
+_Outcome = tuple[int, list[tuple[str, int, str]]]
+"""How many samples were checked, and the key, position and fault of each bad one."""
+
+
+def verify(path: Any, *, deep: bool = False, source: Any = None, **options: Any) -> Verification:
+    """Read every sample of `path`, which is anything that `convert` reads. Damage is reported, not raised.
+
+    `deep` decodes every image. `source` is what `path` was made from, to compare it with; the options that
+    choose fields and samples then apply to `source`, and otherwise to `path`.
+    """
+    started, parsed = time.perf_counter(), Options.parse(options)
+    (origin, *more), findings = as_origins(path), Findings()
+    if more:
+        raise UsageError("verify takes one dataset at a time.")
+    location = origin if isinstance(origin, str) else None
+    if location and not location.startswith("hf://") and not storage.exists(location):
+        raise DataError(f"{location} does not exist. Check the path.")
+    checked, samples, format = {"structure": None}, 0, None
+    with tempfile.TemporaryDirectory() as scratch:
+        for checks in _opened(origin, parsed if source is None else Options(), deep, findings):
+            format = checks.source.format
+            checks.before(findings)
+            comparison = None if source is None else Comparison(checks, as_origins(source), parsed, scratch)
+            samples += _check_samples(checks, comparison, parsed, location or "verify", findings)
+            checks.after(findings)
+            if comparison:
+                findings.warnings += comparison.warnings
+                comparison.report_missing(location, findings)
+            steps = {"checksums": checks.has_checksums, "decoding": deep, "source": comparison}
+            checked |= {step: None for step, was_done in steps.items() if was_done}
+    problems = (*findings.of_file, *findings.of_samples)
+    warnings = tuple(dict.fromkeys(findings.warnings))
+    seconds = time.perf_counter() - started
+    return Verification(
+        location, format, samples, findings.damaged, problems, warnings, tuple(checked), seconds
+    )
+
+
+def _opened(origin: Any, options: Options, deep: bool, findings: Findings) -> Iterator[Checks]:
+    """The checks of each split. What cannot be opened is a finding."""
+    try:
+        format = _format_of(origin, options)
+        if format in _CHECKS:
+            yield _CHECKS[format](origin, deep)
+            return
+        splits = [options.split] if options.split else list_splits(origin, options)
+        for split in splits or [None]:
+            findings.split = split if len(splits) > 1 else None
+            yield Checks(open_view([origin], options.but(split=split)), deep)
+    except DataError as error:
+        findings.fail(error)
+
+
+def _format_of(origin: Any, options: Options) -> str:
+    try:
+        return detect_format(origin, options.from_)
+    except DataError:
+        # Damage to its first bytes hides a file's format. Its own reader can say more.
+        for suffix, format in _FORMAT_OF_SUFFIX.items():
+            if str(origin).lower().endswith(suffix):
+                return format
+        raise
+
+
+def _check_samples(
+    checks: Checks, comparison: Comparison | None, options: Options, title: str, findings: Findings
+) -> int:
+    source, done = checks.source, 0
+
+    def check(indices: Indices, batch: Batch | None = None) -> _Outcome:
+        batch = source.read(indices, source.schema.names) if batch is None else batch
+        faults = checks.samples(indices, batch)
+        if comparison:
+            faults |= comparison.samples(indices, batch, faults)
+        return len(batch), [(batch.keys[row], int(indices[row]), faults[row]) for row in sorted(faults)]
+
+    is_shareable = source.shareable and (comparison is None or comparison.shareable)
+    threads = (options.workers or usable_cpus()) if is_shareable else 1
+    most = _DECODES_AT_ONCE if checks.deep or comparison else 4096
+    with showing_progress(title, source.length, 0, options.quiet) as show:
+        try:
+            for count, bad in _outcomes(source, check, threads, most):
+                for key, index, reason in bad:
+                    findings.fail_sample(key, index, reason)
+                show(done := done + count)
+        except DataError as error:
+            findings.fail(f"Checking stopped after {done:,} samples. {error}")
+    return done
+
+
+def _outcomes(source: Source, check: Callable[..., _Outcome], threads: int, most: int) -> Iterator[_Outcome]:
+    """In order. Reading, hashing and decoding all release the interpreter's lock, so threads are enough."""
+    if source.length is None:
+        start = 0
+        for batch in source.stream(source.schema.names):
+            yield check(np.arange(start, start := start + len(batch)), batch)
+    elif threads == 1:
+        yield from map(check, _runs(source, source.length, most))
+    else:
+        pool, pending = ThreadPoolExecutor(threads), deque[Future[_Outcome]]()
+        try:
+            for indices in _runs(source, source.length, most):
+                pending.append(pool.submit(check, indices))
+                if len(pending) > 2 * threads:
+                    yield pending.popleft().result()
+            yield from (future.result() for future in pending)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _runs(source: Source, length: int, most: int) -> Iterator[Indices]:
+    for start in range(0, length, 1 << 14):
+        indices = np.arange(start, min(start + (1 << 14), length), dtype=np.int64)
+        weights = np.maximum(source.weights(indices), BATCH_BYTES // most)
+        yield from np.split(indices, np.flatnonzero(np.diff(np.cumsum(weights) // BATCH_BYTES)) + 1)

@@ -1,0 +1,82 @@
+"""The checks of samples that hold for every format."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from converter.errors import SampleError
+from converter.formats import jpeg
+from converter.prepare.images import decode_exact, decode_mask, decode_rgb, image_size
+from converter.prepare.values import coerce, is_image
+from converter.readers import Source
+from converter.records import Batch, Indices
+from converter.reports.verify.result import Findings
+from converter.schema import Field
+
+BATCH_BYTES = 8 << 20
+NO_CHECKSUMS = "converter did not write this file, so it has no checksums, and a changed value can go unseen."
+
+Faults = dict[int, str]
+"""What is wrong with some rows of a batch."""
+
+
+class Checks:
+    """A format adds what its own loaders need. Several threads may call `samples` at once."""
+
+    def __init__(self, source: Source, deep: bool) -> None:
+        self.source, self.deep = source, deep
+
+    @property
+    def has_checksums(self) -> bool:
+        return False
+
+    @property
+    def has_keys(self) -> bool:
+        """Whether the keys name samples of whatever the dataset was made from."""
+        return True
+
+    def before(self, findings: Findings) -> None:
+        """Check the dataset as a whole."""
+        findings.warnings += self.source.warnings
+
+    def after(self, findings: Findings) -> None:
+        """Report what was noted while the samples were checked."""
+
+    def samples(self, indices: Indices, batch: Batch) -> Faults:
+        faults: Faults = {}
+        for field in self.source.schema:
+            column = batch.columns[field.name]
+            # What matches its checksum is what the writer checked.
+            is_trusted = self.has_checksums and not self.deep
+            if isinstance(column, list):
+                has_images = not is_trusted and _holds_images(field, column)
+                for row, cell in enumerate(column):
+                    try:
+                        if isinstance(cell, SampleError):
+                            faults.setdefault(row, cell.reason)
+                        elif has_images and row not in faults:
+                            self._check_image(field, cell)
+                    except SampleError as error:
+                        faults[row] = error.at(field=field.name).reason
+                if has_images:
+                    continue
+            if not is_trusted:
+                for row, problem in coerce(field, column).errors.items():
+                    faults.setdefault(row, problem.reason)
+        return faults
+
+    def _check_image(self, field: Field, cell: Any) -> None:
+        if field.type == "mask" and (self.deep or not is_image(cell)):
+            decode_mask(cell)
+        elif self.deep:
+            (decode_rgb if field.type == "image" else decode_exact)(cell)
+        elif not isinstance(cell, bytes) or not cell.startswith(jpeg.SIGNATURE):
+            image_size(cell)
+        elif not jpeg.parse_jpeg(cell).ended:
+            decode_rgb(cell)
+
+
+def _holds_images(field: Field, column: list[Any]) -> bool:
+    return field.type in ("image", "mask") or (
+        field.type in ("array", "ragged") and any(map(is_image, column))
+    )

@@ -1,0 +1,173 @@
+"""Comparing a dataset with what it was made from, sample by sample."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from converter import storage
+from converter.errors import ConverterError, UsageError
+from converter.options import Options
+from converter.readers import Source
+from converter.records import Batch, ImageEncodings, Indices
+from converter.reports.verify.checks import BATCH_BYTES, Checks, Faults
+from converter.reports.verify.expectation import Expectation
+from converter.reports.verify.result import Findings
+from converter.schema import SCALAR_DTYPES, Field
+from converter.views import open_view, view_splits
+from converter.writers import WRITERS, writer_class
+
+_KEYS_AT_ONCE = 1 << 14
+_TRIAL_SAMPLES = 32
+_GIVE_OPTIONS = "If the conversion had options that choose fields or samples, give them here too"
+
+
+class Comparison:
+    def __init__(self, checks: Checks, origins: list[Any], given: Options, scratch: str) -> None:
+        self._stored, manifest = checks.source, checks.source.manifest
+        self._options = _with_recorded(given, manifest.options if manifest else {}, origins)
+        self._source = open_view(origins, self._options, scratch=scratch)
+        if self._source.length is None or self._stored.length is None:
+            raise UsageError("A one-pass iterable cannot be compared. Give a source that has a length.")
+        self.shareable = self._source.shareable
+        self._encodings: ImageEncodings | None = None
+        if manifest and manifest.format in WRITERS:
+            self._encodings = writer_class("", manifest.format).encodings
+        self.warnings: list[str] = []
+        self._partners = self._match_samples(checks.has_keys, self._stored.length, self._source.length)
+        """For each stored sample, its position in the source, or -1."""
+        self._columns = self._match_fields()
+        """For each stored field that is compared, the source's field."""
+        self._expected = self._expectation(self._columns)
+
+    def _match_samples(self, has_keys: bool, stored: int, available: int) -> Indices:
+        if has_keys:
+            positions: dict[str, int] = {}
+            # Keys may repeat, as in joined sources. Each position leads to the next of the same key.
+            following = np.full(available, -1, np.int64)
+            for position, key in zip(
+                range(available - 1, -1, -1), list(_keys(self._source))[::-1], strict=True
+            ):
+                following[position], positions[key] = positions.get(key, -1), position
+            partners = np.full(stored, -1, np.int64)
+            for index, key in enumerate(_keys(self._stored)):
+                if (position := positions.get(key, -1)) >= 0:
+                    partners[index], positions[key] = position, int(following[position])
+            if (partners >= 0).any():
+                return partners
+        self.warnings.append("It has no keys in common with the source, so samples are compared in order.")
+        return np.where(np.arange(stored) < available, np.arange(stored), -1)
+
+    def _match_fields(self) -> dict[str, str]:
+        """By name, and a renamed field by its first values."""
+        stored, source = self._stored.schema, self._source.schema
+        tokens = {each.name for each in stored if each.pad_id is not None}
+        tokens |= {f"{each.follows}_len" for each in stored if each.name in tokens}
+        columns = {name: name for name in stored.names if name in source}
+        # Images come first, because masks and boxes are compared as their image moves them.
+        for each in sorted(stored, key=lambda each: each.type != "image"):
+            if each.name not in columns and each.name not in tokens:
+                free = [other for other in source if other.name not in columns.values()]
+                if partner := self._renamed(each, free, columns):
+                    columns[each.name] = partner
+        columns = {name: columns[name] for name in stored.names if name in columns}
+        if not columns:
+            raise UsageError(
+                f"The source has none of its fields ({', '.join(stored.names)}). {_GIVE_OPTIONS}."
+            )
+        if left := [name for name in stored.names if name not in columns]:
+            self.warnings.append(f"Not compared, as the source has no such field: {', '.join(left)}.")
+        return columns
+
+    def _renamed(self, field: Field, free: list[Field], known: dict[str, str]) -> str | None:
+        matched = np.flatnonzero(self._partners >= 0)
+        indices = matched[:: max(len(matched) // _TRIAL_SAMPLES, 1)].astype(np.int64)
+        if not free or not len(indices):
+            return None
+        indices = indices[: self._stored.fitting(indices, BATCH_BYTES)]
+        leaders = {name: known[name] for name in known if self._stored.schema[name].type == "image"}
+        batch = self._stored.read(indices, [field.name, *leaders])
+        differing = {}
+        for other in free:
+            with suppress(ConverterError):
+                expected = self._expectation(
+                    (leaders if _follows_image(field) else {}) | {field.name: other.name}
+                )
+                differing[other.name] = len(self._differences(expected, indices, batch))
+        best = min(differing, key=differing.__getitem__, default=None)
+        if best is not None and 2 * differing[best] <= len(indices) - 1:
+            return best
+        # A field that is wrong throughout must not pass for one that the source lacks, as a constant does.
+        alike = [other.name for other in free if other.type == field.type and other.name in differing]
+        column = batch.columns[field.name]
+        is_constant = field.type in (*SCALAR_DTYPES, "text") and len(set(map(str, column))) == 1
+        return alike[0] if len(alike) == 1 and not is_constant else None
+
+    def _expectation(self, columns: dict[str, str]) -> Expectation:
+        return Expectation(self._source, self._stored.schema, columns, self._options, self._encodings)
+
+    def samples(self, indices: Indices, batch: Batch, known: Faults) -> Faults:
+        """How the rows that have no `known` fault differ from the source."""
+        rows = [row for row in range(len(batch)) if row not in known]
+        found = self._differences(self._expected, indices[rows], batch.take(rows))
+        return {rows[row]: reason for row, reason in found.items()}
+
+    def _differences(self, expected: Expectation, indices: Indices, batch: Batch) -> Faults:
+        partners = self._partners[indices]
+        faults = dict.fromkeys(np.flatnonzero(partners < 0).tolist(), "the source has no such sample")
+        rows = np.flatnonzero(partners >= 0)
+        while len(rows):
+            some, rows = np.split(rows, [self._source.fitting(partners[rows], BATCH_BYTES)])
+            found = expected.differences(partners[some], batch.take(some))
+            faults |= {int(some[row]): reason for row, reason in found.items()}
+        return faults
+
+    def report_missing(self, path: str | None, findings: Findings) -> None:
+        """A sample of the source may be absent only if it was recorded as skipped, or cannot be converted."""
+        assert self._source.length is not None
+        absent = np.setdiff1d(np.arange(self._source.length), self._partners).astype(np.int64)
+        skipped, excused, missing = _skipped_keys(path), 0, 0
+        for start in range(0, len(absent), _KEYS_AT_ONCE):
+            positions = absent[start : start + _KEYS_AT_ONCE]
+            for position, key in zip(positions, self._source.read(positions, []).keys, strict=True):
+                # Once many good samples are missing, the verdict no longer rests on decoding the others.
+                if key in skipped or (missing < _TRIAL_SAMPLES and self._expected.is_bad(position)):
+                    excused += 1
+                else:
+                    missing += 1
+                    findings.fail_sample(key, None, "it is in the source, and missing here")
+        if missing:
+            findings.fail(f"{missing:,} samples of the source are missing. {_GIVE_OPTIONS}.")
+        if excused:
+            findings.warnings.append(f"{excused:,} bad samples of the source were skipped.")
+
+
+def _follows_image(field: Field) -> bool:
+    return field.type == "mask" or field.boxes is not None
+
+
+def _keys(source: Source) -> Iterator[str]:
+    length = source.length or 0
+    for start in range(0, length, _KEYS_AT_ONCE):
+        yield from source.read(np.arange(start, min(start + _KEYS_AT_ONCE, length), dtype=np.int64), []).keys
+
+
+def _with_recorded(given: Options, recorded: dict[str, Any], origins: list[Any]) -> Options:
+    recorded = {name: value for name, value in recorded.items() if name != "max_tokens"}
+    if "split" in recorded and not view_splits(origins, given):
+        del recorded["split"]  # The source is that split's own folder.
+    return Options.parse(recorded | given.to_json())
+
+
+def _skipped_keys(path: str | None) -> set[str]:
+    if path is None or not storage.exists(path + ".rejects.jsonl"):
+        return set()
+    keys = set()
+    for line in storage.read_file(path + ".rejects.jsonl").splitlines():
+        with suppress(ValueError, KeyError, TypeError, RecursionError):
+            keys.add(str(json.loads(line)["key"]))
+    return keys

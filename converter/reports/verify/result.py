@@ -1,0 +1,91 @@
+"""What `verify` found."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from converter.errors import printable
+
+_MOST_KEPT = 100_000
+_MOST_SHOWN = 20
+
+
+class Problem(NamedTuple):
+    reason: str
+    key: str | None = None
+    """None for a problem of the file as a whole."""
+    index: int | None = None
+    """The sample's position. None also for a sample that is missing."""
+    split: str | None = None
+
+    def __str__(self) -> str:
+        if self.key is None:
+            return printable(self.reason)
+        place = [f"number {self.index}"] * (self.index is not None and str(self.index) != self.key)
+        place += [f"split {self.split}"] * (self.split is not None)
+        return printable(
+            f"sample '{self.key}'{' (' + ', '.join(place) + ')' if place else ''}: {self.reason}"
+        )
+
+
+@dataclass(frozen=True)
+class Verification:
+    """True if nothing is wrong."""
+
+    path: str | None
+    format: str | None
+    samples: int
+    damaged: int
+    """How many samples have a problem. `problems` names the first 100,000."""
+    problems: tuple[Problem, ...]
+    warnings: tuple[str, ...]
+    checked: tuple[str, ...]
+    """Some of `structure`, `checksums`, `decoding` and `source`."""
+    seconds: float
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            **{name: getattr(self, name) for name in ("ok", "path", "format", "samples", "damaged")},
+            "checked": list(self.checked),
+            "problems": [problem._asdict() for problem in self.problems],
+            "warnings": list(self.warnings),
+            "seconds": round(self.seconds, 3),
+        }
+
+    def __str__(self) -> str:
+        verdict = f"ok, {self.samples:,} samples" if self.ok else "FAILED"
+        if self.damaged:
+            verdict += f", {self.damaged:,} bad or missing of {self.samples:,} samples"
+        lines = [f"{self.path or 'The source'}: {verdict} (checked: {', '.join(self.checked)})"]
+        lines += [f"  {problem}" for problem in self.problems[:_MOST_SHOWN]]
+        if len(self.problems) > _MOST_SHOWN:
+            lines.append(f"  and {len(self.problems) - _MOST_SHOWN:,} more, which --json lists")
+        lines += [f"  warning: {warning}" for warning in self.warnings]
+        return "\n".join(map(printable, lines))
+
+
+@dataclass
+class Findings:
+    """Gathers problems as they are found. A sample is named once, for its first."""
+
+    split: str | None = None
+    damaged: int = 0
+    of_file: list[Problem] = field(default_factory=list)
+    of_samples: list[Problem] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def fail(self, reason: object) -> None:
+        self.of_file.append(Problem(str(reason)))
+
+    def fail_sample(self, key: str, index: int | None, reason: str) -> None:
+        self.damaged += 1
+        if len(self.of_samples) < _MOST_KEPT:
+            self.of_samples.append(Problem(reason, key, index, self.split))
