@@ -12,7 +12,9 @@ _MOST_NAMED_FIELDS = 8
 _TAKEN_NAMES = frozenset({"converter", "data", "DataLoader", "ffcv", "gluon", "loader", "torch"})
 
 
-def loading_code(path: str | os.PathLike[str], format: str, schema: Schema, *, split: str | None = None) -> str:
+def loading_code(
+    path: str | os.PathLike[str], format: str, schema: Schema, *, split: str | None = None
+) -> str:
     """A script that runs as it stands. Paths and names enter it only as literals or plain identifiers."""
     where = repr(os.fspath(path)) + (f", split={split!r}" if split is not None else "")
     size = ", size=224" if schema.image else ""

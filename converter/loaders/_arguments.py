@@ -1,0 +1,99 @@
+"""The arguments that all loaders share, checked before any work starts."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Sequence
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from converter.errors import UsageError
+from converter.options import parse_size
+from converter.schema import Field, Schema
+
+
+class Statistics(Protocol):
+    @property
+    def mean(self) -> Any: ...
+
+    @property
+    def std(self) -> Any: ...
+
+
+Size: TypeAlias = int | str | tuple[int, int] | None
+Normalize: TypeAlias = str | tuple[Any, Any] | Statistics | None
+
+FITS = ("crop", "pad", "stretch")
+_IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+
+
+def chosen_fields(schema: Schema, names: Sequence[str] | str | None) -> list[Field]:
+    if names is None:
+        return list(schema)
+    names = [names] if isinstance(names, str) else list(names)
+    known = ", ".join(map(repr, schema.names))
+    for name in names:
+        if name not in schema:
+            raise UsageError(f"There is no field {name!r}. Choose from: {known}.")
+    if not names or len(set(names)) < len(names):
+        raise UsageError(f"fields must name at least one field, and each only once. Choose from: {known}.")
+    return [schema[name] for name in names]
+
+
+def leading_image(schema: Schema, field: Field) -> Field | None:
+    """The image whose crop, padding and flip a mask or boxes follow."""
+    if field.type != "mask" and field.boxes is None:
+        return None
+    return schema[field.follows] if field.follows and field.follows in schema else schema.image
+
+
+def checked_size(size: Any) -> tuple[int, int]:
+    try:
+        return parse_size(size)
+    except ValueError as error:
+        raise UsageError(f"size cannot be {size!r}: {error}.") from None
+
+
+def checked_choice(name: str, value: Any, choices: Sequence[str]) -> str:
+    if value not in choices:
+        raise UsageError(f"{name} cannot be {value!r}: choose from {', '.join(choices)}.")
+    return str(value)
+
+
+def checked_whole(name: str, value: Any, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not least <= int(value) < 2**63:
+        raise UsageError(f"{name} cannot be {value!r}: give a whole number of at least {least}.")
+    return int(value)
+
+
+def checked_share(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 <= float(value) <= 1:
+        raise UsageError(f"{name} cannot be {value!r}: give a number from 0 to 1.")
+    return float(value)
+
+
+def channel_scaling(normalize: Normalize) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """`shift` and `divisor`, both 3x1x1, such that an image is `(uint8 - shift) / divisor`."""
+    pair: Any = normalize
+    if normalize is None:
+        pair = (0, 1)
+    elif isinstance(normalize, str) and normalize == "imagenet":
+        pair = _IMAGENET
+    elif hasattr(normalize, "mean") and hasattr(normalize, "std") and not callable(pair.mean):
+        pair = (pair.mean, pair.std)
+    try:
+        mean, std = (np.broadcast_to(np.asarray(part, dtype=np.float64).ravel(), 3) for part in pair)
+    except (TypeError, ValueError):
+        raise UsageError(
+            f'normalize cannot be {normalize!r}: give "imagenet", (mean, std) with one or three numbers '
+            "each, or an object with .mean and .std."
+        ) from None
+    if not (np.all(np.abs(mean) <= 1) and np.all(std > 0) and np.all(np.isfinite(std))):
+        raise UsageError(
+            f"normalize cannot have the mean {mean.tolist()} and std {std.tolist()}: give both for pixels "
+            "from 0 to 1 (divide by 255), with a std above 0."
+        )
+    shift, divisor = ((255 * part).astype(np.float32).reshape(3, 1, 1) for part in (mean, std))
+    return shift, divisor

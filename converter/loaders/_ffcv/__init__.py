@@ -1,0 +1,1 @@
+"""What stands behind `converter.loaders.ffcv`. Importing any module here imports ffcv."""

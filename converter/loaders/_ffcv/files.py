@@ -1,0 +1,118 @@
+"""One `.beton`, or several shards that FFCV is made to see as one."""
+
+from __future__ import annotations
+
+import copy
+import ctypes
+import os
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from ffcv.reader import Reader
+from numpy.typing import NDArray
+
+from converter import dataset, storage
+from converter.errors import DataError, UsageError
+
+Paths: TypeAlias = "str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | dataset.Dataset"
+
+_POINTERS = ("ptr", "data_ptr")
+
+
+class Files:
+    def __init__(self, paths: Paths) -> None:
+        self.paths = _file_paths(paths)
+        # Our reader goes first: FFCV's trusts every count, and opens a half-written file.
+        self._datasets = [dataset.open(path) for path in self.paths]
+        self.schema = self._datasets[0].schema
+        for path, data in zip(self.paths, self._datasets, strict=True):
+            _check_loadable(path, data)
+            if data.schema != self.schema:
+                raise UsageError(
+                    f"{path} differs from {self.paths[0]} in its fields or classes ({data.schema}; against "
+                    f"{self.schema}). Join them into one file with `converter convert`."
+                )
+        readers = [Reader(path) for path in self.paths]
+        self.stored_names = dict(zip(self.schema.names, readers[0].field_names, strict=True))
+        if len(readers[0].handlers) < len(self.schema):
+            raise DataError(
+                f"FFCV cut two field names of {self.paths[0]} to the same 16 bytes and cannot read it. "
+                "`converter convert` it to a new .beton, which loads."
+            )
+        self._ends = np.cumsum([len(data) for data in self._datasets])
+        self.reader = readers[0]
+        self.memory: NDArray[np.uint8] | None = None
+        """For shards: what the pointers in `reader` count from."""
+        if len(readers) > 1:
+            self._join(readers)
+
+    def __len__(self) -> int:
+        return int(self._ends[-1])
+
+    def cells(self, name: str) -> Any:
+        """A field's part of each sample's row."""
+        return self.reader.metadata[f"f{self.schema.names.index(name)}"]
+
+    def key(self, index: int) -> str:
+        shard = int(np.searchsorted(self._ends, index, side="right"))
+        return self._datasets[shard].key(index - int(self._ends[shard]))
+
+    def _join(self, readers: list[Any]) -> None:
+        """Map every shard, and count all pointers from the lowest mapping. Nothing between them is read."""
+        maps = [np.memmap(path, np.uint8, "r") for path in self.paths]
+        lowest = min(each.ctypes.data for each in maps)
+        extent = max(each.ctypes.data + each.size for each in maps) - lowest
+        span: Any = (ctypes.c_uint8 * extent).from_address(lowest)
+        span.maps = maps  # They stay mapped for as long as any view of the span lives.
+        self.memory = np.frombuffer(span, np.uint8)
+        self.memory.flags.writeable = False
+        rows, allocations = [], []
+        for reader, mapped, end in zip(readers, maps, self._ends.tolist(), strict=True):
+            shift = np.uint64(mapped.ctypes.data - lowest)
+            rows.append(self._shifted_rows(reader.metadata, shift))
+            table = reader.alloc_table.copy()
+            table["ptr"] += shift
+            table["sample_id"] += np.uint64(end - len(reader.metadata))
+            allocations.append(table)
+        self.reader = copy.copy(readers[0])
+        self.reader.num_samples = len(self)
+        self.reader.metadata = np.concatenate(rows, dtype=readers[0].metadata.dtype)
+        self.reader.alloc_table = np.concatenate(allocations)
+        self.reader.metadata.flags.writeable = False
+
+    def _shifted_rows(self, metadata: Any, shift: np.uint64) -> Any:
+        rows = metadata.copy()
+        for position, field in enumerate(self.schema):
+            cells = rows[f"f{position}"]
+            if field.type == "array":
+                cells += shift
+            for name in set(_POINTERS).intersection(cells.dtype.names or ()):
+                cells[name] += shift
+        return rows
+
+
+def _file_paths(given: Paths) -> list[str]:
+    if isinstance(given, dataset.Dataset):
+        shards = getattr(given.source, "shards", None)
+        if not shards:
+            raise UsageError("FFCV reads files, not an opened dataset. Give the path of the .beton.")
+        return [os.fsdecode(shard) for shard in shards]
+    if not isinstance(given, (str, os.PathLike)):
+        if not given:
+            raise UsageError("The list of files is empty. Give at least one .beton.")
+        return [path for each in given for path in _file_paths(each)]
+    path = os.fsdecode(given)
+    if storage.is_url(path):
+        raise UsageError(f"FFCV reads local files only. Download {path}, or load it with torch.dataset.")
+    shards = getattr(dataset.open(path).source, "shards", None)
+    # FFCV opens the file again for each pass, whatever the working folder is by then.
+    return [os.path.abspath(each) for each in shards or [path]]
+
+
+def _check_loadable(path: str, data: dataset.Dataset) -> None:
+    if data.format != "beton":
+        raise UsageError(
+            f"FFCV reads .beton files, and {path} is in the format {data.format}. Convert it with "
+            "`converter convert`, or load it as it is with torch.dataset."
+        )

@@ -1,0 +1,126 @@
+"""What stands behind `converter.loaders.gluon`. Importing this imports mxnet and guards its batching."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from importlib import import_module
+from typing import Any, SupportsIndex
+
+import numpy as np
+from numpy.typing import NDArray
+
+from converter.errors import SampleError, UsageError
+from converter.loaders._samples import Samples
+from converter.schema import Field
+
+# A spawned worker gets here by unpickling a dataset, and mxnet needs the public module's mend first.
+import_module("converter.loaders.gluon")
+mx: Any = import_module("mxnet")
+
+_WIDER = {"int16": "int32", "uint16": "int32", "uint32": "int64", "uint64": "int64"}
+"""MXNet has no arrays of these types."""
+
+
+class Ragged(np.ndarray[Any, Any]):
+    """An array whose shape differs from sample to sample, and which is batched as a list."""
+
+
+class JsonList(list[Any]):
+    """A JSON list, which is batched whole and not as numbers."""
+
+
+class GluonDataset(mx.gluon.data.Dataset):  # type: ignore[misc]
+    def __init__(self, samples: Samples) -> None:
+        self._samples = samples
+        self.schema, self.classes = samples.data.schema, samples.data.classes
+        self.fields = [field.name for field in samples.fields]
+        self._label = self.schema.label
+        for field in samples.fields:
+            if field.type == "array" and np.dtype(field.dtype).kind == "c":
+                raise UsageError(
+                    f"MXNet has no complex numbers, and there is {field}. Leave it out with fields=."
+                )
+
+    @cached_property
+    def targets(self) -> list[Any] | None:
+        """Each sample's main label; None for label-free data. No image is read."""
+        labels = self._samples.labels()
+        return None if labels is None else list(labels.tolist())
+
+    def balanced(self, count: int, seed: int = 0) -> GluonDataset:
+        """A random subset with as many of each class as of any other, until a class runs out."""
+        return GluonDataset(self._samples.balanced(count, seed))
+
+    def key(self, index: SupportsIndex) -> str:
+        """What a person can find a sample by."""
+        return self._samples.data.key(self._samples.position(index))
+
+    def __len__(self) -> int:
+        return len(self._samples)
+
+    def __getitem__(self, index: SupportsIndex) -> Any:
+        (row,) = self._samples.rows([index])
+        try:
+            items = list(map(self._item, self._samples.fields, row))
+        except SampleError as error:
+            raise error.at(self.key(index)) from None
+        if self._samples.task_label is not None:
+            items.append(np.int64(self._samples.task_label))
+        return items[0] if len(items) == 1 else tuple(items)
+
+    def _item(self, field: Field, value: Any) -> Any:
+        if field.type == "image":
+            return (mx.np if mx.is_np_array() else mx.nd).array(value, dtype=np.float32)
+        if field.type == "mask":
+            return _widened(field, value, "int32")
+        if field.type == "array":
+            return _widened(field, value, _WIDER.get(value.dtype.name, value.dtype.name))
+        if field.type == "ragged":
+            return value.view(Ragged)
+        if field.type == "json":
+            return JsonList(value) if isinstance(value, list) else value
+        if field.type == "float":
+            # Gluon's losses refuse a float64 label beside float32 predictions.
+            return (
+                np.float32(value) if field.dtype == "float32" or field is self._label else np.float64(value)
+            )
+        return {"class": np.int32, "int": np.int64, "bool": np.bool_}.get(field.type, type(value))(value)
+
+
+def _widened(field: Field, value: NDArray[Any], dtype: str) -> NDArray[Any]:
+    result = value.astype(dtype, copy=False)
+    if not np.can_cast(value.dtype, dtype) and ((result != value) | ((result < 0) != (value < 0))).any():
+        raise SampleError(
+            f"its values do not fit into MXNet's {dtype}", "Leave it out with fields=.", field=field.name
+        )
+    return result
+
+
+# Gluon offers no way to register a type, and its default batching fails on text and silently scrambles
+# a 48x32 image beside a 32x48 one. So it is wrapped. Whatever it batched correctly, it batches as before.
+_LOADING = mx.gluon.data.dataloader
+_STOCK = (_LOADING.default_batchify_fn, _LOADING.default_mp_batchify_fn)
+
+
+def _batchify(values: Sequence[Any], in_worker: bool) -> Any:
+    if any(value is None or isinstance(value, (str, bytes, dict, Ragged, JsonList)) for value in values):
+        return list(values)
+    shapes = sorted({value.shape for value in values if isinstance(value, (mx.nd.NDArray, np.ndarray))})
+    if len(shapes) > 1:
+        raise UsageError(
+            f"One batch cannot hold the shapes {shapes[0]} and {shapes[-1]}. "
+            "Give the dataset a size=, or resize its images in a transform."
+        )
+    return _STOCK[in_worker](values)
+
+
+def batchify(values: Sequence[Any]) -> Any:
+    return _batchify(values, in_worker=False)
+
+
+def batchify_in_worker(values: Sequence[Any]) -> Any:
+    return _batchify(values, in_worker=True)
+
+
+_LOADING.default_batchify_fn, _LOADING.default_mp_batchify_fn = batchify, batchify_in_worker

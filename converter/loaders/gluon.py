@@ -1,0 +1,55 @@
+"""Gluon datasets over anything that converter reads. mxnet is imported on first use.
+
+Import this before mxnet: it restores the one NumPy name without which mxnet 1.9.1 fails to import.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from converter.errors import UsageError, install_command
+
+if TYPE_CHECKING:
+    from converter.loaders._arguments import Normalize, Size
+    from converter.loaders._gluon import GluonDataset
+
+__all__ = ["dataset"]
+
+# NumPy 1.24 to 1.26 lack it; before, it was Python's bool.
+vars(np).setdefault("bool", bool)
+
+
+def dataset(
+    path: Any,
+    size: Size = 224,
+    fields: Sequence[str] | None = None,
+    task_label: int | None = None,
+    *,
+    fit: str = "crop",
+    normalize: Normalize = None,
+    **options: Any,
+) -> GluonDataset:
+    """A Dataset that Gluon's DataLoader batches, with worker processes or threads.
+
+    A sample is a tuple with one item for each field, then `task_label` if given; a single item comes bare.
+    Images are float32 CHW. `options` are those of `converter.open`.
+
+    >>> for images in DataLoader(dataset("unlabelled.rec", normalize="imagenet"), batch_size=64):
+    ...     features = net.features(images)
+    """
+    try:
+        import_module("mxnet")
+    except (ImportError, OSError, AttributeError) as error:
+        cause = str(error).partition("\n")[0]
+        raise UsageError(
+            f"mxnet cannot be imported ({cause}). It needs NumPy 1: in converter's source folder, "
+            f"run {install_command('gluon')}. `converter doctor` tells more."
+        ) from error
+    from converter.loaders._gluon import GluonDataset
+    from converter.loaders._samples import Samples
+
+    return GluonDataset(Samples(path, size, fields, fit, normalize, task_label, options))
