@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from converter.dataset import Dataset, open
     from converter.jobs.convert import convert
     from converter.jobs.report import Report
+    from converter.reports.doctor import Diagnosis, doctor
     from converter.reports.inspect import Inspection, inspect
     from converter.reports.verify import Verification, verify
     from converter.schema import Field, Schema
@@ -17,12 +18,14 @@ if TYPE_CHECKING:
 # Imported on first use, so that `converter --help` does not wait for NumPy.
 _HOMES = {
     "Dataset": "converter.dataset",
+    "Diagnosis": "converter.reports.doctor",
     "Field": "converter.schema",
     "Inspection": "converter.reports.inspect",
     "Report": "converter.jobs.report",
     "Schema": "converter.schema",
     "Verification": "converter.reports.verify",
     "convert": "converter.jobs.convert",
+    "doctor": "converter.reports.doctor",
     "inspect": "converter.reports.inspect",
     "open": "converter.dataset",
     "verify": "converter.reports.verify",
@@ -32,6 +35,7 @@ __all__ = [
     "ConverterError",
     "DataError",
     "Dataset",
+    "Diagnosis",
     "Field",
     "Inspection",
     "OutputError",
@@ -42,6 +46,7 @@ __all__ = [
     "Verification",
     "__version__",
     "convert",
+    "doctor",
     "inspect",
     "open",
     "verify",

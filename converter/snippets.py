@@ -5,6 +5,8 @@ from __future__ import annotations
 import keyword
 import os
 import re
+from collections.abc import Mapping
+from typing import Any
 
 from converter.schema import Schema
 
@@ -13,12 +15,24 @@ _TAKEN_NAMES = frozenset({"converter", "data", "DataLoader", "ffcv", "gluon", "l
 
 
 def loading_code(
-    path: str | os.PathLike[str], format: str, schema: Schema, *, split: str | None = None
+    path: str | os.PathLike[str],
+    format: str,
+    schema: Schema,
+    *,
+    split: str | None = None,
+    options: Mapping[str, Any] | None = None,
 ) -> str:
-    """A script that runs as it stands. Paths and names enter it only as literals or plain identifiers."""
-    where = repr(os.fspath(path)) + (f", split={split!r}" if split is not None else "")
+    """A script that runs as it stands. Paths and names enter it only as literals or plain identifiers.
+
+    `options` are the keywords that the dataset was opened with, as `Options.to_json` gives them.
+    """
+    keywords = {**(options or {}), **({} if split is None else {"split": split})}
+    where = ", ".join([repr(os.fspath(path)), *(f"{name}={value!r}" for name, value in keywords.items())])
+    # A loader's `fields` only chooses among fields, so those that `--field` makes come from an opened dataset.
+    source = f"converter.open({where})" if "fields" in keywords else where
+    opening = ["import converter"] if "fields" in keywords else []
     size = ", size=224" if schema.image else ""
-    if format == "beton" and split is None and "://" not in os.fspath(path):
+    if format == "beton" and not keywords and "://" not in os.fspath(path):
         fit = ", fit='crop'" if schema.image else ""
         lines = [
             "from converter.loaders import ffcv",
@@ -28,19 +42,21 @@ def loading_code(
         ]
     elif format == "recordio":
         lines = [
+            *opening,
             "from converter.loaders import gluon  # first: it makes mxnet importable",
             "from mxnet.gluon.data import DataLoader",
             "",
-            f"data = gluon.dataset({where}{size})",
+            f"data = gluon.dataset({source}{size})",
             "loader = DataLoader(data, batch_size=64, shuffle=True)",
             _loop(schema, single_is_bare=True),
         ]
     elif schema.image:
         lines = [
+            *opening,
             "from converter.loaders import torch",
             "from torch.utils.data import DataLoader",
             "",
-            f"data = torch.dataset({where}{size})",
+            f"data = torch.dataset({source}{size})",
             "loader = DataLoader(data, batch_size=64, shuffle=True)",
             _loop(schema),
         ]
