@@ -36,9 +36,10 @@ def ffcv_rows(path, *, compiled=False, **loader_options):
             "pipelines": pipelines,
         } | loader_options
         loader = Loader(str(path), **options)
-        order = iter(loader.next_traversal_order())
+        epoch = iter(loader)
+        order = iter(epoch.order)
         rows = []
-        for batch in loader:
+        for batch in epoch:
             for values in zip(*batch, strict=True):
                 index = int(next(order))
                 row = {"#": index}
