@@ -49,9 +49,16 @@ class Dataset:
     """
 
     def __init__(self, source: Source, options: Options | None = None) -> None:
-        self.source = source
+        self._source: Source | None = source
         self._options = options or Options()
         self._fills = parse_fills(source.schema, self._options.fill)
+
+    @property
+    def source(self) -> Source:
+        """The samples as the reader gives them, with images still encoded."""
+        if self._source is None:
+            raise UsageError("This dataset has been closed. Open it again.")
+        return self._source
 
     @property
     def schema(self) -> Schema:
@@ -74,6 +81,16 @@ class Dataset:
     def key(self, index: SupportsIndex) -> str:
         """What a person can find a sample by: its path below the source, or its row."""
         return self.source.read(np.array([self._position(index)], np.int64), []).keys[0]
+
+    def close(self) -> None:
+        """Let go of open files and temporary copies now, rather than when the dataset is collected."""
+        self._source = None
+
+    def __enter__(self) -> Dataset:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def __len__(self) -> int:
         if self.source.length is None:
@@ -99,6 +116,8 @@ class Dataset:
             yield from self._samples(batch, skip=self._options.on_error == "skip")
 
     def __repr__(self) -> str:
+        if self._source is None:
+            return "<converter.Dataset, closed>"
         length = self.source.length
         size = "one pass" if length is None else f"{length:,} sample{'s' * (length != 1)}"
         classes = f", {len(self.classes):,} classes" if self.classes else ""

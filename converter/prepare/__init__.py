@@ -46,7 +46,7 @@ class Preparer:
     def __call__(
         self, batch: Batch, positions: Indices, *, budget: int, watch: Callable[[int], None]
     ) -> Prepared:
-        """Prepare the first rows, until they pass `budget` bytes. `watch` is told the row that is being decoded."""
+        """Prepare the first rows, until they pass `budget` bytes. `watch` hears which row is decoded."""
         if self._array_bytes * (len(batch) - 1) > budget:
             batch = batch.take(range(budget // self._array_bytes + 1))
         batch = self._decode_arrays(batch, budget, watch)

@@ -35,9 +35,14 @@ def to_array(value: Any, dtype: np.dtype[Any]) -> tuple[NDArray[Any], NDArray[np
     if array.dtype == np.float64 and array is not value and (np.abs(array) >= _EXACT_BELOW).any():
         # NumPy rounds large integers when they share a list with floats.
         array = np.array(value, dtype=object)
+    if array.dtype.kind == "f" and dtype.kind in "biu" and (nulls := np.isnan(array)).any():
+        # A column of whole numbers with gaps often comes as floats with NaN.
+        return _cast(np.where(nulls, 0, array), dtype), nulls
     if array.dtype != object:
         return _cast(array, dtype), None
     items = array.ravel().tolist()
+    if dtype.kind in "biu":
+        items = [None if isinstance(item, float) and math.isnan(item) else item for item in items]
     nulls = np.array([item is None for item in items], dtype=bool).reshape(array.shape)
     plain = [0 if item is None else _plain_number(item, dtype) for item in items]
     wide = dtype if dtype.kind in "biu" else np.result_type(dtype, np.float64)

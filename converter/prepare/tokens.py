@@ -90,8 +90,8 @@ def load_tokenizer(name_or_path: str | os.PathLike[str], max_tokens: int | None 
     except Exception as error:  # tokenizers raises plain Exception, and the Hub client many kinds.
         cause = str(error).strip().partition("\n")[0].rstrip(".")
         raise UsageError(
-            f"Cannot load the tokenizer {given}: {cause}. Give a Hub name such as google-bert/bert-base-uncased, "
-            "a tokenizer.json, or a folder from AutoTokenizer.from_pretrained(NAME).save_pretrained(FOLDER)."
+            f"Cannot load the tokenizer {given}: {cause}. Give a Hub name such as openai-community/gpt2, a "
+            "tokenizer.json, or a folder from AutoTokenizer.from_pretrained(NAME).save_pretrained(FOLDER)."
         ) from error
     return Tokenizer(backend, settings, name, max_tokens)
 

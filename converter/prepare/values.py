@@ -126,7 +126,9 @@ def _coerce_dense(field: Field, result: Coerced, kinds: set[type], fill: Any) ->
 
 def _dense_rows(field: Field, result: Coerced, fill: Any, start: int, stop: int) -> NDArray[Any]:
     """Rows as one array. A run that fails is halved, so that a few bad cells do not slow the others."""
-    dtype = np.dtype(field.dtype if field.type in ("array", "float") else SCALAR_DTYPES[field.type])
+    dtype = np.dtype(
+        field.dtype if field.dtype and field.type in ("array", "float") else SCALAR_DTYPES[field.type]
+    )
     shape = (field.shape or ()) if field.type == "array" else ()
     if start == stop:
         return np.empty((0, *shape), dtype)

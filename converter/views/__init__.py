@@ -35,7 +35,7 @@ _DEFAULTS = Options()
 
 
 def as_origins(source: Any) -> list[Any]:
-    """The SOURCEs in what a user passed: one, or a list of locations and datasets. A list of samples is one."""
+    """The SOURCEs in what a user passed: one, or a list of several. A list of samples is one."""
     several = isinstance(source, (list, tuple)) and len(source) > 0 and all(map(_is_origin, source))
     origins = source if several else [source]
     return [os.fsdecode(origin) if isinstance(origin, os.PathLike) else origin for origin in origins]
@@ -56,12 +56,12 @@ def _is_origin(item: Any) -> bool:
 def open_view(
     origins: list[Any], options: Options, listing: bytes | None = None, scratch: str | None = None
 ) -> Source:
-    """`listing` is what `listing()` gave for the same options. A temporary copy, if needed, goes in `scratch`."""
+    """`listing` is what `listing()` gave for the same options. Any temporary copy goes in `scratch`."""
     if len(origins) == 1 and not _given(options, *_FIELD_OPTIONS, *_SAMPLE_OPTIONS):
         return opened(origins[0]) or open_source(origins[0], options, listing)
     notes = Notes(listing, len(origins))
     keys = read_keys(options, notes)
-    reading, options = reading_options(origins, options)
+    reading, options = reading_options(origins, options, notes)
     parts = [Part(origin, place, reading[place], notes, scratch) for place, origin in enumerate(origins)]
     view = _with_fields(parts, options, notes)
     view = _with_samples(view, origins, keys, options, notes, scratch)

@@ -1,4 +1,4 @@
-"""Turning a reader's cells into other cells. Nulls and errors pass through; prepare/ makes the types exact."""
+"""Turning a reader's cells into other cells. Nulls and errors pass through, and prepare settles them."""
 
 from __future__ import annotations
 
@@ -93,7 +93,7 @@ def as_boxes(dtype: str, width: int, turn: int, cell: Any) -> Any:
 
 
 def at_path(path: Sequence[str], cell: Any) -> Any:
-    """What lies at `path` in a JSON value. In a list a number picks an item, and a key looks into every item."""
+    """What lies at `path` in a JSON value. In a list, a number picks an item and a key looks into all."""
     if not path or cell is None:
         return cell
     if isinstance(cell, Mapping):
@@ -127,6 +127,22 @@ def gather(makers: Mapping[str, Callable[[Batch], Column]], guard: bool, batch: 
     blanks = np.isnan(rows)
     column = np.ma.MaskedArray(rows, blanks) if blanks.any() else rows
     return [errors.get(row, cell) for row, cell in enumerate(listed(column))] if errors else column
+
+
+def class_texts(field: Field, cell: Any) -> list[str]:
+    """The names behind a list of labels."""
+    return [name for label in as_array("int64", cell).ravel() if (name := class_text(field, label))]
+
+
+def relabelled(table: Sequence[int], cell: Any) -> Any:
+    """Lists of labels, however nested, through `table`."""
+    if isinstance(cell, (list, tuple, np.ndarray)):
+        return [relabelled(table, item) for item in cell]
+    if cell is None or cell == -1:
+        return cell
+    if not isinstance(cell, (int, np.integer)) or not 0 <= cell < len(table):
+        raise SampleError(f"{shown(cell)} is not one of the {len(table):,} classes", "Correct it.")
+    return table[int(cell)]
 
 
 def class_name(cell: Any) -> str | None:

@@ -54,7 +54,7 @@ def settle_classes(
             wanted = _wanted(options, notes)
             column = [retype(recipe, "class", None, part) for part, recipe in zip(parts, column, strict=True)]
         if all(recipe.field.type == "class" or recipe.field.classes is not None for recipe in column):
-            found = [_own(part, recipe, wanted) for part, recipe in zip(parts, column, strict=True)]
+            found = [_own(part, recipe, wanted, options) for part, recipe in zip(parts, column, strict=True)]
             column = _settle(found, wanted, options, notes)
         for each, recipe in zip(recipes, column, strict=True):
             each[place] = recipe
@@ -82,7 +82,7 @@ def _wanted(options: Options, notes: Notes) -> Sequence[str]:
     given = options.classes or ()
     if given == NUMERIC:
         return NUMERIC
-    if isinstance(given, str):
+    if isinstance(given, str) and not storage.is_folder(given):
         notes.files.append(given)
     names = _read_classes(given) if isinstance(given, str) else list(given)
     if not names:
@@ -111,12 +111,13 @@ def _is_dataset(location: str) -> bool:
         return False
 
 
-def _own(part: Part, recipe: Recipe, wanted: Sequence[str] | None) -> _Labels:
+def _own(part: Part, recipe: Recipe, wanted: Sequence[str] | None, options: Options) -> _Labels:
     field = recipe.field
-    if wanted is not None and wanted != NUMERIC and field.classes is None:
-        # Bare numbers are places in the list, unless the list itself is of numbers.
-        if recipe.unlisted is None or (recipe.unlisted == "numbers" and not _all_integers(wanted)):
-            return _Labels(part, recipe.giving(replace(field, classes=tuple(wanted))), wanted)
+    given = () if wanted is None or wanted == NUMERIC else tuple(wanted)
+    # Bare numbers are places in the given list, unless the list itself is of numbers.
+    are_places = recipe.unlisted is None or (recipe.unlisted == "numbers" and not _all_integers(given))
+    if given and field.classes is None and are_places:
+        return _Labels(part, recipe.giving(replace(field, classes=given)), given)
     if recipe.unlisted is None:
         return _Labels(part, recipe, field.classes)
     if recipe.unlisted in ("numbers", "names"):
@@ -126,9 +127,9 @@ def _own(part: Part, recipe: Recipe, wanted: Sequence[str] | None) -> _Labels:
         if recipe.unlisted == "joined":
             separator = part.remember(f"separator of {field.name}", lambda: _separator(part, recipe))
         recipe = recipe.then_each(cells.class_names, separator)
-    if wanted is not None and wanted != NUMERIC and part.source.length is None:
+    if given and part.source.length is None and not options.keep_classes:
         # No need to copy a one-pass source: a name that the list lacks is rejected when it comes.
-        return _Labels(part, recipe, wanted)
+        return _Labels(part, recipe, given)
     return _Labels(part, recipe, part.remember(f"classes of {field.name}", lambda: _scan(part, recipe)))
 
 
@@ -172,10 +173,13 @@ def _settle(
         return [labels.recipe for labels in found]
     if wanted is None and _are_own_numbers(found, own):
         wanted = NUMERIC
-    if nameless and wanted != NUMERIC:
+    bare = nameless or [
+        each for each in found if each.recipe.unlisted == "numbers" and not _all_integers(own)
+    ]
+    if bare and wanted is None:
         raise UsageError(
-            f"The classes of {name!r} are merged by name, and in {nameless[0].part.name} they have none. Name its "
-            f"labels in their order with --classes FILE, or keep the bare numbers with --field {name}:int."
+            f"The classes of {name!r} are merged by name, and in {bare[0].part.name} they have none. "
+            f"Name its labels in order with --classes FILE, or keep the numbers with --field {name}:int."
         )
     final: Sequence[str] | None
     if wanted == NUMERIC:
@@ -222,20 +226,19 @@ def _numbered(numbers: dict[str, int]) -> list[str] | None:
 def _merged(found: list[_Labels], own: list[str], notes: Notes) -> list[str]:
     """The first SOURCE keeps its labels, so that extending a dataset does not shift them."""
     scanned = all(labels.recipe.unlisted for labels in found)
-    first = [] if scanned else list(found[0].names or ())
-    known = set(map(composed, first))
-    added = list({composed(name): name for name in reversed(own) if composed(name) not in known}.values())[
-        ::-1
-    ]
-    final = (
-        _in_order(set(added))
-        if scanned
-        else first + sorted(added, key={n: i for i, n in enumerate(own)}.__getitem__)
-    )
-    if scanned and _all_integers(final) and any(int(name) != label for label, name in enumerate(final)):
+    final = [] if scanned else list(found[0].names or ())
+    known = set(map(composed, final))
+    for name in own:
+        if composed(name) not in known:
+            known.add(composed(name))
+            final.append(name)
+    if not scanned:
+        return final
+    final = _in_order(set(final))
+    if _all_integers(final) and any(int(name) != label for label, name in enumerate(final)):
         notes.warnings.append(
-            f"The classes of {found[0].recipe.field.name!r} are numbers, and are labelled from 0 in their order: "
-            f"{few(final[-1:])} has label {len(final) - 1}. To keep the numbers, give --classes numeric."
+            f"The classes of {found[0].recipe.field.name!r} are numbers, and are labelled from 0 in their "
+            f"order: {few(final[-1:])} has label {len(final) - 1}. To keep them, give --classes numeric."
         )
     return final
 
@@ -254,15 +257,15 @@ def _check_list(
     if absent and not options.keep_classes:
         close = difflib.get_close_matches(absent[0], wanted[:10_000], n=1)
         raise DataError(
-            f"The class list lacks {few(absent)}. It has {few(close or wanted)}. Add what is missing, spelled as in "
-            "the source and with nothing else on its line, or choose classes with --keep-class."
+            f"The class list lacks {few(absent)}. It has {few(close or wanted)}. Add what is missing, "
+            "spelled as in the source and alone on its line, or choose classes with --keep-class."
         )
     used = set(numbers.values())
     unused = [name for label, name in enumerate(wanted) if label not in used]
     if isinstance(options.classes, str) and 0 not in used and _HEADERS.fullmatch(wanted[0]):
         raise DataError(
-            f"{printable(options.classes)} begins with {few(wanted[:1])}, which looks like a heading and would "
-            "shift every label by one. Remove that line."
+            f"{printable(options.classes)} begins with {few(wanted[:1])}, which looks like a heading and "
+            "would shift every label by one. Remove that line."
         )
     if unused:
         notes.warnings.append(f"Listed classes that the source lacks keep their numbers: {few(unused)}.")
@@ -275,7 +278,9 @@ def _numbering(labels: _Labels, numbers: dict[str, int], final: Sequence[str] | 
         return recipe
     places = [numbers[name] for name in labels.names]
     if not _has_several(recipe):
-        if recipe.unlisted:
+        if had.type != "class":
+            recipe = recipe.then_each(cells.relabelled, places)
+        elif recipe.unlisted:
             recipe = recipe.then_each(cells.class_number, {"-1": -1} | numbers)
         else:
             recipe = recipe.then(cells.renumbered, had, np.array([*places, -1], np.int64))

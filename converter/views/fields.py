@@ -59,13 +59,30 @@ def _recipes(part: Part, added: list[Recipe], options: Options) -> list[Recipe]:
     recipes += [recipe for recipe in added if not any(recipe is each for each in used)]
     if not recipes:
         raise UsageError(f"{part.name} has nothing but labels. Leave out --no-labels.")
-    # Masks, boxes and tokens keep to their field under its new name.
-    renamed: dict[str | None, str | None] = {
-        spec.columns[0]: spec.name
-        for spec, recipe in reversed(list(zip(specs, recipes, strict=False)))
-        if recipe.field.type in ("image", "text")
-    }
-    return [recipe.but(follows=renamed.get(recipe.field.follows)) for recipe in recipes]
+    return _still_following(schema, recipes)
+
+
+def _still_following(schema: Schema, recipes: list[Recipe]) -> list[Recipe]:
+    """Masks, boxes and tokens keep to their image or text when fields are renamed or reordered."""
+    leaders = [recipe for recipe in recipes if recipe.field.type in ("image", "text") and recipe.columns]
+    renamed = {recipe.columns[0]: recipe.field.name for recipe in reversed(leaders)}
+    first = next((recipe.field.name for recipe in leaders if recipe.field.type == "image"), None)
+    result = []
+    for recipe in recipes:
+        field = recipe.field
+        placed = field.type == "mask" or field.boxes is not None
+        stored = schema[recipe.columns[0]] if recipe.columns else field
+        before = field.follows
+        if before is None and placed and (stored.type == "mask" or stored.boxes) and schema.image:
+            before = schema.image.name
+        follows = renamed.get(before or "")
+        if placed and before and first and follows is None:
+            raise UsageError(
+                f"Field {field.name!r} belongs to the image {before!r}, which is left out. "
+                "Add it with --field."
+            )
+        result.append(recipe.but(follows=None if field.follows is None and follows == first else follows))
+    return result
 
 
 def _spelled_out(specs: list[Spec]) -> list[Spec]:
@@ -162,11 +179,11 @@ def _constants(parts: Sequence[Part], options: Options, notes: Notes) -> list[li
         like = having[0].source.schema[name] if having else _field_by_look(name, texts)
         for part, text in zip(lacking, itertools.cycle(texts)):
             added[part.position].append(_constant(like, text))
-    if (name := options.source_field or "") and not options.fields:
-        if any(name in part.source.schema for part in parts):
-            raise UsageError(f"--source-field adds {name!r}, which is a field already. Choose another name.")
     for part in parts if options.source_field is not None else ():
-        added[part.position].append(_constant(Field(name, "int"), str(part.position)))
+        field = Field(options.source_field or "", "int")
+        if field.name in part.source.schema and not options.fields:
+            raise UsageError(f"--source-field adds {field.name!r}, which is a field already. Rename one.")
+        added[part.position].append(_constant(field, str(part.position)))
     return added
 
 

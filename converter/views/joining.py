@@ -60,23 +60,17 @@ def _common(one: Field, other: Field) -> Field | None:
 
 def _mismatch(first: str, one: Field, second: str, other: Field) -> UsageError:
     kinds = {one.type, other.type}
+    better: str
     if kinds <= {"array", "ragged"}:
-        better = "ragged" if one.shape != other.shape or len(kinds) > 1 else "float64"
+        better = one.boxes or ("ragged" if one.shape != other.shape or len(kinds) > 1 else "float64")
     else:
         better = next((kind for kind in ("class", "float", "int", "ragged") if kind in kinds), "json")
+    remedy = f"Give both one type, as in --field '*' --field {one.name}:{better}."
     if one.pad_id is not None or other.pad_id is not None:
-        remedy = (
-            "They come from different tokenizers: leave the tokens out with --field, and give --tokenizer."
-        )
-    else:
-        remedy = f"Give both one type, as in --field {one.name}:{one.boxes or better}, beside a --field for each other."
-    described = [str(each) for each in (one, other)]
-    if described[0] == described[1]:
-        described = [
-            str({key: v for key, v in each.to_json().items() if key != "classes"}) for each in (one, other)
-        ]
+        remedy = "They come from different tokenizers: leave them out with --field, and give --tokenizer."
+    ours, theirs = str(one), str(other)
+    if ours == theirs:
+        ours, theirs = (str(replace(each, classes=None).to_json()) for each in (one, other))
     return UsageError(
-        printable(
-            f"The SOURCEs disagree: {first} has {described[0]}, and {second} has {described[1]}. {remedy}"
-        )
+        printable(f"The SOURCEs disagree: {first} has {ours}, and {second} has {theirs}. {remedy}")
     )

@@ -1,4 +1,4 @@
-"""What a view found out while it was opened, kept as plain data so that a job's workers need not look again."""
+"""What a view found out as it was opened, as plain data, so that a job's workers need not look again."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class Notes:
             self._unpack(listing)
 
     def remember(self, topic: str, find: Callable[[], Found]) -> Found:
-        """What `find` gives, which must be as JSON gives it back. It is called only if the listing lacks it."""
+        """What `find` gives, which must be plain JSON. It is called only if the listing lacks the topic."""
         if topic not in self._found:
             self._found[topic] = find()
         found: Found = self._found[topic]

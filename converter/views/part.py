@@ -18,7 +18,7 @@ from converter.views.spool import Spool
 
 def opened(origin: Any) -> Source | None:
     """The source behind what `converter.open` gave, whose images are still encoded."""
-    source = origin if isinstance(origin, Source) else getattr(origin, "__dict__", {}).get("source")
+    source = origin if isinstance(origin, Source) else getattr(origin, "source", None)
     return source if isinstance(source, Source) else None
 
 

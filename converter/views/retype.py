@@ -9,6 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from converter.errors import DataError, SampleError, UsageError
+from converter.prepare.numbers import to_array
 from converter.prepare.values import is_image
 from converter.schema import SCALAR_DTYPES, Field, FieldType
 from converter.views import cells
@@ -31,7 +32,7 @@ def retype(recipe: Recipe, kind: str | None, dtype: str | None, part: Part) -> R
             )
         kind = None
     if kind in ("int", "float") and had in _ARRAYS and recipe.field.shape != (1,):
-        kind, dtype = None, SCALAR_DTYPES[kind]
+        kind, dtype = None, "int64" if kind == "int" else "float64"
     if kind is None and dtype is not None:
         kind = _kind_for(recipe, dtype, part)
     if kind is None or (kind == had and dtype is None and kind != "float"):
@@ -81,7 +82,9 @@ def _to_classes(recipe: Recipe, kind: str, part: Part) -> Recipe | None:
         return None
     label = Field(had.name, "class")
     if had.classes is not None:
-        return replace(recipe.then(_class_texts, had), field=label, unlisted="lists")
+        numbers = {name: number for number, name in enumerate(had.classes)}
+        hot = recipe.then_each(cells.class_texts, had).then_each(cells.multi_hot, numbers, len(had.classes))
+        return hot.giving(Field(had.name, "array", "float32", (len(had.classes),), had.classes))
     if kind == "multihot" and had.type == "text":
         return replace(recipe, field=label, unlisted="joined")
     if kind == "class" and had.shape == (1,):
@@ -93,10 +96,6 @@ def _to_classes(recipe: Recipe, kind: str, part: Part) -> Recipe | None:
     ):
         return replace(recipe, field=label, unlisted="lists")
     return replace(recipe, field=label, unlisted="numbers" if had.type in ("int", "float") else "names")
-
-
-def _class_texts(field: Field, column: Any) -> Any:
-    return cells.each(lambda cell: [cells.class_text(field, item) for item in np.ravel(cell)], column)
 
 
 def _to_number(recipe: Recipe, field: Field) -> Recipe | None:
@@ -202,6 +201,6 @@ def _numbers_of(cell: Any) -> Any:
         from converter.prepare.images import decode_exact
 
         return decode_exact(cell)
-    floats = cells.to_array(cell, np.dtype(np.float64))[0]
+    floats = to_array(cell, np.dtype(np.float64))[0]
     natural = np.asarray(cell)
     return natural if natural.dtype.kind in "biuf" else floats

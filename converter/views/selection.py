@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from converter.errors import DataError, SampleError, UsageError, printable
 from converter.options import Options
-from converter.prepare.values import coerce
+from converter.prepare.values import coerce, is_image
 from converter.readers.base import Source
 from converter.records import Batch, Column
 from converter.schema import Field, Schema
@@ -131,7 +131,7 @@ def _with_keys(view: Source, origins: list[Any], keys: Sequence[str], warnings: 
     found: set[str] = set()
     chosen, example = [], ""
     for batch in view.stream([]):
-        example = example or batch.keys[0]
+        example = example or next(iter(batch.keys), "")
         for key in batch.keys:
             forms = (key, key.partition(":")[2]) if len(origins) > 1 else (key,)
             matches = [wanted[plain] for plain in map(_plain_key, forms) if plain in wanted]
@@ -169,7 +169,7 @@ def _drop_duplicates(view: Source, chosen: Mask, options: Options, warnings: lis
         (copies, f"Dropped {len(copies):,} exact duplicate{'s' * (len(copies) > 1)}"),
         (
             differing,
-            f"{len(differing):,} of those differed in {few(field.name for field in others)}; the first was kept",
+            f"{len(differing):,} of those differed in {few(field.name for field in others)}",
         ),
     ):
         if len(rows):
@@ -190,15 +190,17 @@ def _digests(batch: Batch, fields: list[Field]) -> Iterator[bytes]:
 
 
 def _exact_cells(field: Field, column: Column) -> list[Any]:
-    exact = coerce(field, column)
-    return (
-        [exact.errors.get(row, cell) for row, cell in enumerate(listed(exact.column))]
-        if field.type in ("image", "mask")
-        else [
-            (cell if cell is None else exact.errors[row]) if row in exact.errors else value
-            for row, (cell, value) in enumerate(zip(listed(column), listed(exact.column), strict=True))
+    """Cells that are equal if their values are, whichever reader gave them."""
+    cells = listed(column)
+    if field.type in ("image", "mask") or any(map(is_image, cells)):
+        return [
+            SampleError("it is null") if cell is None and field.type == "image" else cell for cell in cells
         ]
-    )
+    exact = coerce(field, column)
+    values = list(listed(exact.column))
+    for row, error in exact.errors.items():
+        values[row] = None if cells[row] is None else error
+    return values
 
 
 def _content(cell: Any) -> bytes:
@@ -227,8 +229,8 @@ def _split(view: Source, chosen: Mask, options: Options, warnings: list[str]) ->
     train = chosen & ~val
     if not val.any() or not train.any():
         raise DataError(
-            f"--val-share {options.val_share} of {int(chosen.sum()):,} samples leaves {'train' if val.any() else 'val'} "
-            "empty. Give another share; each class keeps a sample in train."
+            f"--val-share {options.val_share} of {int(chosen.sum()):,} samples leaves "
+            f"{'train' if val.any() else 'val'} empty. Give another; each class keeps a sample in train."
         )
     return val if options.split == "val" else train
 

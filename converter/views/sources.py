@@ -167,8 +167,8 @@ def _marked(position: int, batch: Batch) -> Batch:
 
 
 def _end_to_end(columns: list[Any]) -> Column:
-    if all(type(column) is np.ndarray for column in columns):
-        # NumPy would turn integers into floats to join them with floats.
-        if len({(column.dtype, column.shape[1:]) for column in columns}) == 1:
-            return np.concatenate(columns)
+    # NumPy would turn integers into floats to join them with floats.
+    forms = {(each.dtype, each.shape[1:]) if type(each) is np.ndarray else None for each in columns}
+    if len(forms) == 1 and None not in forms:
+        return np.concatenate(columns)
     return [cell for column in columns for cell in listed(column)]

@@ -126,7 +126,8 @@ class _Finder:
         head, _, word = rest.rpartition(":")
         if head and (self.one(head) or self.several(head)):
             return self._wrong(
-                f"has the unknown type {few([word])}. Choose from {', '.join(KINDS)}, or a dtype such as float32"
+                f"has the unknown type {few([word])}. Choose from {', '.join(KINDS)}, "
+                "or a dtype such as float32"
             )
         pieces = re.split(r",|\.\.", _without_types(rest)[-1][0])
         unknown = next((piece for piece in pieces if not self._run(piece, patterns=True)), rest)

@@ -7,7 +7,7 @@ from typing import Any
 
 from converter.errors import UsageError
 from converter.options import Options
-from converter.views.notes import few
+from converter.views.notes import Notes, few
 from converter.views.part import name_of, splits_of
 
 MADE = ("train", "val")
@@ -18,13 +18,16 @@ def view_splits(origins: list[Any], options: Options) -> list[str]:
     """The names that `options.split` can take; empty if there are none."""
     own = [splits_of(origin, options) for origin in origins]
     if options.val_share is not None:
-        divided = [_divided(origin, place, own[place], options) for place, origin in enumerate(origins)]
-        own = [
-            [*MADE, *(name for name in names if name != gone)]
-            for names, gone in zip(own, divided, strict=True)
-        ]
+        divided = _divided(origins, own, options)
+        if options.split is not None:
+            if options.split not in (*MADE, *divided):
+                raise UsageError(
+                    f"--val-share divides only the train split. Leave out --split {options.split}."
+                )
+            return list(MADE)
+        own = [[*MADE, *(name for name in each if name not in divided)] for each in own]
     names = list(dict.fromkeys(name for each in own for name in each))
-    if len(names) > 1 and options.split in (None, "") and any(set(each) != set(names) for each in own):
+    if len(names) > 1 and options.split is None and any(set(each) != set(names) for each in own):
         had = (
             f"{name_of(origin, place)} has {few(own[place]) or 'none'}"
             for place, origin in enumerate(origins)
@@ -35,22 +38,27 @@ def view_splits(origins: list[Any], options: Options) -> list[str]:
     return names
 
 
-def reading_options(origins: list[Any], options: Options) -> tuple[list[Options], Options]:
+def reading_options(origins: list[Any], options: Options, notes: Notes) -> tuple[list[Options], Options]:
     """The options with which to open each SOURCE, and those that shape the samples afterwards."""
-    if options.val_share is None and (len(origins) == 1 or options.split is None):
-        if len(origins) > 1 and len(names := view_splits(origins, options)) > 1:
-            raise _choose(f"The SOURCEs have the splits {', '.join(names)}")
+    if options.val_share is None and len(origins) == 1:
+        return [options], options
+    if options.split is None:
+        if len(names := view_splits(origins, options)) > 1:
+            subject = "The SOURCEs have" if options.val_share is None else "With --val-share there are"
+            raise _choose(f"{subject} the splits {', '.join(names)}")
         return [options] * len(origins), options
     own = [splits_of(origin, options) for origin in origins]
     if options.val_share is not None:
-        names = view_splits(origins, options)
-        if options.split not in names:
-            raise _choose(f"With --val-share the splits are {', '.join(names)}")
+        divided = _divided(origins, own, options)
         if options.split in MADE:
-            divided = [_divided(origin, place, own[place], options) for place, origin in enumerate(origins)]
             return [options.but(split=split) for split in divided], options
+        if options.split in divided or not any(options.split in each for each in own):
+            raise _choose(f"--val-share makes the splits train and val, not {options.split}")
+        notes.warnings.append(
+            f"--val-share divides only the train split, so {few([options.split])} is whole."
+        )
         options = options.but(val_share=None)
-    # A SOURCE without splits is taken whole, so that a converted file can be extended by one split of another.
+    # A SOURCE without splits is taken whole, so that one split of another can extend a converted file.
     return [options if splits or not any(own) else options.but(split=None) for splits in own], options
 
 
@@ -60,11 +68,14 @@ def _choose(fact: str) -> UsageError:
     )
 
 
-def _divided(origin: Any, position: int, splits: list[str], options: Options) -> str | None:
-    """The split that `--val-share` divides: the only one, or `train`."""
-    name = name_of(origin, position)
+def _divided(origins: list[Any], own: list[list[str]], options: Options) -> list[str | None]:
+    """The split of each SOURCE that `--val-share` divides: its only one, or `train`."""
     if options.val_share in (0, 1):
         raise UsageError("--val-share would leave a split empty. Give a share between 0 and 1, such as 0.1.")
+    return [_to_divide(origin, name_of(origin, place), own[place]) for place, origin in enumerate(origins)]
+
+
+def _to_divide(origin: Any, name: str, splits: list[str]) -> str | None:
     if isinstance(origin, Iterator):
         raise UsageError(f"--val-share reads {name} once for each split. Pass a list, or convert it first.")
     if len(splits) < 2:
