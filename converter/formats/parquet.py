@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from converter.schema import SCALAR_DTYPES, Field, Schema
 
@@ -39,6 +40,12 @@ def stored_items(field: Field) -> tuple[np.dtype[Any], tuple[int, ...]]:
         return np.dtype(SCALAR_DTYPES[field.type]), ()
     dtype, shape = np.dtype(field.dtype), field.shape or ()
     return (np.dtype(f"f{dtype.itemsize // 2}"), (*shape, 2)) if dtype.kind == "c" else (dtype, shape)
+
+
+def from_numpy(numbers: NDArray[Any]) -> Any:
+    """A flat Arrow array. `pyarrow.array` would import pandas."""
+    data = np.packbits(numbers, bitorder="little") if numbers.dtype == bool else np.ascontiguousarray(numbers)
+    return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), [None, pa.py_buffer(data)])
 
 
 def arrow_type(field: Field) -> Any:

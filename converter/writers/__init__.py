@@ -18,6 +18,7 @@ class _Target(NamedTuple):
 WRITERS = {
     "beton": _Target(".beton", "converter.writers.beton", "BetonWriter"),
     "recordio": _Target(".rec", "converter.writers.recordio", "RecordIOWriter"),
+    "parquet": _Target(".parquet", "converter.writers.parquet", "ParquetWriter"),
     "webdataset": _Target(".tar", "converter.writers.webdataset", "WebDatasetWriter"),
     "imagefolder": _Target("/", "converter.writers.imagefolder", "FolderWriter"),
 }

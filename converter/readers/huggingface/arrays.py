@@ -63,12 +63,6 @@ def offset_dtype(kind: Any) -> np.dtype[Any]:
     return np.dtype("<i8" if pa.types.is_large_list(kind) or kind in _LARGE else "<i4")
 
 
-def from_numpy(numbers: Indices) -> Any:
-    return pa.Array.from_buffers(
-        pa.int64(), len(numbers), [None, pa.py_buffer(np.ascontiguousarray(numbers))]
-    )
-
-
 def _bits(buffer: Any, array: Any) -> NDArray[np.bool_]:
     first, skipped = divmod(array.offset, 8)
     packed = np.frombuffer(buffer, np.uint8)[first:]
@@ -117,6 +111,26 @@ def block(array: Any) -> NDArray[Any] | None:
             return None
         shape.append(int(lengths[0]) if len(lengths) else 0)
     return None if array.null_count or not number_dtype(array.type) else numbers(array).reshape(shape)
+
+
+def odd_lists(array: Any, items: int) -> list[int]:
+    """The rows, nulls aside, whose nested lists do not hold `items` values in all."""
+    inner = array = plain(array)
+    marks = np.arange(len(array) + 1)
+    while is_list(inner.type):
+        inner, edges = unnest(inner)
+        marks = edges[marks]
+    odd = np.diff(marks) != items
+    return list(np.flatnonzero(odd & _bits(array.buffers()[0], array) if array.null_count else odd).tolist())
+
+
+def list_axes(kind: Any) -> tuple[list[int], Any]:
+    """The sizes of nested lists, -1 where the type states none, and the type of their items."""
+    axes, kind = [], value_type(kind)
+    while is_list(kind):
+        axes.append(getattr(kind, "list_size", -1))
+        kind = value_type(kind.value_type)
+    return axes, kind
 
 
 def blobs(array: Any) -> list[Any]:

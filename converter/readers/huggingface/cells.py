@@ -25,10 +25,12 @@ class ImagePaths:
     """The folders that paths may point into. None allows any."""
 
     def __call__(self, path: str) -> bytes:
+        # A saved dataset's backslashes come from Windows.
+        path = path.replace("\\", "/") if self.folder else path
         location = path if storage.is_url(path) or path[:1] == "/" else storage.join(self.folder, path)
         if self.allowed is not None:
-            # Windows wrote the backslashes. Links inside the folder are the owner's and are followed.
-            location = _normalised(location.replace("\\", "/"))
+            # Links inside the folder are the owner's and are followed.
+            location = _normalised(location)
             inside = any(location.startswith(_normalised(each).rstrip("/") + "/") for each in self.allowed)
             if not inside or "::" in path:
                 raise SampleError(

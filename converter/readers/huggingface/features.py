@@ -8,10 +8,10 @@ from typing import Any
 import pyarrow as pa
 
 from converter.errors import DataError, UsageError
+from converter.formats.signatures import has_image_suffix
 from converter.limits import MAX_DIMENSIONS, MAX_NESTING
 from converter.readers.huggingface import arrays
 from converter.readers.python import pictures
-from converter.readers.python.snapshots import IMAGE_SUFFIX
 from converter.schema import Field
 
 Features = dict[str, Any]
@@ -28,6 +28,10 @@ def stored_features(schema: Any) -> Features:
         return {}
     except (ValueError, RecursionError) as error:
         raise ValueError("its features are not valid JSON") from error
+
+
+def features_json(features: Any) -> Features:
+    return as_features(json.loads(json.dumps(features.to_dict(), default=str))) if features else {}
 
 
 def as_features(value: Any) -> Features:
@@ -74,15 +78,6 @@ def _is_image_struct(kind: Any) -> bool:
     return arrays.is_bytes(data) or pa.types.is_null(data)
 
 
-def _list_axes(kind: Any) -> tuple[list[int], Any]:
-    """The sizes of nested lists, -1 where the type states none, and the type of their items."""
-    axes = []
-    while arrays.is_list(kind):
-        axes.append(getattr(kind, "list_size", -1))
-        kind = arrays.value_type(kind.value_type)
-    return axes, kind
-
-
 class Probe:
     """The few looks at a column's values that settle what its type leaves open."""
 
@@ -127,10 +122,7 @@ def map_columns(
             if found and all(map(pictures.holds_ids, found)):
                 fields[list(types).index(name)] = Field(name, "mask")
             else:
-                warnings.append(
-                    f"Column {name!r} is stored as an image, so resizing blends its values. If it is a "
-                    f"segmentation mask, give --field {name}={name}:mask."
-                )
+                warnings.append(pictures.mask_warning(name))
     for name in images:
         if (mode := as_features(features.get(name)).get("mode")) not in (None, "RGB"):
             warnings.append(
@@ -143,7 +135,7 @@ def box_columns(types: Mapping[str, Any]) -> list[str]:
     """The paths of what look like boxes, such as `objects.bbox`."""
     found = []
     for name, kind in types.items():
-        axes, items = _list_axes(arrays.value_type(kind))
+        axes, items = arrays.list_axes(kind)
         if pa.types.is_struct(items):
             found += box_columns({f"{name}.{field.name}": field.type for field in items})
         elif axes and name.lower().replace("_", ".").rpartition(".")[2] in _BOX_NAMES:
@@ -178,11 +170,11 @@ def _holds_images(name: str, probe: Probe) -> bool:
         images = sum(map(pictures.is_image_file, found))
         return images >= (1 if pictures.named_like_image(name) else len(found))
     paths = probe.blobs(name, "path")
-    return any(map(IMAGE_SUFFIX.search, paths)) if paths else False
+    return any(map(has_image_suffix, paths)) if paths else False
 
 
 def _list_field(name: str, kind: Any, feature: Any, probe: Probe) -> Field:
-    axes, items = _list_axes(kind)
+    axes, items = arrays.list_axes(kind)
     dtype = arrays.number_dtype(items)
     if not dtype or not 0 < len(axes) <= MAX_DIMENSIONS:
         return Field(name, "json")

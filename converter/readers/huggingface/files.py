@@ -10,11 +10,12 @@ from converter.formats import parquet as layout
 from converter.formats.manifest import Manifest, fingerprint
 from converter.options import Options
 from converter.readers.huggingface.cells import ImagePaths
+from converter.readers.huggingface.description import Description, describe
 from converter.readers.huggingface.features import Features, class_names, kind_of, stored_features
 from converter.readers.huggingface.folders import Found, Split, find_files, shard_warnings
 from converter.readers.huggingface.ipc import IpcShard
 from converter.readers.huggingface.shards import FileShard, reading
-from converter.readers.huggingface.source import Description, ShardSource, describe
+from converter.readers.huggingface.source import ShardSource
 
 
 def open_shard(location: str) -> FileShard:
@@ -46,9 +47,8 @@ class FileSource(ShardSource):
     def shard(self, number: int) -> FileShard:
         if number not in self.shards:
             shard = open_shard(self._locations[number])
-            if shard.stamp[0] != self._listed["stamps"][number][0] or (
-                shard.rows.tolist() != self.described.rows[number]
-            ):
+            listed = tuple(self._listed["stamps"][number]), self.described.rows[number]
+            if (shard.stamp, shard.rows.tolist()) != listed:
                 raise DataError(f"{shard.name} has changed since it was listed. Start again.")
             self.shards[number] = shard
         return self.shards[number]
@@ -70,16 +70,8 @@ def open_files(origin: str, options: Options, listing: bytes | None) -> FileSour
     shards = storage.gather(open_shard, [storage.join(found.root, name) for name in split.files])
     features = [_features(shard, split) for shard in shards]
     others = _features_of_splits(found, split, features[0])
-    manifest = _own_manifest(shards)
-    if manifest is None:
-        described = describe(shards, features, others)
-    else:
-        schema = manifest.schema
-        described = describe(shards, features, others, columns=schema.names, schema=schema)
-        described.key_column, described.boxes = manifest.layout["keys"], []
-        described.json_features = {field.name: {"_type": "Json"} for field in schema.of_type("json")}
-        if len(shards) == 1 and manifest.samples == shards[0].rows.sum():
-            described.manifest = manifest.to_bytes().decode()
+    with reading(shards[0].name):
+        described = _describe_own(shards) or describe(shards, features, others)
     described.warnings += found.warnings + shard_warnings(split.files)
     listed = {
         "format": "parquet" if type(shards[0]) is not IpcShard else "huggingface",
@@ -127,6 +119,20 @@ def _features_of_splits(found: Found, chosen: Split, features: Features) -> list
         return _features(open_shard(storage.join(found.root, split.files[0])), split)
 
     return storage.gather(features_of, list(found.splits.values()))
+
+
+def _describe_own(shards: list[FileShard]) -> Description | None:
+    manifest = _own_manifest(shards)
+    if manifest is None:
+        return None
+    described = describe(
+        shards, [{}] * len(shards), [], columns=manifest.schema.names, schema=manifest.schema
+    )
+    described.key_column, described.boxes = manifest.layout["keys"], []
+    described.json_features = {field.name: {"_type": "Json"} for field in manifest.schema.of_type("json")}
+    if len(shards) == 1 and manifest.samples == shards[0].rows.sum():
+        described.manifest = manifest.to_bytes().decode()
+    return described
 
 
 def _own_manifest(shards: list[FileShard]) -> Manifest | None:

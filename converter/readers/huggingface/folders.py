@@ -98,8 +98,10 @@ def _saved(root: str, folder: str) -> Split:
     if (
         state.get("_indices_data_files")
         or state.get("_indices_files")
-        or (state.get("_inplace_history")
-        and any(as_features(each).get("transforms") for each in state["_inplace_history"]))
+        or (
+            state.get("_inplace_history")
+            and any(as_features(each).get("transforms") for each in state["_inplace_history"])
+        )
     ):
         raise DataError(
             f"{location} is from a version of datasets that saved a selection or edits apart from the rows. "
@@ -123,8 +125,15 @@ def _data_files(root: str, folder: str = "", depth: int = 0) -> Iterator[str]:
             yield name
 
 
+def _by_number(name: str) -> tuple[list[str | int], str]:
+    """Puts `part-2` before `part-10`."""
+    return [
+        int(part) if place % 2 else part for place, part in enumerate(re.split("([0-9]{1,18})", name))
+    ], name
+
+
 def _repository(root: str, names: set[str], config: str | None) -> Found:
-    files = sorted(_data_files(root))
+    files = sorted(_data_files(root), key=_by_number)
     files = [name for name in files if name.endswith(".parquet")] or files
     if not files:
         raise DataError(
@@ -222,7 +231,7 @@ def _guessed_splits(files: list[str]) -> dict[str, list[str]]:
 def _config_folders(groups: dict[str, list[str]]) -> dict[str, list[str]]:
     """Top folders that each hold a split of the same name are configs, which must not be run together."""
     by_folder: dict[str, list[str]] = {}
-    for name in sorted(name for group in groups.values() for name in group):
+    for name in sorted((name for group in groups.values() for name in group), key=_by_number):
         by_folder.setdefault(name.partition("/")[0] if "/" in name else "default", []).append(name)
     named = [group for split, group in groups.items() if split]
     spread = any(len({name.partition("/")[0] for name in group if "/" in name}) > 1 for group in named)

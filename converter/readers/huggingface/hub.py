@@ -9,7 +9,8 @@ from converter.formats.manifest import fingerprint
 from converter.options import Options
 from converter.readers.base import Source
 from converter.readers.huggingface.cells import ImagePaths
-from converter.readers.huggingface.live import features_json, open_dataset
+from converter.readers.huggingface.features import features_json
+from converter.readers.huggingface.live import open_dataset
 
 SCHEME = "hf://"
 

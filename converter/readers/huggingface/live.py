@@ -1,11 +1,9 @@
 """`datasets` objects in memory, as their owner sees them: selected, shuffled, cast or transformed."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from converter.errors import DataError, UsageError
 from converter.options import Options
@@ -13,12 +11,13 @@ from converter.readers.base import Source
 from converter.readers.huggingface import arrays
 from converter.readers.huggingface import features as mapping
 from converter.readers.huggingface.cells import ImagePaths
+from converter.readers.huggingface.description import describe
+from converter.readers.huggingface.features import features_json
 from converter.readers.huggingface.mappings import Mappings
+from converter.readers.huggingface.rows import open_rows
 from converter.readers.huggingface.shards import Piece, Shard, bounds_of, pick, runs
-from converter.readers.huggingface.source import ShardSource, box_warnings, describe, renumber
-from converter.readers.python.sources import open_objects
-from converter.records import Batch, Indices
-from converter.schema import Field
+from converter.readers.huggingface.source import ShardSource
+from converter.records import Indices
 
 # The kernel maps the neighbours of each page that is touched, so scattered rows are let go of this often.
 _SCATTERED_ROWS = 128
@@ -38,17 +37,13 @@ def open_live(origin: Any, options: Options, paths: ImagePaths | None = None) ->
     return open_dataset(dataset, [features_json(each.features) for each in members.values()], options, paths)
 
 
-def features_json(features: Any) -> mapping.Features:
-    return mapping.as_features(json.loads(json.dumps(features.to_dict(), default=str))) if features else {}
-
-
 def open_dataset(
     dataset: Any, all_splits: Sequence[mapping.Features], options: Options, paths: ImagePaths | None
 ) -> Source:
     paths = paths or ImagePaths()
     if hasattr(dataset, "data") and dataset.format["type"] != "custom":
         return LiveSource(dataset, all_splits, paths, options)
-    return _open_rows(dataset, all_splits, paths, options)
+    return open_rows(dataset, all_splits, paths, options)
 
 
 class _TableShard(Shard):
@@ -79,15 +74,10 @@ class _TableShard(Shard):
         if self._order is not None:
             chosen[self._order] = True
         for chunk, (batch, start) in enumerate(zip(self._batches, self._bounds, strict=False)):
-            array = lists = arrays.plain(batch.column(column))
-            marks = np.arange(len(array) + 1)
-            while arrays.is_list(array.type):
-                array, inner = arrays.unnest(array)
-                marks = inner[marks]
-            odd = np.flatnonzero((np.diff(marks) != items) & chosen[start : start + len(lists)])
-            if any(lists[row].is_valid for row in odd.tolist()):
-                return False
+            odd = np.array(arrays.odd_lists(batch.column(column), items), np.int64)
             self._mappings.release([chunk])
+            if chosen[start + odd].any():
+                return False
         return True
 
 
@@ -126,65 +116,3 @@ class LiveSource(ShardSource):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return LiveSource, self._arguments, {"fingerprint": self.fingerprint}
-
-
-class _Renumbered(Source):
-    """Rows whose class ids are moved to the list that all splits share."""
-
-    def __init__(self, inner: Source, places: Mapping[str, list[int]]) -> None:
-        self._inner, self._places = inner, places
-        self.schema, self.length, self.warnings = inner.schema, inner.length, inner.warnings
-        self.format, self.shareable = "huggingface", False
-
-    def read(self, indices: Indices, columns: Sequence[str]) -> Batch:
-        return self._moved(self._inner.read(indices, columns))
-
-    def weights(self, indices: Indices) -> Indices:
-        return self._inner.weights(indices)
-
-    def stream(self, columns: Sequence[str]) -> Iterator[Batch]:
-        return map(self._moved, self._inner.stream(columns))
-
-    def _moved(self, batch: Batch) -> Batch:
-        for name in self._places.keys() & batch.columns.keys():
-            batch.columns[name] = [renumber(cell, self._places[name]) for cell in batch.columns[name]]
-        return batch
-
-
-def _open_rows(
-    dataset: Any, all_splits: Sequence[mapping.Features], paths: ImagePaths, options: Options
-) -> Source:
-    """A transformed Dataset or an IterableDataset: the user's code makes each row, so Arrow cannot tell."""
-    features = features_json(dataset.features)
-    types = {each.name: each.type for each in dataset.features.arrow_schema} if features else {}
-    classes = {
-        name: mapping.merged_classes(mapping.class_names(each.get(name)) for each in all_splits)
-        for name in features
-        if mapping.class_names(features[name])
-    }
-    hints = {name: Field(name, "class", classes=tuple(names)) for name, names in classes.items()}
-    if not hasattr(dataset, "data") and features:
-        dataset = dataset.with_format(None).decode(False)
-        unknown = mapping.Probe(lambda name, most: [], lambda name, items: False)
-        for field in mapping.map_columns(types, features, classes, unknown)[0]:
-            if not _values_tell_more(field, types[field.name]):
-                hints[field.name] = field
-    inner = open_objects(dataset, options.schema, hints=hints, fetch=paths)
-    inner.warnings = [*inner.warnings, *box_warnings(mapping.box_columns(types), options)]
-    moved = {
-        name: mapping.renumbering(mapping.class_names(features[name]), classes[name]) for name in classes
-    }
-    places = {
-        name: each
-        for name, each in moved.items()
-        if each and name in inner.schema and inner.schema[name].classes
-    }
-    return _Renumbered(inner, places)
-
-
-def _values_tell_more(field: Field, kind: Any) -> bool:
-    """Whether it may be a mask, a column of image files, or lists of one length."""
-    kind = arrays.value_type(kind)
-    return field.type in ("image", "bytes") or (
-        field.type == "json" and not field.classes and not pa.types.is_string(kind)
-    )

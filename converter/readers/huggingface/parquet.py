@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from converter import storage
+from converter.readers.huggingface.arrays import odd_lists
 from converter.readers.huggingface.shards import FileShard, Piece, damaged
 from converter.records import Indices
 
@@ -86,8 +87,11 @@ class ParquetShard(FileShard):
         leaf = self._leaves([column])[0]
         for index, rows in enumerate(self.rows.tolist()):
             chunk = self._metadata.row_group(index).column(leaf)
-            # A null list counts as one value, and so does an empty one.
-            nulls = (chunk.statistics.null_count or 0) if chunk.is_stats_set else 0
-            if chunk.num_values - nulls != (rows - nulls) * items:
+            nulls = chunk.statistics.null_count if chunk.is_stats_set else None
+            if nulls == 0 or not rows:
+                if chunk.num_values != rows * items:
+                    return False
+            # The counts do not tell a null list from an empty one.
+            elif any(odd_lists(batch.column(column), items) for batch in self.decode(index, [column])):
                 return False
         return True

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from converter import storage
 from converter.errors import ConverterError, DataError
-from converter.readers.huggingface.arrays import from_numpy
+from converter.formats.parquet import from_numpy
 from converter.records import Indices
 
 Piece = dict[str, Any]

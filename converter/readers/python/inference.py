@@ -1,5 +1,6 @@
 """A field's type, from some of its values."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converter.errors import SampleError
+from converter.formats.signatures import has_image_suffix
 from converter.readers.python import pictures
-from converter.readers.python.snapshots import IMAGE_SUFFIX, ImageFile, is_pil
+from converter.readers.python.snapshots import ImageFile, is_pil
 from converter.schema import Field, FieldType
 
 _SCALARS: Sequence[tuple[set[type], FieldType]] = (
@@ -34,9 +36,12 @@ def infer_field(name: str, values: Sequence[Any], beside_image: bool, warnings: 
                 f"Field {name!r} holds 8-bit pixels divided by 255, as from ToTensor. It is stored as an "
                 "image, and converter's loaders give the same floats back."
             )
+        if beside_image and pictures.named_like_mask(name):
+            warnings.append(pictures.mask_warning(name))
         return Field(name, "image")
     kinds = {type(value) for value in values}
-    if kinds == {str} and pictures.named_like_image(name) and all(map(IMAGE_SUFFIX.search, values)):
+    names_files = kinds == {str} and all(map(has_image_suffix, values))
+    if names_files and (pictures.named_like_image(name) or (not beside_image and os.path.isfile(values[0]))):
         warnings.append(
             f"Field {name!r} holds file names, which are stored as text. To store the images, give Path "
             f"objects or schema={{{name!r}: 'image'}}."
@@ -66,7 +71,7 @@ def is_picture(value: Any, expected: bool) -> bool:
     """`expected` lets grey arrays and floats count too, which as often are something else."""
     if not isinstance(value, np.ndarray):
         if pictures.is_image_struct(value):
-            return pictures.is_image_file(value["bytes"]) or bool(IMAGE_SUFFIX.search(str(value["path"])))
+            return pictures.is_image_file(value["bytes"]) or has_image_suffix(str(value["path"]))
         return is_pil(value) or isinstance(value, ImageFile) or pictures.is_image_file(value)
     pixels = pictures.channels_last(value)
     if pixels is None or pixels.shape[2:] == (4,):

@@ -1,7 +1,7 @@
 """Which fields samples have, and where in a sample each one lies."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,9 @@ from converter.schema import Field, Schema
 
 Sample = dict[str | int, Any] | SampleError
 """Snapshots by name, or by position for a tuple or a bare value."""
+
+Refine = Callable[[Field], Field]
+"""Improves an inferred field with what else is known of it."""
 
 _NAME_OF_TYPE = {"image": "image", "text": "text", "bytes": "data", "json": "target"}
 
@@ -93,9 +96,9 @@ def find_layout(
     samples: Sequence[dict[str | int, Any]],
     given: Schema | None,
     classes: tuple[str, ...] | None,
-    hints: Mapping[str, Field],
+    refine: Refine,
 ) -> Layout:
-    """Infer the fields that `given` leaves out. `hints` hold for those of their names that occur."""
+    """Infer the fields that `given` leaves out."""
     stated = {field.name: field for field in given or ()}
     places: dict[str, str | int]
     if any(isinstance(place, int) for place in samples[0]):
@@ -111,20 +114,13 @@ def find_layout(
     warnings: list[str] = []
     for name, place in places.items():
         values = [sample.get(place) for sample in samples]
-        field = stated.get(name) or _hinted(hints.get(name), values)
-        field = field or infer_field(name, values, any(each.type == "image" for each in fields), warnings)
+        beside_image = any(each.type == "image" for each in fields)
+        field = stated.get(name) or refine(infer_field(name, values, beside_image, warnings))
         wants_classes = field.type == "class" if name in stated else name in ("label", "target", "class")
         if classes and wants_classes and field.classes is None:
             field = _with_classes(field, values, classes, warnings)
         fields.append(field)
     return Layout(Schema(fields), places, warnings)
-
-
-def _hinted(hint: Field | None, values: list[Any]) -> Field | None:
-    """A transform may have turned class ids into something else."""
-    if hint and hint.type == "class" and not all(isinstance(value, int | None) for value in values):
-        return None
-    return hint
 
 
 def _with_classes(field: Field, values: list[Any], classes: tuple[str, ...], warnings: list[str]) -> Field:

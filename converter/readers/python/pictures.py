@@ -7,13 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from converter.formats.signatures import image_suffix
 from converter.readers.python.snapshots import ImageFile, is_pil
 
-_IMAGE_MAGIC = re.compile(
-    rb"\xff\xd8\xff|\x89PNG\r\n\x1a\n|GIF8[79]a|RIFF....WEBP|BM....\0\0\0\0..\0\0|II\*\0|MM\0\*"
-    rb"|....ftyp(avi[fs]|hei[cx]|mif1)|P[56]\s+(#|\d+\s+\d+\s+\d+\s)",
-    re.DOTALL,
-)
 _IMAGE_WORDS = {"image", "img", "photo", "picture", "pixel", "frame", "rgb", "jpg", "jpeg", "png"}
 _MASK_WORDS = {
     "mask",
@@ -42,13 +38,20 @@ def named_like_mask(name: str) -> bool:
     return bool(_words(name) & _MASK_WORDS)
 
 
+def mask_warning(name: str) -> str:
+    return (
+        f"Field {name!r} is stored as an image, so resizing blends its values. If it is a segmentation "
+        f"mask, give --field {name}={name}:mask beside a --field for each other column."
+    )
+
+
 def is_image_struct(value: Any) -> bool:
     """Whether it is an image as `datasets` gives one that it has not decoded."""
     return isinstance(value, dict) and value.keys() == {"bytes", "path"}
 
 
 def is_image_file(data: Any) -> bool:
-    return isinstance(data, bytes) and _IMAGE_MAGIC.match(data) is not None
+    return isinstance(data, bytes) and image_suffix(data) is not None
 
 
 def holds_ids(image: Any) -> bool:

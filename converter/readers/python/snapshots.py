@@ -17,10 +17,10 @@ import numpy as np
 
 from converter import storage
 from converter.errors import ConverterError, SampleError
+from converter.formats.signatures import has_image_suffix
 from converter.limits import MAX_NESTING
 
 _ATOMS = frozenset({str, int, float, bool, bytes, type(None)})
-IMAGE_SUFFIX = re.compile(r"\.(jpe?g|jfif|png|webp|avif|hei[cf]|bmp|tiff?|gif|p[bgpn]m)\Z", re.IGNORECASE)
 
 
 class ImageFile(NamedTuple):
@@ -54,7 +54,7 @@ def snapshot(value: Any, depth: int = 0) -> Any:
         return _pil_image(value)
     if isinstance(value, os.PathLike):
         path = os.fsdecode(value)
-        return ImageFile(read_image(path), path) if IMAGE_SUFFIX.search(path) else path
+        return ImageFile(read_image(path), path) if has_image_suffix(path) else path
     return snapshot(_simpler(value), depth + 1)
 
 

@@ -4,7 +4,7 @@ import itertools
 import os
 import traceback
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,10 @@ import numpy as np
 from converter.errors import DataError, SampleError, UsageError
 from converter.readers.base import Source
 from converter.readers.python.cells import to_cells
-from converter.readers.python.layout import Sample, find_layout, take_apart
+from converter.readers.python.layout import Layout, Refine, Sample, find_layout, take_apart
 from converter.readers.python.snapshots import read_image, size_of
 from converter.records import Batch, Column, Indices
-from converter.schema import Field, Schema
+from converter.schema import Schema
 
 _PEEKED_SAMPLES = 256
 _PEEKED_BYTES = 16 << 20
@@ -30,7 +30,7 @@ def open_objects(
     given: Schema | None,
     *,
     classes: tuple[str, ...] | None = None,
-    hints: Mapping[str, Field] | None = None,
+    refine: Refine = lambda field: field,
     fetch: Callable[[str], bytes] = read_image,
 ) -> "ObjectSource":
     # PyTorch's IterableDataset inherits a __getitem__ that only raises, and pandas indexes by label.
@@ -43,7 +43,7 @@ def open_objects(
         if peeked and isinstance(peeked[0], SampleError):
             raise peeked[0].at(key="0")
         raise DataError(f"The {type(origin).__name__} has no samples. A generator can be read only once.")
-    source.layout = find_layout(good, given, classes, hints or {})
+    source.layout = find_layout(good, given, classes, refine)
     source.schema, source.warnings, source.fetch = source.layout.schema, source.layout.warnings, fetch
     for field in source.schema.of_type("image", "mask"):
         if any(isinstance(sample.get(source.layout.places[field.name]), (str, dict)) for sample in good):
@@ -57,7 +57,7 @@ class ObjectSource(Source):
     shareable = False
     sample_bytes = 0
     unread_bytes = 0
-    layout: Any
+    layout: Layout
     fetch: Callable[[str], bytes]
 
     def weights(self, indices: Indices) -> Indices:
