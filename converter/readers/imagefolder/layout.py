@@ -28,6 +28,13 @@ def find_splits(tree: Tree) -> list[str]:
     return splits if all(rules.is_split(name) or _holds_output(tree, f"{name}/") for name in folders) else []
 
 
+def class_names(tree: Tree, split: str | None) -> list[str]:
+    """The class folders of all splits, found without a walk."""
+    tops = [f"{each}/" for each in find_splits(tree)] if split else [""]
+    found = {(top, name) for top in tops for name in _subfolders(tree, top)}
+    return sorted({name for top, name in found if not _holds_output(tree, f"{top}{name}/")})
+
+
 def list_images(tree: Tree, options: Options) -> Listing:
     top = f"{options.split}/" if options.split else ""
     beside = tree.contents("").files if top else []

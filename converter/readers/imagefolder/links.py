@@ -14,8 +14,8 @@ from converter.formats.signatures import has_image_suffix
 from converter.readers.imagefolder.matching import Found, Matcher, Unlisted
 from converter.readers.imagefolder.names import some
 from converter.readers.python.pictures import named_like_image, named_like_mask
-from converter.readers.tables.requests import Requests
-from converter.readers.tables.table import PATH_COLUMNS, Table, plain_name
+from converter.readers.tables.requests import Requests, plain_name
+from converter.readers.tables.table import PATH_COLUMNS, Table
 from converter.records import Indices
 from converter.schema import Field
 
@@ -55,9 +55,7 @@ def file_columns(table: Table, base: str, matcher: Matcher, requests: Requests) 
             continue
         wanted = requests.types(column) & {"image", "mask"}
         if column in further or (wanted and _holds_names(table, column)):
-            name = (
-                column if requests.chooses and column in requests.exact_names else further.get(column, column)
-            )
+            name = column if requests.names(column) else further.get(column, column)
         elif (
             named_like_mask(column)
             and _has_suffixes(cells.values)

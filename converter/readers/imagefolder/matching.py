@@ -206,4 +206,4 @@ class Matcher:
 
 
 def _folded(path: str) -> str:
-    return unicodedata.normalize("NFC", path).casefold()
+    return unicodedata.normalize("NFC", path).casefold().replace("\u00a0", " ")

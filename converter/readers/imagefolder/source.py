@@ -47,15 +47,17 @@ class FolderSource(Source):
             return True
         captioned = len(self.files) - len(bare)
         # One stray notes.txt beside notes.png does not make a dataset of captions.
-        if 2 * captioned >= len(self.files) or Requests(options).names("text"):
-            note = f"Images without a .txt caption have a null text: {some(self.files.paths(bare[:3]), len(bare))}."
+        requests = Requests(options)
+        if 2 * captioned >= len(self.files) or requests.names("text") or requests.fills("text"):
+            names = some(self.files.paths(bare[:3]), len(bare))
+            note = f"Images without a .txt caption have a null text: {names}."
             self.warnings = [*self.warnings, note]
             return True
         self.ignored_files += captioned
         if captioned:
             note = (
-                f"Only {captioned:,} of {len(self.files):,} images have a .txt beside them, so no captions were "
-                "read. To read them, and give the other images an empty one, add --fill text="
+                f"Only {captioned:,} of {len(self.files):,} images have a .txt beside them, so no captions "
+                "were read. To read them, and give the other images an empty one, add: --fill text="
             )
             self.warnings = [*self.warnings, note]
         return False

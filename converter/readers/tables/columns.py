@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -16,17 +17,17 @@ from converter.readers.python.cells import to_cells
 from converter.readers.python.inference import infer_field
 from converter.readers.tables import spellings
 from converter.readers.tables.files import Spelled
-from converter.readers.tables.requests import Requests
-from converter.readers.tables.table import Cells, Table, plain_name
-from converter.schema import Field
+from converter.readers.tables.requests import Requests, plain_name
+from converter.readers.tables.table import Cells, Table
+from converter.schema import Field, FieldType
 
 # Loaders and options know these by name, so `Label` and `LABEL` must be `label`.
 _KNOWN_NAMES = ("label", "labels", "text", "caption")
 
 
-def settle_names(tables: Sequence[Table], requests: Requests) -> None:
-    """Where headers differ in case or spacing alone, spell them as the options or the first table do."""
-    spelling = {plain_name(name): name for name in (*_KNOWN_NAMES, *requests.exact_names)}
+def settle_names(tables: Sequence[Table]) -> None:
+    """Where headers differ in case or spacing alone, spell them as usual, or as the first table does."""
+    spelling = {name: name for name in _KNOWN_NAMES}
     for table in tables:
         for name in list(table.columns):
             usual = spelling.setdefault(plain_name(name), name)
@@ -71,48 +72,58 @@ def _typed(
     marks: set[str],
     warnings: list[str],
 ) -> tuple[Field, list[Any]]:
-    wanted = requests.types(name)
-    stated = {table.fields.get(name) for table in tables}
+    table = next(table for table in tables if name in table.columns)
+    wanted = requests.types(name, list(table.columns))
+    stated = {each.fields.get(name) for each in tables}
     if len(stated) == 1 and (field := stated.pop()):
         return replace(field, name=name), values
     kinds = set(map(type, values)) - {type(None)}
     if "text" in wanted or (str in kinds and len(kinds) > 1 and kinds <= {str, int, float, Spelled}):
         values = list(map(_as_text, values))
-    elif tables[0].delimiter is None:
-        if Spelled in kinds or requests.any_text:
-            values = json.loads(json.dumps(values))
+    elif table.delimiter is None:
+        values = json.loads(json.dumps(values)) if requests.any_text else values
         field = infer_field(name, values, False, []) if kinds else Field(name, "float")
         field = Field(name, "json") if field.type in ("image", "mask") else field
         return field, values if field.type == "json" else to_cells(field, values)
-    if "text" in wanted or (requests.chooses and not wanted):
+    if wanted & {"text", "multihot", "json"}:
         return Field(name, "text"), values
+    is_left_out = requests.chooses and not wanted
+    try:
+        kind, cells = _spelled(table, name, values, wanted, marks, [] if is_left_out else warnings)
+    except DataError:
+        if not is_left_out:
+            raise
+        kind, cells = "text", values
+    return Field(name, kind), cells
 
-    place = f"Column '{printable(name)}' of {tables[0].location}"
-    numeric = next((kind for kind in ("float", "int", "array") if kind in wanted), None)
-    delimiter = tables[0].delimiter or ","
+
+def _spelled(
+    table: Table, name: str, values: list[Any], wanted: set[str | None], marks: set[str], warnings: list[str]
+) -> tuple[FieldType, list[Any]]:
+    place = f"Column '{printable(name)}' of {table.location}"
+    number = next((kind for kind in ("float", "int") if kind in wanted), None)
+    delimiter = table.delimiter or ","
     kind, cells = spellings.interpret(
-        values, wanted=numeric, table_marks=marks, delimiter=delimiter, place=place
+        values, wanted=number, table_marks=marks, delimiter=delimiter, place=place
     )
     present = [value for value in values if value is not None]
-    if (
-        kind == "float"
-        and delimiter == ","
-        and not wanted - {None}
-        and spellings.decimal_marks(values) == {","}
-    ):
-        if name in ("label", "labels") and all(re.fullmatch("[0-9,]+", value) for value in present):
+    if kind == "float" and not number and spellings.decimal_marks(values) == {","}:
+        if (
+            name in ("label", "labels")
+            and delimiter == ","
+            and all(re.fullmatch("[0-9,]+", v) for v in present)
+        ):
             raise DataError(
-                f"{place} holds '{next(value for value in present if ',' in value)}', which may be a decimal or "
-                "a list of classes. Say which: in --field, give it the type float, or array."
+                f"{place} holds '{next(value for value in present if ',' in value)}', which may be a decimal "
+                "or a list of classes. Say which: in --field, give it the type float or multihot."
             )
-        warnings.append(f"{place} was read with decimal commas. To keep it as it is, give it the type text.")
-    elif kind == "float" and name in ("label", "labels") and numeric == "array" and delimiter == ",":
-        kind, cells = "text", values
+        if delimiter == ",":
+            warnings.append(f"{place} was read with decimal commas. If that is wrong, give it the type text.")
     if kind == "text" and (odd := spellings.is_mostly_numbers(present)):
         warnings.append(
-            f"{place} is mostly numbers, but was read as text because of '{printable(odd[:40])}'."
+            f"{place} is mostly numbers, and was read as text because of '{printable(odd[:40])}'."
         )
-    return Field(name, kind), cells
+    return kind, cells
 
 
 def _as_text(value: Any) -> Any:
@@ -122,14 +133,24 @@ def _as_text(value: Any) -> Any:
 
 
 def _as_classes(values: list[Any], warnings: list[str]) -> tuple[Field, list[Any]]:
-    names = sorted({value for value in values if isinstance(value, str)} - {"-1", ""})
+    tidy = {value: unicodedata.normalize("NFC", value).strip() for value in values if isinstance(value, str)}
+    names = sorted(set(tidy.values()) - {"-1", ""})
     first_spelling: dict[str, str] = {}
     for name in names:
-        if (first := first_spelling.setdefault(" ".join(name.split()).casefold(), name)) != name:
+        letters = " ".join(unicodedata.normalize("NFKC", name).casefold().strip(".,;").split())
+        if (first := first_spelling.setdefault(letters, name)) != name:
             warnings.append(f"The labels '{printable(first)}' and '{printable(name)}' are two classes.")
             break
+    if all(re.fullmatch("[0-9]{1,18}", name) for name in names) and list(map(int, names)) != [
+        *range(len(names))
+    ]:
+        warnings.append(
+            "The labels are numbers written as text, and are numbered in text order. "
+            "To use each number as its label, give --classes numeric."
+        )
     numbers = {"-1": -1, "": None} | {name: number for number, name in enumerate(names)}
-    return Field("label", "class", classes=tuple(names)), [numbers.get(value, value) for value in values]
+    cells = [numbers[tidy[value]] if isinstance(value, str) else value for value in values]
+    return Field("label", "class", classes=tuple(names)), cells
 
 
 def declare(table: Table, fields: dict[str, Field]) -> None:

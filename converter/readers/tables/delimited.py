@@ -15,7 +15,8 @@ import numpy as np
 
 from converter.errors import DataError
 from converter.formats.signatures import has_image_suffix
-from converter.readers.tables.table import PATH_COLUMNS, Cells, Table, column_names, plain_name
+from converter.readers.tables.requests import plain_name
+from converter.readers.tables.table import PATH_COLUMNS, Cells, Table, column_names
 
 _SAMPLE_ROWS = 100
 _ROWS_AT_ONCE = 4096

@@ -1,31 +1,59 @@
 """What the options ask of a column, where that changes how it must be read."""
 
+import re
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from converter.options import Options
-from converter.schema import FIELD_TYPES
+from converter.schema import ARRAY_DTYPES, FIELD_TYPES
+
+_TYPE_WORDS = {*FIELD_TYPES, *ARRAY_DTYPES, "multihot", "xyxy", "xywh"}
+
+
+def plain_name(name: str) -> str:
+    """`File Name`, `file_name` and `filename` are one name."""
+    return re.sub(r"[\s_#-]+", "", name).casefold()
 
 
 class Requests:
+    """A lenient reading of `--field`. The views check it and carry it out."""
+
     def __init__(self, options: Options) -> None:
-        self._filled = {item.partition("=")[0] for item in options.fill}
-        self._types: list[tuple[str, str | None]] = []
-        for item in options.fields:
-            columns = item.partition("=")[2] or item
-            head, _, kind = columns.rpartition(":")
-            self._types.append((head, kind) if kind in FIELD_TYPES else (columns, None))
+        self._filled = {plain_name(item.partition("=")[0]) for item in options.fill}
+        self._asked = [_columns_and_type(item) for item in options.fields]
         self.chooses = bool(options.fields)
         """Whether columns that are not named are left out."""
-        self.any_text = any(kind == "text" for _, kind in self._types)
-        self.exact_names = [each.strip() for columns, _ in self._types for each in columns.split(",")]
+        self.any_text = any(kind == "text" for _, kind in self._asked)
+
+    def fills(self, column: str) -> bool:
+        return plain_name(column) in self._filled
 
     def names(self, column: str) -> bool:
-        return column in self._filled or bool(self.types(column))
+        """Whether a field is this very column, rather than a pattern that it fits."""
+        return any(columns == plain_name(column) for columns, _ in self._asked)
 
-    def types(self, column: str) -> set[str | None]:
+    def types(self, column: str, order: Sequence[str] = ()) -> set[str | None]:
         """The types that `--field` gives the column; None where it takes the column as it is."""
+        name = plain_name(column)
         return {
             kind
-            for columns, kind in self._types
-            if columns == column or any(fnmatchcase(column, each.strip()) for each in columns.split(","))
+            for columns, kind in self._asked
+            if columns == name or any(_covers(piece, name, order) for piece in columns.split(","))
         }
+
+
+def _columns_and_type(item: str) -> tuple[str, str | None]:
+    parts = (item.partition("=")[2] or item).split(":")
+    words = []
+    while len(parts) > 1 and parts[-1].strip().lower() in _TYPE_WORDS:
+        words.append(parts.pop().strip().lower())
+    numbers = [match[1] for word in words if (match := re.match("u?(int|float)", word))]
+    return plain_name(":".join(parts)), next(iter(numbers or words), None)
+
+
+def _covers(piece: str, name: str, order: Sequence[str]) -> bool:
+    first, dots, last = piece.partition("..")
+    if not dots:
+        return fnmatchcase(name, piece)
+    names = list(map(plain_name, order))
+    return first in names and last in names and name in names[names.index(first) : names.index(last) + 1]

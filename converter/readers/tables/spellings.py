@@ -11,6 +11,8 @@ from converter.schema import FieldType
 
 _NOT_AVAILABLE = {"na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "-", "?"}
 _TRUTH = {"true": True, "false": False}
+# The true minus sign, and the full-width forms of East Asian keyboards.
+_TO_ASCII = str.maketrans("−－＋．，０１２３４５６７８９", "--+.,0123456789")
 _WHOLE = re.compile(r"[+-]?[0-9]{1,400}")
 _CODE = re.compile(r"[+-]?0[0-9]")
 _GAPS = "'’\u00a0\u202f\u2009"
@@ -85,5 +87,5 @@ def _settle(value: str, wanted: str | None, table_marks: set[str], delimiter: st
 
 
 def _tidy(value: str | None) -> str | None:
-    tidy = None if value is None else value.lower().replace("\u2212", "-")
+    tidy = None if value is None else value.lower().translate(_TO_ASCII)
     return None if tidy in _NOT_AVAILABLE else tidy

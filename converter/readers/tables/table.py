@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -57,11 +56,6 @@ class Table:
 
     def __len__(self) -> int:
         return len(self.lines)
-
-
-def plain_name(name: str) -> str:
-    """`File Name`, `file_name` and `filename` are one name."""
-    return re.sub(r"[\s_#-]+", "", name).casefold()
 
 
 def column_names(header: Sequence[str], location: str) -> list[str]:

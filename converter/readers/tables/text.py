@@ -30,17 +30,26 @@ def decode_text(data: bytes, location: str) -> str:
         text = _western(data, location, line=data.count(b"\n", 0, error.start) + 1)
     # Old DOS programs end a file with Ctrl-Z, and some exporters write the mark twice.
     text = text.lstrip("\ufeff").rstrip("\x1a\0")
-    if _BINARY.search(text, 0, 4096):
-        raise _unreadable(location, "is not text")
+    if binary := _BINARY.search(text, 0, 4096):
+        line = text.count("\n", 0, binary.start()) + 1
+        raise _unreadable(location, f"is not text: line {line} holds the byte {ord(binary[0])}")
     return text
 
 
 def _unmarked_utf16(data: bytes) -> str | None:
-    head = data[:4096].rstrip(b"\0")
+    head = data[:4096]
     even, odd = head[0::2].count(0), head[1::2].count(0)
-    if len(data) % 2 or even == odd:
+    # ASCII has a zero in each unit. Other scripts have them in their spaces and line ends, but a stray
+    # NUL in UTF-8 must not pass for that.
+    enough = 4 * abs(even - odd) >= len(head) or (abs(even - odd) >= 3 and not _is_plain_utf8(head))
+    if len(data) % 2 or not enough or not head:
         return None
     return "utf-16-be" if even > odd else "utf-16-le"
+
+
+def _is_plain_utf8(head: bytes) -> bool:
+    text = head.decode("utf-8", "replace").replace("\0", "")
+    return "\ufffd" not in text[:-1] and not _BINARY.search(text)
 
 
 def _western(data: bytes, location: str, line: int) -> str:

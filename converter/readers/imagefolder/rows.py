@@ -1,0 +1,172 @@
+"""The tables of a folder, and the files that their rows stand for."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from converter import storage
+from converter.errors import DataError, SampleError, printable
+from converter.formats.loose import FOLDER_MANIFEST, stored_names
+from converter.formats.manifest import Manifest
+from converter.options import Options
+from converter.readers.imagefolder.layout import find_splits
+from converter.readers.imagefolder.links import Links, file_columns
+from converter.readers.imagefolder.listing import Listing
+from converter.readers.imagefolder.matching import Found, Matcher
+from converter.readers.imagefolder.names import some
+from converter.readers.imagefolder.trees import Tree
+from converter.readers.tables.columns import declare, settle_names
+from converter.readers.tables.files import MAX_TABLE_BYTES, read_table
+from converter.readers.tables.requests import Requests
+from converter.readers.tables.table import Cells, Table
+
+
+class _Placed(NamedTuple):
+    table: Table
+    base: str
+    """The folder from which its paths start."""
+    is_own: bool
+    """False for the table of another split, which is read for its types alone."""
+
+
+class Rows:
+    """The rows of all tables end to end. `kept` are those of the chosen split, and `links` follow `kept`."""
+
+    def __init__(self, tree: Tree, files: Listing, options: Options) -> None:
+        self._tree, self._files, self._split = tree, files, options.split
+        self.top = f"{options.split}/" if options.split else ""
+        self.manifest: Manifest | None = None
+        self.digests: list[str] = []
+        self.warnings: list[str] = []
+        requests = Requests(options)
+        placed = list(
+            self._given(options.labels, requests) if options.labels else self._lying_in_folder(requests)
+        )
+        self.tables = [each.table for each in placed]
+        if self.manifest is None:
+            settle_names(self.tables)
+
+        matcher = Matcher(tree, files, options.allow_outside_paths)
+        self._first = next(each for each in placed if each.is_own)
+        self.linked = file_columns(self._first.table, self._first.base, matcher, requests)
+        self.main = next(iter(self.linked))
+        found = {column: [_found(each, column, matcher) for each in placed] for column in self.linked}
+        keep = [
+            self._keep(each, self.main, cells) for each, cells in zip(placed, found[self.main], strict=True)
+        ]
+        self.kept = np.flatnonzero(np.concatenate(keep)).astype(np.int64)
+        self.links = {
+            column: Links.of(Cells.of([each for cells in parts for each in cells]).take(self.kept))
+            for column, parts in found.items()
+        }
+        self.warnings += matcher.warnings + [warning for table in self.tables for warning in table.warnings]
+        self._report_rows()
+        self.files_without_row = self._report_files()
+
+    def _given(self, location: str, requests: Requests) -> Iterator[_Placed]:
+        if storage.is_folder(location):
+            raise DataError(f"{printable(location)} is a folder. Give --labels a table.")
+        if unused := [path for path in self._files.tables if path != os.path.basename(location)]:
+            self.warnings.append(f"--labels takes the place of {some(unused)}.")
+        data = self._noted(storage.read_file(location, MAX_TABLE_BYTES))
+        yield _Placed(read_table(data, location, requests), "", True)
+
+    def _lying_in_folder(self, requests: Requests) -> Iterator[_Placed]:
+        tree = self._tree
+        bases = {path: path[: path.rfind("/") + 1] for path in self._files.tables}
+        counts = Counter(bases.values())
+        if twice := [path for path, base in bases.items() if counts[base] > 1]:
+            raise DataError(f"There are several metadata files: {some(twice)}. Choose one with --labels.")
+        if not any(base.startswith(self.top) or not base for base in counts):
+            raise DataError(
+                f"{tree.name(self.top)} has no metadata file, unlike other splits. Give it as SOURCE."
+            )
+        for path, base in bases.items():
+            table = read_table(self._noted(tree.read_one(path)), tree.name(path), requests)
+            is_own = not base or base.startswith(self.top)
+            if tree.look_up([base + FOLDER_MANIFEST])[0][0] >= 0:
+                manifest = Manifest.from_bytes(
+                    self._noted(tree.read_one(base + FOLDER_MANIFEST)), tree.name(base)
+                )
+                declare(table, dict(zip(stored_names(manifest.schema), manifest.schema, strict=True)))
+                self.manifest = manifest if is_own else self.manifest
+            yield _Placed(table, base, is_own)
+
+    def _noted(self, data: bytes) -> bytes:
+        self.digests.append(xxhash.xxh3_128_hexdigest(data))
+        return data
+
+    def _keep(self, placed: _Placed, column: str, found: list[Found]) -> NDArray[np.bool_]:
+        """Which rows belong to the split. Those without a file get their key and their line here."""
+        table, base, is_own = placed
+        if not is_own:
+            return np.zeros(len(table), bool)
+        listed = Links.of(found).listed
+        keep: NDArray[np.bool_] = np.append(self._in_split(), True)[self._files.folder_of(listed)]
+        splits = find_splits(self._tree) if self._split else []
+        unlisted = np.flatnonzero(listed < 0)
+        for row, value in zip(unlisted.tolist(), table.columns[column].take(unlisted), strict=True):
+            parts = posixpath.normpath(base + str(value).replace("\\", "/")).split("/")
+            keep[row] = self._split in parts or not any(part in splits for part in parts)
+            file = found[row] or SampleError("the row names no file", "Fill it in, or remove the row.")
+            if isinstance(file, SampleError):
+                line = f"{posixpath.basename(table.location)}, line {table.lines[row]}"
+                if value is None or parts[0] in ("", ".", "..") or ":" in parts[0]:
+                    found[row] = file.at(line)
+                else:
+                    found[row] = SampleError(f"{file.cause} ({line})", file.remedy, "/".join(parts))
+        return keep
+
+    def _in_split(self) -> NDArray[np.bool_]:
+        return np.array([folder.startswith(self.top) for folder in self._files.folders], bool)
+
+    def _report_rows(self) -> None:
+        failed = [each for each in self.links[self.main].others.values() if isinstance(each, SampleError)]
+        if len(failed) == len(self.kept):
+            cause = f": {failed[0]}" if failed else ". Check the table."
+            held = f" The folder holds {some(self._files.paths(np.arange(1)))}." if len(self._files) else ""
+            place = self._tree.name(self.top)
+            raise DataError(f"No row of {self._first.table.location} names an image in {place}{cause}{held}")
+        if failed:
+            self.warnings.append(
+                f"Rows without a file: {some([str(each.key) for each in failed[:3]], len(failed))}."
+            )
+
+    def _report_files(self) -> int:
+        files, listed = self._files, self.links[self.main].listed
+        uses = np.bincount(listed[listed >= 0], minlength=len(files))
+        # Rows that pair images may well share their first.
+        if (
+            len(repeated := np.flatnonzero(uses > 1))
+            and sum(f.type == "image" for f in self.linked.values()) == 1
+        ):
+            names = some(files.paths(repeated[:3]), len(repeated))
+            self.warnings.append(f"Files with duplicate rows, each of which is a sample: {names}.")
+        for links in self.links.values():
+            uses[links.listed[links.listed >= 0]] = 1
+        unused = np.flatnonzero(uses == 0)
+        unused = unused[self._in_split()[files.folder_of(unused)]]
+        if len(unused):
+            names = some(files.paths(unused[:3]), len(unused))
+            self.warnings.append(f"Files without a row in the table were left out: {names}.")
+        return len(unused)
+
+
+def _found(placed: _Placed, column: str, matcher: Matcher) -> list[Found]:
+    table, base, is_own = placed
+    if not is_own:
+        return [None] * len(table)
+    if column not in table.columns:
+        raise DataError(
+            f"{table.location} lacks the column '{printable(column)}' of the other tables. Add it."
+        )
+    cells = table.columns[column]
+    return Cells(cells.codes, matcher.find(cells.values, base)).take(np.arange(len(table)))
