@@ -8,6 +8,7 @@ from converter.errors import ConverterError, DataError, OutputError, SampleError
 
 if TYPE_CHECKING:
     from converter.dataset import Dataset, open
+    from converter.features.extract import extract_features
     from converter.jobs.convert import convert
     from converter.jobs.report import Report
     from converter.reports.doctor import Diagnosis, doctor
@@ -26,6 +27,7 @@ _HOMES = {
     "Verification": "converter.reports.verify",
     "convert": "converter.jobs.convert",
     "doctor": "converter.reports.doctor",
+    "extract_features": "converter.features.extract",
     "inspect": "converter.reports.inspect",
     "open": "converter.dataset",
     "verify": "converter.reports.verify",
@@ -47,6 +49,7 @@ __all__ = [
     "__version__",
     "convert",
     "doctor",
+    "extract_features",
     "inspect",
     "open",
     "verify",

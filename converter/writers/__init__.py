@@ -19,6 +19,7 @@ WRITERS = {
     "beton": _Target(".beton", "converter.writers.beton", "BetonWriter"),
     "recordio": _Target(".rec", "converter.writers.recordio", "RecordIOWriter"),
     "parquet": _Target(".parquet", "converter.writers.parquet", "ParquetWriter"),
+    "npy": _Target(".npy", "converter.writers.npy", "NpyWriter"),
     "webdataset": _Target(".tar", "converter.writers.webdataset", "WebDatasetWriter"),
     "imagefolder": _Target("/", "converter.writers.imagefolder", "FolderWriter"),
 }

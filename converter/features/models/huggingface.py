@@ -1,0 +1,74 @@
+"""Finding a Hugging Face model's files. What can fail here does so before torch takes seconds to import."""
+
+from __future__ import annotations
+
+import importlib.util
+from contextlib import ExitStack
+from pathlib import Path
+
+from converter.errors import ConverterError, UsageError, require
+from converter.features.models.base import Model, gist
+from converter.features.settings import Settings
+
+_CONFIGS = ["config.json", "preprocessor_config.json", "processor_config.json"]
+_SAFE_WEIGHTS = ["model.safetensors", "model.safetensors.index.json", "model-*-of-*.safetensors"]
+_PICKLED_WEIGHTS = ["pytorch_model.bin", "pytorch_model.bin.index.json", "pytorch_model-*-of-*.bin"]
+_NEEDS = ("transformers", "A Hugging Face model")
+
+
+def load(settings: Settings, cleanup: ExitStack) -> Model:
+    for module in ("transformers", "torch"):
+        if importlib.util.find_spec(module) is None:
+            require(module, *_NEEDS)
+    if isinstance(settings.model, str):
+        folder, name, revision = _find(settings)
+    for module in ("torch", "transformers"):
+        require(module, *_NEEDS)
+    from converter.features.models import transformer
+
+    if not isinstance(settings.model, str):
+        return transformer.adopt(settings, cleanup)
+    model = transformer.read(folder, name, settings, cleanup)
+    model.revision = revision
+    return model
+
+
+def _find(settings: Settings) -> tuple[Path, str, str | None]:
+    """The folder that holds the model, its name and its commit."""
+    folder, name, revision = Path(settings.model), Path(settings.model).resolve().name, None
+    if not folder.is_dir():
+        name = settings.model.partition("@")[0]
+        files = _CONFIGS + _SAFE_WEIGHTS + ["*.py"] * settings.trust_remote_code
+        folder = _download(settings.model, files)
+        if settings.allow_pickle and not has_safe_weights(folder):
+            folder = _download(settings.model, files + _PICKLED_WEIGHTS)
+        revision = folder.name
+    if not has_safe_weights(folder) and not settings.allow_pickle:
+        raise UsageError(
+            f"{settings.model} has no model.safetensors. Weights in pytorch_model.bin are a pickle, which "
+            "can run code; if you trust them, give --allow-pickle."
+        )
+    return folder, name, revision
+
+
+def has_safe_weights(folder: Path) -> bool:
+    return any((folder / name).exists() for name in _SAFE_WEIGHTS[:2])
+
+
+def _download(model: str, files: list[str]) -> Path:
+    from huggingface_hub import errors, snapshot_download
+
+    name, _, revision = model.partition("@")
+    try:
+        return Path(snapshot_download(name, revision=revision or None, allow_patterns=files))
+    except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError, errors.HFValidationError) as error:
+        raise UsageError(
+            f"The model {model} is no folder here, and the Hugging Face Hub does not have it or refuses it. "
+            "Check the name; for a private or gated model, run: hf auth login"
+        ) from error
+    except Exception as error:
+        raise ConverterError(
+            f"The model {model} is no folder here, is not in the cache, and cannot be downloaded "
+            f"({gist(error.__cause__ or error)}). Check the name and the network, or download it elsewhere "
+            "and give its folder."
+        ) from error
