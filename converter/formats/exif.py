@@ -1,11 +1,13 @@
 """The one EXIF tag that changes what a picture looks like."""
 
+import re
 import struct
 
 _BYTE_ORDERS = {b"II*\0": "<", b"MM\0*": ">"}
 _ORIENTATION_TAGS = {"<": b"\x12\x01", ">": b"\x01\x12"}
 _INTEGER_TYPES = {1: "B", 3: "H", 4: "I", 8: "h", 9: "i"}
 _ENTRY_BYTES = 12
+_TURNING_ENTRY = re.compile(rb"\x12\x01.{6}[\x02-\x08]\x00|\x01\x12.{6}\x00[\x02-\x08]", re.DOTALL)
 
 
 def read_orientation(exif: bytes) -> int | None:
@@ -29,12 +31,10 @@ def read_orientation(exif: bytes) -> int | None:
         value: int = struct.unpack_from(order + _INTEGER_TYPES[kind], exif, entry + 8)[0]
     except (struct.error, KeyError):
         return None
-    if count != 1:
-        return None
     # Cameras without a tilt sensor write 0.
-    return value if 1 <= value <= 8 else 1
+    return (value or 1) if count == 1 and 0 <= value <= 8 else None
 
 
 def might_turn(exif: bytes) -> bool:
     """Whether a less careful reader could find an orientation in a block that we ignore."""
-    return any(tag in exif for tag in _ORIENTATION_TAGS.values())
+    return _TURNING_ENTRY.search(exif) is not None

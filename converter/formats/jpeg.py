@@ -24,15 +24,26 @@ _LINE_COUNT, _JFIF, _EXIF, _COMMENT = b"\xdc\xe0\xe1\xfe"
 _PROGRESSIVE_FRAMES = (_PROGRESSIVE, _ARITHMETIC_PROGRESSIVE)
 _FRAMES = frozenset([_BASELINE, _EXTENDED, _PROGRESSIVE, _LOSSLESS, _ARITHMETIC, _ARITHMETIC_PROGRESSIVE])
 _UNSUPPORTED_FRAMES = frozenset(b"\xc5\xc6\xc7\xcb\xcd\xce\xcf\xde\xf7")
-_WITHOUT_LENGTH = frozenset(b"\x01\xd0\xd1\xd2\xd3\xd4\xd5\xd6\xd7")
+_WITHOUT_LENGTH = frozenset(b"\x00\x01\xd0\xd1\xd2\xd3\xd4\xd5\xd6\xd7\xff")
 
-# Grey, and colour from 4:4:4 to 4:1:1. TurboJPEG names no others, and its releases differ on them.
+# Grey, colour from 4:4:4 to 4:1:1, and FFmpeg's spellings of these. TurboJPEG has no name for any other.
 _USUAL_SAMPLING = frozenset(
-    [b"\x11", b"\x22", *(bytes([luma, 0x11, 0x11]) for luma in (0x11, 0x21, 0x12, 0x22, 0x41))]
+    map(bytes.fromhex, "11 22 111111 211111 121111 221111 411111 121212 212121 221212 222121".split())  # noqa: SIM905
 )
 _NEXT_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")
+# What libjpeg writes for baseline colour behind the notes, and so what most of the world's JPEGs hold.
+_DC_TABLE, _AC_TABLE = rb"\xff\xc4(..%s.{16})([\0-\x0f]{1,16})", rb"\xff\xc4(..%s.{16})([^\xff]{1,256})"
+_COMMON_TABLES = re.compile(
+    rb"\xff\xdb\0\x43\0.{64}\xff\xdb\0\x43\x01.{64}"
+    rb"\xff\xc0\0\x11\x08(....)\x03\x01[\x11\x12\x21\x22]\0\x02\x11\x01\x03\x11\x01"
+    + (_DC_TABLE % rb"\0" + _AC_TABLE % rb"\x10" + _DC_TABLE % rb"\x01" + _AC_TABLE % rb"\x11")
+    + rb"\xff\xda\0\x0c\x03\x01\0\x02\x11\x03\x11\0\x3f\0",
+    re.DOTALL,
+)
 _FRAME_SIZE = struct.Struct(">BHH")
 _CODE_SPACE = [1 << (16 - bits) for bits in range(1, 17)]
+# No Huffman code is shorter than a bit, and each block of 64 pixels has one.
+_MOST_PIXELS_A_BYTE = 1024
 # Each scan is a pass over the whole image, so a small file of very many would decode for hours.
 _MAX_SCANS = 500
 _MAX_SEGMENTS = 1 << 16
@@ -94,11 +105,13 @@ def _walk(data: bytes) -> Jpeg:
     begun: set[int] = set()
     for _ in range(_MAX_SEGMENTS):
         marker = data[position + 1]
-        if data[position] != 0xFF or marker < _BASELINE or marker == 0xFF or marker in _WITHOUT_LENGTH:
+        if data[position] != 0xFF or marker in _WITHOUT_LENGTH:
             # libjpeg skips padding and junk between segments, but MXNet's own search for the size does not.
             portable = portable and scans > 0
             position = _find_marker(data, position + 1)
             continue
+        if marker == _QUANTISATION and layout is None and (size_read := _read_common(data, position)):
+            return Jpeg(*size_read, 3, 8, orientation or 1, False, False, portable, True)
         if marker == _END:
             if layout is None or not scans:
                 raise damaged("it holds no image data")
@@ -143,8 +156,11 @@ def _walk(data: bytes) -> Jpeg:
             # A Motion-JPEG frame has no Huffman tables. FFCV would decode it with those of the image before.
             portable = portable and not needed & ~tables
             scans += 1
-            # No Huffman code is shorter than a bit, and every block has one.
-            if scans == 1 and process <= _LOSSLESS and size - position < height * width >> 10:
+            if (
+                scans == 1
+                and process <= _LOSSLESS
+                and height * width >= (size - position) * _MOST_PIXELS_A_BYTE
+            ):
                 raise truncated()
             if scans > _MAX_SCANS:
                 raise SampleError(f"the JPEG has more than {_MAX_SCANS} scans, which is the limit")
@@ -183,6 +199,37 @@ def _walk(data: bytes) -> Jpeg:
         portable and layout.usual and precision == 8 and process != _LOSSLESS,
         ended,
     )
+
+
+def _read_common(data: bytes, position: int) -> tuple[int, int] | None:
+    """A short cut: the size, if all from `position` on is laid out in the common way and is valid."""
+    found = _COMMON_TABLES.match(data, position)
+    if found is None or not data.endswith(END_MARKER):
+        return None
+    size, dc0, dc0_symbols, ac0, ac0_symbols, dc1, dc1_symbols, ac1, ac1_symbols = found.groups()
+    height, width = size[0] << 8 | size[1], size[2] << 8 | size[3]
+    if (
+        _symbol_count(dc0) == len(dc0_symbols)
+        and _symbol_count(ac0) == len(ac0_symbols)
+        and _symbol_count(dc1) == len(dc1_symbols)
+        and _symbol_count(ac1) == len(ac1_symbols)
+        and 0 < height * width < (len(data) - found.end()) * _MOST_PIXELS_A_BYTE
+    ):
+        return height, width
+    return None
+
+
+@lru_cache(maxsize=4096)
+def _symbol_count(start: bytes) -> int | None:
+    """From a segment's length, table id and code counts: how many symbols follow, if the codes are valid."""
+    counts = start[3:]
+    total = sum(counts)
+    return total if start[0] << 8 | start[1] == 19 + total and _is_prefix_code(counts) else None
+
+
+def _is_prefix_code(counts: bytes) -> bool:
+    space: int = sum(map(mul, counts, _CODE_SPACE))
+    return space < 1 << 16
 
 
 def _find_marker(data: bytes, position: int) -> int:
@@ -245,12 +292,7 @@ def _huffman_tables(segment: bytes) -> int:
         which, counts = segment[position], segment[position + 1 : position + 17]
         symbols = position + 17
         position = symbols + sum(counts)
-        if (
-            which & 0xEC
-            or position > len(segment)
-            or position - symbols > 256
-            or sum(map(mul, counts, _CODE_SPACE)) >= 1 << 16
-        ):
+        if which & 0xEC or position > len(segment) or position - symbols > 256 or not _is_prefix_code(counts):
             raise damaged("a Huffman table is invalid")
         # A DC symbol above 15 is fatal to libjpeg except in lossless files, so that table does not count.
         if which >= _AC or max(segment[symbols:position], default=0) < 16:

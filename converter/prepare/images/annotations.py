@@ -75,7 +75,8 @@ def fit_mask(mask: NDArray[Any], geometry: Geometry) -> NDArray[Any]:
     height, width = mask.shape[:2]
     if not same_shape((height, width), geometry.source):
         raise SampleError(
-            f"the mask is {width} by {height} pixels, but its image is {geometry.source[1]} by {geometry.source[0]}",
+            f"the mask is {width} by {height} pixels, "
+            f"but its image is {geometry.source[1]} by {geometry.source[0]}",
             "Pair it with the right image, or store it with the type ragged.",
         )
     if not geometry.changes and (height, width) == geometry.size:

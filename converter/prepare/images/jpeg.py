@@ -10,15 +10,17 @@ from converter.errors import SampleError
 from converter.formats.jpeg import END_MARKER, Jpeg, damaged, truncated
 from converter.prepare.images.picture import Colour, Decoded, Picture, Pixels, to_8_bits, without_inks
 
-# libjpeg's warnings about files whose pixels are all there.
-_HARMLESS = re.compile("extraneous bytes|unknown JFIF revision|Invalid SOS parameters|Unknown Adobe color")
+# TurboJPEG's complaints about files whose pixels are all there.
+_HARMLESS = re.compile(
+    "extraneous bytes|JFIF revision|Invalid SOS parameters|Unknown Adobe color|subsampling"
+)
 _LEFT_OVER = re.compile(r"(\d+) extraneous bytes before marker 0xd[0-79]")
 _PADDING_BYTES = 16
 _COLOURS = {1: "GRAY", 3: "RGB", 4: "CMYK"}
 
 
 class JpegPicture(Picture):
-    """`strict` also refuses coded data that is left over, which is mostly, but not always, a sign of damage."""
+    """`strict` also refuses left-over coded data, which is mostly, but not always, a sign of damage."""
 
     def __init__(self, data: bytes, header: Jpeg, *, strict: bool = False) -> None:
         super().__init__(
@@ -63,22 +65,15 @@ class JpegPicture(Picture):
         colours = _COLOURS[self._header.components]
         height, width = (-(-side * eighths // 8) if eighths < 8 else 0 for side in self.stored_size)
         try:
-            try:
-                pixels = simplejpeg.decode_jpeg(self.data, colours, min_height=height, min_width=width)
-            except ValueError as warning:
-                if not self._is_harmless(str(warning)):
-                    raise
-                pixels = simplejpeg.decode_jpeg(
-                    self.data, colours, min_height=height, min_width=width, strict=False
-                )
-        except ValueError as error:
-            if "subsampling" in str(error) and self._header.ended:
-                return self._decode_unusual()
-            raise self._failure(error) from None
+            pixels = simplejpeg.decode_jpeg(self.data, colours, min_height=height, min_width=width)
+        except ValueError as complaint:
+            if not self._is_harmless(str(complaint)):
+                raise self._failure(complaint) from None
+            return self._decode_unusual()
         return np.asarray(pixels[..., 0] if colours == "GRAY" else pixels)
 
     def _decode_unusual(self) -> NDArray[Any]:
-        """What simplejpeg refuses: 12 bits, lossless coding, and sampling factors without a name."""
+        """At full scale, what simplejpeg refuses: 12 bits, lossless coding, odd sampling, harmless faults."""
         import imagecodecs
 
         try:

@@ -9,7 +9,6 @@ from converter.prepare.images.cells import open_picture
 from converter.prepare.images.geometry import Geometry, Size, plan_geometry, stored_window, turn, turn_size
 from converter.prepare.images.picture import WHITE, Colour, Picture, Pixels, as_rgb, packed
 
-
 # A scaled decode averages blocks, which aliases. Resizing from this much above the target hides that.
 _HEADROOM = 1.25
 

@@ -1,6 +1,7 @@
 """What every kind of image cell offers once its header is read, and the way from any depth to 8 bits."""
 
 from abc import ABC, abstractmethod
+from itertools import product
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -8,14 +9,14 @@ from numpy.typing import NDArray
 
 from converter.errors import SampleError
 from converter.limits import MAX_PIXELS, MAX_SIDE
-from converter.prepare.images.geometry import Size, turn_size
+from converter.prepare.images.geometry import turn_size
 
 Pixels: TypeAlias = NDArray[np.uint8]
 """HxW grey or HxWx3 RGB."""
 Colour: TypeAlias = tuple[int, int, int]
 
 WHITE: Colour = (255, 255, 255)
-_BAND_ROWS = 64
+_TILE = 256
 _AS_ARRAY = "Scale the values, or keep them exact with --field NAME=COLUMN:array."
 
 
@@ -131,13 +132,14 @@ def without_inks(inks: NDArray[np.uint8]) -> Pixels:
 
 
 def packed(pixels: Pixels) -> Pixels:
-    """A contiguous form of a view. NumPy copies a turned one several times faster channel by channel."""
+    """A contiguous form of a view. Left to itself, NumPy copies a turned one three bytes at a time."""
     if pixels.ndim == 2 or pixels.strides[1:] == (3, 1):
         return np.ascontiguousarray(pixels)
     copy = np.empty(pixels.shape, np.uint8)
-    for row in range(0, len(copy), _BAND_ROWS):
+    for top, left in product(range(0, copy.shape[0], _TILE), range(0, copy.shape[1], _TILE)):
+        tile = slice(top, top + _TILE), slice(left, left + _TILE)
         for channel in range(3):
-            copy[row : row + _BAND_ROWS, :, channel] = pixels[row : row + _BAND_ROWS, :, channel]
+            copy[(*tile, channel)] = pixels[(*tile, channel)]
     return copy
 
 

@@ -17,8 +17,14 @@ from converter.prepare.images.picture import Colour, Picture, Pixels, check_size
 # Named one by one, so that no other plugin ever sees a dataset's bytes. Image.open is bypassed because
 # its pixel limit is a global of the host program; ours is checked by Picture.
 _PLUGINS = {
-    "AVIF": "Avif", "BMP": "Bmp", "GIF": "Gif", "JPEG 2000": "Jpeg2K", "PBM": "Ppm", "TIFF": "Tiff", "WebP": "WebP",
-}  # fmt: skip
+    "AVIF": "Avif",
+    "BMP": "Bmp",
+    "GIF": "Gif",
+    "JPEG 2000": "Jpeg2K",
+    "PBM": "Ppm",
+    "TIFF": "Tiff",
+    "WebP": "WebP",
+}
 _LOSSY_FORMATS = frozenset(["JPEG", "MPO", "AVIF", "HEIF"])
 _BITS_PER_SAMPLE = 258
 
@@ -46,9 +52,12 @@ def open_file(data: bytes, kind: str) -> Picture:
     def read_or_fail(size: int) -> bytes:
         block = stream.read(size)
         if not block:
-            raise SampleError(f"the {kind} is truncated", "Copy or download the file again.")
+            raise _truncated(kind)
         return block
 
+    # No end marker behind the start of the coded data.
+    if kind == "JPEG 2000" and data.rfind(b"\xff\xd9") <= data.find(b"\xff\x93"):
+        raise _truncated(kind)
     lossy = kind == "WebP" and _inspect_webp(data)
     with decoding(kind):
         image = getattr(import_module(f"PIL.{name}ImagePlugin"), f"{name}ImageFile")(stream)
@@ -58,6 +67,10 @@ def open_file(data: bytes, kind: str) -> Picture:
     picture = _DeepPicture(image, kind, data) if kind in ("AVIF", "JPEG 2000") else PillowPicture(image, kind)
     picture.lossy |= lossy
     return picture
+
+
+def _truncated(kind: str) -> SampleError:
+    return SampleError(f"the {kind} is truncated", "Copy or download the file again.")
 
 
 def _inspect_webp(data: bytes) -> bool:

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from converter.formats.png import GREY, PALETTE, RGB, damaged, parse_png
 from converter.prepare.images.picture import Colour, Picture, Pixels, flatten, to_8_bits
 
-
 # imagecodecs logs this for every interlaced file, which it then decodes correctly.
 logging.getLogger("imagecodecs").addFilter(lambda record: "Interlace handling" not in record.getMessage())
 _LAST_FILTER = 4

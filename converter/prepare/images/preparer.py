@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 from converter.errors import SampleError, UsageError
 from converter.options import Options
 from converter.prepare.images.annotations import fit_boxes, fit_mask, mask_ids, open_mask, same_shape
-from converter.prepare.images.geometry import Geometry, turn
+from converter.prepare.images.geometry import plan_geometry, turn
 from converter.prepare.images.loading import owned
 from converter.prepare.images.storing import ImageStorer, Outcome
 from converter.records import Batch, Column, ImageEncodings, Indices, Prepared
@@ -29,6 +28,7 @@ class ImagePreparer:
             for field in schema
             if field.type == "mask" or (field.boxes and self._images)
         ]
+        self._names = self._images + [field.name for field, _ in self._followers]
 
     def _leader(self, field: Field) -> int | None:
         """The position among the images of the one that `field` belongs to."""
@@ -36,91 +36,86 @@ class ImagePreparer:
             return 0 if self._images else None
         if field.follows not in self._images:
             raise UsageError(
-                f"Field {field.name!r} belongs to the image {field.follows!r}, which is not among the fields. "
-                "Add it with --field."
+                f"Field {field.name!r} belongs to the image {field.follows!r}, "
+                "which is not among the fields. Add it with --field."
             )
         return self._images.index(field.follows)
 
     def __call__(
         self, batch: Batch, positions: Indices, *, budget: int, watch: Callable[[int], None]
     ) -> Prepared:
-        if not self._images and not self._followers:
+        if not self._names:
             return Prepared(batch, len(batch))
-        images = [(name, batch.columns[name]) for name in self._images]
-        store, places = self._storer.store, np.asarray(positions).tolist()
-        good: list[list[Any]] = []
-        tallied: list[tuple[str, ...]] = []
+        first, store = batch.columns[self._names[0]], self._storer.store
+        one_image = self._names == self._images[:1]
+        good: list[Any] = []
+        tallied: list[str] = []
         rejects: dict[int, SampleError] = {}
-        spent = consumed = 0
-        for row, position in enumerate(places):
-            outcomes: list[Outcome] = []
-            values: list[Any] = []
-            tallies: tuple[str, ...] = ()
-            size, name = 0, None
+        spent = 0
+        for row, position in enumerate(np.asarray(positions).tolist()):
             try:
-                for name, column in images:  # noqa: B007 (the name is for the error)
-                    outcome = store(column[row], position, watch, row)
-                    outcomes.append(outcome)
-                    values.append(outcome.image)
-                    tallies += outcome.tallies
-                    size += len(outcome.image.data)
-                for field, leader in self._followers:
-                    name = field.name
-                    watch(row)
-                    led_by = None if leader is None else outcomes[leader]
-                    value, notes = self._follow(field, batch.columns[name][row], led_by)
-                    values.append(value)
-                    tallies += notes
-                    size += value.nbytes
+                # The usual dataset is spared the lists that several fields need.
+                if one_image:
+                    image, tallies, _, _ = store(first[row], position, watch, row)
+                    good.append(image)
+                    spent += len(image.data)
+                else:
+                    values, tallies = self._prepare_row(batch, row, position, watch)
+                    good += values
+                    spent += sum(memoryview(value.data).nbytes for value in values)
+                tallied += tallies
             except SampleError as error:
-                rejects[row] = error.at(batch.keys[row], name)
-            else:
-                good.append(values)
-                tallied.append(tallies)
-                spent += size
-            consumed = row + 1
+                rejects[row] = error.at(batch.keys[row], self._names[0])
             if spent > budget:
                 break
-        return Prepared(
-            self._gather(batch, good, consumed, rejects), consumed, rejects, Counter(chain(*tallied))
-        )
-
-    def _follow(
-        self, field: Field, cell: Any, leader: Outcome | None
-    ) -> tuple[NDArray[Any], tuple[str, ...]]:
-        if isinstance(cell, SampleError):
-            raise cell
-        if field.boxes and leader:
-            if cell is None:
-                raise SampleError(
-                    "the boxes are missing (null)", "Give an empty list for an image without any."
-                )
-            return fit_boxes(cell, field.boxes, _geometry(leader)), ()
-        picture = open_mask(cell)
-        mask = mask_ids(picture)
-        if leader is None:
-            return owned(fit_mask(mask, self._storer.plan(*picture.size)), None), ()
-        geometry, notes = _geometry(leader), []
-        if leader.orientation != 1 and picture.orientation == 1:
-            # Some tools draw on the stored pixels and some on the upright ones. Only the shape can tell.
-            turned = turn(mask, leader.orientation)
-            if turned.shape == mask.shape:
-                notes.append("mask_taken_as_upright")
-            elif mask.shape != geometry.source and same_shape(turned.shape[:2], geometry.source):
-                mask = turned
-        return owned(fit_mask(mask, geometry), None), tuple(notes)
-
-    def _gather(
-        self, batch: Batch, good: list[list[Any]], consumed: int, rejects: dict[int, SampleError]
-    ) -> Batch:
+        fields = len(self._names)
+        rows = len(good) // fields
+        consumed = rows + len(rejects)
         if rejects:
             batch = batch.take([row for row in range(consumed) if row not in rejects])
-        columns: dict[str, Column] = {name: column[: len(good)] for name, column in batch.columns.items()}
-        for index, name in enumerate(self._images + [field.name for field, _ in self._followers]):
-            columns[name] = [values[index] for values in good]
-        return Batch(batch.keys[: len(good)], columns)
+        columns: dict[str, Column] = {name: column[:rows] for name, column in batch.columns.items()}
+        columns.update((name, good[index::fields]) for index, name in enumerate(self._names))
+        return Prepared(Batch(batch.keys[:rows], columns), consumed, rejects, Counter(tallied))
 
+    def _prepare_row(
+        self, batch: Batch, row: int, position: int, watch: Callable[[int], None]
+    ) -> tuple[list[Any], tuple[str, ...]]:
+        outcomes: list[Outcome] = []
+        values: list[Any] = []
+        tallies: list[str] = []
+        try:
+            for name in self._images:
+                outcome = self._storer.store(batch.columns[name][row], position, watch, row)
+                outcomes.append(outcome)
+                values.append(outcome[0])
+                tallies += outcome[1]
+            for field, leader in self._followers:
+                watch(row)
+                led_by = None if leader is None else outcomes[leader]
+                values.append(self._follow(field, batch.columns[field.name][row], led_by, tallies))
+        except SampleError as error:
+            raise error.at(field=self._names[len(values)]) from None
+        return values, tuple(tallies)
 
-def _geometry(outcome: Outcome) -> Geometry:
-    size = (outcome.image.height, outcome.image.width)
-    return outcome.geometry or Geometry(size, size, size)
+    def _follow(self, field: Field, cell: Any, leader: Outcome | None, tallies: list[str]) -> NDArray[Any]:
+        if leader is None:
+            picture = open_mask(cell)
+            return owned(fit_mask(mask_ids(picture), self._storer.plan(*picture.size)), cell)
+        image, _, geometry, orientation = leader
+        geometry = geometry or plan_geometry(image.height, image.width)
+        if field.boxes:
+            if isinstance(cell, SampleError):
+                raise cell
+            if cell is None:
+                raise SampleError("the boxes are missing (null)", "Give an empty list where there are none.")
+            return fit_boxes(cell, field.boxes, geometry)
+        picture = open_mask(cell)
+        mask = mask_ids(picture)
+        if orientation != 1 and picture.orientation == 1:
+            # Some tools draw on the stored pixels and some on the upright ones. Only the shape can tell.
+            turned = turn(mask, orientation)
+            if turned.shape == mask.shape:
+                tallies.append("masks_taken_as_upright")
+            elif mask.shape != geometry.source and same_shape(turned.shape[:2], geometry.source):
+                mask = turned
+        return owned(fit_mask(mask, geometry), cell)

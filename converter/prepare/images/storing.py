@@ -1,7 +1,7 @@
 """Choosing what to store for one image: its own bytes where they are safe, else new ones."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 from xxhash import xxh3_64_intdigest
 
@@ -21,12 +21,8 @@ _VERY_LARGE_PIXELS = 4_000_000
 _ORDINARY_QUALITY = 90
 
 
-class Outcome(NamedTuple):
-    image: StoredImage
-    tallies: tuple[str, ...]
-    geometry: Geometry | None = None
-    """None for an image that is kept."""
-    orientation: int = 1
+Outcome: TypeAlias = tuple[StoredImage, tuple[str, ...], Geometry | None, int]
+"""The image, what it counts as, its geometry (None for a copied JPEG) and its source's orientation."""
 
 
 class ImageStorer:
@@ -57,31 +53,34 @@ class ImageStorer:
         )
 
     def store(self, cell: Any, position: int, watch: Callable[[int], None], row: int) -> Outcome:
-        encoding = self._forced if self._options.jpeg_share is None else self._draw(position)
+        options = self._options
+        encoding = self._forced if options.jpeg_share is None else self._draw(position)
         if type(cell) is not bytes or not cell.startswith(SIGNATURE):
             watch(row)
+            if isinstance(cell, (bytearray, memoryview)):
+                return self.store(bytes(cell), position, watch, row)
             return self._store_picture(open_picture(cell), encoding)
         header = parse_jpeg(cell)
-        height, width = header.height, header.width
+        height, width, _, _, orientation, progressive, _, portable, ended = header
         if (
-            not header.portable
-            or header.orientation != 1
+            not portable
+            or orientation != 1
             or encoding not in (None, "jpeg")
-            or self._options.reencode
+            or options.reencode
             or (self._resizes and not self._fits(height, width))
         ):
             watch(row)
             return self._store_picture(JpegPicture(cell, header, strict=self._strict), encoding)
         check_size(height, width)
-        if not header.ended or self._strict:
+        if self._strict or not ended:
             watch(row)
             picture = JpegPicture(cell, header, strict=self._strict)
             picture.check()
             cell = picture.data
-        tallies = ("kept", "progressive") if header.progressive else ("kept",)
+        tallies: tuple[str, ...] = ("kept", "progressive") if progressive else ("kept",)
         if height * width > _VERY_LARGE_PIXELS:
             tallies += ("very_large",)
-        return Outcome(StoredImage("jpeg", width, height, cell), tallies)
+        return StoredImage("jpeg", width, height, cell), tallies, None, 1
 
     def _fits(self, height: int, width: int) -> bool:
         options = self._options
@@ -116,4 +115,4 @@ class ImageStorer:
             tallies.append("stored_raw")
         if height * width > _VERY_LARGE_PIXELS:
             tallies.append("very_large")
-        return Outcome(image, tuple(tallies), geometry, picture.orientation)
+        return image, tuple(tallies), geometry, picture.orientation
