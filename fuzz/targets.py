@@ -38,7 +38,7 @@ def fuzz_rec(data: bytes, folder: Path) -> None:
 
 
 def fuzz_idx(data: bytes, folder: Path) -> None:
-    """An `.idx` and a `.lst` beside a sound `.rec`. Whatever they say, each sample must be one of its records."""
+    """An `.idx` and a `.lst` beside a sound `.rec`. Whatever they say, no image may change its label."""
     records, labels = indexed_records()
     index, _, listed = data.partition(NEXT_FILE)
     if not (folder / "sound.rec").exists():

@@ -210,7 +210,7 @@ class BetonFile:
             yield self.file.read(offset + start, min(step, size - start))
 
     def _entries(self, offset: int, size: int, indices: Indices) -> NDArray[np.uint8]:
-        """Entries of `size` bytes from the table at `offset`, with one read for each run of near neighbours."""
+        """Entries of `size` bytes from the table at `offset`, in one read for each run of neighbours."""
         if not len(indices):
             return np.zeros((0, size), np.uint8)
         wanted, inverse = np.unique(indices, return_inverse=True)

@@ -38,8 +38,8 @@ class BetonSource(Source):
         self.fingerprint = fingerprint([xxhash.xxh3_128_hexdigest(content), tables.file.size, version])
         if len(set(self.stored_names.values())) < len(self.schema):
             self.warnings = [
-                f"FFCV cut two field names of {location} to the same 16 bytes, so its own Loader misreads the "
-                f"file. Here the fields are {', '.join(map(repr, self.schema.names))}."
+                f"FFCV cut two field names of {location} to the same 16 bytes, so its own Loader misreads "
+                f"the file. Here the fields are {', '.join(map(repr, self.schema.names))}."
             ]
 
     def weights(self, indices: Indices) -> Indices:

@@ -1,4 +1,4 @@
-"""What the records of a file hold. The manifest says so for ours; for the rest it is told from the records."""
+"""What the records of a file hold. Ours have a manifest; for the rest it is told from the records."""
 
 from __future__ import annotations
 
@@ -68,9 +68,9 @@ def guess_dialect(records: Records, examples: list[bytes], location: str) -> Dia
     """`examples` are some whole, sound records. Whatever concerns labels is decided from all records."""
     if any(map(_is_protobuf, examples)):
         raise DataError(
-            f"{location} is a SageMaker protobuf file (application/x-recordio-protobuf), which shares RecordIO's "
-            "frames but holds feature vectors. Read it with sagemaker.amazon.common.read_records, and pass the "
-            "arrays to converter.convert."
+            f"{location} is a SageMaker protobuf file (application/x-recordio-protobuf), which shares "
+            "RecordIO's frames but holds feature vectors. Read it with sagemaker.amazon.common.read_records, "
+            "and pass the arrays to converter.convert."
         )
     heads, lengths = records.heads, records.lengths
     payload_sizes = lengths - HEADER.size - 4 * heads["count"].astype(np.int64)
@@ -135,8 +135,9 @@ def _without_manifest(payloads: list[bytes], location: str) -> Dialect:
     further = [Field(f"value_{number + 1}", "bytes") for number in range(count)]
     lost = f" The {count} further value(s) of each record are read as plain bytes." if count else ""
     warning = (
-        f"{location} was written by converter, but its .manifest.json is missing, and with it the names and types "
-        f"of its fields, its class names, and whether the label is a dummy.{lost} Put the manifest beside it."
+        f"{location} was written by converter, but its .manifest.json is missing, and with it the names and "
+        f"types of its fields, its class names, and whether the label is a dummy.{lost} Put the manifest "
+        "beside it."
     )
     return Dialect("converter", image, further=further, has_checksums=True, warnings=[warning])
 

@@ -14,6 +14,7 @@ from converter.readers.tables.text import decode_text
 from converter.records import Indices
 
 _LINE = re.compile(r"""["']?(.*?)["']?(?:\s*[\t,;|]\s*|\s)["']?([0-9]{1,18})(?:\.0+)?["']?[\s,;]*""")
+_PLAIN_LINE = re.compile(rb"[ -~]+\t *[0-9]+[ \t]*")
 _LONGEST_LINE = 4096
 
 
@@ -50,13 +51,18 @@ def parse_index(data: bytes, location: str) -> Index:
         if match:
             keys.append(match[1].strip())
             offsets.append(int(match[2]))
-        elif offsets or number > 5:  # Above the first entry, a spreadsheet may have left a title.
+        elif offsets or not is_title(number, line):
             raise DataError(f"line {number} is not a key and an offset: '{printable(line[:40])}'")
     whole = all(re.fullmatch("-?[0-9]{1,18}", key) for key in keys)
-    plain = re.fullmatch(rb"(?: *[!-~][ -~]*\t *[0-9]+[ \t]*(?:\r\n?|\n|\Z))*", data) is not None
+    plain = all(map(_PLAIN_LINE.fullmatch, data.splitlines()))
     return Index(
         np.array(offsets, np.int64), np.array(list(map(int, keys)), np.int64) if whole else None, plain
     )
+
+
+def is_title(number: int, line: str) -> bool:
+    """Whether a line above the first entry may be a heading that a spreadsheet left."""
+    return number <= 5 and not re.match(r"\W*\d", line)
 
 
 def _plain_numbers(data: bytes) -> Indices | None:

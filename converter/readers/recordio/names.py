@@ -14,13 +14,13 @@ from numpy.typing import NDArray
 from converter.errors import DataError, printable
 from converter.formats.recordio import unescape_key
 from converter.formats.values import pack_key, unpack_key
-from converter.readers.recordio.index import repeats
+from converter.readers.recordio.index import is_title, repeats
 from converter.readers.tables.text import decode_text
 from converter.records import Indices
 
 
 class Keys:
-    """The last column of each line, in one block: millions of objects would be copied by every forked worker."""
+    """The last column of each line, in one block: every forked worker would copy millions of objects."""
 
     def __init__(self, lines: bytes, escaped: bool = False) -> None:
         self.data, self._escaped = lines, escaped
@@ -50,14 +50,16 @@ def parse_lines(data: bytes, location: str) -> Lines:
         cells = text.replace("\n", "\t").split("\t")
         with suppress(ValueError, OverflowError):
             ids, labels = list(map(int, cells[0::3])), list(map(float, cells[1::3]))
-            return Lines(np.array(ids, np.int64), np.array(labels), list(map(str.strip, cells[2::3])))
+            if all(paths := list(map(str.strip, cells[2::3]))):
+                return Lines(np.array(ids, np.int64), np.array(labels), paths)
     return _parse_any(lines)
 
 
 def _parse_any(lines: list[str]) -> Lines:
     opening = "\n".join(lines[:8])
     delimiter = next((mark for mark in "\t;,|" if mark in opening), " ")
-    ids, labels, paths = [], [], []
+    ids: list[int] = []
+    labels, paths = [], []
     for number, line in enumerate(lines, 1):
         try:
             cells = (
@@ -67,11 +69,11 @@ def _parse_any(lines: list[str]) -> Lines:
                 cells.pop()
             if not cells:
                 continue
-            identity, label = int(cells[0]), float(cells[1].replace(",", "."))
+            identity, label = int(cells[0].removesuffix(".0")), float(cells[1].replace(",", "."))
             if len(cells) < 3 or abs(identity) >> 63:
                 raise ValueError
         except (ValueError, IndexError, csv.Error):
-            if not ids and number <= 5:  # A spreadsheet may have left a title.
+            if not ids and is_title(number, line):
                 continue
             raise DataError(
                 f"line {number} is not an id, labels and a path: '{printable(line[:40])}'"
@@ -116,7 +118,7 @@ def path_keys(paths: list[str]) -> Keys:
 
 
 def class_names(keys: Keys, labels: NDArray[np.float32]) -> tuple[str, ...] | None:
-    """The folders' names, if labels 0, 1, 2... each have a folder of their own, as with `im2rec --recursive`."""
+    """The folders' names, if labels 0, 1, 2... each have their own, as with `im2rec --recursive`."""
     numbers, firsts = np.unique(labels, return_index=True)
     if len(numbers) < 2 or (numbers != np.arange(len(numbers))).any():
         return None

@@ -75,11 +75,11 @@ class Records:
 
     @property
     def flags(self) -> NDArray[np.uint32]:
-        return self.heads["word"] >> LENGTH_BITS
+        return np.asarray(self.heads["word"] >> LENGTH_BITS)
 
     @property
     def lengths(self) -> Indices:
-        return (self.heads["word"] & MAX_RECORD_BYTES).astype(np.int64)
+        return np.asarray(self.heads["word"] & MAX_RECORD_BYTES, np.int64)
 
     @property
     def sound(self) -> NDArray[np.bool_]:
@@ -184,7 +184,7 @@ class _Scan:
         while position + FRAME.size <= self.file.size:
             data = self.read(_HEAD_BYTES, position)
             magic, word = FRAME.unpack_from(data)
-            flag, size = word >> LENGTH_BITS, word & MAX_RECORD_BYTES
+            flag, size = divmod(int(word), 1 << LENGTH_BITS)
             if magic != MAGIC or flag not in ((WHOLE, FIRST) if position == start else (MIDDLE, LAST)):
                 return self._add_damage(start, self._next_record(max(position, start + 4)), BROKEN)
             if position + FRAME.size + size > self.file.size:

@@ -40,7 +40,7 @@ class RecordIOSource(Source):
     warnings: list[str]
 
     def __init__(self, location: str, listing: bytes | None = None, *, strict: bool = True) -> None:
-        """Unless `strict`, a manifest that does not match is a fault and no error, so that damage can be found."""
+        """Unless `strict`, a manifest that does not match is only a fault, so that damage can be found."""
         self.location, self._strict = location, strict
         self.file = storage.RandomFile(location)
         self.warnings = []
@@ -88,8 +88,8 @@ class RecordIOSource(Source):
     def _check_start(self) -> None:
         if not self.file.size:
             raise DataError(
-                f"{self.location} is empty. im2rec leaves such a file when it finds none of the images in its "
-                ".lst; check the root folder that it was given, and write the file again."
+                f"{self.location} is empty. im2rec leaves such a file when it finds none of the images in "
+                "its .lst; check the root folder that it was given, and write the file again."
             )
         has_company = ".idx" in self.side_files or ".manifest.json" in self.side_files
         if not has_company and self.file.read(0, min(self.file.size, 4)) != MAGIC_BYTES:
@@ -134,8 +134,8 @@ class RecordIOSource(Source):
                 self._complain(f"{path} is left from an earlier .rec, and is ignored. Delete it.", True)
                 return guess_dialect(self.records, examples, self.location)
             complaint = (
-                f"{path} does not match {self.location}: {mismatch}. One is damaged, or they come from different "
-                "runs. Copy both again, or convert again."
+                f"{path} does not match {self.location}: {mismatch}. One is damaged, or they come from "
+                "different runs. Copy both again, or convert again."
             )
             if self._strict:
                 raise DataError(complaint)

@@ -1,4 +1,4 @@
-"""`converter.verify`: is a dataset whole, will its loaders read it correctly, and does it match its source?"""
+"""`converter.verify`: is a dataset whole, do its loaders read it right, and does it match its source?"""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from converter.errors import DataError, UsageError
 from converter.jobs.progress import showing_progress
 from converter.jobs.workers import usable_cpus
 from converter.options import Options
-from converter.readers import Source, list_splits, open_source
+from converter.readers import Source, list_splits
 from converter.readers.detect import detect_format
 from converter.records import Batch, Indices
 from converter.reports.verify.beton import BetonChecks
@@ -78,7 +78,7 @@ def _opened(origin: Any, options: Options, deep: bool, findings: Findings) -> It
             yield _CHECKS[format](origin, deep)
             return
         splits = [options.split] if options.split else list_splits(origin, options)
-        for split in splits or [None]:
+        for split in [*splits] if splits else (None,):
             findings.split = split if len(splits) > 1 else None
             yield Checks(open_view([origin], options.but(split=split)), deep)
     except DataError as error:

@@ -62,8 +62,6 @@ class RecordIOChecks(Checks):
         if image and not self.has_checksums:
             for row, data in enumerate(batch.columns[image.name]):
                 if row not in faults and (suffix := image_suffix(data)) not in _MXNET_DECODES:
-                    faults[row] = (
-                        f"field '{image.name}': MXNet cannot decode {(suffix or '.such')[1:].upper()} images. "
-                        "Converting the file to a new .rec mends this."
-                    )
+                    kind = (suffix or ".such")[1:].upper()
+                    faults[row] = f"MXNet cannot decode {kind} images. Converting to a new .rec mends this."
         return faults

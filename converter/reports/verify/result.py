@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
 from converter.errors import printable
 
@@ -11,7 +11,8 @@ _MOST_KEPT = 100_000
 _MOST_SHOWN = 20
 
 
-class Problem(NamedTuple):
+@dataclass(frozen=True)
+class Problem:
     reason: str
     key: str | None = None
     """None for a problem of the file as a whole."""
@@ -55,7 +56,7 @@ class Verification:
         return {
             **{name: getattr(self, name) for name in ("ok", "path", "format", "samples", "damaged")},
             "checked": list(self.checked),
-            "problems": [problem._asdict() for problem in self.problems],
+            "problems": [asdict(problem) for problem in self.problems],
             "warnings": list(self.warnings),
             "seconds": round(self.seconds, 3),
         }
