@@ -1,7 +1,5 @@
 """The stock FFCV and MXNet readers. They use none of the product's code."""
 
-import json
-
 import numpy as np
 
 
@@ -19,7 +17,7 @@ def ffcv_rows(path, *, compiled=False, **loader_options):
     Bytes fields come with whatever an earlier batch left behind them; `ffcv_text` cuts there.
     Compiling takes seconds and changes no value, so by default FFCV runs with numba switched off.
     """
-    from ffcv.fields import JSONField, RGBImageField
+    from ffcv.fields import RGBImageField
     from ffcv.loader import Loader
     from ffcv.pipeline.compiler import Compiler
     from ffcv.reader import Reader
@@ -49,8 +47,6 @@ def ffcv_rows(path, *, compiled=False, **loader_options):
                         cell = reader.metadata[index][position]
                         height, width = int(cell["height"]), int(cell["width"])
                         value = value.reshape(-1)[: height * width * 3].reshape(height, width, 3)
-                    elif isinstance(reader.handlers[name], JSONField):
-                        value = json.loads(ffcv_text(value))
                     row[name] = value
                 rows.append(row)
         return rows

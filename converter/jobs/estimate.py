@@ -14,7 +14,7 @@ from converter.errors import OutputError
 from converter.jobs.chunks import Task, make_chunk
 from converter.jobs.plan import Plan
 from converter.jobs.report import in_units
-from converter.jobs.workers import usable_cpus
+from converter.jobs.workers import worker_count
 
 THOROUGH = 600
 """Samples that put the size within a few percent."""
@@ -73,7 +73,7 @@ def estimate(plan: Plan, tries: int) -> Estimate:
     typical_seconds = np.minimum(seconds, np.quantile(seconds, 0.95, method="lower"))
     return Estimate(
         bytes=int(payload * _slack(plan, sizes, stands_for)) + plan.writer.table_bytes(length, int(notes)),
-        seconds=float(stands_for @ typical_seconds) / (plan.options.workers or usable_cpus()),
+        seconds=float(stands_for @ typical_seconds) / worker_count(plan),
         counts={name: round(count) for name, count in counts.items()},
         rejects=[reject for receipt in receipts for reject in receipt.rejects],
     )

@@ -16,7 +16,7 @@ from converter.jobs.chunks import INPUT_BUDGET, Task
 from converter.jobs.plan import Plan
 from converter.jobs.receipts import Receipt, Tally
 from converter.jobs.store import Store
-from converter.jobs.workers import Answer, Worker, WorkerError, started_workers, usable_cpus
+from converter.jobs.workers import Answer, Worker, WorkerError, started_workers, worker_count
 from converter.records import Indices
 
 _CHUNK_SECONDS = 0.1
@@ -27,7 +27,7 @@ _MOST_HELD = 4
 
 def run_part(plan: Plan, store: Store, stop: int | None, progress: Callable[[Tally], None]) -> None:
     """Fill `store` from where it stands up to `stop`, or to the end of a one-pass source."""
-    count = plan.options.workers or usable_cpus()
+    count = worker_count(plan)
     if stop is not None:
         count = min(count, stop - store.tally.position)
     if count > 0:
@@ -58,10 +58,15 @@ class _Coordinator:
 
     def _ranges(self, start: int, stop: int) -> Iterator[Task]:
         source = self._plan.source
+        # A model's step asks for full batches that are the same for any number of workers.
+        fixed: int | None = getattr(self._plan.step, "rows_per_task", None)
         while start < stop:
-            count = min(self._samples_per_task, math.ceil((stop - start) / len(self._workers)))
-            indices = np.arange(start, start + count, dtype=np.int64)
-            indices = indices[: source.fitting(indices, INPUT_BUDGET)]
+            if fixed:
+                indices = np.arange(start, min(stop, start - start % fixed + fixed), dtype=np.int64)
+            else:
+                count = min(self._samples_per_task, math.ceil((stop - start) / len(self._workers)))
+                indices = np.arange(start, start + count, dtype=np.int64)
+                indices = indices[: source.fitting(indices, INPUT_BUDGET)]
             batch = None if source.shareable else source.read(indices, source.schema.names)
             yield Task(start, start + len(indices), batch)
             start += len(indices)

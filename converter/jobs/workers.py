@@ -144,6 +144,11 @@ def started_workers(plan: Plan, store: Store, count: int) -> Iterator[list[Worke
             worker.stop()
 
 
+def worker_count(plan: Plan) -> int:
+    """A step that brings threads of its own may ask for fewer workers than there are CPUs."""
+    return plan.options.workers or getattr(plan.step, "workers", None) or usable_cpus()
+
+
 def usable_cpus() -> int:
     """The CPUs that this process may use, by its affinity and the quotas of its control groups."""
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

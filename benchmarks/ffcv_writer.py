@@ -1,0 +1,91 @@
+"""The peer for `.beton`: FFCV's DatasetWriter, fed as its guide shows. Prints the writer's seconds alone."""
+
+import argparse
+import io
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ffcv.fields import BytesField, IntField, RGBImageField
+from ffcv.writer import DatasetWriter
+from PIL import Image
+
+from benchmarks.inputs import jpegs_in
+
+
+class Folder:
+    def __init__(self, folder: Path) -> None:
+        self.paths = jpegs_in(folder)
+        self.labels = {name: label for label, name in enumerate(sorted({p.parent.name for p in self.paths}))}
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, index: int) -> tuple[Any, int]:
+        path = self.paths[index]
+        return Image.open(path).convert("RGB"), self.labels[path.parent.name]
+
+
+class HuggingFace:
+    def __init__(self, path: Path) -> None:
+        import datasets
+
+        if path.is_dir():
+            self.rows = datasets.load_from_disk(path)
+        else:
+            self.rows = datasets.Dataset.from_parquet(
+                str(path), cache_dir=str(path.parent / "datasets-cache")
+            )
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: int) -> tuple[Any, int]:
+        row = self.rows[int(index)]
+        if "image" in row:
+            return row["image"].convert("RGB"), row["label"]
+        return np.frombuffer(row["text"].encode(), np.uint8), row["label"]
+
+
+class Records:
+    """A `.rec` read with no framework, which favours the peer."""
+
+    def __init__(self, path: Path) -> None:
+        self.data = np.memmap(path, mode="r")
+        self.offsets = np.loadtxt(path.with_suffix(".idx"), dtype=np.int64)[:, 1]
+
+    def __len__(self) -> int:
+        return len(self.offsets)
+
+    def __getitem__(self, index: int) -> tuple[Any, int]:
+        start = self.offsets[index]
+        words = self.data[start : start + 16]
+        image = self.data[start + 32 : start + 8 + words.view("<u4")[1]]
+        return Image.open(io.BytesIO(image)).convert("RGB"), int(words.view("<f4")[3])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("source", type=Path)
+    parser.add_argument("dest")
+    parser.add_argument("--workers", type=int, required=True)
+    parser.add_argument("--max-side", type=int)
+    parser.add_argument("--mode", default="jpg", choices=["jpg", "raw", "text"])
+    arguments = parser.parse_args()
+    source = arguments.source
+    is_hugging_face = source.suffix == ".parquet" or (source / "state.json").exists()
+    dataset = (Records if source.suffix == ".rec" else HuggingFace if is_hugging_face else Folder)(source)
+    if arguments.mode == "text":
+        fields = {"text": BytesField()}
+    else:
+        fields = {"image": RGBImageField(arguments.mode, arguments.max_side, jpeg_quality=90)}
+    started = time.perf_counter()
+    writer = DatasetWriter(arguments.dest, fields | {"label": IntField()}, num_workers=arguments.workers)
+    # Its default of 100 would leave a worker idle on the small camera set.
+    writer.from_indexed_dataset(dataset, chunksize=min(100, max(1, len(dataset) // 40)))
+    print(time.perf_counter() - started)
+
+
+if __name__ == "__main__":
+    main()

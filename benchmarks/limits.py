@@ -1,0 +1,94 @@
+"""What limits a conversion: the disk, slow storage, the number of cores and the number of samples."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import Any
+
+from benchmarks import peers
+from benchmarks.conversions import Results
+from benchmarks.timing import Bench, Run, output_of, timed
+
+_ONE_AT_A_TIME = """
+import os, pathlib, sys
+for path in sorted(pathlib.Path(sys.argv[1]).rglob("*.*")):
+    descriptor = os.open(path, os.O_RDONLY)
+    os.read(descriptor, os.fstat(descriptor).st_size)
+    os.close(descriptor)
+"""
+_CPU_SPLIT = """
+import os, sys, converter
+converter.convert(sys.argv[1], sys.argv[2], max_side=256, limit=10, quiet=True)
+before = os.times()
+converter.convert(sys.argv[1], sys.argv[2], max_side=256, overwrite=True, quiet=True, workers=int(sys.argv[3]))
+spent = [after - start for after, start in zip(os.times(), before)]
+print(spent[0] + spent[1], spent[2] + spent[3])
+"""
+
+
+def real_disk(bench: Bench) -> Results:
+    folder = bench.inputs.work / "on-disk"
+
+    def on_a_quiet_disk(run: Run) -> Run:
+        def fresh() -> float:
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            os.sync()
+            return run()
+
+        return fresh
+
+    runs = {
+        "ours": timed(bench.convert(bench.inputs.web, folder / "a.beton")),
+        "floor": peers.cat(bench.inputs.web, folder / "cat"),
+    }
+    results = bench.alternate({name: on_a_quiet_disk(run) for name, run in runs.items()})
+    shutil.rmtree(folder)
+    return results
+
+
+def slow_storage(bench: Bench) -> Results:
+    count = bench.inputs.web_images // 5
+    source, library = bench.inputs.web_subset(count), bench.inputs.work / "slow_storage.so"
+    output_of(["cc", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("slow_storage.c"), "-ldl"])
+    slow = os.environ | {"LD_PRELOAD": str(library), "SLOW_FOLDER": str(source)}
+    runs = {
+        "ours": timed(bench.convert(source, "a.beton"), env=slow),
+        "one worker": timed(bench.convert(source, "a.beton", workers=1), env=slow),
+        "peer": timed([sys.executable, "-c", _ONE_AT_A_TIME, source], env=slow),
+    }
+    return bench.alternate(runs) | {"files": count}
+
+
+def cores(bench: Bench) -> Results:
+    web = bench.inputs.web
+    runs = {
+        str(count): timed(bench.convert(web, "a.beton", "--max-side", "256", workers=count))
+        for count in (1, 2)
+    }
+    results = bench.alternate(runs)
+    split = output_of([sys.executable, "-c", _CPU_SPLIT, web, bench.out / "a.beton", str(bench.workers)])
+    coordinator, workers = (round(float(seconds), 2) for seconds in split.split())
+    return results | {"coordinator_cpu": coordinator, "workers_cpu": workers}
+
+
+def scale(bench: Bench) -> Results:
+    """One run each, timed while its memory is watched."""
+    small, large = bench.inputs.web_images * 100, bench.inputs.web_images * 1000
+    sources: list[tuple[str, int, Any]] = [
+        ("32x32 JPEGs from Parquet", small, bench.inputs.tiny_images(small, "JPEG")),
+        ("32x32 JPEGs from Parquet", large, bench.inputs.tiny_images(large, "JPEG")),
+        ("32x32 JPEGs from class folders", small // 10, bench.inputs.tiny_files(small // 10)),
+        ("32x32 JPEGs from class folders", small, bench.inputs.tiny_files(small)),
+    ]
+    rows = [
+        {"source": name, "samples": count, **bench.peak_memory(bench.convert(source, "a.beton"))}
+        for name, count, source in sources
+    ]
+    bench.clear()
+    return {"rows": rows}
+
+
+def start_up(bench: Bench) -> Results:
+    return bench.alternate({"help": timed([Path(sys.executable).with_name("converter"), "--help"])})

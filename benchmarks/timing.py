@@ -1,0 +1,95 @@
+"""Timing whole commands in turn, and measuring their memory."""
+
+import contextlib
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from benchmarks.inputs import Inputs
+
+Run = Callable[[], float]
+"""Does a job once and gives its seconds."""
+
+
+@dataclass
+class Bench:
+    inputs: Inputs
+    out: Path
+    """On a tmpfs, and emptied before each run."""
+    workers: int
+    repeats: int
+
+    def clear(self) -> None:
+        shutil.rmtree(self.out, ignore_errors=True)
+        self.out.mkdir(parents=True)
+
+    def convert(self, source: Path, dest: str | Path, *options: str, workers: int = 0) -> list[Any]:
+        program = Path(sys.executable).with_name("converter")
+        return [
+            program,
+            "convert",
+            source,
+            self.out / dest,
+            "--workers",
+            str(workers or self.workers),
+            *options,
+        ]
+
+    def alternate(self, runs: Mapping[str, Run]) -> dict[str, dict[str, Any]]:
+        """For each run: the median of its seconds, all of them, and the size of its largest output file."""
+        results: dict[str, dict[str, Any]] = {name: {"runs": []} for name in runs}
+        for _ in range(self.repeats):
+            for name, run in runs.items():
+                self.clear()
+                results[name]["runs"].append(round(run(), 3))
+                results[name]["bytes"] = max((path.stat().st_size for path in self.out.iterdir()), default=0)
+        self.clear()
+        for name, result in results.items():
+            result["seconds"] = statistics.median(result["runs"])
+            print(f"  {name}: {result}", flush=True)
+        return results
+
+    def peak_memory(self, command: Sequence[Any]) -> dict[str, float]:
+        """The peak over all of a command's processes. It has its own run, since looking costs time."""
+        self.clear()
+        started = time.perf_counter()
+        process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        resident = proportional = 0
+        while process.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                usage = [each.memory_full_info() for each in (process, *process.children(recursive=True))]
+                resident = max(resident, sum(each.rss for each in usage))
+                proportional = max(proportional, sum(each.pss for each in usage))
+            time.sleep(min(0.2, 0.01 + (time.perf_counter() - started) / 50))
+        if process.returncode:
+            raise RuntimeError(f"{command} failed")
+        return {"rss": resident, "pss": proportional, "seconds": round(time.perf_counter() - started, 2)}
+
+
+def output_of(command: Sequence[Any], **options: Any) -> str:
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    if done.returncode:
+        raise RuntimeError(f"{command} failed:\n{done.stderr[-2000:]}")
+    return done.stdout
+
+
+def timed(command: Sequence[Any], **options: Any) -> Run:
+    def run() -> float:
+        started = time.perf_counter()
+        output_of(command, **options)
+        return time.perf_counter() - started
+
+    return run
+
+
+def self_timed(command: Sequence[Any], **options: Any) -> Run:
+    """For a command whose last line is the seconds that count."""
+    return lambda: float(output_of(command, **options).split()[-1])
