@@ -44,9 +44,10 @@ def to_array(value: Any, dtype: np.dtype[Any]) -> tuple[NDArray[Any], NDArray[np
     if dtype.kind in "biu":
         items = [None if isinstance(item, float) and math.isnan(item) else item for item in items]
     nulls = np.array([item is None for item in items], dtype=bool).reshape(array.shape)
-    plain = [0 if item is None else _plain_number(item, dtype) for item in items]
+    if dtype.kind != "f" or not set(map(type, items)) <= {float, type(None)}:
+        items = [0 if item is None else _plain_number(item, dtype) for item in items]
     wide = dtype if dtype.kind in "biu" else np.result_type(dtype, np.float64)
-    return _cast(np.array(plain, dtype=wide).reshape(array.shape), dtype), nulls if nulls.any() else None
+    return _cast(np.array(items, dtype=wide).reshape(array.shape), dtype), nulls if nulls.any() else None
 
 
 def _plain_number(item: Any, dtype: np.dtype[Any]) -> Any:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 import os
+import threading
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import xxhash
@@ -19,10 +20,11 @@ from converter.schema import Field, Schema
 DEFAULT_MAX_TOKENS = 128
 """Unless the tokenizer's model takes fewer, as CLIP's 77."""
 
+_PROBE = "a cat 1"
 _DEFINITION = "tokenizer.json"
 _SETTINGS = ("special_tokens_map.json", "tokenizer_config.json")
 
-# A forked child would wait for ever on the thread pool of its parent, and workers fill the cores anyway.
+# Before tokenizers 1.0 a forked child could wait for ever on the thread pool of its parent.
 os.register_at_fork(after_in_child=lambda: os.environ.update(TOKENIZERS_PARALLELISM="false"))
 
 
@@ -37,32 +39,60 @@ class Tokens(NamedTuple):
 class Tokenizer:
     """Texts to rows of `max_tokens` ids. Threads and forked processes may share it, and it pickles."""
 
+    checksum: str | None = None
+    """Of the tokenizer.json that it was loaded from."""
+
     def __init__(self, backend: Any, settings: dict[str, Any], name: str, max_tokens: int | None) -> None:
+        """`backend` is from the `tokenizers` library. Its own padding and truncation are turned off."""
         self.name = name
-        self.pad_id = _pad_id(backend, settings)
         longest = settings.get("model_max_length")
         longest = longest if isinstance(longest, int) and longest > 0 else DEFAULT_MAX_TOKENS
         self.max_tokens = max_tokens or min(longest, DEFAULT_MAX_TOKENS)
-        backend.no_padding()
-        backend.no_truncation()
-        self.checksum = xxhash.xxh3_64_hexdigest(backend.to_str().encode())
-        self.blank_ids: tuple[int, ...] = tuple(backend.encode("").ids)
-        if self.max_tokens <= len(self.blank_ids):
+        padding = getattr(backend, "padding", None)
+        pad_token = (
+            padding.get("pad_token") if isinstance(padding, dict) else getattr(padding, "pad_token", None)
+        )
+        if hasattr(backend, "no_padding"):
+            backend.no_padding()
+            backend.no_truncation()
+        self._backend = backend.compile() if hasattr(backend, "compile") else backend
+        self.pad_id = _pad_id(self._backend, settings, pad_token)
+        blank, marked = self._ids(["", _PROBE])
+        (bare,) = self._ids([_PROBE], add_special_tokens=False)
+        self.blank_ids: tuple[int, ...] = tuple(blank)
+        self._closing = next(
+            (blank[at:] for at in range(len(blank)) if marked == blank[:at] + bare + blank[at:]), []
+        )
+        if self.max_tokens <= len(blank):
             raise UsageError(
                 f"--max-tokens {self.max_tokens} leaves no room for text, because {name} adds "
-                f"{len(self.blank_ids)} special tokens. Give a larger number."
+                f"{len(blank)} special tokens. Give a larger number."
             )
-        backend.enable_truncation(self.max_tokens)
-        self._backend = backend
+
+    def _ids(self, texts: list[str], **options: Any) -> list[list[int]]:
+        if hasattr(self._backend, "encode_batch_fast"):
+            # tokenizers before 1.0, the only ones that transformers 5 accepts.
+            encodings = self._backend.encode_batch_fast(texts, **options)
+        else:
+            encodings = self._backend.encode_batch(texts, padding=None, truncation=None, **options)
+        return [encoding.ids for encoding in encodings]
 
     def encode(self, texts: Sequence[str]) -> Tokens:
-        ids = np.full((len(texts), self.max_tokens), self.pad_id, np.int32)
+        most = self.max_tokens
+        ids = np.full((len(texts), most), self.pad_id, np.int32)
         lengths = np.zeros(len(texts), np.int64)
         truncated = 0
-        for row, encoding in enumerate(self._backend.encode_batch_fast(list(texts))):
-            length = lengths[row] = len(encoding)
-            ids[row, :length] = encoding.ids
-            truncated += length == self.max_tokens and bool(encoding.overflowing)
+        # A long text is slow and takes much memory, so it is tried by its beginning. That stands if the
+        # cut lies well past the tokens that are kept.
+        enough = 1024 + 16 * most
+        for row, found in enumerate(self._ids([text[:enough] for text in texts])):
+            if len(texts[row]) > enough and len(found) < 2 * most + 32:
+                (found,) = self._ids([texts[row]])
+            if len(found) > most:
+                found = found[: most - len(self._closing)] + self._closing
+                truncated += 1
+            lengths[row] = len(found)
+            ids[row, : len(found)] = found
         return Tokens(ids, lengths, truncated)
 
 
@@ -83,17 +113,21 @@ def load_tokenizer(name_or_path: str | os.PathLike[str], max_tokens: int | None 
             name, files = given, _hub_files(given)
         if _DEFINITION not in files:
             raise FileNotFoundError(f"it has no {_DEFINITION}")
-        backend = tokenizers.Tokenizer.from_str(files[_DEFINITION].read_text("utf-8-sig"))
+        definition = files[_DEFINITION].read_text("utf-8-sig")
         settings: dict[str, Any] = {}
         for each in _SETTINGS:
             settings |= json.loads(files[each].read_bytes()) if each in files else {}
+        tokenizer = Tokenizer(tokenizers.Tokenizer.from_str(definition), settings, name, max_tokens)
+    except UsageError:
+        raise
     except Exception as error:  # tokenizers raises plain Exception, and the Hub client many kinds.
         cause = str(error).strip().partition("\n")[0].rstrip(".")
         raise UsageError(
             f"Cannot load the tokenizer {given}: {cause}. Give a Hub name such as openai-community/gpt2, a "
             "tokenizer.json, or a folder from AutoTokenizer.from_pretrained(NAME).save_pretrained(FOLDER)."
         ) from error
-    return Tokenizer(backend, settings, name, max_tokens)
+    tokenizer.checksum = xxhash.xxh3_64_hexdigest(definition.encode())
+    return tokenizer
 
 
 def _hub_files(name: str) -> dict[str, Path]:
@@ -102,6 +136,7 @@ def _hub_files(name: str) -> dict[str, Path]:
     from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 
     files = {}
+    running = threading.enumerate()
     for each in (_DEFINITION, *_SETTINGS):
         found = try_to_load_from_cache(name, each)
         if found is None:
@@ -114,12 +149,15 @@ def _hub_files(name: str) -> dict[str, Path]:
                 continue
         if isinstance(found, str):
             files[each] = Path(found)
+    # A download's progress bar leaves a thread behind, and a process with threads cannot fork its workers.
+    for thread in threading.enumerate():
+        if thread not in running and type(thread).__name__ == "TMonitor":
+            cast(Any, thread).exit()
     return files
 
 
-def _pad_id(backend: Any, settings: dict[str, Any]) -> int:
+def _pad_id(backend: Any, settings: dict[str, Any], padding: str | None) -> int:
     """The pad token, else the end-of-text token as is the custom with GPT-2, else 0."""
-    padding = (backend.padding or {}).get("pad_token")
     ending = settings.get("eos_token")
     for token in (settings.get("pad_token"), padding, "[PAD]", "<pad>", ending, "<|endoftext|>", "</s>"):
         text = token.get("content") if isinstance(token, dict) else token

@@ -46,7 +46,9 @@ def coerce(field: Field, column: Column, fill: Any = None) -> Coerced:
         kinds = set(map(type, result.column))
     if dense:
         _coerce_dense(field, result, kinds, fill)
-    elif field.type == "ragged":
+    elif field.type == "ragged" and not (
+        kinds == {np.ndarray} and fill is None and _all_fit(field, result.column)
+    ):
         _each(result, lambda row, cell: _ragged(field, cell, fill, result, row))
     elif field.type == "json":
         _each(result, lambda _, cell: to_json(cell))
@@ -189,14 +191,21 @@ def _class_error(field: Field, cell: object) -> SampleError:
     )
 
 
+def _fits(field: Field, shape: tuple[int, ...]) -> bool:
+    sides = field.shape or ()
+    return len(shape) == len(sides) and all(side in (-1, had) for side, had in zip(sides, shape, strict=True))
+
+
+def _all_fit(field: Field, arrays: Column) -> bool:
+    forms = {(array.dtype, array.shape) for array in arrays}
+    return all(dtype == field.dtype and _fits(field, shape) for dtype, shape in forms)
+
+
 def _ragged(field: Field, cell: Any, fill: Any, result: Coerced, row: int) -> NDArray[Any]:
     array, nulls = to_array(cell, np.dtype(field.dtype))
-    shape = field.shape or ()
-    if not array.size and array.ndim < len(shape) and -1 in shape:
-        return np.empty([*array.shape, *(max(side, 0) for side in shape[array.ndim :])], array.dtype)
-    if array.ndim != len(shape) or any(
-        side not in (-1, had) for side, had in zip(shape, array.shape, strict=True)
-    ):
+    if array.shape == (0,) and field.shape and field.shape[0] == -1:
+        return np.empty([max(side, 0) for side in field.shape], array.dtype)
+    if not _fits(field, array.shape):
         raise SampleError(
             f"it has the shape {array.shape}, which does not fit {str(field).rpartition(': ')[2]}",
             f"Correct it, or store the field with --field {field.name}:json.",

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from converter.errors import UsageError
 from converter.formats.manifest import fingerprint
 from converter.formats.signatures import has_image_suffix
 from converter.options import Options
@@ -93,6 +94,11 @@ def _with_samples(
     notes: Notes,
     scratch: str | None,
 ) -> Source:
+    if view.length is None and options.val_share is not None:
+        # Were its order to differ the second time, samples would land in both splits.
+        raise UsageError(
+            "--val-share reads the source once for each split. Pass a list, or convert it first."
+        )
     if view.length is None and options.keep_classes:
         view = Filtered(view, *class_filter(view.schema, options.keep_classes))
         options = options.but(keep_classes=())

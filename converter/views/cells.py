@@ -208,10 +208,10 @@ def renumbered(field: Field, table: Any, column: Column) -> Column:
     ]
 
 
-def rearranged(places: Sequence[int], width: int, cell: Any) -> Any:
-    """A multi-hot vector with each value at its new place. A place of -1 drops the value."""
+def rearranged(places: list[int], width: int, gap: int | None, cell: Any) -> Any:
+    """A vector with each value at its new place, and `gap` elsewhere. A place of -1 drops the value."""
     if not isinstance(cell, (list, tuple, np.ndarray)) or len(cell) != len(places):
         raise SampleError(f"it does not hold one value for each of its {len(places)} classes", "Correct it.")
-    row = np.zeros(width + 1, cell.dtype if isinstance(cell, np.ndarray) else object)
+    row = np.full(width + 1, gap, cell.dtype if isinstance(cell, np.ndarray) and gap is not None else object)
     row[places] = cell
-    return row[:width] if isinstance(cell, np.ndarray) else row[:width].tolist()
+    return row[:width].tolist() if row.dtype == object else row[:width]

@@ -18,7 +18,8 @@ from converter.readers import list_splits, open_source
 from converter.readers.detect import detect_format
 from converter.schema import Field, Schema
 from converter.views import cells
-from converter.views.lists import composed, read_list
+from converter.views.fields import any_label
+from converter.views.lists import begins_with_heading, composed, read_list
 from converter.views.notes import Notes, few
 from converter.views.part import Part
 from converter.views.recipe import Recipe
@@ -29,7 +30,6 @@ MOST_NUMBERED = 1 << 20
 """Labels that are their own numbers get a list of names up to here."""
 
 _INTEGER = re.compile(r"-?[0-9]{1,18}")
-_HEADERS = re.compile(r"(class|label|category)[ _]?(name)?s?|classes|categories|names?", re.IGNORECASE)
 _TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".names")
 
 
@@ -62,9 +62,7 @@ def settle_classes(
 
 def _main_label(recipes: list[Recipe]) -> int:
     schema = Schema(recipe.field for recipe in recipes)
-    label = schema.label or next(
-        (field for field in schema if field.name.lower() in ("label", "labels")), None
-    )
+    label = any_label(schema)
     if (
         label is None
         or label.boxes
@@ -262,10 +260,11 @@ def _check_list(
         )
     used = set(numbers.values())
     unused = [name for label, name in enumerate(wanted) if label not in used]
-    if isinstance(options.classes, str) and 0 not in used and _HEADERS.fullmatch(wanted[0]):
+    file = options.classes if isinstance(options.classes, str) else None
+    if file and 0 not in used and not _is_dataset(file) and begins_with_heading(file):
         raise DataError(
-            f"{printable(options.classes)} begins with {few(wanted[:1])}, which looks like a heading and "
-            "would shift every label by one. Remove that line."
+            f"{printable(file)} begins with {few(wanted[:1])}, which looks like a heading and "
+            "would shift every label by one. Remove that line, or any blank line below it."
         )
     if unused:
         notes.warnings.append(f"Listed classes that the source lacks keep their numbers: {few(unused)}.")
@@ -292,9 +291,12 @@ def _numbering(labels: _Labels, numbers: dict[str, int], final: Sequence[str] | 
     if recipe.unlisted:
         field = Field(had.name, "array", "float32", (len(classes),), classes)
         return recipe.then_each(cells.multi_hot, {"-1": -1} | numbers, len(classes)).giving(field)
+    # A class that no list names is absent, but a column that a table lacks is unknown.
+    gap = None if recipe.start else 0
     if lacking := [classes[label] for label in sorted(set(range(len(classes))) - set(places))]:
         notes.warnings.append(
-            f"Field {had.name!r} of {labels.part.name} has no {few(lacking)}, and gets 0 there."
+            f"Field {had.name!r} of {labels.part.name} has no {few(lacking)}, and gets "
+            f"{'nulls' if gap is None else 0} there."
         )
     field = replace(had, shape=(len(classes),), classes=classes)
-    return recipe.then_each(cells.rearranged, places, len(classes)).giving(field)
+    return recipe.then_each(cells.rearranged, places, len(classes), gap).giving(field)

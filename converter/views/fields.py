@@ -33,21 +33,27 @@ def choose_fields(parts: Sequence[Part], options: Options, notes: Notes) -> list
     return [_recipes(part, extra, options) for part, extra in zip(parts, added, strict=True)]
 
 
-def label_names(schema: Schema) -> set[str]:
+def any_label(schema: Schema) -> Field | None:
+    """The main label, else whatever is called one, such as a column of text."""
+    return schema.label or next(filter(_called_label, schema), None)
+
+
+def _called_label(field: Field) -> bool:
+    return field.name.strip().lower() in ("label", "labels")
+
+
+def _label_names(schema: Schema) -> set[str]:
     """The fields that `--no-labels` drops."""
     return {
         field.name
         for field in schema
-        if field is schema.label
-        or field.type == "class"
-        or field.classes is not None
-        or field.name.strip().lower() in ("label", "labels")
+        if field is schema.label or field.type == "class" or field.classes is not None or _called_label(field)
     }
 
 
 def _recipes(part: Part, added: list[Recipe], options: Options) -> list[Recipe]:
     schema = part.source.schema
-    dropped = label_names(schema) if options.no_labels else set()
+    dropped = _label_names(schema) if options.no_labels else set()
     columns = {field.name: Recipe.copy_of(field) for field in schema if field.name not in dropped}
     columns |= {recipe.field.name: recipe for recipe in added if recipe.field.name not in columns}
     fields = {name: recipe.field for name, recipe in columns.items()}

@@ -13,24 +13,42 @@ from converter.readers.tables.text import decode_text
 
 # What a spreadsheet adds to a single column: a line that names the separator, and empty cells.
 _SEPARATOR_HINT = re.compile(r"sep=.?", re.IGNORECASE)
+_HEADINGS = re.compile(r"(class|label|category)[ _]?(name)?s?|classes|categories|names?", re.IGNORECASE)
 _PADDING = " \t\u00a0\u200b\ufeff"
 
 
 def read_list(location: str, what: str) -> list[str]:
-    """One item a line, or a JSON list. Blank lines and lines that begin with `# ` hold none."""
+    """One item a line, or a JSON list."""
     if not storage.exists(location) or storage.is_folder(location):
         raise DataError(
             f"{printable(location)} is not a file. Give a text file with one {what} on each line."
         )
-    text = decode_text(storage.read_file(location, MAX_MANIFEST_BYTES), location)
+    text = _read_text(location)
     items = _json_items(text, location)
     if items is None:
-        lines = [line.strip(_PADDING) for line in re.split(r"\r\n?|\n", text)]
-        lines = lines[1:] if _SEPARATOR_HINT.fullmatch(lines[0]) else lines
-        items = [item for line in lines if not line.startswith("# ") and (item := _unquoted(line))]
+        items = list(filter(None, _lines(text)))
     if not items:
         raise DataError(f"{printable(location)} is empty. Write one {what} on each line.")
     return items
+
+
+def begins_with_heading(location: str) -> bool:
+    """Whether the first item is a column's usual name, or is the only one that a blank line sets apart."""
+    first, _, rest = "\n".join(_lines(_read_text(location))).strip().partition("\n")
+    return bool(_HEADINGS.fullmatch(first)) or (
+        rest.startswith("\n") and "\n\n" not in rest.strip() and "\n" in rest.strip()
+    )
+
+
+def _read_text(location: str) -> str:
+    return decode_text(storage.read_file(location, MAX_MANIFEST_BYTES), location)
+
+
+def _lines(text: str) -> list[str]:
+    """The item on each line, blank ones included. Comments and Markdown's fences are no lines."""
+    lines = [line.strip(_PADDING) for line in re.split(r"\r\n?|\n", text)]
+    lines = lines[1:] if _SEPARATOR_HINT.fullmatch(lines[0]) else lines
+    return [_unquoted(line) for line in lines if not line.startswith(("# ", "```"))]
 
 
 def _json_items(text: str, location: str) -> list[str] | None:

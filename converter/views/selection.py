@@ -19,6 +19,7 @@ from converter.readers.base import Source
 from converter.records import Batch, Column
 from converter.schema import Field, Schema
 from converter.views.cells import listed
+from converter.views.fields import any_label
 from converter.views.lists import composed, read_list
 from converter.views.notes import Notes, few
 from converter.views.order import held_out
@@ -64,7 +65,7 @@ def _select(
     if options.drop_duplicates:
         _drop_duplicates(view, chosen, options, warnings)
     if options.val_share is not None:
-        return _split(view, chosen, options, warnings)
+        return _split(view, chosen, options)
     return chosen
 
 
@@ -213,16 +214,12 @@ def _content(cell: Any) -> bytes:
     return ascii(cell).encode()
 
 
-def _split(view: Source, chosen: Mask, options: Options, warnings: list[str]) -> Mask:
+def _split(view: Source, chosen: Mask, options: Options) -> Mask:
     assert options.val_share is not None
-    label = view.schema.label
+    label = any_label(view.schema)
     strata = None
-    if label is not None and label.type != "ragged":
+    if label is not None and label.type not in ("ragged", "image", "mask"):
         strata = _for_all(view, label.name, partial(_strata, label))
-    elif any(field.name.lower() in ("label", "labels") for field in view.schema):
-        warnings.append(
-            "The split is not stratified, because the label holds no classes. Give it the type class."
-        )
     spare = label is not None and label.type == "class"
     val = np.zeros_like(chosen)
     val[held_out(np.flatnonzero(chosen), strata, options.val_share, options.seed, spare)] = True
@@ -236,9 +233,9 @@ def _split(view: Source, chosen: Mask, options: Options, warnings: list[str]) ->
 
 
 def _strata(label: Field, column: Column) -> NDArray[Any]:
-    values = np.asarray(coerce(label, column).column)
-    if values.ndim == 1:
+    """Numbers that are equal where labels are."""
+    values = coerce(label, column).column
+    if isinstance(values, np.ndarray) and values.ndim == 1:
         return values
-    # Samples with the same set of labels form a stratum.
-    rows = np.nan_to_num(values.reshape(len(values), -1).real.astype("<f8"), nan=-2.0)
-    return np.array([xxhash.xxh3_64_intdigest(row.tobytes()) for row in rows], np.uint64)
+    cells = (cell.tolist() if isinstance(cell, np.ndarray) else cell for cell in values)
+    return np.array([xxhash.xxh3_64_intdigest(_content(cell)) for cell in cells], np.uint64)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any
 
 from converter.errors import UsageError
@@ -72,12 +71,10 @@ def _divided(origins: list[Any], own: list[list[str]], options: Options) -> list
     """The split of each SOURCE that `--val-share` divides: its only one, or `train`."""
     if options.val_share in (0, 1):
         raise UsageError("--val-share would leave a split empty. Give a share between 0 and 1, such as 0.1.")
-    return [_to_divide(origin, name_of(origin, place), own[place]) for place, origin in enumerate(origins)]
+    return [_to_divide(name_of(origin, place), own[place]) for place, origin in enumerate(origins)]
 
 
-def _to_divide(origin: Any, name: str, splits: list[str]) -> str | None:
-    if isinstance(origin, Iterator):
-        raise UsageError(f"--val-share reads {name} once for each split. Pass a list, or convert it first.")
+def _to_divide(name: str, splits: list[str]) -> str | None:
     if len(splits) < 2:
         return next(iter(splits), None)
     train = [split for split in splits if split.lower() in ("train", "training")]

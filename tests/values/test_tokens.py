@@ -8,9 +8,12 @@ import pytest
 import converter
 from converter import Field, UsageError
 from converter.prepare.tokens import load_tokenizer
+from tests.support import write_files
 from tests.values.preparing import prepare, preparer
 
 pytestmark = pytest.mark.needs("tokenizers")
+# The Gluon environment has no transformers to hold tokenizers below 1.0, so it tries the other interface.
+both_versions = pytest.mark.parametrize("version", ["main", pytest.param("gluon", marks=pytest.mark.gluon)])
 
 TEXT = Field("text", "text")
 BERT, GPT2 = "google-bert/bert-base-uncased", "openai-community/gpt2"
@@ -19,21 +22,32 @@ BERT, GPT2 = "google-bert/bert-base-uncased", "openai-community/gpt2"
 @pytest.fixture
 def folder(tmp_path):
     """A tokenizer that gives <s>=1, one id for each of a, b and c (4, 5, 6), and </s>=2."""
-    from tokenizers import Tokenizer, models, pre_tokenizers, processors
-
     words = ["<unk>", "<s>", "</s>", "<fill>", "a", "b", "c"]
-    tokenizer = Tokenizer(models.WordLevel({word: id for id, word in enumerate(words)}, "<unk>"))
-    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    tokenizer.post_processor = processors.TemplateProcessing(
-        "<s> $A </s>", special_tokens=[("<s>", 1), ("</s>", 2)]
-    )
-    tokenizer.enable_padding(length=30, direction="left", pad_token="<fill>", pad_id=3)
-    (tmp_path / "tiny").mkdir()
-    tokenizer.save(str(tmp_path / "tiny" / "tokenizer.json"))
-    return tmp_path / "tiny"
+    definition = {
+        "version": "1.0",
+        "added_tokens": [],
+        "model": {
+            "type": "WordLevel",
+            "vocab": {word: id for id, word in enumerate(words)},
+            "unk_token": "<unk>",
+        },
+        "pre_tokenizer": {"type": "Whitespace"},
+        "post_processor": {"type": "BertProcessing", "cls": ["<s>", 1], "sep": ["</s>", 2]},
+        # Neither setting may reach the stored rows.
+        "padding": {
+            "strategy": {"Fixed": 30},
+            "direction": "Left",
+            "pad_id": 3,
+            "pad_type_id": 0,
+            "pad_token": "<fill>",
+        },
+        "truncation": {"max_length": 4, "strategy": "LongestFirst", "stride": 0, "direction": "Left"},
+    }
+    return write_files(tmp_path / "tiny", {"tokenizer.json": json.dumps(definition)})
 
 
-def test_tokens_lie_beside_their_text(folder):
+@both_versions
+def test_tokens_lie_beside_their_text(folder, version):
     step = preparer([TEXT, Field("n", "int")], tokenizer=folder, max_tokens=5)
     assert step.schema.names == ("text", "text_ids", "text_len", "n")
     assert step.schema["text_ids"] == Field(
@@ -112,3 +126,27 @@ def test_real_tokenizers(name, rows, blank):
     tokenizer = load_tokenizer(name, 4)
     tokens = tokenizer.encode(["hello world", "", "hello " * 20_000])
     assert (tokens.ids.tolist(), tokens.truncated, tokenizer.blank_ids) == (rows, 1, blank)
+
+
+@pytest.mark.parametrize("name", [BERT, GPT2])
+@both_versions
+def test_long_texts_get_the_tokens_of_the_whole(name, version):
+    import tokenizers
+    from huggingface_hub import hf_hub_download
+
+    tokenizer = load_tokenizer(name, 8)
+    judge = tokenizers.Tokenizer.from_file(hf_hub_download(name, "tokenizer.json"))
+    if hasattr(judge, "compile"):
+        judge.truncation = tokenizers.Truncation(8)
+        judge = judge.compile()
+    else:
+        judge.enable_truncation(8)
+    texts = [
+        " " * 5000 + "late words",
+        "a" * 5000 + " b",
+        "漢字😀" * 2000,
+        "one, two; " * 900,
+        "x" + "\n" * 1148 + "unbelievable",
+    ]
+    for row, length, text in zip(*tokenizer.encode(texts)[:2], texts, strict=True):
+        assert row[:length].tolist() == judge.encode(text).ids

@@ -119,3 +119,9 @@ def test_splits_of_several_sources():
         converter.open(both)
     with pytest.raises(UsageError, match="train, val"):
         converter.open([DATA / "splits"] * 2)
+
+
+def test_a_finding_that_one_table_lacks_is_unknown_there():
+    data = converter.open([rows(f1=[1], f2=[0]), rows(f2=[-1], f3=[1])], fields=["label=f*"])
+    np.testing.assert_array_equal(column(data, "label"), [[1, 0, np.nan], [np.nan, -1, 1]])
+    assert data.classes == ["f1", "f2", "f3"] and len(data.warnings) == 2

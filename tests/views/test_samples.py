@@ -207,3 +207,11 @@ def test_the_fingerprint_follows_a_lists_content_not_its_path(tmp_path, option, 
     shutil.copy(tmp_path / "a.txt", tmp_path / "b.txt")
     a, b, c = (view(SHAPES, **{option: tmp_path / f"{name}.txt"}).fingerprint for name in "abc")
     assert a == b != c
+
+
+@pytest.mark.parametrize("labels", [["x", "y"], [[0, 1], [1, 1]], [0.5, 2.5]])
+def test_any_label_stratifies(labels):
+    table = rows(label=[labels[0]] * 90 + [labels[1]] * 30)
+    for seed in range(3):
+        val = converter.open(table, val_share=0.1, split="val", seed=seed)
+        assert column(val, "label") == [labels[0]] * 9 + [labels[1]] * 3
