@@ -166,6 +166,15 @@ def test_images_without_metadata_are_told_by_content(tmp_path):
     assert cells(source)["first"] == [None, jpeg(0)]
 
 
+def test_lists_of_classes_can_become_multi_hot():
+    import datasets as ds
+
+    features = ds.Features({"tags": ds.List(ds.ClassLabel(names=NAMES))})
+    data = converter.open(ds.Dataset.from_dict({"tags": [[0, 2], []]}, features), fields=["tags:class"])
+    assert [row["tags"].tolist() for row in data] == [[1, 0, 1], [0, 0, 0]]
+    assert data.schema["tags"].classes == tuple(NAMES)
+
+
 def test_masks_are_told_by_name_and_mode(stored):
     import datasets as ds
 

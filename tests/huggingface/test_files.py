@@ -134,8 +134,8 @@ def test_other_kinds_of_arrow_file(tmp_path, options):
 def test_splits_from_file_names(tmp_path, files, expected):
     for number, name in enumerate(files):
         write_parquet(tmp_path / f"{name}.parquet", {"x": [number]})
-    assert splits_of(tmp_path, from_="hf") == [name for name in expected if name]
-    assert {name: cells(opened(tmp_path, split=name, from_="hf"))["x"] for name in expected} == expected
+    assert splits_of(tmp_path) == [name for name in expected if name]
+    assert {name: cells(opened(tmp_path, split=name))["x"] for name in expected} == expected
 
 
 def test_files_that_are_left_out_or_missing_are_reported(tmp_path):
@@ -190,6 +190,17 @@ def test_readme_gives_configs_splits_and_class_names(tmp_path):
     judge = datasets.load_dataset(str(root), "small", split="holdout", cache_dir=tmp_path / "cache")
     assert source.schema.classes == judge.features["label"].names == ["no", "007"]
     assert cells(source) == {"image": [jpeg(2), jpeg(1)], "label": list(judge["label"])}
+
+
+@pytest.mark.parametrize(
+    "yaml", ["configs: [", "configs: " + "[" * 100_000, "dataset_info: [3]"], ids=range(3)
+)
+def test_a_broken_readme_is_named(tmp_path, yaml):
+    write_parquet(
+        write_files(tmp_path, {"README.md": f"---\n{yaml}\n---"}) / "data/train.parquet", {"x": [1]}
+    )
+    with pytest.raises(DataError, match=r"README\.md"):
+        opened(tmp_path)
 
 
 def test_configs_without_a_readme_are_not_run_together(tmp_path):

@@ -84,7 +84,7 @@ import json, sys, converter
 said = []
 for source, options in [("me/pets", {"split": "test"}), ("me/pets", {}), ("me/absent", {}), ("me/paths", {})]:
     try:
-        said.append(converter.convert(f"hf://{source}", "out.parquet", overwrite=True, **options).samples)
+        said.append(converter.convert(f"hf://{source}", "out.parquet", overwrite=True, quiet=True, **options).samples)
     except converter.ConverterError as error:
         said.append(str(error))
 print(json.dumps(said))
@@ -128,6 +128,7 @@ def test_hub(tmp_path):
     assert done.returncode == 0, done.stderr
     samples, unchosen, absent, outside = json.loads(done.stdout)
     assert samples == 3
+    assert "Generating" not in done.stderr
     assert cells(opened(tmp_path / "out.parquet")) == photo_cells([5, 6, 7])
     assert converter.open(tmp_path / "out.parquet").classes == NAMES
     assert "data/train-00000-of-00001.parquet" not in server.fetched

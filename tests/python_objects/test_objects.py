@@ -53,6 +53,7 @@ def late(first, last):
         ((PIXELS, Image.fromarray(PIXELS).convert("P")), "image: image, mask: mask"),
         ((PIXELS, [{"bbox": [1, 2]}]), "image: image, target: json"),
         ((np.zeros(5, "f4"), 0.5), "data: array float32[5], label: float"),
+        ({"mask": IDS, "image": PIXELS}, "mask: mask, image: image"),
         (Pair(PIXELS, 1), "photo: image, kind: int"),
         (Row("a", 1.0), "text: text, weight: float"),
         ({"image": np.zeros((9, 9, 4), "u1")}, "image: array uint8[9, 9, 4]"),

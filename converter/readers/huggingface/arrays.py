@@ -79,9 +79,20 @@ def numbers(array: Any, dtype: str | None = None) -> NDArray[Any]:
     return np.frombuffer(array.buffers()[1], dtype, array.offset + len(array))[array.offset :]
 
 
+def nulls(array: Any) -> NDArray[np.bool_]:
+    return ~_bits(array.buffers()[0], array) if array.null_count else np.zeros(len(array), bool)
+
+
+def from_blobs(values: list[bytes | None], as_text: bool) -> Any:
+    valid = np.packbits([value is not None for value in values], bitorder="little")
+    offsets = np.cumsum([0, *(len(value or b"") for value in values)], dtype=np.int64)
+    buffers = list(map(pa.py_buffer, (valid, offsets, b"".join(filter(None, values)))))
+    return pa.Array.from_buffers(pa.large_string() if as_text else pa.large_binary(), len(values), buffers)
+
+
 def with_nulls(array: Any, cells: list[Any]) -> list[Any]:
     if array.null_count:
-        for row in np.flatnonzero(~_bits(array.buffers()[0], array)).tolist():
+        for row in np.flatnonzero(nulls(array)).tolist():
             cells[row] = None
     return cells
 
@@ -120,8 +131,7 @@ def odd_lists(array: Any, items: int) -> list[int]:
     while is_list(inner.type):
         inner, edges = unnest(inner)
         marks = edges[marks]
-    odd = np.diff(marks) != items
-    return list(np.flatnonzero(odd & _bits(array.buffers()[0], array) if array.null_count else odd).tolist())
+    return list(np.flatnonzero((np.diff(marks) != items) & ~nulls(array)).tolist())
 
 
 def list_axes(kind: Any) -> tuple[list[int], Any]:

@@ -35,9 +35,12 @@ def read_card(location: str) -> Card:
         return Card()
     import yaml
 
+    # libyaml is much faster, but overflows the stack where nesting runs to tens of thousands.
+    is_shallow = sum(map(match[1].count, ("[", "{", "- ", "? "))) < 5000
+    loader = yaml.CBaseLoader if is_shallow and yaml.__with_libyaml__ else yaml.BaseLoader
     try:
         # Every value stays text, so that classes called `no` and `007` keep their names.
-        return _card(yaml.load(match[1], getattr(yaml, "CBaseLoader", yaml.BaseLoader)))
+        return _card(yaml.load(match[1], loader))
     except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
         cause = " ".join(str(error).split())[:200]
         raise DataError(

@@ -16,7 +16,7 @@ from converter.readers.huggingface.shards import Shard, drop_cursor, reading
 from converter.records import Indices
 from converter.schema import Schema
 
-_PROBED_BYTES = 8 << 20
+_PROBED_BYTES = 2 << 20
 _IMAGE_BY_PATH_BYTES = 1 << 18
 
 

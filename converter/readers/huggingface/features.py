@@ -146,7 +146,7 @@ def box_columns(types: Mapping[str, Any]) -> list[str]:
 def _field(name: str, kind: Any, feature: Any, classes: list[str] | None, probe: Probe) -> Field:
     declared = kind_of(feature)
     if _is_image_struct(kind) or arrays.is_bytes(kind):
-        if declared == "Image" or (_may_be_image(kind, feature) and _holds_images(name, probe)):
+        if declared == "Image" or (_may_be_image(kind, feature) and _holds_images(name, kind, probe)):
             return Field(name, "image")
         return Field(name, "bytes" if arrays.is_bytes(kind) else "json")
     if arrays.is_text(kind):
@@ -165,12 +165,13 @@ def _may_be_image(kind: Any, feature: Any) -> bool:
     return kind_of(feature) is None or arrays.is_bytes(kind)
 
 
-def _holds_images(name: str, probe: Probe) -> bool:
+def _holds_images(name: str, kind: Any, probe: Probe) -> bool:
     if found := probe.blobs(name, "bytes"):
         images = sum(map(pictures.is_image_file, found))
         return images >= (1 if pictures.named_like_image(name) else len(found))
-    paths = probe.blobs(name, "path")
-    return any(map(has_image_suffix, paths)) if paths else False
+    if paths := probe.blobs(name, "path"):
+        return any(map(has_image_suffix, paths))
+    return _is_image_struct(kind) and pictures.named_like_image(name)
 
 
 def _list_field(name: str, kind: Any, feature: Any, probe: Probe) -> Field:

@@ -31,6 +31,21 @@ def _asking(origin: str) -> Iterator[None]:
         ) from error
 
 
+@contextmanager
+def _progress_bars(wanted: bool) -> Iterator[None]:
+    import datasets
+    from huggingface_hub import utils as hub
+
+    shown = [] if wanted else [each for each in (datasets, hub) if not each.are_progress_bars_disabled()]
+    for library in shown:
+        library.disable_progress_bars()
+    try:
+        yield
+    finally:
+        for library in shown:
+            library.enable_progress_bars()
+
+
 def _builder(origin: str, options: Options, **settings: Any) -> Any:
     name, _, revision = origin.removeprefix(SCHEME).removeprefix("datasets/").strip("/").partition("@")
     if name.count("/") > 1 or not name or {".", ".."} & set(name.split("/")):
@@ -50,7 +65,7 @@ def open_hub(origin: str, options: Options) -> Source:
     import datasets
     from huggingface_hub import constants
 
-    with _asking(origin):
+    with _asking(origin), _progress_bars(not options.quiet):
         builder = _builder(origin, options)
         files = builder.config.data_files or {}
         # With the features on record, the other splits have nothing to add and need not be downloaded.

@@ -1,6 +1,7 @@
 """Parquet files, decoded a few megabytes at a time however large their row groups are."""
 
 import io
+import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,11 +10,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from converter import storage
-from converter.readers.huggingface.arrays import odd_lists
-from converter.readers.huggingface.shards import FileShard, Piece, damaged
+from converter.formats.parquet import from_numpy
+from converter.readers.huggingface import arrays
+from converter.readers.huggingface.pages import PagedColumn, is_paged
+from converter.readers.huggingface.shards import FileShard, Piece, bounds_of, damaged, kept, runs
 from converter.records import Indices
 
-_BATCH_BYTES = 1 << 21
+_BATCH_BYTES = 1 << 20
 _MOST_BATCH_ROWS = 1 << 14
 _FIRST_BATCH_ROWS = 16
 
@@ -38,15 +41,29 @@ class _Stream(io.RawIOBase):
         return data
 
 
+def _is_blob_leaf(schema: Any, path: list[str]) -> bool:
+    """Whether it is a column of bytes or text, or the bytes of a struct such as an image."""
+    if path[1:] not in ([], ["bytes"]) or schema.get_field_index(path[0]) < 0:
+        return False
+    kind = schema.field(path[0]).type
+    if len(path) == 1:
+        return arrays.is_blob(kind)
+    is_struct = pa.types.is_struct(kind) and kind.num_fields > 1
+    return is_struct and kind.field("bytes").type in (pa.binary(), pa.large_binary())
+
+
 class ParquetShard(FileShard):
     seeks = False
 
     def __init__(self, file: storage.RandomFile) -> None:
         super().__init__(file)
-        self._metadata = None
+        self._metadata: Any = None
         opened = self._open(file, 0)
         self._metadata, self.schema = opened.metadata, opened.schema_arrow
         self._paths = opened.reader.column_paths
+        self._blob_leaves = {
+            path[0]: leaf for leaf, path in enumerate(self._paths) if _is_blob_leaf(self.schema, path)
+        }
         groups = [self._metadata.row_group(index) for index in range(self._metadata.num_row_groups)]
         self.rows = np.array([group.num_rows for group in groups], np.int64)
         self.sizes = np.array([group.total_byte_size for group in groups], np.int64).clip(0)
@@ -63,13 +80,46 @@ class ParquetShard(FileShard):
         )
 
     def pieces(self, rows: Indices, columns: Sequence[str]) -> Iterator[Piece]:
-        return self.decoded_pieces(rows, columns)
+        bounds = bounds_of(self.rows)
+        for chunk, wanted in runs(bounds, rows):
+            paged = {name: leaf for name, leaf in self._paged(chunk).items() if name in columns}
+            others = [name for name in columns if name not in paged or len(self._paths[paged[name]]) > 1]
+            for piece in self.decoded_pieces(wanted + bounds[chunk], others) if others else [{}]:
+                count = len(piece[others[0]]) if others else len(wanted)
+                for name, leaf in paged.items():
+                    piece[name] = self._with_paged(chunk, leaf, wanted[:count], piece.get(name))
+                wanted = wanted[count:]
+                yield piece
+
+    def _paged(self, chunk: int) -> dict[str, int]:
+        """The columns whose large values `PagedColumn` reads in place of pyarrow, and their leaves."""
+        group = self._metadata.row_group(chunk)
+        return {name: leaf for name, leaf in self._blob_leaves.items() if is_paged(group.column(leaf))}
+
+    def _with_paged(self, chunk: int, leaf: int, rows: Indices, siblings: Any) -> Any:
+        place, columns = vars(kept).get("paged", (None, {}))
+        if place != (os.getpid(), self, chunk):
+            kept.paged = _, columns = (os.getpid(), self, chunk), {}
+        column = columns.pop(leaf, None) or PagedColumn(
+            self.file(),
+            self._metadata.row_group(chunk).column(leaf),
+            self._metadata.schema.column(leaf).max_definition_level,
+        )
+        kind = self.schema.field(self._paths[leaf][0]).type
+        values = arrays.from_blobs([column[row] for row in rows.tolist()], arrays.is_text(kind))
+        columns[leaf] = column
+        if siblings is None:
+            return values
+        members = {each.name: values if each.name == "bytes" else siblings.field(each.name) for each in kind}
+        mask = from_numpy(arrays.nulls(siblings))
+        return pa.StructArray.from_arrays(list(members.values()), list(members), mask=mask)
 
     def decode(self, chunk: int, columns: Sequence[str]) -> Iterator[Any]:
-        leaves = self._leaves(columns)
+        paged, group = self._paged(chunk).values(), self._metadata.row_group(chunk)
+        leaves = [leaf for leaf in self._leaves(columns) if leaf not in paged]
+        stored = sum(group.column(leaf).total_uncompressed_size for leaf in leaves) // int(self.rows[chunk])
         read_ahead = (32 << 20) // max(len(leaves), 4) if storage.is_url(self.name) else 0
         reader = self._open(self.file(), max(read_ahead, 1 << 14)).reader
-        stored = -(-int(self.sizes[chunk]) // int(self.rows[chunk]))
         for batch in reader.iter_batches(_FIRST_BATCH_ROWS, [chunk], leaves, use_threads=False):
             # Repeated values are stored once, so only decoded rows show how large the next will be.
             row_bytes = max(stored, batch.get_total_buffer_size() // max(batch.num_rows, 1), 1)
@@ -83,7 +133,6 @@ class ParquetShard(FileShard):
         return [index for index, path in enumerate(self._paths) if path[0] in wanted]
 
     def may_hold(self, column: str, items: int) -> bool:
-        assert self._metadata is not None
         leaf = self._leaves([column])[0]
         for index, rows in enumerate(self.rows.tolist()):
             chunk = self._metadata.row_group(index).column(leaf)
@@ -92,6 +141,6 @@ class ParquetShard(FileShard):
                 if chunk.num_values != rows * items:
                     return False
             # The counts do not tell a null list from an empty one.
-            elif any(odd_lists(batch.column(column), items) for batch in self.decode(index, [column])):
+            elif any(arrays.odd_lists(batch.column(column), items) for batch in self.decode(index, [column])):
                 return False
         return True

@@ -104,7 +104,7 @@ class FileShard(Shard):
     def decoded_pieces(self, rows: Indices, columns: Sequence[str]) -> Iterator[Piece]:
         for chunk, wanted in runs(bounds_of(self.rows), rows):
             # Taken out while in use, so that one that failed is never used again.
-            cursor: _Cursor | None = vars(_cursors).pop("cursor", None)
+            cursor: _Cursor | None = vars(kept).pop("cursor", None)
             place = (os.getpid(), self, chunk, tuple(columns))
             if cursor is None or cursor.place != place or wanted[0] < cursor.start:
                 cursor = _Cursor(place, self.decode(chunk, columns))
@@ -120,7 +120,7 @@ class FileShard(Shard):
                 wanted = wanted[count:]
             if cursor.stop == self.rows[chunk]:
                 cursor.batches = iter(())
-            _cursors.cursor = cursor
+            kept.cursor = cursor
 
 
 @dataclass
@@ -134,10 +134,11 @@ class _Cursor:
     stop: int = 0
 
 
-_cursors = threading.local()
+kept = threading.local()
+"""What each thread has decoded, for its next read."""
 
 
 def drop_cursor() -> None:
     """Free what this thread has decoded, so that forked workers do not inherit it."""
-    vars(_cursors).clear()
+    vars(kept).clear()
     pa.default_memory_pool().release_unused()

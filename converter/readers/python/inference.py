@@ -24,7 +24,7 @@ _LEAST_SIDE = 8
 
 
 def infer_field(name: str, values: Sequence[Any], beside_image: bool, warnings: list[str]) -> Field:
-    """`values` are snapshots. `beside_image` says that an earlier field is an image."""
+    """`values` are snapshots. `beside_image` says that another field is an image."""
     values = [value for value in values if value is not None and not isinstance(value, SampleError)]
     if not values:
         return Field(name, "image" if pictures.named_like_image(name) else "json")

@@ -8,7 +8,7 @@ import numpy as np
 
 from converter.errors import SampleError, UsageError
 from converter.readers.python.inference import could_be_mask, infer_field, is_picture
-from converter.readers.python.pictures import is_image_struct
+from converter.readers.python.pictures import is_image_struct, named_like_image, named_like_mask
 from converter.readers.python.snapshots import snapshot
 from converter.schema import Field, Schema
 
@@ -110,11 +110,17 @@ def find_layout(
         places = {name: name for name in in_order}
     if not places:
         raise UsageError("The samples are empty. Give each at least one value.")
+    images = {
+        name
+        for name, place in places.items()
+        if not named_like_mask(name)
+        and any(is_picture(each.get(place), named_like_image(name)) for each in samples[:4])
+    } | {name for name, field in stated.items() if field.type == "image"}
     fields: list[Field] = []
     warnings: list[str] = []
     for name, place in places.items():
         values = [sample.get(place) for sample in samples]
-        beside_image = any(each.type == "image" for each in fields)
+        beside_image = bool(images - {name})
         field = stated.get(name) or refine(infer_field(name, values, beside_image, warnings))
         wants_classes = field.type == "class" if name in stated else name in ("label", "target", "class")
         if classes and wants_classes and field.classes is None:

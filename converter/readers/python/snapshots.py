@@ -96,7 +96,7 @@ def duration_text(ticks: int, digits: int) -> str:
 
 
 def _array(value: Any, depth: int) -> Any:
-    if np.ma.isMaskedArray(value) if type(value).__module__.startswith("numpy.ma") else False:
+    if type(value).__module__.startswith("numpy.ma") and np.ma.is_masked(value):
         return snapshot(value.tolist(), depth + 1)
     if value.dtype.kind in "Mm":
         return np.asarray(value).astype(str).tolist()
