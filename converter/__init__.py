@@ -9,6 +9,11 @@ from converter.errors import ConverterError, DataError, OutputError, SampleError
 if TYPE_CHECKING:
     from converter.dataset import Dataset, open
     from converter.features.extract import extract_features
+    from converter.jobs.cluster.assembling import assemble
+    from converter.jobs.cluster.job_file import read_job_file
+    from converter.jobs.cluster.planning import plan
+    from converter.jobs.cluster.status import JobStatus, status
+    from converter.jobs.cluster.working import PartReport, work
     from converter.jobs.convert import convert
     from converter.jobs.report import Report
     from converter.reports.doctor import Diagnosis, doctor
@@ -22,15 +27,22 @@ _HOMES = {
     "Diagnosis": "converter.reports.doctor",
     "Field": "converter.schema",
     "Inspection": "converter.reports.inspect",
+    "JobStatus": "converter.jobs.cluster.status",
+    "PartReport": "converter.jobs.cluster.working",
     "Report": "converter.jobs.report",
     "Schema": "converter.schema",
     "Verification": "converter.reports.verify",
+    "assemble": "converter.jobs.cluster.assembling",
     "convert": "converter.jobs.convert",
     "doctor": "converter.reports.doctor",
     "extract_features": "converter.features.extract",
     "inspect": "converter.reports.inspect",
     "open": "converter.dataset",
+    "plan": "converter.jobs.cluster.planning",
+    "read_job_file": "converter.jobs.cluster.job_file",
+    "status": "converter.jobs.cluster.status",
     "verify": "converter.reports.verify",
+    "work": "converter.jobs.cluster.working",
 }
 
 __all__ = [
@@ -40,19 +52,26 @@ __all__ = [
     "Diagnosis",
     "Field",
     "Inspection",
+    "JobStatus",
     "OutputError",
+    "PartReport",
     "Report",
     "SampleError",
     "Schema",
     "UsageError",
     "Verification",
     "__version__",
+    "assemble",
     "convert",
     "doctor",
     "extract_features",
     "inspect",
     "open",
+    "plan",
+    "read_job_file",
+    "status",
     "verify",
+    "work",
 ]
 
 

@@ -7,7 +7,7 @@ import numbers
 import os
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from converter.errors import UsageError
@@ -16,8 +16,10 @@ from converter.limits import MAX_PIXELS, MAX_SIDE
 if TYPE_CHECKING:
     from converter.schema import Schema
 
+_SLURM_OPTIONS = ("partition", "account", "time", "memory", "cpus", "sbatch", "detach")
+ENGINE_OPTIONS = ("engine", "job", "parts", "scheduler", *_SLURM_OPTIONS)
 # These say how a job runs and never change the bytes that it writes.
-_RUN_OPTIONS = frozenset({"workers", "overwrite", "on_error", "dry_run", "quiet"})
+_RUN_OPTIONS = frozenset({"workers", "overwrite", "on_error", "dry_run", "quiet", *ENGINE_OPTIONS})
 # These go into the manifest. None holds a path, so the output does not depend on where it was made.
 _RECORDED_OPTIONS = (
     "split", "max_side", "min_side", "size", "fit", "image_format", "quality", "reencode", "jpeg_share",
@@ -68,11 +70,26 @@ class Options:
     check: Literal["structure", "decode"] = "structure"
     # The run
     to: str | None = None
+    shard_size: int | str | None = None
+    """Samples, or bytes in the form "1000B"."""
     workers: int | None = None
     overwrite: bool = False
     on_error: Literal["stop", "skip"] = "stop"
     dry_run: bool = False
     quiet: bool = False
+    # Where it runs
+    engine: Literal["local", "slurm", "dask"] = "local"
+    job: str | None = None
+    parts: int | None = None
+    scheduler: Any = None
+    """Dask's address, or a Client."""
+    partition: str | None = None
+    account: str | None = None
+    time: str | None = None
+    memory: str | None = None
+    cpus: int | None = None
+    sbatch: tuple[str, ...] = ()
+    detach: bool = False
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Options:
@@ -106,18 +123,22 @@ class Options:
             raise UsageError("--jpeg-share chooses each image's format. Leave out --image-format.")
         if self.no_labels and self.classes is not None:
             raise UsageError("--no-labels and --classes contradict each other. Give one of them.")
+        for name, engine in (("scheduler", "dask"), *((name, "slurm") for name in _SLURM_OPTIONS)):
+            if getattr(self, name) and self.engine != engine:
+                raise UsageError(f"{flag(name)} needs --engine {engine}.")
 
     def but(self, **changes: Any) -> Options:
         return replace(self, **changes)
 
     def to_json(self) -> dict[str, Any]:
         """The options that differ from their defaults, in a form that `parse` takes."""
-        defaults = asdict(Options())
-        plain = asdict(replace(self, schema=None)) | {"schema": self.schema and self.schema.to_json()}
+        plain = vars(self) | {"schema": self.schema and self.schema.to_json()}
+        if not isinstance(self.scheduler, str):
+            plain["scheduler"] = None
         return {
-            name: list(value) if isinstance(value, tuple) else value
-            for name, value in plain.items()
-            if value != defaults[name]
+            option.name: list(value) if isinstance(value, tuple) else value
+            for option in fields(self)
+            if (value := plain[option.name]) != option.default
         }
 
     def deciding(self) -> dict[str, Any]:
@@ -223,7 +244,35 @@ def _schema(value: Any) -> Schema:
     return Schema(item if isinstance(item, Field) else Field(**item) for item in value)
 
 
+def _shard_size(value: Any) -> int | str:
+    if not isinstance(value, str):
+        return _whole(1)(value)
+    if re.fullmatch(r"\d+(_\d+)*", value.strip()):
+        return _whole(1)(int(value))
+    # `10M` could be samples or bytes, so the B is required.
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) *(?:([kmgt])(i?))?b", value.strip().lower())
+    if not match:
+        raise ValueError("give a number of samples, such as 100000, or a size, such as 10GB or 512MiB")
+    unit = (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " ")
+    return f"{_whole(1)(round(float(match[1]) * unit))}B"
+
+
+def _slurm_value(value: Any) -> str:
+    """Slurm judges the form. TOML reads a bare 02:00:00 as a time of day."""
+    is_plain = isinstance(value, (str, int)) and not isinstance(value, bool)
+    if not is_plain and not hasattr(value, "second"):
+        raise ValueError("give it as sbatch takes it")
+    return str(value)
+
+
+def _scheduler(value: Any) -> Any:
+    if not isinstance(value, str) and not hasattr(value, "submit"):
+        raise ValueError("give the scheduler's address, or a distributed.Client")
+    return value
+
+
 _SWITCHES = (
+    "detach",
     "allow_outside_paths",
     "no_labels",
     "drop_duplicates",
@@ -234,12 +283,18 @@ _SWITCHES = (
 )
 _PARSERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(_SWITCHES, _switch),
-    **dict.fromkeys(("fields", "constants", "fill", "keep_classes"), _texts),
+    **dict.fromkeys(("fields", "constants", "fill", "keep_classes", "sbatch"), _texts),
+    **dict.fromkeys(("partition", "account", "time", "memory"), _slurm_value),
     **dict.fromkeys(("classes", "keys"), _path_or_texts),
     **dict.fromkeys(("max_side", "min_side"), _whole(1, MAX_SIDE)),
     **dict.fromkeys(("shuffle", "seed"), _whole(0)),
     **dict.fromkeys(("jpeg_share", "val_share"), _share),
     "limit": _whole(1),
+    "parts": _whole(1, 100_000),
+    "cpus": _whole(1, 1024),
+    "shard_size": _shard_size,
+    "scheduler": _scheduler,
+    "engine": _choice("local", "slurm", "dask"),
     "workers": _whole(1, 1024),
     "max_tokens": _whole(1, 1 << 24),
     "quality": _whole(1, 100),

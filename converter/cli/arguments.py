@@ -5,6 +5,8 @@ from typing import Any, TypeVar
 
 import click
 
+import converter
+
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
@@ -28,6 +30,16 @@ def _together(*options: Any) -> Callable[[Command], Command]:
 def _can_skip(context: click.Context, option: click.Parameter, value: str | None) -> str | None:
     context.meta["can_skip"] = True
     return value
+
+
+def with_paths(paths: tuple[str, ...], flags: dict[str, Any]) -> dict[str, Any]:
+    """The keywords for SOURCE... DEST, or for a job file, whose options the flags override."""
+    if len(paths) > 1:
+        return {"source": list(paths[:-1]), "dest": paths[-1], **flags}
+    if not paths[0].lower().endswith(".toml"):
+        raise click.UsageError("Missing argument 'DEST'.")
+    given = {name: value for name, value in flags.items() if value is not False and value not in (None, ())}
+    return converter.read_job_file(paths[0]) | given
 
 
 json_option = _together(_switch("--json as_json", "Print one JSON object on standard output."))
@@ -72,12 +84,37 @@ prepare_options = _together(
     _value("--max-tokens", "N", "The length of F_ids.", int),
 )
 
-run_options = _together(
+job_options = _together(
+    _value("--job", "DIR", "The job folder, which all machines can reach. Default: hidden, beside DEST."),
+    _value("--parts", "N", "How many parts the job has. Default: by the size of the source.", int),
+)
+
+engine_options = _together(
+    _value("--engine", "local|slurm|dask", "Where the parts run. Default: local."),
+    _value("--scheduler", "ADDRESS", "Dask: the scheduler."),
+    _value("--partition", "NAME", "Slurm: the partition."),
+    _value("--account", "NAME", "Slurm: the account."),
+    _value("--time", "LIMIT", "Slurm: the time limit of each task."),
+    _value("--memory", "SIZE", "Slurm: the memory of each task."),
+    _value("--cpus", "N", "Slurm: the CPUs of each task.", int),
+    _value("--sbatch", "FLAGS", "Slurm: further flags for sbatch.", multiple=True),
+    _switch("--detach", "Slurm: submit, and do not wait."),
+)
+
+output_options = _together(
     _value("--to", "FORMAT", "The target's format. Default: by the suffix of DEST."),
+    _value("--shard-size", "N|SIZE", "Make DEST a folder of shards of N samples, or of about 10GB, say."),
     _value("--on-error", "stop|skip", "skip lists bad samples in DEST.rejects.jsonl.", callback=_can_skip),
     _value("--workers", "N", "Default: the CPUs that this process may use.", int),
     _switch("--overwrite", "Replace DEST if it exists."),
-    _switch("--dry-run", "Show the fields, warnings, size and time. Write nothing."),
 )
 
+run_options = _together(
+    output_options,
+    _switch("--dry-run", "Show the fields, warnings, size and time. Write nothing."),
+    engine_options,
+    job_options,
+)
+
+plan_options = _together(read_options, sample_options, prepare_options, output_options, job_options)
 convert_options = _together(read_options, sample_options, prepare_options, run_options)

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from converter import storage
 from converter.errors import UsageError
 from converter.jobs.dry_run import dry_run
 from converter.jobs.local import run_locally
@@ -32,6 +33,11 @@ def convert(source: Any, dest: str | os.PathLike[str], **options: Any) -> Report
 
 def run(origins: list[Any], dest: str, options: Options, recipe: Recipe) -> Report:
     """Carry out the plan that `recipe` makes, for each split that `dest` names."""
+    dest = storage.absolute(dest) if dest.startswith("file://") else dest
+    if not options.dry_run and (options.engine != "local" or options.job or options.parts):
+        from converter.jobs.cluster.engines import run_job
+
+        return run_job(origins, dest, options, recipe)
 
     def planner(one_dest: str, its_options: Options, scratch: Path) -> Plan:
         return recipe.make(origins, one_dest, its_options, scratch=str(scratch))

@@ -1,30 +1,22 @@
-"""Running plans on this machine. Workers write straight into the file that becomes DEST."""
+"""Writing outputs on this machine, straight into the files that become them."""
 
 from __future__ import annotations
 
 import errno
 import logging
-import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from pathlib import Path
 
+from converter import storage
 from converter.errors import OutputError, SampleError, printable
-from converter.formats.manifest import fingerprint
-from converter.jobs.assembly import copy_chunks, finish
-from converter.jobs.estimate import check_free_space
-from converter.jobs.parts import run_part
+from converter.jobs.assembly import Filling, OneFile
 from converter.jobs.plan import Plan
-from converter.jobs.progress import showing_progress
-from converter.jobs.receipts import Tally
 from converter.jobs.report import Report
-from converter.jobs.staging import Staging
-from converter.jobs.store import Store
+from converter.jobs.staging import staging_for
 from converter.jobs.targets import check_apart, check_replaceable, targets_of
 from converter.options import Options
-from converter.writers.base import Layout
 
 Planner = Callable[[Path], Plan]
 """Makes a plan, given a folder for scratch files."""
@@ -34,18 +26,28 @@ _WORTH_KEEPING = 256 << 20
 
 
 def run_locally(planners: Mapping[str, Planner], options: Options) -> list[Report]:
-    """Write each DEST, and publish them together, so that the same command resumes all of them."""
+    outputs = [Output(dest, options, planner, Filling()) for dest, planner in planners.items()]
+    with published(outputs) as reports:
+        return reports
+
+
+@contextmanager
+def published(outputs: list[Output]) -> Iterator[list[Report]]:
+    """Write each output, and publish them together, so that the same command resumes all of them."""
     with ExitStack() as stack:
-        stack.enter_context(_explaining_failed_writes(next(iter(planners))))
-        outputs = [stack.enter_context(_Output(dest, options)) for dest in planners]
-        for output, planner in zip(outputs, planners.values(), strict=True):
-            output.prepare(planner)
-        warn(dict.fromkeys(warning for output in outputs for warning in output.warnings))
+        stack.enter_context(explaining_failed_writes(outputs[0].targets[0]))
+        for output in outputs:
+            stack.enter_context(output)
+        for output in outputs:
+            output.prepare()
+        early = dict.fromkeys(warning for output in outputs for warning in output.warnings)
+        warn(early)
         for output in outputs:
             output.write()
+        warn(dict.fromkeys(each for output in outputs for each in output.warnings if each not in early))
         for output in outputs:
-            output.staging.publish()
-        return [output.report() for output in outputs]
+            output.check_replaceable()
+        yield [output.publish() for output in outputs]
 
 
 def warn(warnings: Iterable[str]) -> None:
@@ -53,109 +55,83 @@ def warn(warnings: Iterable[str]) -> None:
         logging.getLogger("converter").warning(printable(warning))
 
 
-class _Output:
+class Output:
     """One DEST, from its lock to its report."""
 
-    def __init__(self, dest: str, options: Options) -> None:
-        self._options = options
-        self._targets = targets_of(dest, options)
-        self.staging = Staging(self._targets)
+    def __init__(self, dest: str, options: Options, planner: Planner, filling: Filling) -> None:
+        self.targets = targets_of(dest, options)
+        self._options, self._planner, self._filling = options, planner, filling
         self._resumable = True
-        self._resumed = 0
         self._seconds = 0.0
+        self._staging = staging_for(self.targets, options.overwrite)
 
-    def __enter__(self) -> _Output:
-        self.staging.__enter__()
-        self._had_work = self.staging.holds_work()
+    def __enter__(self) -> Output:
+        self._staging.__enter__()
+        self._had_work = self._staging.holds_work()
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        staging = self._staging
         least = _WORTH_KEEPING if isinstance(error, SampleError) and not self._had_work else 1
         try:
             if error is None or not (
-                self.staging.is_publishing or (self._resumable and self.staging.holds_work(least))
+                staging.is_publishing or (self._resumable and staging.holds_work(least))
             ):
-                self.staging.remove()
+                staging.remove()
             else:
-                warn([f"The work so far is kept in {self.staging.folder}. The same command resumes it."])
+                warn([f"The work so far is kept in {staging.folder}. The same command resumes it."])
         finally:
-            self.staging.__exit__()
+            staging.__exit__()
 
-    def prepare(self, planner: Planner) -> None:
+    @property
+    def warnings(self) -> list[str]:
+        return list(dict.fromkeys([*self._files.plan.warnings, *self._staging.warnings]))
+
+    def check_replaceable(self) -> None:
+        """Unless this run, before an interruption, had begun to replace the targets."""
+        if not self._staging.is_publishing:
+            check_replaceable(self.targets, self._options)
+
+    def prepare(self) -> None:
         started = time.monotonic()
-        if not self.staging.is_publishing:
-            check_replaceable(self._targets, self._options)
-        self._plan = plan = planner(self.staging.folder)
-        check_apart(self._targets, plan.source.paths)
+        self.check_replaceable()
+        plan = self._planner(self._staging.folder)
+        check_apart(self.targets, plan.source.paths)
         self._resumable = plan.source.fingerprint is not None and plan.source.length is not None
-        self.staging.claim(plan.identity(), self._resumable)
-        if not self.staging.is_publishing:
-            check_replaceable(self._targets, self._options)
-        self.warnings = [*plan.warnings, *self.staging.warnings]
+        was_publishing = self._staging.is_publishing
+        self._staging.claim(plan.identity(), self._resumable)
+        if was_publishing:
+            self.check_replaceable()
+        self._files: OneFile
+        if self._options.shard_size:
+            from converter.jobs.shards import ShardSet
+
+            self._files = ShardSet(plan, self._staging.folder, self._filling)
+        else:
+            self._files = OneFile(plan, self._staging.folder, self._filling)
         self._seconds += time.monotonic() - started
 
     def write(self) -> None:
         started = time.monotonic()
-        length = self._plan.source.length
-        if self.staging.is_publishing:
-            self._tally = Tally()
-            for receipt in self._store(0).receipts():
-                self._tally.add(receipt)
-            self._resumed = self._tally.samples
+        if self._staging.is_publishing:
+            self._files.recall()
         else:
-            store = self._write_streamed() if length is None else self._write_in_place(length)
-            self._tally = store.tally
-            self.staging.mark_ready(finish(self._plan, store))
+            self._staging.mark_ready(self._files.write())
         self._seconds += time.monotonic() - started
 
-    def _store(self, planned: int) -> Store:
-        layout = partial(self._plan.writer.layout, planned)
-        return Store(self.staging.folder, fingerprint(self._plan.identity()), layout)
-
-    def _write_in_place(self, length: int) -> Store:
-        with self._store(length) as store:
-            self._resumed = store.tally.samples
-            if store.tally.first_reject and self._options.on_error == "stop":
-                key, reason = store.tally.first_reject
-                raise SampleError(reason, "The interrupted run skipped it: go on with --on-error skip.", key)
-            check_free_space(self._plan, self.staging.folder, 1 - store.tally.position / length)
-            self._run(store)
-        return store
-
-    def _write_streamed(self) -> Store:
-        """A layout needs the number of samples, so those of a one-pass source go into a part first."""
-        folder = self.staging.folder / "part"
-        folder.mkdir()
-        with Store(folder, "streamed", Layout) as part:
-            self._run(part)
-        with self._store(part.tally.position) as store:
-            copy_chunks(part.payloads(), store)
-        if store.tally.position != part.tally.position:
-            raise OutputError(
-                f"{part.data} was damaged while the conversion ran. Check the disk and run again."
-            )
-        shutil.rmtree(folder)
-        return store
-
-    def _run(self, store: Store) -> None:
-        length = self._plan.source.length
-        with showing_progress(
-            self.staging.dest.name, length, store.tally.position, self._options.quiet
-        ) as show:
-            run_part(self._plan, store, length, lambda tally: show(tally.position))
-
-    def report(self) -> Report:
-        plan, tally, dest = self._plan, self._tally, self.staging.dest
-        files = [path for path in dest.rglob("*") if path.is_file()] if dest.is_dir() else [dest]
+    def publish(self) -> Report:
+        started = time.monotonic()
+        self._staging.publish()
+        plan, tally = self._files.plan, self._files.tally
         return Report(
             dest=plan.dest,
             format=plan.writer.format,
             schema=plan.writer.schema,
             samples=tally.samples,
-            bytes=sum(file.stat().st_size for file in files),
-            seconds=self._seconds,
+            bytes=self._staging.size(),
+            seconds=self._seconds + time.monotonic() - started,
             skipped=tally.skipped,
-            resumed=self._resumed,
+            resumed=self._files.resumed,
             ignored_files=plan.source.ignored_files,
             counts=dict(tally.counts),
             warnings=tuple(self.warnings),
@@ -164,12 +140,14 @@ class _Output:
 
 
 @contextmanager
-def _explaining_failed_writes(dest: str) -> Iterator[None]:
+def explaining_failed_writes(dest: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
         remedy = "Free some space" if is_full else "Check the folder, its rights and its disk"
+        if storage.is_url(dest) and not is_full:
+            remedy = "Check the address, the credentials and the network"
         place = f" ({error.filename})" if error.filename else ""
         raise OutputError(
             f"Cannot write {dest}: {error.strerror or error}{place}. {remedy}, then repeat the command."

@@ -96,6 +96,8 @@ class Recipe:
     def restore(cls, name: str, settings: dict[str, Any]) -> Recipe:
         if name == "convert":
             return cls()
+        if name not in _RECIPES:
+            raise DataError(f"This converter does not know jobs of the kind {name!r}. Upgrade converter.")
         recipe: Recipe = import_module(_RECIPES[name]).restore_recipe(settings)
         return recipe
 

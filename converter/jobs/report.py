@@ -45,6 +45,10 @@ class Report:
     dry_run: bool = False
     """If so, `bytes`, `seconds` and `counts` are estimates."""
     outputs: tuple[Report, ...] = ()
+    submitted: tuple[str, ...] = ()
+    """After `detach`: the scheduler's ids of the jobs that will write DEST, which does not exist yet."""
+    job: str | None = None
+    """After `detach`: the job folder."""
 
     @classmethod
     def total(cls, dest: str, outputs: list[Report]) -> Report:
@@ -93,10 +97,13 @@ class Report:
             "warnings": list(self.warnings),
             "notes": self.notes,
             "code": self.code,
+            **({"job": self.job, "submitted": list(self.submitted)} if self.submitted else {}),
             "outputs": [output.to_json() for output in self.outputs],
         }
 
     def __str__(self) -> str:
+        if self.submitted:
+            return "\n".join(map(printable, self._announcement()))
         lines = [output._headline() for output in self.outputs or (self,)]
         details = [("fields", str(self.schema))]
         if classes := self.schema.classes:
@@ -120,6 +127,14 @@ class Report:
         if not self.dry_run:
             lines += ["", "Load it with:", "", *(f"    {line}".rstrip() for line in self.code.splitlines())]
         return "\n".join(map(printable, lines))
+
+    def _announcement(self) -> list[str]:
+        from shlex import quote
+
+        return [
+            f"Submitted {self.samples:,} samples for {self.dest} as the jobs {', '.join(self.submitted)}",
+            f"Follow it with: converter status {quote(str(self.job))}",
+        ]
 
     def _headline(self) -> str:
         size, time = in_units(self.bytes), in_time(self.seconds)

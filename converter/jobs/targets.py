@@ -1,11 +1,14 @@
 """Which files a conversion writes, and whether it may."""
 
 import os
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from converter import storage
 from converter.errors import OutputError, UsageError
 from converter.options import Options
+from converter.readers import SHARD_INDEX
 from converter.writers import writer_class
 
 _SPLIT = "{split}"
@@ -30,27 +33,47 @@ def targets_of(dest: str, options: Options) -> list[str]:
     dest = dest.rstrip("/")
     if os.path.basename(dest) in ("", ".", ".."):
         raise UsageError(f"DEST must end in the name of the output, and {dest or '/'!r} does not.")
-    targets = [dest, *kind.side_files(dest), dest + ".rejects.jsonl"]
+    if kind.format == "imagefolder" and options.shard_size:
+        raise UsageError("A folder of images has no shards. Leave out --shard-size, or write a .tar.")
+    if kind.format == "imagefolder" and storage.is_url(dest):
+        raise UsageError("A folder of images cannot appear in object storage all at once. Write a .tar.")
+    targets = [dest, *([] if options.shard_size else kind.side_files(dest)), dest + ".rejects.jsonl"]
     if dest in targets[1:]:
         raise UsageError(f"{dest} is the name of one of its own side files. Give DEST another suffix.")
     return targets
 
 
 def check_replaceable(targets: Sequence[str], options: Options) -> None:
-    is_folder = writer_class(targets[0], options.to).format == "imagefolder"
-    for target in filter(os.path.lexists, targets):
-        if os.path.isdir(target) and is_folder and not os.listdir(target):
-            continue
-        if os.path.isdir(target) and not (is_folder and os.path.exists(f"{target}/metadata.jsonl")):
-            raise OutputError(f"{target} is a folder that converter did not write. Choose another DEST.")
-        if not os.path.isdir(target) and not os.path.isfile(target) and not os.path.islink(target):
+    writes_images = writer_class(targets[0], options.to).format == "imagefolder"
+    is_remote = storage.is_url(targets[0])
+    for target in filter(storage.exists if is_remote else os.path.lexists, targets):
+        if storage.is_folder(target):
+            names = [entry.name for entry in storage.scan(target)] if is_remote else os.listdir(target)
+            if not names and (writes_images or options.shard_size):
+                continue
+            if target != targets[0] or not _is_ours(target, names, writes_images):
+                raise OutputError(f"{target} is a folder that converter did not write. Choose another DEST.")
+        elif not is_remote and not os.path.isfile(target) and not os.path.islink(target):
             raise OutputError(f"{target} is not an ordinary file. Choose another DEST.")
         if not options.overwrite:
             raise OutputError(f"{target} exists. Give --overwrite to replace it, or choose another DEST.")
 
 
+def _is_ours(folder: str, names: list[str], writes_images: bool) -> bool:
+    if writes_images:
+        return "metadata.jsonl" in names and ".converter.json" in names
+    shard = re.compile(re.escape(Path(folder).stem) + r"-\d{5}-of-\d{5}(\.|$)")
+    # Replacing it deletes all that it holds.
+    return bool(names) and all(name == SHARD_INDEX or name[0] == "." or shard.match(name) for name in names)
+
+
 def check_apart(targets: Sequence[str], sources: Iterable[str]) -> None:
     """Refuse to write over a source, or over a folder that holds one."""
+    sources = list(sources)
+    for name in filter(storage.is_url, targets):
+        for url in sources:
+            if f"{url}/".startswith(f"{name}/"):
+                raise UsageError(f"Writing {name} would overwrite the source {url}. Choose another DEST.")
     existing = [Path(source).resolve() for source in sources if os.path.exists(source)]
     for name in filter(os.path.exists, targets):
         target = Path(name).resolve()

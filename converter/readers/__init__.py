@@ -6,12 +6,16 @@ import os
 from importlib import import_module
 from typing import Any, cast
 
+from converter import storage
 from converter.errors import DataError, UsageError
 from converter.options import Options
 from converter.readers.base import Reader, Source
 from converter.readers.detect import detect_format
 
-__all__ = ["READERS", "Source", "list_splits", "open_source"]
+__all__ = ["READERS", "SHARD_INDEX", "Source", "list_splits", "open_source"]
+
+SHARD_INDEX = "converter.shards.json"
+"""Marks a folder of shards, whatever their format."""
 
 # Imported on use: pyarrow alone takes longer than converting a small folder.
 READERS = {
@@ -61,9 +65,20 @@ def _chosen_split(name: str, splits: list[str], wanted: str | None) -> str | Non
     return wanted or next(iter(splits), None)
 
 
+def _holds_shards(origin: str) -> bool:
+    if origin.startswith(("hf://", "http://", "https://")):
+        return False
+    try:
+        return storage.exists(storage.join(origin, SHARD_INDEX))
+    except OSError as error:
+        raise DataError(f"Cannot read {origin}: {error}. Check the address and the credentials.") from error
+
+
 def _reader_of(origin: Any, options: Options) -> tuple[Reader, Any]:
     if isinstance(origin, os.PathLike):
         origin = os.fsdecode(origin)
+    if isinstance(origin, str) and _holds_shards(origin):
+        return cast(Reader, import_module("converter.readers.sharded")), origin
     name = detect_format(origin, options.from_ and _OTHER_NAMES.get(options.from_, options.from_))
     if name not in READERS:
         raise UsageError(f"There is no source format {name!r}. Choose from: {', '.join(READERS)}.")

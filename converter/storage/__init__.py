@@ -1,12 +1,14 @@
 """Reading local files and fsspec URLs alike. A location is a `str` that holds either."""
 
 from converter.storage.latency import gather
-from converter.storage.locations import Entry, exists, filesystem, is_folder, is_url, join, scan, stamp
+from converter.storage.locations import Entry, absolute, exists, is_folder, is_url, join, scan, stamp
 from converter.storage.reading import RandomFile, open_stream, read_file, read_files
+from converter.storage.remote import filesystem
 
 __all__ = [
     "Entry",
     "RandomFile",
+    "absolute",
     "exists",
     "filesystem",
     "gather",

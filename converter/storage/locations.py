@@ -5,8 +5,8 @@ import re
 import stat
 from typing import Any, NamedTuple
 
-from converter.errors import UsageError, install_command
 from converter.storage.latency import gather
+from converter.storage.remote import ask, filesystem
 
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 
@@ -30,30 +30,31 @@ def join(folder: str, name: str) -> str:
     return f"{folder.rstrip('/')}/{name}" if folder else name
 
 
-def filesystem(url: str) -> tuple[Any, str]:
-    """The fsspec file system of a URL, and the path within it."""
-    import fsspec
-
-    try:
-        system, path = fsspec.core.url_to_fs(url, use_listings_cache=False)
-    except (ImportError, ValueError) as error:
-        remedy = f" In converter's source folder, run: {install_command('s3')}" if url[:3] == "s3:" else ""
-        raise UsageError(f"Cannot open {url}: {str(error).rstrip('.')}.{remedy}") from error
-    return system, path
+def absolute(location: str) -> str:
+    """The same place from any working folder. A closing slash, which marks a folder as DEST, stays."""
+    if location.startswith("file://"):
+        location = location.removeprefix("file://")
+    if is_url(location):
+        return location
+    # `abspath` would drop `link/..`, which is not the folder that holds the link.
+    path = os.path.join(os.getcwd(), location)
+    return path if ".." in path.split("/") else os.path.normpath(path) + "/" * location.endswith("/")
 
 
 def exists(location: str) -> bool:
-    if not is_url(location):
-        return os.path.exists(location)
-    system, path = filesystem(location)
-    return bool(system.exists(path))
+    return _kind(location) is not None if is_url(location) else os.path.exists(location)
 
 
 def is_folder(location: str) -> bool:
-    if not is_url(location):
-        return os.path.isdir(location)
-    system, path = filesystem(location)
-    return bool(system.isdir(path))
+    return _kind(location) == "directory" if is_url(location) else os.path.isdir(location)
+
+
+def _kind(url: str) -> str | None:
+    # fsspec's own `exists` and `isdir` answer no when the storage fails or refuses.
+    try:
+        return str(ask(url, lambda system, path: system.info(path))["type"])
+    except (FileNotFoundError, NotADirectoryError):
+        return None
 
 
 def stamp(location: str) -> tuple[int, int | str]:
@@ -61,16 +62,15 @@ def stamp(location: str) -> tuple[int, int | str]:
     if not is_url(location):
         status = os.stat(location)
         return status.st_size, status.st_mtime_ns
-    system, path = filesystem(location)
-    entry = _remote_entry(system.info(path))
+    entry = _remote_entry(ask(location, lambda system, path: system.info(path)))
     return entry.size, entry.version
 
 
 def scan(folder: str) -> list[Entry]:
     """What a folder holds, in no order. Links are followed."""
     if is_url(folder):
-        system, path = filesystem(folder)
-        listed = system.ls(path, detail=True)
+        path = filesystem(folder)[1]
+        listed = ask(folder, lambda system, path: system.ls(path, detail=True))
         return [_remote_entry(info) for info in listed if info["name"].strip("/") != path.strip("/")]
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:

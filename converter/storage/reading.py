@@ -8,7 +8,8 @@ from typing import IO, Any
 from converter.errors import DataError, SampleError
 from converter.limits import MAX_SAMPLE_BYTES
 from converter.storage.latency import gather
-from converter.storage.locations import filesystem, is_url, stamp
+from converter.storage.locations import is_url, stamp
+from converter.storage.remote import ask
 
 # Neighbouring ranges are fetched as one up to this size. Locally that pays only for small ones,
 # because cutting them apart copies them again.
@@ -21,8 +22,7 @@ def open_stream(location: str) -> IO[bytes]:
     """A seekable binary file, for libraries that want one."""
     if not is_url(location):
         return open(location, "rb")
-    system, path = filesystem(location)
-    stream: IO[bytes] = system.open(path, "rb")
+    stream: IO[bytes] = ask(location, lambda system, path: system.open(path, "rb"))
     return stream
 
 
@@ -46,8 +46,9 @@ def _read_listed(listed: tuple[str, int]) -> bytes | SampleError:
         return SampleError(f"the file has {size:,} bytes; the limit is {MAX_SAMPLE_BYTES:,}", "Remove it.")
     try:
         if is_url(location):
-            system, path = filesystem(location)
-            data: bytes = system.cat_file(path)
+            # Without a range, s3fs first asks for the size, which doubles the requests.
+            span = {"start": 0, "end": size + 1} if size and location.startswith("s3") else {}
+            data: bytes = ask(location, lambda system, path: system.cat_file(path, **span))
         else:
             descriptor = os.open(location, os.O_RDONLY)
             try:
@@ -121,8 +122,8 @@ class RandomFile:
         try:
             if self._descriptor is not None:
                 return os.pread(self._descriptor, size, offset)
-            system, path = filesystem(self.location)
-            return bytes(system.cat_file(path, start=offset, end=offset + size))
+            span = {"start": offset, "end": offset + size}
+            return bytes(ask(self.location, lambda system, path: system.cat_file(path, **span)))
         except OSError as error:
             raise DataError(f"Reading {self.location} failed: {error}. Check it and run again.") from error
 

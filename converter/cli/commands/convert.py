@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 import converter
-from converter.cli.arguments import convert_options, json_option, quiet_option
+from converter.cli.arguments import convert_options, json_option, quiet_option, with_paths
 from converter.cli.output import show
 
 _EXAMPLES = """\b
@@ -13,20 +13,21 @@ Examples:
   converter convert imagenet/ 'out/{split}.beton' --max-side 500
   converter convert captions/ train.beton --field image --field text=caption
   converter convert xrays/ train.beton --labels xrays.csv --size 600 --fit pad
+  converter convert s3://bucket/photos train.beton --shard-size 10GB --engine slurm --cpus 8
+  converter convert job.toml
 """
 
 
 @click.command("convert", epilog=_EXAMPLES, short_help="Convert a dataset to .beton, .rec or another format.")
-@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
-@click.argument("dest")
+@click.argument("paths", metavar="SOURCE... DEST | JOB.toml", nargs=-1, required=True)
 @convert_options
 @json_option
 @quiet_option
-def command(sources: tuple[str, ...], dest: str, as_json: bool, **options: Any) -> None:
+def command(paths: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Convert each SOURCE into DEST, whose suffix chooses the format.
 
     A SOURCE is a folder of images, a .rec, a .beton, a Parquet file, a Hugging Face folder or
     hf://owner/name. {split} in DEST writes every split. DEST appears only when it is complete, and
     after an interruption the same command goes on where it stopped.
     """
-    show(converter.convert(list(sources), dest, **options), as_json)
+    show(converter.convert(**with_paths(paths, options)), as_json)

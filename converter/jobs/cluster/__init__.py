@@ -1,0 +1,1 @@
+"""Jobs: a conversion cut into parts that any machine can do, and the engines that hand them out."""

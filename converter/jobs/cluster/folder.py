@@ -1,0 +1,218 @@
+"""The job folder: plain data, on a shared disk or in object storage. docs/cluster.md gives its format."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from itertools import groupby
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import xxhash
+
+from converter import storage
+from converter.errors import DataError, UsageError
+from converter.formats.manifest import fingerprint
+from converter.jobs.plan import Plan, Recipe, differences
+from converter.limits import MAX_MANIFEST_BYTES
+from converter.options import Options
+from converter.readers import SHARD_INDEX
+from converter.storage.writing import read_if_present, write_file
+
+FORMAT = "converter job"
+VERSION = 1
+
+
+class Piece(NamedTuple):
+    """Consecutive positions within one shard of one output. A part is a few of them."""
+
+    part: int
+    number: int
+    output: int
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True)
+class Target:
+    """One output of a job."""
+
+    dest: str
+    split: str | None
+    identity: dict[str, Any]
+    shard_bounds: list[int]
+    listing: str | None
+    """The checksum of the saved listing, if the source has one."""
+
+
+@dataclass(frozen=True)
+class Job:
+    location: str
+    sources: list[str]
+    dest: str
+    options: Options
+    recipe: tuple[str, dict[str, Any]]
+    outputs: list[Target]
+    parts: list[list[Piece]]
+
+    @classmethod
+    def open(cls, location: str | os.PathLike[str]) -> Job:
+        job = cls.find(storage.absolute(os.fsdecode(location)))
+        if job is None:
+            raise DataError(f"{os.fsdecode(location)} holds no job.json. Make a job with `converter plan`.")
+        return job
+
+    @classmethod
+    def find(cls, location: str) -> Job | None:
+        path = storage.join(location, "job.json")
+        try:
+            data = read_if_present(path, MAX_MANIFEST_BYTES)
+        except OSError as error:
+            raise DataError(f"Cannot read {path}: {error}. Check the path and its rights.") from error
+        if data is None:
+            return None
+        try:
+            content = json.loads(data)
+            if content["format"] != FORMAT:
+                raise ValueError("it is another program's")
+            if content["version"] > VERSION:
+                raise DataError(f"{path} is from a later version of converter. Upgrade converter.")
+            job = cls(
+                location,
+                list(map(str, content["sources"])),
+                str(content["dest"]),
+                Options.parse(content["options"]),
+                (str(content["recipe"]["name"]), dict(content["recipe"]["settings"])),
+                [Target(**output) for output in content["outputs"]],
+                [
+                    [Piece(part, number, *piece) for number, piece in enumerate(pieces)]
+                    for part, pieces in enumerate(content["parts"])
+                ],
+            )
+            job._check_cover()
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+            raise DataError(f"{path} is damaged ({error}). Plan the job again, in a new folder.") from error
+        return job
+
+    def _check_cover(self) -> None:
+        ends = [0] * len(self.outputs)
+        for piece in self.pieces():
+            if any(type(each) is not int or each < 0 for each in piece) or piece.start >= piece.stop:
+                raise ValueError(f"part {piece.part} has no range")
+            if piece.start != ends[piece.output]:
+                raise ValueError(f"part {piece.part} does not follow the one before it")
+            ends[piece.output] = piece.stop
+        if not ends or ends != [output.identity["samples"] for output in self.outputs]:
+            raise ValueError("its parts do not cover its samples")
+        for number, output in enumerate(self.outputs):
+            stops = {piece.stop for piece in self.pieces() if piece.output == number}
+            bounds = output.shard_bounds
+            if bounds != sorted({0, ends[number], *stops.intersection(bounds)}):
+                raise ValueError("its parts do not cover its shards")
+
+    def save(self) -> None:
+        content = {
+            "format": FORMAT,
+            "version": VERSION,
+            "sources": self.sources,
+            "dest": self.dest,
+            "options": self.options.to_json(),
+            "recipe": dict(zip(("name", "settings"), self.recipe, strict=True)),
+            "outputs": list(map(asdict, self.outputs)),
+            "parts": [[piece[2:] for piece in pieces] for pieces in self.parts],
+        }
+        lines = ",\n".join(f" {json.dumps(key)}: {json.dumps(value)}" for key, value in content.items())
+        write_file(self.at("job.json"), f"{{\n{lines}\n}}\n".encode())
+
+    @cached_property
+    def id(self) -> str:
+        """Changes with the outputs' bytes and with the cuts, and with nothing else."""
+        return fingerprint([[[each.identity, each.shard_bounds] for each in self.outputs], self.parts])
+
+    @property
+    def samples(self) -> int:
+        return sum(piece.stop - piece.start for piece in self.pieces())
+
+    def pieces(self) -> Iterator[Piece]:
+        return (piece for pieces in self.parts for piece in pieces)
+
+    def at(self, name: str) -> str:
+        return storage.join(self.location, name)
+
+    def part_folder(self, part: int) -> str:
+        return self.at(f"parts/{part:05}")
+
+    def remake_plan(self, number: int, scratch: Path, **run_options: Any) -> Plan:
+        """The plan of an output, from the saved listing. It must be the plan that was saved."""
+        output = self.outputs[number]
+        options = self.options.but(split=output.split, **run_options)
+        plan = Recipe.restore(*self.recipe).make(
+            list(self.sources), output.dest, options, listing=self._listing(number), scratch=str(scratch)
+        )
+        if changes := differences(output.identity, json.loads(json.dumps(plan.identity()))):
+            raise DataError(f"Since {self.location} was planned, {'; '.join(changes)}. Plan it again.")
+        return plan
+
+    def _listing(self, number: int) -> bytes | None:
+        checksum, path = self.outputs[number].listing, self.at(f"listing-{number}")
+        if checksum is None:
+            return None
+        listing = storage.read_file(path, 1 << 40) if storage.exists(path) else b""
+        if listing_checksum(listing) != checksum:
+            raise DataError(f"{path} is missing or damaged. Plan the job again; finished parts are kept.")
+        return listing
+
+    def check_part(self, part: object) -> None:
+        if isinstance(part, bool) or not isinstance(part, int) or not 0 <= part < len(self.parts):
+            raise UsageError(f"There is no part {part!r}: this job has the parts 0 to {len(self.parts) - 1}.")
+
+    def record_assembly(self, reports: list[dict[str, Any]]) -> None:
+        record = {"job": self.id, "outputs": self._stamps(), "reports": reports}
+        write_file(self.at("assembled.json"), json.dumps(record).encode())
+
+    def assembly(self) -> list[dict[str, Any]] | None:
+        """The reports of the assembly, as long as the outputs are the ones that it made."""
+        record = read_json(self.at("assembled.json"))
+        try:
+            if record and record["job"] == self.id and record["outputs"] == self._stamps():
+                return list(record["reports"])
+        except (FileNotFoundError, KeyError, TypeError):
+            pass
+        return None
+
+    def _stamps(self) -> list[list[Any]]:
+        dests = [output.dest for output in self.outputs]
+        files = [storage.join(dest, SHARD_INDEX) for dest in dests] if self.options.shard_size else dests
+        return [list(storage.stamp(file)) for file in files]
+
+
+def listing_checksum(listing: bytes) -> str:
+    return xxhash.xxh3_128_hexdigest(listing)
+
+
+def read_json(location: str) -> dict[str, Any] | None:
+    """None if the file is absent, and an empty object if it is damaged."""
+    data = read_if_present(location, MAX_MANIFEST_BYTES)
+    try:
+        content = None if data is None else json.loads(data)
+    except (ValueError, RecursionError):
+        return {}
+    return content if data is None or isinstance(content, dict) else {}
+
+
+def runs(numbers: Iterable[int]) -> list[str]:
+    """Such as `["0-3", "7"]`."""
+    groups = groupby(enumerate(sorted(set(numbers))), lambda pair: pair[1] - pair[0])
+    spans = ([number for _, number in group] for _, group in groups)
+    return [f"{span[0]}-{span[-1]}" if len(span) > 1 else str(span[0]) for span in spans]
+
+
+def parts_are(numbers: Iterable[int], state: str) -> str:
+    """Such as "part 3 is missing", or "parts 0-3, 7 are missing"."""
+    named = set(numbers)
+    return (
+        f"part{'s' * (len(named) > 1)} {', '.join(runs(named))} {'are' if len(named) > 1 else 'is'} {state}"
+    )

@@ -1,0 +1,74 @@
+"""`converter.read_job_file`: a conversion written down in TOML."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any
+
+from converter import storage
+from converter.errors import UsageError, printable
+from converter.options import Options
+from converter.readers.tables.text import decode_text
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+_MOST_BYTES = 16 << 20
+_PATHS = ("source", "dest", "job", "labels", "keys", "classes", "tokenizer")
+_OTHER_NAMES = {
+    "sources": "source",
+    "field": "fields",
+    "constant": "constants",
+    "keep_class": "keep_classes",
+    "from": "from_",
+}
+
+
+def read_job_file(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The keywords in a TOML file, for `convert(**keywords)` or `plan(**keywords)`.
+
+    It has `source`, `dest` and any options. Its relative paths count from its own folder.
+    """
+    location = os.fsdecode(path)
+    text = decode_text(storage.read_file(location, _MOST_BYTES), location)
+    try:
+        content = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+        return _keywords(content, storage.absolute(location).rpartition("/")[0] or "/")
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(
+            f'{printable(location)} is not valid TOML: {error}. Write lines such as dest = "train.beton", '
+            "with plain quotes, and / in paths."
+        ) from None
+    except UsageError as error:
+        raise UsageError(f"{printable(location)}: {error}") from None
+
+
+def _keywords(content: dict[str, Any], folder: str) -> dict[str, Any]:
+    keywords: dict[str, Any] = {}
+    for key, value in content.items():
+        name = key.lower().replace("-", "_")
+        name = _OTHER_NAMES.get(name, name)
+        if name in keywords:
+            raise UsageError(f"{key!r} is given twice, in two spellings. Keep one.")
+        keywords[name] = value
+    Options.parse({name: value for name, value in keywords.items() if name not in ("source", "dest")})
+    sources = keywords.get("source")
+    sources = sources if isinstance(sources, list) else [sources]
+    if not sources or not all(each and isinstance(each, str) for each in [*sources, keywords.get("dest")]):
+        raise UsageError('it must begin with paths, such as source = "photos" and dest = "train.beton".')
+    keywords["source"] = [_placed(source, folder) for source in sources]
+    for name in _PATHS[1:]:
+        value = keywords.get(name)
+        if isinstance(value, str) and (name, value) != ("classes", "numeric"):
+            placed = _placed(value, folder)
+            # A tokenizer that is no file is a name on the Hub.
+            keywords[name] = value if name == "tokenizer" and not storage.exists(placed) else placed
+    return keywords
+
+
+def _placed(path: str, folder: str) -> str:
+    path = os.path.expanduser(path)
+    return path if storage.is_url(path) or os.path.isabs(path) else storage.join(folder, path)

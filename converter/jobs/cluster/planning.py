@@ -1,0 +1,162 @@
+"""`converter.plan`."""
+
+from __future__ import annotations
+
+import json
+import os
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from converter import storage
+from converter.errors import OutputError, UsageError
+from converter.jobs.cluster.cuts import cut
+from converter.jobs.cluster.folder import Job, Target, listing_checksum
+from converter.jobs.cluster.status import JobStatus, status_of
+from converter.jobs.convert import outputs_of
+from converter.jobs.estimate import check_free_space
+from converter.jobs.local import explaining_failed_writes, warn
+from converter.jobs.plan import Plan, Recipe, differences
+from converter.jobs.shards import shard_bounds
+from converter.jobs.staging import staging_for
+from converter.jobs.targets import check_apart, check_replaceable, targets_of
+from converter.options import ENGINE_OPTIONS, Options
+from converter.storage.writing import remove, write_file
+from converter.views import as_origins
+
+_PATH_OPTIONS = ("labels", "classes", "keys", "tokenizer")
+
+
+def plan(source: Any, dest: str | os.PathLike[str], **options: Any) -> JobStatus:
+    """List `source` once, and cut its conversion into `parts` in the folder `job`.
+
+    The other options are those of `convert`. Any machine that reaches the source and the job folder can
+    then call `work` for a part, and `assemble` writes `dest`. A repeated call keeps the finished parts,
+    unless the source or an option has changed.
+    """
+    parsed = Options.parse(options)
+    if parsed.engine != "local" or parsed.dry_run:
+        raise UsageError("A plan is the same for all engines and runs nothing. Give that option to convert.")
+    job, _ = make_job(as_origins(source), os.fsdecode(dest), parsed, Recipe())
+    return status_of(job)
+
+
+def make_job(
+    origins: list[Any], dest: str, options: Options, recipe: Recipe, least_parts: int = 1
+) -> tuple[Job, list[Plan]]:
+    if recipe.settings is None or not all(isinstance(origin, str) for origin in origins):
+        raise UsageError(
+            "Other machines cannot reach a Python object. Save it and give its path, or convert it here."
+        )
+    sources, dest = list(map(storage.absolute, origins)), storage.absolute(dest)
+    location = storage.absolute(options.job or _default_location(dest)).rstrip("/")
+    count, options = options.parts, _portable(options)
+    with explaining_failed_writes(location):
+        old = _earlier_job(location, dest)
+        outputs = outputs_of(sources, dest, options)
+        if old is None:
+            _check_replaceable(list(outputs), options)
+        plans = [
+            _checked(recipe.make(sources, one, its_options, scratch=tempfile.gettempdir()), location)
+            for one, its_options in outputs.items()
+        ]
+        listings = [each.source.listing() for each in plans]
+        targets = list(map(_target, plans, listings))
+        job = Job(location, sources, dest, options, (recipe.name, recipe.settings), targets, [])
+        changes = _changes(old, job) if old else []
+        goes_on = old is not None and not changes and _has_the_cuts(old, count)
+        if old and goes_on:
+            job = replace(job, parts=old.parts)
+        if old and not (goes_on and job.assembly()):
+            _check_replaceable(list(outputs), options)
+        if not goes_on:
+            if changes and storage.exists(job.at("parts")):
+                warn([f"The unfinished work in {location} is discarded: {'; '.join(changes)}."])
+            job = replace(job, parts=cut(plans, [each.shard_bounds for each in targets], count, least_parts))
+            for name in ("assembled.json", "parts") if old else ():
+                remove(job.at(name))
+            _check_space(plans, location)
+        warn(dict.fromkeys(warning for each in plans for warning in each.warnings))
+        for number, listing in enumerate(listings):
+            if listing is not None:
+                write_file(job.at(f"listing-{number}"), listing)
+        job.save()
+    return job, plans
+
+
+def _default_location(dest: str) -> str:
+    """Hidden, beside DEST or beside the first folder that `{split}` names."""
+    head, split, tail = dest.rstrip("/").partition("{split}")
+    folder, _, name = head.rpartition("/")
+    return f"{folder}/.{name}{'splits' if split else ''}{tail.replace('/', '.')}.job.partial"
+
+
+def _portable(options: Options) -> Options:
+    """The options as any machine, in any working folder, must understand them."""
+    plain = {name: value for name, value in options.to_json().items() if name not in ENGINE_OPTIONS}
+    plain.pop("quiet", None)
+    for name in _PATH_OPTIONS:
+        # The others are words, such as `numeric`, or names on the Hub.
+        if isinstance(value := plain.get(name), str) and value != "numeric" and os.path.exists(value):
+            plain[name] = storage.absolute(value)
+    return Options.parse(plain)
+
+
+def _earlier_job(location: str, dest: str) -> Job | None:
+    old = Job.find(location)
+    if old is None and storage.exists(storage.join(location, "parts")):
+        raise OutputError(f"{location} holds `parts` and is no job folder. Choose another --job.")
+    if old and old.dest != dest and storage.exists(old.at("parts")):
+        raise OutputError(f"{location} holds the unfinished job for {old.dest}. Choose another --job.")
+    return old
+
+
+def _check_replaceable(dests: list[str], options: Options) -> None:
+    for dest in dests:
+        targets = targets_of(dest, options)
+        if not staging_for(targets, options.overwrite).is_publishing:
+            check_replaceable(targets, options)
+
+
+def _checked(plan: Plan, location: str) -> Plan:
+    if plan.source.length is None or plan.source.fingerprint is None:
+        raise UsageError("This source can only be read once, from start to end. Convert it on one machine.")
+    targets = targets_of(plan.dest, plan.options)
+    check_apart(targets, plan.source.paths)
+    if f"{location}/".startswith(f"{targets[0]}/"):
+        raise UsageError(f"The job folder {location} would be replaced by DEST. Choose another --job.")
+    return plan
+
+
+def _target(plan: Plan, listing: bytes | None) -> Target:
+    identity = json.loads(json.dumps(plan.identity()))
+    checksum = None if listing is None else listing_checksum(listing)
+    return Target(plan.dest, plan.options.split, identity, shard_bounds(plan), checksum)
+
+
+def _changes(old: Job, new: Job) -> list[str]:
+    changes = [
+        change
+        for before, now in zip(old.outputs, new.outputs, strict=False)
+        for change in differences(before.identity, now.identity)
+    ]
+    were, are = ([(each.dest, each.shard_bounds) for each in job.outputs] for job in (old, new))
+    return list(dict.fromkeys(changes)) or ["the splits or the shards have changed"] * (were != are)
+
+
+def _has_the_cuts(old: Job, count: int | None) -> bool:
+    parts = len(old.parts)
+    if count not in (None, parts) and storage.exists(old.at("parts")):
+        raise UsageError(
+            f"{old.location} has work in {parts} parts. Give --parts {parts} to go on with it, or delete it."
+        )
+    return count in (None, parts)
+
+
+def _check_space(plans: list[Plan], location: str) -> None:
+    for each in plans:
+        places = (Path(place) for place in (location, each.dest) if not storage.is_url(place))
+        existing = (next(filter(Path.exists, (place, *place.parents))) for place in places)
+        for folder in {folder.stat().st_dev: folder for folder in existing}.values():
+            check_free_space(each, folder)

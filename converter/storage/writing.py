@@ -1,0 +1,85 @@
+"""Writing and removing, so that a file is seen whole or not at all."""
+
+import contextlib
+import errno
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+
+from converter.storage.locations import is_url
+from converter.storage.remote import ask
+
+
+def flush(path: Path) -> None:
+    """Wait until a file, or a folder's list of names, is on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        # Some network file systems cannot flush a folder.
+        if error.errno != errno.EINVAL:
+            raise
+    finally:
+        os.close(descriptor)
+
+
+def write_file(location: str | Path, data: bytes) -> None:
+    """Create or replace a file in one step, with the folders above it."""
+    if is_url(str(location)):
+        ask(str(location), lambda system, path: with_parent(system, path).pipe_file(path, data))
+        return
+    path = Path(location)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{path.name}.{os.urandom(6).hex()}")
+    try:
+        temporary.write_bytes(data)
+        flush(temporary)
+        os.replace(temporary, path)
+    except BaseException:
+        temporary.unlink(missing_ok=True)
+        raise
+
+
+def read_if_present(location: str, limit: int) -> bytes | None:
+    """Up to `limit` bytes of a file that may be replaced or removed at any moment."""
+    try:
+        if is_url(location):
+            return bytes(ask(location, lambda system, path: system.cat_file(path))[:limit])
+        with open(location, "rb") as file:
+            return file.read(min(limit, os.fstat(file.fileno()).st_size))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def remove(location: str) -> None:
+    """Remove a file or a whole folder, if it is there."""
+    with contextlib.suppress(FileNotFoundError):
+        if is_url(location):
+            ask(location, _remove_remote)
+        elif os.path.isdir(location) and not os.path.islink(location):
+            shutil.rmtree(location, ignore_errors=True)
+        else:
+            os.unlink(location)
+
+
+def _remove_remote(system: Any, path: str) -> None:
+    # `rm` would take brackets and stars in a name for a pattern.
+    for file in system.find(path):
+        with contextlib.suppress(FileNotFoundError):
+            system.rm_file(file)
+
+
+def upload(file: Path, url: str) -> None:
+    ask(url, lambda system, path: with_parent(system, path).put_file(str(file), path))
+
+
+def download(url: str, file: Path) -> None:
+    ask(url, lambda system, path: system.get_file(path, str(file)))
+
+
+def with_parent(system: Any, path: str) -> Any:
+    """Object stores have no folders, and there `makedirs` would create a mistyped bucket."""
+    if not system.async_impl:
+        system.makedirs(path.rpartition("/")[0], exist_ok=True)
+    return system
