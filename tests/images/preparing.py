@@ -1,6 +1,8 @@
 """Running the image preparer on a few cells, and reading what it stored with Pillow."""
 
 import io
+import struct
+import zlib
 
 import numpy as np
 
@@ -42,6 +44,15 @@ def saved(image, format, **options):
     buffer = io.BytesIO()
     image.save(buffer, format, **options)
     return buffer.getvalue()
+
+
+def chunk(kind, content):
+    return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))
+
+
+def grey_png(height, width, rows, depth=8, notes=b""):
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, depth, 0, 0, 0, 0))
+    return b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(rows)) + notes + chunk(b"IEND", b"")
 
 
 def psnr(one, other):

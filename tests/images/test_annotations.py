@@ -6,8 +6,7 @@ from converter.errors import SampleError, UsageError
 from converter.prepare.images import decode_mask, fit_boxes, fit_mask, plan_geometry
 from converter.schema import Field
 from tests.images.jpegs import exif
-from tests.images.preparing import pixels_of, prepare, saved
-from tests.images.test_decoding import grey_png
+from tests.images.preparing import grey_png, pixels_of, prepare, saved
 from tests.support import encode, picture
 
 IDS = np.array([[0, 1, 2], [3, 200, 255]], np.uint8)

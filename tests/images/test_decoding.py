@@ -1,8 +1,6 @@
 import io
 import random
-import struct
 import sys
-import zlib
 
 import imagecodecs
 import numpy as np
@@ -12,24 +10,17 @@ from PIL import Image, ImageFile, ImageOps
 from converter.errors import SampleError
 from converter.prepare.images import decode_exact, decode_rgb, image_size, load_fitted
 from tests.images.jpegs import END, copyable, exif, insert, not_copyable, segment
-from tests.images.preparing import REC, saved, store
+from tests.images.preparing import REC, chunk, grey_png, saved, store
 from tests.support import decode, encode, mean_error, picture
 
 DEEP = np.random.default_rng(0).integers(0, 65536, (6, 9, 4), dtype=np.uint16)
+WRITES_TIFF = pytest.mark.skipif(imagecodecs.__version__ < "2026", reason="this imagecodecs writes no TIFF")
+TIFF = pytest.param("tiff", marks=WRITES_TIFF)
 FORMATS = ["JPEG", "PNG", "WEBP", "AVIF", "BMP", "TIFF", "GIF", "PPM", "JPEG2000"]
 
 
 def scaled(values, white):
     return np.rint(values.astype(float) * 255 / white).astype(np.uint8)
-
-
-def chunk(kind, content):
-    return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))
-
-
-def grey_png(height, width, rows, depth=8, notes=b""):
-    header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, depth, 0, 0, 0, 0))
-    return b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(rows)) + notes + chunk(b"IEND", b"")
 
 
 @pytest.mark.filterwarnings("ignore:Corrupt EXIF")
@@ -100,7 +91,7 @@ def test_png_orientation_behind_the_pixels():
 
 
 @pytest.mark.parametrize("channels", [1, 2, 3, 4])
-@pytest.mark.parametrize("codec", ["png", "tiff", "jpeg2k"])
+@pytest.mark.parametrize("codec", ["png", TIFF, "jpeg2k"])
 def test_16_bits_stay_exact(codec, channels):
     values = np.ascontiguousarray(DEEP[..., :channels].squeeze())
     options = {"photometric": "minisblack", "extrasample": 2} if (codec, channels) == ("tiff", 2) else {}
@@ -109,7 +100,7 @@ def test_16_bits_stay_exact(codec, channels):
     assert np.array_equal(exact, values)
 
 
-@pytest.mark.parametrize("codec", ["png", "tiff"])
+@pytest.mark.parametrize("codec", ["png", TIFF])
 def test_16_bits_are_scaled_not_clipped(codec):
     values = np.ascontiguousarray(DEEP[..., :3])
     assert np.array_equal(decode_rgb(getattr(imagecodecs, f"{codec}_encode")(values)), scaled(values, 65535))
@@ -144,6 +135,7 @@ def test_pnm_is_scaled_by_its_own_white(data, white, values):
     assert (decode_rgb(data) == np.atleast_3d(scaled(np.array(values), white))).all()
 
 
+@WRITES_TIFF
 def test_satellite_bands_are_exact_but_no_image():
     bands = np.arange(13 * 6 * 9, dtype=np.uint16).reshape(13, 6, 9)
     data = imagecodecs.tiff_encode(bands, planarconfig="separate", photometric="minisblack", extrasample=0)
@@ -219,7 +211,7 @@ def test_results_never_share_memory_with_the_source():
         (np.zeros((8, 8), np.int64), "int64"),
         (np.full((8, 8), 255.0), "not 0 to 1"),
         (np.full((8, 8), np.nan), "not 0 to 1"),
-        (imagecodecs.tiff_encode(np.full((8, 8), -1000, np.int16)), "from -1000"),
+        (encode(np.full((8, 8), -1000, np.int32), "TIFF"), "from -1000"),
         (grey_png(2, 2, b"\0\1\2"), "PNG is damaged"),
         (grey_png(1, 2, b"\7\1\2"), "PNG is damaged"),
         (grey_png(20_000, 20_000, b""), "limit"),

@@ -33,7 +33,7 @@ def test_no_prefix_passes_as_whole(name):
 
 
 def test_a_cut_file_is_not_mended_by_a_picture_behind_it():
-    with pytest.raises(SampleError, match="truncated|damaged"):
+    with pytest.raises(SampleError, match=r"truncated|damaged"):
         parse_jpeg(PLAIN[:-100] + PLAIN + b"trailer")
 
 

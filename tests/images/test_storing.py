@@ -3,15 +3,19 @@ import sys
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from PIL import Image
 
 from converter.errors import SampleError, UsageError
-from converter.prepare.images import plan_geometry
+from converter.formats.jpeg import parse_jpeg
+from converter.prepare.images import load_fitted, plan_geometry
 from converter.schema import Field
 from tests.images.jpegs import END, copyable, exif, insert, not_copyable, segment
 from tests.images.preparing import BETON, REC, pixels_of, prepare, store
 from tests.support import decode, encode, mean_error, picture
 
+SIZES = st.tuples(st.integers(1, 300), st.integers(1, 300))
 JPEG, PNG = encode(picture(1)), encode(picture(2), "PNG")
 
 
@@ -37,7 +41,8 @@ def test_copying_imports_no_codec():
         from converter.prepare.images import ImagePreparer
         from converter.records import Batch, ImageEncodings
         from converter.schema import Field, Schema
-        preparer = ImagePreparer(Schema([Field("x", "image")]), Options(max_side=99), ImageEncodings("raw", "raw"))
+        schema = Schema([Field("x", "image")])
+        preparer = ImagePreparer(schema, Options(max_side=99), ImageEncodings("raw", "raw"))
         assert preparer(Batch([""], {{"x": [{JPEG!r}]}}), np.arange(1), budget=1, watch=print).counts["kept"]
         assert not {{"PIL", "simplejpeg", "imagecodecs", "cykooz_resizer"}} & set(sys.modules)
     """
@@ -88,8 +93,6 @@ def test_png_for_a_target_without_it_names_the_remedy():
 
 
 def test_grey_stays_one_channel():
-    from converter.formats.jpeg import parse_jpeg
-
     assert parse_jpeg(store(encode(picture(5)[..., 0]), size=30, fit="pad").data).components == 1
 
 
@@ -171,6 +174,16 @@ def test_a_scaled_decode_does_not_shift_the_picture(side):
         mean_error(pixels_of(store(encode(ramp, quality=100), max_side=side, image_format="raw")), expected)
         < 0.6
     )
+
+
+@settings(max_examples=300)
+@given(SIZES, SIZES, st.sampled_from(["crop", "pad", "stretch"]), st.integers(1, 8))
+def test_any_picture_fits_any_size(source, size, fit, orientation):
+    data = encode(np.full(source, 200, np.uint8), exif=exif(orientation))
+    pixels, geometry = load_fitted(data, size, fit)
+    assert pixels.shape == (*size, 3)
+    assert (pixels[geometry.covered] == 200).all()
+    assert np.count_nonzero(pixels[..., 0]) == np.prod(geometry.visible)
 
 
 def test_shrinking_is_antialiased():

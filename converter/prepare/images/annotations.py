@@ -62,7 +62,7 @@ def _merge_channels(values: NDArray[Any]) -> NDArray[Any]:
     if values.min() < 0 or values.max() > 255:
         raise SampleError("the mask has colours of more than 8 bits", "Save its ids as grey values.")
     red, green, blue = np.moveaxis(values.astype(np.int32), 2, 0)
-    return np.where(grey, red, _COLOUR_FLAG | red << 16 | green << 8 | blue)
+    return np.asarray(np.where(grey, red, _COLOUR_FLAG | red << 16 | green << 8 | blue))
 
 
 def same_shape(one: Size, other: Size) -> bool:

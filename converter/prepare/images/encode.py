@@ -43,7 +43,7 @@ def _png(pixels: Pixels) -> bytes:
     filtered = np.empty((rows.shape[0], 1 + rows.shape[1]), np.uint8)
     filtered[:, 0], filtered[0, 1:] = _FILTER_UP, rows[0]
     np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
-    stream = bytes(imagecodecs.deflate_encode(filtered, 1))
+    stream = bytes(imagecodecs.deflate_encode(filtered.tobytes(), 1))
     return pack_png(pixels.shape[0], pixels.shape[1], GREY if pixels.ndim == 2 else RGB, stream)
 
 

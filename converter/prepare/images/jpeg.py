@@ -36,36 +36,38 @@ class JpegPicture(Picture):
     def shown(self, background: Colour) -> Pixels:
         return self._pixels(8)
 
-    def reduced(self, background: Colour, at_least: tuple[float, float]) -> Decoded:
+    def reduced(self, background: Colour, at_least: tuple[float, float], *, quick: bool = False) -> Decoded:
         height, width = self.stored_size
-        # Only these scales have SIMD code; the others are slower than a full decode.
+        # Only these scales have SIMD code; the others take as long as a full decode, or longer.
         for eighths in (1, 2, 4) if self._ordinary and max(height, width) >= 16 else ():
             extent = (height * eighths / 8, width * eighths / 8)
             if extent[0] >= at_least[0] and extent[1] >= at_least[1]:
                 pixels = self._pixels(eighths)
                 return Decoded(pixels, self.stored_size if pixels.shape[:2] == self.stored_size else extent)
-        return super().reduced(background, at_least)
+        return Decoded(self._pixels(8, quick), self.stored_size)
 
     def check(self) -> None:
         """Read all of the coded data, which the smallest scale does as well as the full one."""
         self._values(1)
 
-    def _pixels(self, eighths: int) -> Pixels:
-        pixels = to_8_bits(self._values(eighths), (1 << self._header.precision) - 1)
+    def _pixels(self, eighths: int, quick: bool = False) -> Pixels:
+        pixels = to_8_bits(self._values(eighths, quick), (1 << self._header.precision) - 1)
         return without_inks(pixels) if self._header.components == 4 else pixels
 
-    def _values(self, eighths: int) -> NDArray[Any]:
-        values = self._decode(eighths) if self._ordinary else self._decode_unusual()
+    def _values(self, eighths: int, quick: bool = False) -> NDArray[Any]:
+        values = self._decode(eighths, quick) if self._ordinary else self._decode_unusual()
         # Adobe's programs, and all others after them, store the inks inverted.
         return (1 << self._header.precision) - 1 - values if self._header.components == 4 else values
 
-    def _decode(self, eighths: int) -> NDArray[Any]:
+    def _decode(self, eighths: int, quick: bool) -> NDArray[Any]:
         import simplejpeg
 
         colours = _COLOURS[self._header.components]
         height, width = (-(-side * eighths // 8) if eighths < 8 else 0 for side in self.stored_size)
         try:
-            pixels = simplejpeg.decode_jpeg(self.data, colours, min_height=height, min_width=width)
+            pixels = simplejpeg.decode_jpeg(
+                self.data, colours, min_height=height, min_width=width, fastdct=quick
+            )
         except ValueError as complaint:
             if not self._is_harmless(str(complaint)):
                 raise self._failure(complaint) from None

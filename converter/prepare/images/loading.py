@@ -55,7 +55,7 @@ def render(picture: Picture, geometry: Geometry, background: Colour, *, quick: b
 
         height, width = turn_size(geometry.scaled, orientation)
         headroom = 1 if quick else _HEADROOM
-        decoded = picture.reduced(background, (height * headroom, width * headroom))
+        decoded = picture.reduced(background, (height * headroom, width * headroom), quick=quick)
         window, size = stored_window(geometry.window, orientation), turn_size(geometry.visible, orientation)
         sharp = not quick or decoded.extent != picture.stored_size
         # Turning comes last, when there are fewest pixels.

@@ -47,8 +47,8 @@ class Picture(ABC):
     def shown(self, background: Colour) -> Pixels:
         return flatten(to_8_bits(self.exact()), background)
 
-    def reduced(self, background: Colour, at_least: tuple[float, float]) -> Decoded:
-        """Like `shown`, but smaller where that is quicker."""
+    def reduced(self, background: Colour, at_least: tuple[float, float], *, quick: bool = False) -> Decoded:
+        """Like `shown`, but smaller where that saves time. `quick` also allows a rougher decode."""
         return Decoded(self.shown(background), self.stored_size)
 
 
@@ -135,7 +135,7 @@ def packed(pixels: Pixels) -> Pixels:
     """A contiguous form of a view. Left to itself, NumPy copies a turned one three bytes at a time."""
     if pixels.ndim == 2 or pixels.strides[1:] == (3, 1):
         return np.ascontiguousarray(pixels)
-    copy = np.empty(pixels.shape, np.uint8)
+    copy: Pixels = np.empty(pixels.shape, np.uint8)
     for top, left in product(range(0, copy.shape[0], _TILE), range(0, copy.shape[1], _TILE)):
         tile = slice(top, top + _TILE), slice(left, left + _TILE)
         for channel in range(3):

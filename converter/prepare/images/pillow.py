@@ -102,7 +102,9 @@ class PillowPicture(Picture):
             image = self._image
             if image.mode in ("P", "PA"):
                 image = image.convert("RGBA" if image.has_transparency_data else "RGB")
-            return _values(image)
+            # Pillow spreads grey of 2 and 4 bits over 0 to 255.
+            spread = 255 // self._white() if image.mode == "L" else 1
+            return _values(image) // spread if spread > 1 else _values(image)
 
     def ids(self) -> NDArray[Any]:
         if self._image.mode not in ("P", "PA"):
@@ -114,11 +116,14 @@ class PillowPicture(Picture):
         with decoding(self._kind):
             image = self._image
             if image.mode.startswith(("I", "F")):
-                depth = getattr(image, "tag_v2", {}).get(_BITS_PER_SAMPLE, (16,))[0]
-                return to_8_bits(_values(image), (1 << min(depth, 16)) - 1)
+                return to_8_bits(_values(image), self._white())
             grey = image.mode in ("1", "L", "LA", "La")
             mode = ("L" if grey else "RGB") + ("A" if image.has_transparency_data else "")
             return flatten(_values(image if image.mode == mode else image.convert(mode)), background)
+
+    def _white(self) -> int:
+        depth: int = getattr(self._image, "tag_v2", {}).get(_BITS_PER_SAMPLE, (16,))[0]
+        return (1 << min(depth, 16)) - 1
 
 
 class _DeepPicture(PillowPicture):

@@ -1,4 +1,4 @@
-"""Decoding the first page of a TIFF: with Pillow up to 8 bits and 4 channels, else with libtiff directly."""
+"""Decoding the first page of a TIFF: with Pillow where that keeps the values, else with libtiff directly."""
 
 import io
 from typing import Any
@@ -62,7 +62,8 @@ class _TiffPicture(Picture):
 
     def suits_pillow(self) -> bool:
         colours = _COLOUR_CHANNELS.get(self._meaning)
-        if colours is None or self._bits == 1:
+        # Only the newest imagecodecs unpacks samples that are not whole bytes.
+        if colours is None or (self._channels == 1 and self._bits in (1, 2, 4, 12)):
             return True
         height, width = self.stored_size
         within_its_limit = height * width <= (Image.MAX_IMAGE_PIXELS or MAX_PIXELS)
