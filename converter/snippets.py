@@ -28,7 +28,7 @@ def loading_code(
     """
     keywords = {**(options or {}), **({} if split is None else {"split": split})}
     where = ", ".join([repr(os.fspath(path)), *(f"{name}={value!r}" for name, value in keywords.items())])
-    # A loader's `fields` only chooses among fields, so those that `--field` makes come from an opened dataset.
+    # A loader's `fields` only chooses, so the fields that `--field` makes come from an opened dataset.
     source = f"converter.open({where})" if "fields" in keywords else where
     opening = ["import converter"] if "fields" in keywords else []
     size = ", size=224" if schema.image else ""

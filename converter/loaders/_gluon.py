@@ -18,6 +18,7 @@ from converter.schema import Field
 import_module("converter.loaders.gluon")
 mx: Any = import_module("mxnet")
 
+_SCALARS: dict[str, Any] = {"class": np.int32, "int": np.int64, "bool": np.bool_}
 _WIDER = {"int16": "int32", "uint16": "int32", "uint32": "int64", "uint64": "int64"}
 """MXNet has no arrays of these types."""
 
@@ -85,7 +86,7 @@ class GluonDataset(mx.gluon.data.Dataset):  # type: ignore[misc]
             return (
                 np.float32(value) if field.dtype == "float32" or field is self._label else np.float64(value)
             )
-        return {"class": np.int32, "int": np.int64, "bool": np.bool_}.get(field.type, type(value))(value)
+        return _SCALARS[field.type](value) if field.type in _SCALARS else value
 
 
 def _widened(field: Field, value: NDArray[Any], dtype: str) -> NDArray[Any]:

@@ -56,9 +56,9 @@ def loader(
     from converter.loaders._ffcv.pipelines import build
 
     specs = build(
-        files, size=size, fit=fit, fields=fields, tokenizer=tokenizer, max_tokens=max_tokens, drop_text=drop_text,
-        seed=seed, normalize=normalize, flip=flip, scale=scale, ratio=ratio, crop_ratio=crop_ratio, device=device,
-        operations=operations,
+        files, size=size, fit=fit, fields=fields, tokenizer=tokenizer, max_tokens=max_tokens,
+        drop_text=drop_text, seed=seed, normalize=normalize, flip=flip, scale=scale, ratio=ratio,
+        crop_ratio=crop_ratio, device=device, operations=operations,
     )  # fmt: skip
     return SchemaLoader(
         files, specs, batch_size, shuffle=shuffle, drop_last=drop_last, seed=seed, indices=indices,

@@ -18,7 +18,8 @@ from converter.errors import UsageError, install_command, printable
 # Each does a little real work, as a broken native library may still import.
 _PROBES = {
     "ffcv": "import ffcv, ffcv.libffcv; ffcv.libffcv.lib.tjGetErrorStr2",
-    "gluon": "import numpy; vars(numpy).setdefault('bool', bool); import mxnet; mxnet.nd.ones(2).asnumpy(); import pyarrow",
+    "gluon": "import numpy; vars(numpy).setdefault('bool', bool); "
+    "import mxnet; mxnet.nd.ones(2).asnumpy(); import pyarrow",
     "torch": "import torch; torch.ones(2).numpy()",
     "tokenizers": "import tokenizers; tokenizers.Tokenizer(tokenizers.models.BPE())",
 }
@@ -88,7 +89,7 @@ class Diagnosis:
 
 
 def doctor(frameworks: Sequence[str] | str = ()) -> Diagnosis:
-    """Try ffcv, gluon, torch and tokenizers, or those named. Each runs in a process of its own, and may crash."""
+    """Try ffcv, gluon, torch and tokenizers, or those named. Each gets a process of its own to crash in."""
     names = list(dict.fromkeys([frameworks] if isinstance(frameworks, str) else frameworks or _PROBES))
     for name in names:
         if name not in _PROBES:

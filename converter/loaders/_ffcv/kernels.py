@@ -56,7 +56,7 @@ def _random_box(height: int, width: int, bounds: Array, seed: int, epoch: int, i
 
 @kernel()
 def place(indices: Array, cells: Array, rules: Any, epoch: int) -> Array:
-    """The placement of each sample: a random crop if there are `bounds`, else the table's row for its size."""
+    """Each sample's placement: a random crop if there are `bounds`, else the table's row for its size."""
     sizes, table, bounds, rows, columns, flip, seed = rules
     placements = np.zeros((len(indices), 5), np.int64)
     for row in range(len(indices)):
@@ -126,7 +126,7 @@ def _cover(scaled: int, offset: int, canvas: int, source: int, step: int) -> Any
 
 @kernel()
 def _paint(address: int, height: int, width: int, step: int, placement: Array, canvas: Array) -> None:
-    """Resize the RGB pixels at `address`, which are 1/`step` of the given size, and lay them on the canvas."""
+    """Resize the RGB pixels at `address`, which have 1/`step` of this size, and lay them on the canvas."""
     rows, columns = canvas.shape[0], canvas.shape[1]
     y0, y1, new_height, skip_y, visible_rows = _cover(placement[0], placement[2], rows, height, step)
     x0, x1, new_width, skip_x, visible_columns = _cover(placement[1], placement[3], columns, width, step)

@@ -106,7 +106,7 @@ class SchemaLoader(Loader):  # type: ignore[misc]
 
 @contextlib.contextmanager
 def _no_compiling() -> Iterator[None]:
-    """A new Loader compiles a reader of its storage, which takes a second and which our decoders never call."""
+    """A new Loader compiles a reader of its storage, which takes a second. Our decoders never call it."""
     with _COMPILER_SWITCH:
         enabled = Compiler.is_enabled
         Compiler.set_enabled(False)

@@ -152,8 +152,8 @@ def _split_operations(field: Field, operations: Sequence[Any]) -> tuple[list[Any
             functions.append(_Apply(operation))
         else:
             raise UsageError(
-                f"The operations of {field.name!r} cannot hold {operation!r} there. Give FFCV operations first "
-                "and for images only, then torch modules or functions."
+                f"The operations of {field.name!r} cannot hold {operation!r} there. Give FFCV operations "
+                "first and for images only, then torch modules or functions."
             )
     return native, functions
 
