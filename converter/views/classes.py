@@ -52,7 +52,7 @@ def settle_classes(
         wanted = None
         if place == main:
             wanted = _wanted(options, notes)
-            column = [retype(recipe, "class", None, part) for part, recipe in zip(parts, column, strict=True)]
+            column = [_as_label(part, recipe, wanted) for part, recipe in zip(parts, column, strict=True)]
         if all(recipe.field.type == "class" or recipe.field.classes is not None for recipe in column):
             found = [_own(part, recipe, wanted, options) for part, recipe in zip(parts, column, strict=True)]
             column = _settle(found, wanted, options, notes)
@@ -63,16 +63,24 @@ def settle_classes(
 def _main_label(recipes: list[Recipe]) -> int:
     schema = Schema(recipe.field for recipe in recipes)
     label = any_label(schema)
-    if (
-        label is None
-        or label.boxes
-        or (label.type == "array" and label.classes is None and label.shape != (1,))
-    ):
+    if label is None or label.boxes:
         raise UsageError(
             f"--classes needs a label that holds classes, and the fields are {printable(schema)}. "
             "Name one with --field label=COLUMN:class."
         )
     return schema.names.index(label.name)
+
+
+def _as_label(part: Part, recipe: Recipe, wanted: Sequence[str]) -> Recipe:
+    field = recipe.field
+    if field.type != "array" or field.classes is not None or field.shape == (1,):
+        return retype(recipe, "class", None, part)
+    if wanted == NUMERIC or field.shape != (len(wanted),):
+        raise UsageError(
+            f"--classes must have one name for each place of {printable(field)}. If those are lists of "
+            f"labels, give --field {field.name}:class."
+        )
+    return recipe.but(classes=tuple(wanted))
 
 
 def _wanted(options: Options, notes: Notes) -> Sequence[str]:
@@ -141,11 +149,21 @@ def _separator(part: Part, recipe: Recipe) -> str | None:
 
 def _scan(part: Part, recipe: Recipe) -> list[str]:
     names: set[str] = set()
+    lengths: set[int] = set()
     for column in part.scan(recipe):
-        values = filter(cells.is_value, column)
-        names.update((name for cell in values for name in cell) if _has_several(recipe) else values)
+        values = list(filter(cells.is_value, column))
+        if _has_several(recipe):
+            lengths.update(map(len, values))
+            values = [name for cell in values for name in cell]
+        names.update(values)
+    place = f"Field {recipe.field.name!r} of {part.name}"
     if not names:
-        raise DataError(f"Field {recipe.field.name!r} of {part.name} holds no class. Give it another type.")
+        raise DataError(f"{place} holds no class. Give it another type.")
+    if names <= {"0", "1", "-1"} and max(lengths, default=0) > 1 and (len(lengths) == 1 or max(lengths) > 3):
+        raise UsageError(
+            f"{place} holds vectors of 0 and 1, not lists of classes. Give it the type array; "
+            "--classes FILE names its places."
+        )
     return _in_order(names - {"-1"})
 
 

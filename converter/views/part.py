@@ -18,8 +18,9 @@ from converter.views.spool import Spool
 
 def opened(origin: Any) -> Source | None:
     """The source behind what `converter.open` gave, whose images are still encoded."""
-    source = origin if isinstance(origin, Source) else getattr(origin, "source", None)
-    return source if isinstance(source, Source) else None
+    if any(kind.__module__ == "converter.dataset" for kind in type(origin).__mro__):
+        origin = origin.source
+    return origin if isinstance(origin, Source) else None
 
 
 def splits_of(origin: Any, options: Options) -> list[str]:

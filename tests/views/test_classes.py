@@ -158,3 +158,13 @@ def test_a_list_reorders_a_vector_label():
 def test_classes_need_a_label():
     with pytest.raises(UsageError, match="needs a label"):
         converter.open(DATA / "unlabelled", classes=["a"])
+
+
+def test_a_vector_of_flags_is_no_list_of_classes():
+    flags = {"label": [[0, 1, 0], [1, 1, 0]]}
+    with pytest.raises(UsageError, match="vectors of 0 and 1"):
+        shaped(flags, "label:class")
+    with pytest.raises(UsageError, match="one name for each place"):
+        shaped(flags, classes=["a", "b"])
+    data = shaped(flags, classes=["c", "b", "a"])
+    assert (data.classes, column(data, "label")) == (["c", "b", "a"], flags["label"])
