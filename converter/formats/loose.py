@@ -67,7 +67,7 @@ def stored_names(schema: Schema) -> list[str]:
 
 
 def column_to_json(field: Field, column: Column) -> list[Any]:
-    """A prepared column as values of `metadata.jsonl`. A `json` stays text, which any mix of values allows."""
+    """A prepared column as values of `metadata.jsonl`. A `json` stays text, so that its shape may vary."""
     if field.type == "bytes":
         return [base64.b64encode(value).decode() for value in column]
     if field.type in ("array", "ragged"):
@@ -120,7 +120,7 @@ def _array(field: Field, value: Any) -> NDArray[Any]:
 
 
 def member_stems(schema: Schema) -> list[str]:
-    """What stands between key and suffix in each field's members: nothing for the usual `jpg`, `cls`, `txt`."""
+    """What stands between key and suffix in each field's members: nothing for `jpg`, `cls` and `txt`."""
     label = schema.label if schema.label and schema.label.type in ("class", "int") else None
     plain_json = next((field for field in schema.of_type("json") if field.name == "json"), None)
     usual = (schema.image, label, next(iter(schema.of_type("text")), None), plain_json)

@@ -142,5 +142,5 @@ def _file_format(location: str) -> str:
         )
     raise DataError(
         f"{shown} is {'in no format that converter reads' if head else 'empty'}. Give a folder, zip or tar "
-        "of images, a .rec, a .beton, a Parquet file or a Hugging Face folder, or name the format with --from."
+        "of images, a .rec, a .beton, Parquet or a Hugging Face folder, or name the format with --from."
     )

@@ -173,7 +173,7 @@ class _Names:
 
     def warnings(self, dest: str) -> Iterator[str]:
         if self._renamed:
-            yield f"File names that were unsafe or taken were changed ({self._renamed:,}): {self._first_renamed}."
+            yield f"Unsafe or taken file names were changed ({self._renamed:,}): {self._first_renamed}."
         if self._like_a_split:
             yield (
                 f"datasets takes names like '{self._like_a_split}' for splits when given data_dir. "
@@ -184,8 +184,7 @@ class _Names:
 def _safe(name: str) -> str:
     name = _UNSAFE.sub("_", name).replace("/", "_").encode()[:_MAX_NAME_BYTES].decode(errors="ignore")
     # Readers pass over names that begin with a dot or two underscores, and Windows drops a closing dot.
-    name = re.sub(r"^[. ]+|^__+|[. ]+$", "_", name) or "_"
-    name = re.sub("^__+", "_", name)
+    name = re.sub("^_+", "_", re.sub("^[. ]+|[. ]+$", "_", name)) or "_"
     return f"_{name}" if _RESERVED.fullmatch(name) else name
 
 

@@ -71,6 +71,19 @@ def test_imagenets_class_tars(tmp_path, unpacked_once):
     assert (contents(source)["image"], contents(source)["label"]) == ([jpeg(2), jpeg(1), jpeg(0)], [0, 1, 1])
 
 
+def test_a_table_within_an_archive(tmp_path):
+    files = images("set/in/1.jpg", "set/in/2.jpg") | {"set/train.csv": "id,label\n2,5\n1,6\n"}
+    found = read(f"file://{saved(tmp_path, zip_of(files))}", labels="train.csv")
+    assert (found["image"], found["label"]) == ([jpeg(1), jpeg(0)], [5, 6])
+
+
+def test_stray_tars_and_annotations_among_images_are_named_and_not_read(tmp_path):
+    files = images("a/1.jpg", "b/1.jpg") | {"a/1.xml": "<box/>", "b/old.tar": tar_of(images("2.jpg"))}
+    source = opened(saved(tmp_path, tar_of(files)))
+    assert contents(source)["key"] == ["a/1.jpg", "b/1.jpg"]
+    assert "'a/1.xml', 'b/old.tar'" in warning(source, "passed over")
+
+
 def test_links_in_a_tar_lead_to_its_members_only(tmp_path):
     write_files(tmp_path, {"outside.jpg": jpeg(9)})
     links = {"b/hard.jpg": (tarfile.LNKTYPE, "a/1.jpg"), "b/soft.jpg": (tarfile.SYMTYPE, "../a/1.jpg")}

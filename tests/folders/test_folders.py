@@ -104,7 +104,7 @@ def test_a_lone_val_that_lacks_a_class_is_warned_of_and_mended_by_classes(tmp_pa
 @pytest.mark.parametrize("other", ["bullet_train", "train"])
 def test_a_class_that_sounds_like_a_split_is_a_class(tmp_path, other):
     source = opened(folder(tmp_path, "car/test_1.jpg", f"{other}/1.jpg"))
-    assert (source.schema.classes, source.length, source.warnings) == (["car", other], 2, [])
+    assert (source.schema.classes, source.length, source.warnings) == (sorted(["car", other]), 2, [])
 
 
 def test_splits_beside_another_folder_are_pointed_out(tmp_path):
@@ -160,12 +160,12 @@ def test_a_folder_without_images_says_what_it_holds(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "dest", ["x.beton", "x.rec", "out/x.beton", "out/x.rec", "out/x.tar", "copy/", "out/copy/"]
+    "dest", ["x.beton", "x.rec", "out/x.beton", "out/x.rec", "out/x.tar", "copy", "out/copy"]
 )
 @pytest.mark.parametrize("top", ["", "train/"])
 def test_outputs_inside_the_source_change_nothing(tmp_path, dest, top):
     before = opened(folder(tmp_path, f"{top}a/1.jpg", f"{top}z/1.jpg"))
-    converter.convert(tmp_path, f"{tmp_path}/{dest}", workers=1)
+    converter.convert(tmp_path, tmp_path / dest, to=None if "." in dest else "folder", workers=1)
     write_files(tmp_path, {"next/.y.beton.partial/folder/a/1.jpg": jpeg(5)})
     after = opened(tmp_path)
     assert (after.fingerprint, after.schema, contents(after)) == (
@@ -258,7 +258,8 @@ def test_the_listing_is_packed():
 def test_a_plain_folder_imports_nothing_heavy(tmp_path):
     code = (
         "import sys; from converter.readers import open_source; from converter.options import Options;"
-        "open_source(sys.argv[1], Options()); print([m for m in ('pyarrow', 'PIL', 'fsspec') if m in sys.modules])"
+        "open_source(sys.argv[1], Options());"
+        "print([m for m in ('pyarrow', 'PIL', 'fsspec') if m in sys.modules])"
     )
     command = [sys.executable, "-c", code, folder(tmp_path, "a/1.jpg")]
     assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "[]\n"

@@ -47,10 +47,10 @@ def sample(number):
     }
 
 
-@pytest.mark.parametrize("dest", ["out/", "out.tar"])
+@pytest.mark.parametrize("dest", ["out", "out.tar"])
 def test_every_type_survives(tmp_path, dest):
     samples = [sample(number) for number in range(3)]
-    converter.convert(samples, f"{tmp_path}/{dest}", schema=FIELDS)
+    converter.convert(samples, tmp_path / dest, to=None if "." in dest else "folder", schema=FIELDS)
     data = converter.open(tmp_path / dest)
     assert list(data.schema) == FIELDS
     assert read(tmp_path / dest)["other"] == [jpeg(5), jpeg(6), jpeg(7)]
@@ -62,8 +62,8 @@ def test_the_whole_round_keeps_bytes_labels_names_and_captions(tmp_path):
     source = folder(tmp_path / "in", "b/1.JPEG", "train/x/2.jpg", **{"b/1.txt": "é", "train/x/2.txt": "007"})
     (source / "a").mkdir()
     step = source
-    for name in ("1.beton", "2.rec", "3.parquet", "4.tar", "5/"):
-        converter.convert(step, step := f"{tmp_path}/{name}", workers=1)
+    for name in ("1.beton", "2.rec", "3.parquet", "4.tar", "5"):
+        converter.convert(step, step := tmp_path / name, to=None if "." in name else "folder", workers=1)
     found, given = read(step), read(source)
     assert opened(step).schema == opened(source).schema
     assert [found[name] for name in ("image", "label", "text")] == [
@@ -85,8 +85,8 @@ def test_a_folder_keeps_its_names_and_the_order_of_its_samples(tmp_path):
 
 def test_names_neither_escape_nor_collide(tmp_path):
     keys = [
-        "../../up", "/root", "x/A", "x/a", "X/a", "x/a~2", "\u00e9", "e\u0301", "con", "tab\tnew\nline", "C:\\x",
-        "y" * 300, "y" * 301, ".hidden/1", "z/__MACOSX/1", "metadata.jsonl/1", "f", "f.jpg/1", "x/a",
+        "../../up", "/root", "x/A", "x/a", "X/a", "x/a~2", "\u00e9", "e\u0301", "con", "tab\tnew\nline",
+        "C:\\x", "y" * 300, "y" * 301, ".hidden/1", "z/__MACOSX/1", "metadata.jsonl/1", "f", "f.jpg/1", "x/a",
     ]  # fmt: skip
     shards = {
         f"{number:02}.tar": tar_of({f"{key}.jpg": jpeg(number), f"{key}.txt": str(number)})
@@ -109,6 +109,12 @@ def test_splits_written_as_folders_are_read_as_splits(tmp_path):
     converter.convert(source, tmp_path / "out/{split}", to="folder")
     assert read(tmp_path / "out", split="val")["label"] == [1]
     assert opened(tmp_path / "out", split="val").schema.classes == ["a", "b"]
+
+
+def test_a_text_called_label_stays_text(tmp_path):
+    schema = {"image": "image", "label": "text"}
+    converter.convert([{"image": jpeg(0), "label": "7"}], tmp_path / "out", to="folder", schema=schema)
+    assert (read(tmp_path / "out")["label"], opened(tmp_path / "out").ignored_files) == (["7"], 0)
 
 
 def test_a_dataset_without_images_is_no_folder(tmp_path):

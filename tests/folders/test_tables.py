@@ -164,6 +164,7 @@ def test_a_blank_label_is_no_zero_and_minus_one_stays(tmp_path):
         ("t.txt", "b.jpg 7\na.jpg 3\n"),
         ("t.csv", "label,picture\n7,b.jpg\n3,a.jpg\n"),
         ("t.csv", "id,label\nb,7\na,3\n"),
+        ("t.csv", "Name,my list\nid,label\nb,7\na,3\n"),
         ("t.csv", "path,label\nset/images/in/b.jpg,7\nset/images/in/a.jpg,3\n"),
         ("t.csv", "path,label\nD:\\old\\in\\b.jpg,7\nD:\\old\\in\\a.jpg,3\n"),
         ("t.lst", "5\t7.000000\tin/b.jpg\r\n2\t3.000000\tin/a.jpg\r\n"),
@@ -173,6 +174,11 @@ def test_a_blank_label_is_no_zero_and_minus_one_stays(tmp_path):
 def test_the_files_of_a_table_are_found(tmp_path, name, table):
     found = contents(labelled(tmp_path, table, name, files=["in/a.jpg", "in/b.jpg"]))
     assert found == {"image": [jpeg(1), jpeg(0)], "label": [7, 3], "key": ["in/b.jpg", "in/a.jpg"]}
+
+
+def test_a_row_is_not_taken_for_the_header(tmp_path):
+    source = labelled(tmp_path, "id,kind\na,image\nb,text\n")
+    assert contents(source)["kind"] == ["image", "text"]
 
 
 def test_row_numbers_are_not_taken_for_file_names(tmp_path):

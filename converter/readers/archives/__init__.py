@@ -14,7 +14,8 @@ from converter.readers.shards import find_shards
 
 
 def splits(origin: str, options: Options) -> list[str]:
-    return find_splits(_tree(origin))
+    tree = _tree(origin)
+    return [] if isinstance(tree, TarTree) and tree.begins_with_classes() else find_splits(tree)
 
 
 def open_source(origin: str, options: Options, listing: bytes | None = None) -> Source:

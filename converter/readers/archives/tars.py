@@ -6,12 +6,14 @@ import os
 import posixpath
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import islice
 
 from converter import storage
 from converter.errors import SampleError
 from converter.formats import tar
-from converter.formats.signatures import HEAD_BYTES
+from converter.formats.signatures import HEAD_BYTES, has_image_suffix
 from converter.readers.archives.catalogue import Catalogue
+from converter.readers.imagefolder.names import is_hidden, is_split
 from converter.readers.imagefolder.trees import (
     FOLDERS_AT_ONCE,
     UNREADABLE,
@@ -20,6 +22,8 @@ from converter.readers.imagefolder.trees import (
     version_number,
 )
 from converter.readers.shards import Shards
+
+_MEMBERS_PROBED = 10_000
 
 
 class TarTree(IndexedTree):
@@ -33,6 +37,23 @@ class TarTree(IndexedTree):
         catalogue = _catalogue(self._shards, self._as_folders)
         self.warnings = catalogue.warnings
         return catalogue.index(folder)
+
+    def begins_with_classes(self) -> bool:
+        """Whether the first members rule out splits, which spares each worker of a job a pass over all."""
+        if self._as_folders:
+            return False
+        folders = set()
+        for member in islice(tar.members(self._shards.open(0)), _MEMBERS_PROBED):
+            if member.name.endswith(".tar") or has_image_suffix(member.name):
+                path = member.name[:-4] if member.name.endswith(".tar") else posixpath.dirname(member.name)
+                names = posixpath.normpath(path).split("/")
+                if any(map(is_split, names)):
+                    return False
+                if not any(map(is_hidden, names)):
+                    folders.add(path)
+            if len(folders) > 1:
+                return True
+        return False
 
     def head(self, path: str, facts: Facts) -> bytes:
         [data] = self.read([path], [min(facts[0], HEAD_BYTES)], [facts[2]])
@@ -68,12 +89,21 @@ def _catalogue(shards: Shards, as_folders: bool) -> Catalogue:
     if as_folders:
         inner = [(shard, posixpath.basename(path), 0, None) for shard, path in enumerate(shards.locations)]
     else:
+        tars: list[tar.Member] = []
+        has_images = False
         for member in tar.members(shards.open(0)):
-            name = posixpath.basename(member.name)
-            if member.kind == "file" and name.lower().endswith(".tar") and not name.startswith("."):
-                inner.append((0, member.name, member.offset, member.offset + member.size))
+            is_shown = not member.name.rpartition("/")[2].startswith(".")
+            if member.kind == "file" and member.name.lower().endswith(".tar") and is_shown:
+                tars.append(member)
             else:
+                has_images = has_images or (is_shown and has_image_suffix(member.name))
                 add(0, "", member)
+        # Among images, a tar is a stray file as it would be in a folder.
+        for member in tars:
+            if has_images:
+                add(0, "", member)
+            else:
+                inner.append((0, member.name, member.offset, member.offset + member.size))
     for start in range(0, len(inner), FOLDERS_AT_ONCE):
         group = inner[start : start + FOLDERS_AT_ONCE]
         found = storage.gather(lambda each: list(tar.members(shards.open(each[0]), *each[2:])), group)

@@ -26,6 +26,7 @@ _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2)
 _ENCRYPTED, _UTF8 = 0x1, 0x800
 _MAX_LINK_BYTES = 4096
+_MAX_SNIFFED_BYTES = 1 << 27
 
 
 class ZipTree(IndexedTree):
@@ -39,7 +40,7 @@ class ZipTree(IndexedTree):
         return _directory(self.location, self._file.size, self._file.version)[0].index(folder)
 
     def head(self, path: str, facts: Facts) -> bytes:
-        [data] = self.read([path], [facts[0]], [facts[2]])
+        [data] = self.read([path], [facts[0]], [facts[2]]) if facts[0] <= _MAX_SNIFFED_BYTES else [b""]
         return data[:HEAD_BYTES] if isinstance(data, bytes) else b""
 
     def read(

@@ -78,7 +78,7 @@ class DescribedSource(Source):
         return self._captions.schema.of_type("text")
 
     def _folder_label(self, top: str, options: Options, warnings: list[str]) -> list[Field]:
-        """Folders beside a table are as often shards or patients as classes, so they count only on request."""
+        """Beside a table, folders are as often shards or patients as classes: they count on request."""
         if self.schema.label or "label" in self.schema or options.no_labels or self.manifest:
             return []
         parents = [folder[len(top) :].partition("/")[0] for folder in self.files.folders] + [""]

@@ -49,12 +49,10 @@ def list_images(tree: Tree, options: Options) -> Listing:
     labelled = not has_table and not options.no_labels and any(run.folder != top for run in walk.runs)
     warnings = list(_passed_over(walk, options))
     listing = _in_classes(walk, options, warnings) if labelled else walk.listing(walk.runs)
+    if loose := sorted(name for name in beside if has_image_suffix(name) and name[:2] != "._"):
+        warnings.append(f"Images beside the split folders were left out: {some(loose)}. Move them into one.")
+        listing.ignored_files += len(loose)
     if top and not shared_table:
-        if loose := sorted(name for name in beside if has_image_suffix(name) and name[:2] != "._"):
-            warnings.append(
-                f"Images beside the split folders were left out: {some(loose)}. Move them into one."
-            )
-            listing.ignored_files += len(loose)
         others = [f"{split}/" for split in find_splits(tree) if split != options.split]
         if walk.tables:
             # Types and class names come from the tables of all splits, so that they agree.
@@ -93,8 +91,8 @@ def _in_classes(walk: Walk, options: Options, warnings: list[str]) -> Listing:
     loose = sum(run.images for run in walk.runs if run.folder == top)
     if loose >= sum(run.images for run in runs) or (loose and len(filled) == 1):
         raise DataError(
-            f"{tree.name(top)} holds images in folders ({some(sorted(filled))}) and {loose:,} beside them, which "
-            "have no class. Move those into class folders, or take all images without labels with --no-labels."
+            f"{tree.name(top)} holds images in folders ({some(sorted(filled))}) and {loose:,} beside them, "
+            "which have no class. Move those into class folders, or take all images with --no-labels."
         )
     if loose:
         named = sorted(
@@ -133,7 +131,7 @@ def _across_splits(tree: Tree, split: str, own: set[str], warnings: list[str]) -
     if found[first] and (extra := sorted(classes - found[first])):
         warnings.append(
             f"All splits share one class list, which includes folders that '{first}' lacks: {some(extra)}. "
-            f"Labels may differ from those of '{first}' read alone; --classes FILE fixes the list."
+            f"Labels may differ from those of '{first}' read alone; --classes FILE sets the list."
         )
     return classes
 
@@ -145,8 +143,9 @@ def _doubts(walk: Walk, classes: list[str]) -> Iterator[str]:
         if moved:
             label, name = moved[-1]
             yield (
-                f"The class folders are numbers, and are labelled in text order as torchvision does: folder "
-                f"'{name}' has label {label}. To use each folder's number as its label, give --classes numeric."
+                "The class folders are numbers, and are labelled in text order as torchvision does: "
+                f"folder '{name}' has label {label}. To use each folder's number as its label, give "
+                "--classes numeric."
             )
     if len(classes) == 1:
         yield (
@@ -178,8 +177,9 @@ def _beside_train(location: str, classes: list[str]) -> Iterator[str]:
     for train, theirs in found.items():
         if lacking := sorted(set(theirs) - set(classes)):
             yield (
-                f"'{name}' lacks classes that '{train}' beside it has ({some(lacking)}), so their labels may not "
-                f"match. Convert the folder above with --split {name}, or give --classes with the converted {train}."
+                f"'{name}' lacks classes that '{train}' beside it has ({some(lacking)}), so their labels may "
+                f"not match. Convert the folder above with --split {name}, or give --classes with the "
+                f"converted {train}."
             )
 
 

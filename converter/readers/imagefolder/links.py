@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -40,23 +40,32 @@ class Links:
 
 def file_columns(table: Table, base: str, matcher: Matcher, requests: Requests) -> dict[str, Field]:
     """The image and mask fields by their columns, the main image first."""
-    stated = {column: field for column, field in table.fields.items() if column in table.columns}
-    if declared := {
-        c: f for c, f in stated.items() if f.type in ("image", "mask") and _holds_names(table, c)
-    }:
-        return declared
-    further = {column: match[1] for column in table.columns if (match := _FURTHER.fullmatch(column))}
-    main = next((column for column in table.columns if plain_name(column) == "filename"), None)
-    if main is None and not further:
-        main = _path_column(table, base, matcher)
-    fields = {} if main is None else {main: Field("image", "image")}
+    fields = {
+        column: field
+        for column, field in table.fields.items()
+        if field.type in ("image", "mask") and column in table.columns and _holds_names(table, column)
+    }
+    if not fields:
+        fields = dict(_further_columns(table, base, matcher, requests))
+        main = next((column for column in table.columns if plain_name(column) == "filename"), None)
+        if main is None and all(field.type == "mask" for field in fields.values()):
+            others = {column: cells for column, cells in table.columns.items() if column not in fields}
+            main = _path_column(replace(table, columns=others), base, matcher)
+        if main is not None:
+            rest = {c: replace(f, name=c) if f.name == "image" else f for c, f in fields.items() if c != main}
+            fields = {main: Field("image", "image")} | rest
+    return dict(sorted(fields.items(), key=lambda item: item[1].type == "mask"))
+
+
+def _further_columns(
+    table: Table, base: str, matcher: Matcher, requests: Requests
+) -> Iterator[tuple[str, Field]]:
+    """Those called `x_file_name`, those that `--field` types as images, and paths of masks."""
     for column, cells in table.columns.items():
-        if column == main:
-            continue
         wanted = requests.types(column) & {"image", "mask"}
-        if column in further or (wanted and _holds_names(table, column)):
-            name = column if requests.names(column) else further.get(column, column)
-        elif (
+        if match := _FURTHER.fullmatch(column):
+            name = column if requests.names(column) or match[1] in table.columns else match[1]
+        elif (wanted and _holds_names(table, column)) or (
             named_like_mask(column)
             and _has_suffixes(cells.values)
             and matcher.share_found(cells.values, base)
@@ -64,17 +73,8 @@ def file_columns(table: Table, base: str, matcher: Matcher, requests: Requests) 
             name = column
         else:
             continue
-        if name != column and (name in table.columns or any(name == field.name for field in fields.values())):
-            name = column
-        fields[column] = Field(
-            name, "mask" if "mask" in wanted or (named_like_mask(name) and not wanted) else "image"
-        )
-    if all(field.type == "mask" for field in fields.values()):
-        main = _path_column(
-            replace(table, columns={c: v for c, v in table.columns.items() if c not in fields}), base, matcher
-        )
-        fields = {main: Field("image", "image")} | fields
-    return dict(sorted(fields.items(), key=lambda item: item[1].type == "mask"))
+        is_mask = "mask" in wanted if wanted else named_like_mask(name)
+        yield column, Field(name, "mask" if is_mask else "image")
 
 
 def _path_column(table: Table, base: str, matcher: Matcher) -> str:
@@ -88,7 +88,7 @@ def _path_column(table: Table, base: str, matcher: Matcher) -> str:
         if len(suffixed) == 1:
             return suffixed[0]
         return max(suffixed, key=lambda column: matcher.share_found(table.columns[column].values, base) > 0)
-    # Row numbers and labels also match files called 0.jpg, so bare names count only where they are unmistakable.
+    # Row numbers and labels match files called 0.jpg too, so bare names count only where unmistakable.
     matching = [
         column
         for column in ranked
@@ -99,7 +99,7 @@ def _path_column(table: Table, base: str, matcher: Matcher) -> str:
     if not named and len(words) != 1:
         raise DataError(
             f"No column of {table.location} clearly names the images in {matcher.tree.name(base)}; it has "
-            f"{some(list(table.columns))}. Call that column file_name."
+            f"{some(list(table.columns))}. Call that column file_name, or do without the table."
         )
     column = (named or words)[0]
     if not named and matcher.share_found([column], base):

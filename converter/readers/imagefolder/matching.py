@@ -16,7 +16,7 @@ from converter import storage
 from converter.errors import DataError, SampleError
 from converter.readers.imagefolder.listing import Listing
 from converter.readers.imagefolder.names import is_split, some
-from converter.readers.imagefolder.trees import LocalTree, Tree
+from converter.readers.imagefolder.trees import Tree
 from converter.readers.imagefolder.walk import stem
 
 _SAMPLED = 500
@@ -135,33 +135,33 @@ class Matcher:
             for cut in re.finditer("/", path)
             if base + path[cut.end() :] in self._exact
         )
-        named = [prefix for prefix, _ in counts.most_common() if prefix.split("/")[-2] == own]
-        # A folder that exists here, or another split, holds other files of the same names.
+        possible = [prefix for prefix, _ in counts.most_common() if self._may_stand_for(prefix, base)]
+        named = [prefix for prefix in possible if prefix.split("/")[-2] == own]
+        # The paths of another split name other files, however alike.
         prefixes = named or [
-            prefix
-            for prefix, _ in counts.most_common()
-            if not (is_split(prefix.split("/")[-2]) and is_split(own))
-            and ".." not in prefix.split("/")
-            and not storage.is_url(prefix)
-            and not (prefix.startswith("/") and os.path.isdir(prefix))
+            each for each in possible if not (is_split(each.split("/")[-2]) and is_split(own))
         ]
-        if not prefixes or (
-            named and named[0].startswith("/") and os.path.isdir(named[0]) and self._is_other(named[0], base)
-        ):
+        if not prefixes:
             return "", ""
         if len(prefixes) > 1 and prefixes[0].count("/") == prefixes[1].count("/"):
             raise DataError(
                 f"The table's paths begin with several folders ({some(prefixes)}) that are not in "
                 f"{self.tree.name(base)}. Give the folder that holds them as SOURCE."
             )
-        is_plain = named and not prefixes[0].startswith("/")
-        note = f"The table's paths begin with {some(prefixes[:1])}, which was taken to mean {self.tree.name(base)}."
-        return prefixes[0], "" if is_plain else note
+        if named and not prefixes[0].startswith("/"):
+            return prefixes[0], ""
+        place = self.tree.name(base)
+        return prefixes[0], f"The table's paths begin with {some(prefixes[:1])}, which was taken for {place}."
 
-    def _is_other(self, folder: str, base: str) -> bool:
-        return not isinstance(self.tree, LocalTree) or not os.path.samefile(
-            folder, storage.join(self.tree.location, base)
-        )
+    def _may_stand_for(self, prefix: str, base: str) -> bool:
+        """A folder that exists stands for itself alone."""
+        if storage.is_url(prefix):
+            return False
+        if not prefix.startswith("/") and ".." not in prefix.split("/"):
+            return True
+        folder = storage.join(self.tree.location, base)
+        meant = os.path.join(folder, prefix)
+        return not os.path.isdir(meant) or (os.path.isdir(folder) and os.path.samefile(meant, folder))
 
     def _find(self, value: Any, base: str, reading: Callable[[str], int | None]) -> Found:
         if isinstance(value, SampleError):

@@ -76,8 +76,18 @@ class Rows:
             raise DataError(f"{printable(location)} is a folder. Give --labels a table.")
         if unused := [path for path in self._files.tables if path != os.path.basename(location)]:
             self.warnings.append(f"--labels takes the place of {some(unused)}.")
-        data = self._noted(storage.read_file(location, MAX_TABLE_BYTES))
+        # A table within an archive has no location of its own.
+        is_member = not storage.exists(location) and self._holds(location)
+        data = self._noted(
+            self._tree.read_one(location) if is_member else storage.read_file(location, MAX_TABLE_BYTES)
+        )
         yield _Placed(read_table(data, location, requests), "", True)
+
+    def _holds(self, path: str) -> bool:
+        try:
+            return self._tree.look_up([path])[0][0] >= 0
+        except FileNotFoundError:
+            return False
 
     def _lying_in_folder(self, requests: Requests) -> Iterator[_Placed]:
         tree = self._tree
@@ -92,7 +102,7 @@ class Rows:
         for path, base in bases.items():
             table = read_table(self._noted(tree.read_one(path)), tree.name(path), requests)
             is_own = not base or base.startswith(self.top)
-            if tree.look_up([base + FOLDER_MANIFEST])[0][0] >= 0:
+            if self._holds(base + FOLDER_MANIFEST):
                 manifest = Manifest.from_bytes(
                     self._noted(tree.read_one(base + FOLDER_MANIFEST)), tree.name(base)
                 )

@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from itertools import chain, pairwise
 from pathlib import Path
+from stat import S_ISREG
 from typing import Any, NamedTuple, TypeAlias
 
 import xxhash
@@ -20,6 +22,8 @@ Facts: TypeAlias = tuple[int, int, int]
 UNREADABLE: Facts = (-1, 0, 0)
 
 FOLDERS_AT_ONCE = 64
+
+_INT63 = (1 << 63) - 1
 
 
 class Contents(NamedTuple):
@@ -116,15 +120,21 @@ class LocalTree(Tree):
         return Contents(folders, files, _identity(self._top + folder))
 
     def look_up(self, paths: Sequence[str]) -> list[Facts]:
-        return storage.gather(self._facts, paths)
+        # Timing each file would cost as much as its stat. The first go singly, to show slow storage soon.
+        cuts = [0, 1, 2, *range(3, len(paths), len(paths) // 512 + 1), len(paths)]
+        bundles = [paths[start:end] for start, end in pairwise(cuts) if start < min(end, len(paths))]
+        return list(chain.from_iterable(storage.gather(self._facts, bundles)))
 
-    def _facts(self, path: str) -> Facts:
-        try:
-            status = os.stat(self._top + path)
-        except (OSError, ValueError):
-            return UNREADABLE
-        is_regular = status.st_mode >> 12 == 8
-        return (status.st_size, status.st_mtime_ns % (1 << 63), 0) if is_regular else UNREADABLE
+    def _facts(self, paths: Sequence[str]) -> list[Facts]:
+        found = []
+        for path in paths:
+            try:
+                status = os.stat(self._top + path)
+                is_file = S_ISREG(status.st_mode)
+            except (OSError, ValueError):
+                is_file = False
+            found.append((status.st_size, status.st_mtime_ns & _INT63, 0) if is_file else UNREADABLE)
+        return found
 
     def head(self, path: str, facts: Facts) -> bytes:
         return _head(self._top + path, facts)

@@ -114,11 +114,8 @@ class Walk:
 
     @staticmethod
     def _by_suffix(files: list[str]) -> tuple[list[str], list[str]]:
-        images: list[str] = []
-        others: list[str] = []
-        for name in files:
-            (images if name.lower().endswith(IMAGE_SUFFIXES) and name[:2] != "._" else others).append(name)
-        return images, others
+        images = [name for name in files if name.lower().endswith(IMAGE_SUFFIXES) and name[:2] != "._"]
+        return images, [] if len(images) == len(files) else list(set(files).difference(images))
 
     def _images_among(self, paths: list[str]) -> set[str]:
         files = list(zip(paths, self.tree.look_up(paths), strict=True))
@@ -134,12 +131,17 @@ class Walk:
             captions = [texts.get(name) or texts.get(stem(name)) for name in names] if texts else []
             unused.difference_update(captions)
             yield _Piece(folder, names, captions)
+        if FOLDER_MANIFEST in unused:
+            unused -= {FOLDER_MANIFEST, "README.md"}
+        annotations = [name for name in unused if name.endswith((".json", ".xml"))]
+        stems = set(map(stem, images)) if annotations else set()
+        paired = {name for name in annotations if stem(name) in stems}
         for name in sorted(unused):
             if name.lower() in rules.METADATA_NAMES:
                 self.tables.append(folder + name)
-            elif name != FOLDER_MANIFEST and not rules.is_output(name):
+            elif not rules.is_output(name):
                 self.ignored_files += 1
-                if not rules.is_paperwork(name):
+                if name in paired or not rules.is_paperwork(name):
                     self.stranger_count += 1
                     self.strangers += [folder + name] * (len(self.strangers) < 8)
 

@@ -54,7 +54,8 @@ def typed_columns(
     columns = []
     for name, cells in joined.items():
         field, values = _typed(tables, name, cells.values, requests, marks, warnings)
-        if field.name == "label" and field.type == "text" and requests.types(name) <= {None, "class"}:
+        is_open = not tables[0].is_declared and requests.types(name) <= {None, "class"}
+        if is_open and (field.name, field.type) == ("label", "text"):
             field, values = _as_classes(values, warnings)
         columns.append((field, Cells(cells.codes, values)))
     return columns
@@ -155,6 +156,7 @@ def _as_classes(values: list[Any], warnings: list[str]) -> tuple[Field, list[Any
 
 def declare(table: Table, fields: dict[str, Field]) -> None:
     """Give a table that converter wrote the types from its manifest. `fields` are by column."""
+    table.is_declared = True
     for column, field in fields.items():
         if column in table.columns and field.type not in ("image", "mask"):
             cells = table.columns[column]

@@ -18,6 +18,7 @@ from converter.formats.signatures import has_image_suffix
 from converter.readers.tables.requests import plain_name
 from converter.readers.tables.table import PATH_COLUMNS, Cells, Table, column_names
 
+_HEADER_WORDS = {*PATH_COLUMNS, "label", "labels", "class", "text", "caption"}
 _SAMPLE_ROWS = 100
 _ROWS_AT_ONCE = 4096
 _MAX_CELL_CHARACTERS = 1 << 24
@@ -92,10 +93,12 @@ def _find_header(rows: list[_Row]) -> int | None:
     above = rows[: 10 if first_file is None else first_file]
     width = max(row.filled for row in rows)
     wide = [place for place, row in enumerate(above) if row.filled >= min(2, width)]
-    named = [place for place in wide if any(plain_name(cell) in PATH_COLUMNS for cell in above[place].cells)]
-    if not named and first_file is None:
+    usual = {place: sum(plain_name(cell) in _HEADER_WORDS for cell in above[place].cells) for place in wide}
+    if any(usual.values()):
+        return max(filter(usual.get, wide), key=lambda place: (usual[place], above[place].filled))
+    if first_file is None:
         return next((place for place in wide if above[place].filled >= width - 1), 0)
-    return max(reversed(named or wide), key=lambda place: above[place].filled, default=None)
+    return max(reversed(wide), key=lambda place: above[place].filled, default=None)
 
 
 def _invented_header(rows: list[_Row]) -> list[str]:
@@ -155,7 +158,7 @@ def _table(rows: Iterator[_Row], location: str, delimiter: str) -> Table:
             table.columns[name] = Cells(np.array(column, np.int32), values)
     if short:
         table.warnings.append(
-            f"Rows of {location} have fewer cells than the header, first on line {short[0]}. The rest are blank."
+            f"{location} has rows shorter than its header, first on line {short[0]}. The rest is blank."
         )
     return table
 

@@ -115,7 +115,7 @@ def _objects(text: str, location: str, *, keep_spelling: bool) -> Iterator[tuple
             raise DataError(f"{location}, line {line} is not JSON ({cause}). Mend or remove it.") from None
         if not isinstance(row, dict):
             raise DataError(
-                f'{location}, line {line} is no JSON object. Write rows like {{"file_name": "1.jpg", "label": 0}}.'
+                f'{location}, line {line} is no JSON object. Write rows like {{"file_name": "1.jpg"}}.'
             )
         if row and all(map(has_image_suffix, row)):
             for name, value in row.items():

@@ -52,6 +52,8 @@ class Table:
     """Set when every cell is text as it was typed."""
     fields: dict[str, Field] = field(default_factory=dict)
     """The types that the file itself states."""
+    is_declared: bool = False
+    """Whether `fields` come from a manifest, and are therefore final."""
     warnings: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:

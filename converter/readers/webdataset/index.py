@@ -160,7 +160,7 @@ def index_shards(shards: Shards) -> Index:
     for shard in found:
         if (shard.manifest and shard.manifest.schema) != (first.manifest and first.manifest.schema):
             raise DataError(
-                f"{first.name} and {shard.name} differ in their fields or classes. Give them as separate SOURCEs."
+                f"{first.name} and {shard.name} differ in fields or classes. Give them as separate SOURCEs."
             )
 
     parts = list(dict.fromkeys(part for shard in found for part in shard.parts))

@@ -27,8 +27,9 @@ from converter.schema import Field, FieldType, Schema
 
 # The suffixes that the webdataset library decodes. All else is bytes, so no pickle is ever loaded.
 _TYPES: dict[str, FieldType] = {
-    IMAGE: "image", "cls": "class", "cls2": "int", "class": "int", "count": "int", "index": "int", "inx": "int",
-    "id": "int", "txt": "text", "text": "text", "transcript": "text", "json": "json", "jsn": "json", "npy": "array",
+    IMAGE: "image", "cls": "class", "npy": "array", "json": "json", "jsn": "json",
+    "txt": "text", "text": "text", "transcript": "text",
+    "cls2": "int", "class": "int", "count": "int", "index": "int", "inx": "int", "id": "int",
 }  # fmt: skip
 _USUAL_NAMES = {IMAGE: "image", "cls": "label", "txt": "text"}
 _ARRAYS_SAMPLED = 64
@@ -70,10 +71,9 @@ class ShardSource(Source):
         usual = [part for part in _USUAL_NAMES if part in parts]
         fields: list[Field] = []
         self._parts = {}
-        for part in usual + sorted(
-            set(parts) - set(usual),
-            key=lambda part: (not part.endswith(IMAGE), named_like_mask(part)) + (part,),
-        ):
+        rest = sorted(set(parts) - set(usual))
+        rest.sort(key=lambda part: (not part.endswith(IMAGE), named_like_mask(part)))
+        for part in usual + rest:
             stem, _, suffix = part.rpartition(".")
             name = _USUAL_NAMES.get(part) or stem or suffix
             while name in self._parts:
