@@ -306,6 +306,16 @@ def test_damage_gives_only_converter_errors(tmp_path, write):
     assert refused > 50
 
 
+def test_a_footer_that_makes_pyarrow_abort_is_an_error(tmp_path):
+    path = write_parquet(tmp_path / "data.parquet", {"x": [[1, 2]] * 3})
+    # The list of definition levels' counts, 0 0 0 6, loses an item; its first two become one long zero.
+    whole = path.read_bytes()
+    assert whole.count(b"\x46\0\0\0\x0c") == 1
+    path.write_bytes(whole.replace(b"\x46\0\0\0\x0c", b"\x36\x80\0\0\x0c"))
+    with pytest.raises(DataError, match="damaged"):
+        opened(path)
+
+
 def test_a_git_lfs_pointer_is_named(tmp_path):
     write_files(tmp_path, {"data/train.parquet": "version https://git-lfs.github.com/spec/v1\n"})
     with pytest.raises(DataError, match="git lfs pull"):

@@ -80,11 +80,13 @@ dataset_info:
 
 # datasets reads HF_ENDPOINT when it is imported, so this needs a process of its own.
 SCRIPT = """
-import json, sys, converter
+import json, threading, converter
 said = []
 for source, options in [("me/pets", {"split": "test"}), ("me/pets", {}), ("me/absent", {}), ("me/paths", {})]:
     try:
-        said.append(converter.convert(f"hf://{source}", "out.parquet", overwrite=True, quiet=True, **options).samples)
+        report = converter.convert(f"hf://{source}", "out.parquet", overwrite=True, quiet=True, **options)
+        said.append(report.samples)
+        assert threading.active_count() == 1, threading.enumerate()
     except converter.ConverterError as error:
         said.append(str(error))
 print(json.dumps(said))

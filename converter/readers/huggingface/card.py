@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from converter import storage
 from converter.errors import DataError
-from converter.limits import MAX_MANIFEST_BYTES
+from converter.limits import MAX_MANIFEST_BYTES, MAX_NESTING
 from converter.readers.huggingface.features import Features
 
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\r?\n(.*?)\r?\n---", re.DOTALL)
@@ -35,10 +35,14 @@ def read_card(location: str) -> Card:
         return Card()
     import yaml
 
-    # libyaml is much faster, but overflows the stack where nesting runs to tens of thousands.
-    is_shallow = sum(map(match[1].count, ("[", "{", "- ", "? "))) < 5000
-    loader = yaml.CBaseLoader if is_shallow and yaml.__with_libyaml__ else yaml.BaseLoader
+    loader = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
     try:
+        # Loading recurses in C, where deep nesting would overflow the stack.
+        depth = 0
+        for event in yaml.parse(match[1], loader):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_NESTING:
+                raise ValueError(f"it is nested more than {MAX_NESTING} deep")
         # Every value stays text, so that classes called `no` and `007` keep their names.
         return _card(yaml.load(match[1], loader))
     except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from converter import storage
 from converter.errors import ConverterError, SampleError
@@ -120,7 +121,7 @@ def _one_array(field: Field, row: Any) -> Any:
     return value
 
 
-def _typed(field: Field, block: Any) -> Any:
+def _typed(field: Field, block: NDArray[Any]) -> NDArray[Any]:
     """Arrow has no complex numbers, so converter stores each as a pair."""
     if np.dtype(field.dtype).kind != "c":
         return block

@@ -53,7 +53,8 @@ def class_names(feature: Any) -> list[str] | None:
 def merged_classes(lists: Iterable[Sequence[str] | None]) -> list[str]:
     """The list that holds all the others' names, or else the first followed by what the others add."""
     distinct = list(dict.fromkeys(tuple(names) for names in lists if names))
-    merged = list(max(distinct, key=len, default=()))
+    longest: Sequence[str] = max(distinct, key=len, default=())
+    merged = list(longest)
     if not all(set(names) <= set(merged) for names in distinct):
         merged = list(distinct[0])
         for names in distinct[1:]:

@@ -125,15 +125,8 @@ def _data_files(root: str, folder: str = "", depth: int = 0) -> Iterator[str]:
             yield name
 
 
-def _by_number(name: str) -> tuple[list[str | int], str]:
-    """Puts `part-2` before `part-10`."""
-    return [
-        int(part) if place % 2 else part for place, part in enumerate(re.split("([0-9]{1,18})", name))
-    ], name
-
-
 def _repository(root: str, names: set[str], config: str | None) -> Found:
-    files = sorted(_data_files(root), key=_by_number)
+    files = sorted(_data_files(root))
     files = [name for name in files if name.endswith(".parquet")] or files
     if not files:
         raise DataError(
@@ -231,7 +224,7 @@ def _guessed_splits(files: list[str]) -> dict[str, list[str]]:
 def _config_folders(groups: dict[str, list[str]]) -> dict[str, list[str]]:
     """Top folders that each hold a split of the same name are configs, which must not be run together."""
     by_folder: dict[str, list[str]] = {}
-    for name in sorted((name for group in groups.values() for name in group), key=_by_number):
+    for name in sorted(name for group in groups.values() for name in group):
         by_folder.setdefault(name.partition("/")[0] if "/" in name else "default", []).append(name)
     named = [group for split, group in groups.items() if split]
     spread = any(len({name.partition("/")[0] for name in group if "/" in name}) > 1 for group in named)

@@ -1,7 +1,7 @@
 """`hf://owner/name`: `datasets` downloads it into its cache, and we read it from there."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from converter.errors import ConverterError, DataError, UsageError
@@ -16,9 +16,10 @@ SCHEME = "hf://"
 
 
 @contextmanager
-def _asking(origin: str) -> Iterator[None]:
+def _asking(origin: str, options: Options) -> Iterator[None]:
     try:
-        yield
+        with _progress_bars(options.quiet):
+            yield
     except (ConverterError, MemoryError):
         raise
     except Exception as error:  # datasets and its HTTP clients share no base class.
@@ -32,18 +33,19 @@ def _asking(origin: str) -> Iterator[None]:
 
 
 @contextmanager
-def _progress_bars(wanted: bool) -> Iterator[None]:
+def _progress_bars(quiet: bool) -> Iterator[None]:
     import datasets
     from huggingface_hub import utils as hub
 
-    shown = [] if wanted else [each for each in (datasets, hub) if not each.are_progress_bars_disabled()]
-    for library in shown:
-        library.disable_progress_bars()
-    try:
+    with ExitStack() as restoring:
+        for library in (datasets.utils, hub):
+            # Otherwise tqdm leaves a thread running, and a process with threads cannot safely fork workers.
+            restoring.callback(setattr, library.tqdm, "monitor_interval", library.tqdm.monitor_interval)
+            library.tqdm.monitor_interval = 0
+            if quiet and not library.are_progress_bars_disabled():
+                restoring.callback(library.enable_progress_bars)
+                library.disable_progress_bars()
         yield
-    finally:
-        for library in shown:
-            library.enable_progress_bars()
 
 
 def _builder(origin: str, options: Options, **settings: Any) -> Any:
@@ -56,7 +58,7 @@ def _builder(origin: str, options: Options, **settings: Any) -> Any:
 
 
 def splits(origin: str, options: Options) -> list[str]:
-    with _asking(origin):
+    with _asking(origin, options):
         builder = _builder(origin, options)
         return list(map(str, builder.config.data_files or builder.info.splits or ()))
 
@@ -65,7 +67,7 @@ def open_hub(origin: str, options: Options) -> Source:
     import datasets
     from huggingface_hub import constants
 
-    with _asking(origin), _progress_bars(not options.quiet):
+    with _asking(origin, options):
         builder = _builder(origin, options)
         files = builder.config.data_files or {}
         # With the features on record, the other splits have nothing to add and need not be downloaded.

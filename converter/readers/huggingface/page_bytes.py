@@ -6,24 +6,12 @@ from typing import Any
 import pyarrow as pa
 
 from converter import storage
-
-CODECS = ("UNCOMPRESSED", "SNAPPY", "ZSTD", "GZIP", "BROTLI")
+from converter.readers.huggingface.thrift import varint
 
 _SMALL_PAGE = 2 << 20
 _MOST_PASSES = 4
 _BLOCK = 1 << 16
 _REMOTE_WINDOW = 4 << 20
-
-
-def varint(data: bytes, at: int) -> tuple[int, int]:
-    """A number of seven bits a byte, and where it ends."""
-    number = 0
-    for shift in range(0, 70, 7):
-        number |= (data[at] & 0x7F) << shift
-        at += 1
-        if data[at - 1] < 0x80:
-            return number, at
-    raise ValueError("a number is too long")
 
 
 def _as_varint(number: int) -> bytes:

@@ -10,26 +10,21 @@ from collections.abc import Iterator
 from typing import Any
 
 from converter import storage
-from converter.readers.huggingface.page_bytes import CODECS, PageBytes, page_bytes, varint
+from converter.readers.huggingface.page_bytes import PageBytes, page_bytes
+from converter.readers.huggingface.thrift import ColumnChunk, read_struct, varint
 
 # From parquet.thrift: page types, and the fields of PageHeader.
 _DATA, _DICTIONARY, _DATA_V2 = 0, 2, 3
 _TYPE, _SIZE, _STORED_SIZE, _CRC, _DATA_HEADER, _DICTIONARY_HEADER, _V2_HEADER = 1, 2, 3, 4, 5, 7, 8
-_PLAIN, _RLE, _BY_DICTIONARY = 0, 3, (2, 8)
-_ENCODINGS = {"PLAIN", "RLE", "PLAIN_DICTIONARY", "RLE_DICTIONARY", "BIT_PACKED"}
-_LEAST_VALUE_BYTES = 4096
+_PLAIN, _RLE, _BIT_PACKED, _BY_DICTIONARY = 0, 3, 4, (2, 8)
+LEAST_VALUE_BYTES = 4096
 _CHECKED_AT_ONCE = 1 << 22
 
 
-def is_paged(chunk: Any) -> bool:
+def is_paged(chunk: ColumnChunk) -> bool:
     """Whether a column chunk of bytes is worth reading here, and in a form that is known here."""
-    encodings = set(chunk.encodings)
-    return bool(
-        chunk.total_uncompressed_size >= _LEAST_VALUE_BYTES * chunk.num_values > 0
-        and chunk.compression in CODECS
-        and encodings <= _ENCODINGS
-        and "RLE" in encodings
-    )
+    known = {_RLE} <= set(chunk.encodings) <= {_PLAIN, _RLE, _BIT_PACKED, *_BY_DICTIONARY}
+    return known and chunk.codec is not None and chunk.size >= LEAST_VALUE_BYTES * chunk.values > 0
 
 
 class _Values:
@@ -54,14 +49,11 @@ class _Values:
 class PagedColumn:
     """One column chunk with no lists in it. Damage raises ValueError or LookupError. For one thread."""
 
-    def __init__(self, file: storage.RandomFile, chunk: Any, defined: int) -> None:
+    def __init__(self, file: storage.RandomFile, chunk: ColumnChunk, defined: int) -> None:
         """`defined` is the definition level of a value that is not null."""
-        self._file, self._codec, self._defined = file, chunk.compression, defined
-        self._total = chunk.num_values
-        self._position = (
-            chunk.has_dictionary_page and chunk.dictionary_page_offset
-        ) or chunk.data_page_offset
-        self._end = self._position + chunk.total_compressed_size
+        self._file, self._codec, self._defined = file, str(chunk.codec), defined
+        self._total = chunk.values
+        self._position, self._end = chunk.start, chunk.start + chunk.stored_size
         self._bounds = [0]
         self._pages: list[tuple[dict[int, Any], int]] = []
         self._dictionary_page: tuple[dict[int, Any], int] | None = None
@@ -76,7 +68,7 @@ class PagedColumn:
             if self._current is None or self._current[0] != page:
                 self._current = None
                 self._current = page, *self._open_page(*self._pages[page])
-        except (TypeError, RecursionError) as error:
+        except (TypeError, AttributeError, RecursionError) as error:
             raise ValueError("a page's header is malformed") from error
         _, values, places = self._current
         place = places[row - self._bounds[page]]
@@ -86,7 +78,7 @@ class PagedColumn:
         for size in (512, 1 << 14, 1 << 24):
             try:
                 data = self._file.read(self._position, min(size, self._end - self._position))
-                header, length = _struct(data, 0)
+                header, length = read_struct(data, 0)
                 break
             except IndexError:
                 continue
@@ -170,29 +162,3 @@ def _runs(data: bytes, width: int, count: int) -> list[int]:
             numbers += [int.from_bytes(data[at : at + size], "little")] * min(head >> 1, count)
         at += size
     return numbers[:count] if width else [0] * count
-
-
-def _struct(data: bytes, at: int) -> tuple[dict[int, Any], int]:
-    """A struct in Thrift's compact protocol, by field number, and where it ends."""
-    fields: dict[int, Any] = {}
-    number = 0
-    while head := data[at]:
-        step, kind = divmod(head, 16)
-        at += 1
-        if not step:
-            zigzag, at = varint(data, at)
-            step = (zigzag >> 1) - number
-        number += step
-        if kind in (1, 2):
-            fields[number] = kind == 1
-        elif kind in (4, 5, 6):
-            zigzag, at = varint(data, at)
-            fields[number] = zigzag >> 1 ^ -(zigzag & 1)
-        elif kind == 8:
-            size, at = varint(data, at)
-            at += size
-        elif kind == 12:
-            fields[number], at = _struct(data, at)
-        else:
-            raise ValueError("a page's header is malformed")
-    return fields, at + 1

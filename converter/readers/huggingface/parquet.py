@@ -12,8 +12,9 @@ import pyarrow.parquet as pq
 from converter import storage
 from converter.formats.parquet import from_numpy
 from converter.readers.huggingface import arrays
-from converter.readers.huggingface.pages import PagedColumn, is_paged
+from converter.readers.huggingface.pages import LEAST_VALUE_BYTES, PagedColumn, is_paged
 from converter.readers.huggingface.shards import FileShard, Piece, bounds_of, damaged, kept, runs
+from converter.readers.huggingface.thrift import ColumnChunk, column_chunks
 from converter.records import Indices
 
 _BATCH_BYTES = 1 << 20
@@ -58,6 +59,7 @@ class ParquetShard(FileShard):
     def __init__(self, file: storage.RandomFile) -> None:
         super().__init__(file)
         self._metadata: Any = None
+        self._chunks: list[list[ColumnChunk]] = []
         opened = self._open(file, 0)
         self._metadata, self.schema = opened.metadata, opened.schema_arrow
         self._paths = opened.reader.column_paths
@@ -93,8 +95,13 @@ class ParquetShard(FileShard):
 
     def _paged(self, chunk: int) -> dict[str, int]:
         """The columns whose large values `PagedColumn` reads in place of pyarrow, and their leaves."""
-        group = self._metadata.row_group(chunk)
-        return {name: leaf for name, leaf in self._blob_leaves.items() if is_paged(group.column(leaf))}
+        if self.sizes[chunk] < LEAST_VALUE_BYTES * int(self.rows[chunk]):
+            return {}
+        return {name: leaf for name, leaf in self._blob_leaves.items() if is_paged(self._chunk(chunk, leaf))}
+
+    def _chunk(self, group: int, leaf: int) -> ColumnChunk:
+        self._chunks = self._chunks or list(column_chunks(self.file()))
+        return self._chunks[group][leaf]
 
     def _with_paged(self, chunk: int, leaf: int, rows: Indices, siblings: Any) -> Any:
         place, columns = vars(kept).get("paged", (None, {}))
@@ -102,7 +109,7 @@ class ParquetShard(FileShard):
             kept.paged = _, columns = (os.getpid(), self, chunk), {}
         column = columns.pop(leaf, None) or PagedColumn(
             self.file(),
-            self._metadata.row_group(chunk).column(leaf),
+            self._chunk(chunk, leaf),
             self._metadata.schema.column(leaf).max_definition_level,
         )
         kind = self.schema.field(self._paths[leaf][0]).type
@@ -115,9 +122,10 @@ class ParquetShard(FileShard):
         return pa.StructArray.from_arrays(list(members.values()), list(members), mask=mask)
 
     def decode(self, chunk: int, columns: Sequence[str]) -> Iterator[Any]:
-        paged, group = self._paged(chunk).values(), self._metadata.row_group(chunk)
+        paged = self._paged(chunk).values()
         leaves = [leaf for leaf in self._leaves(columns) if leaf not in paged]
-        stored = sum(group.column(leaf).total_uncompressed_size for leaf in leaves) // int(self.rows[chunk])
+        size = int(self.sizes[chunk]) - sum(self._chunk(chunk, leaf).size for leaf in paged)
+        stored = size // int(self.rows[chunk])
         read_ahead = (32 << 20) // max(len(leaves), 4) if storage.is_url(self.name) else 0
         reader = self._open(self.file(), max(read_ahead, 1 << 14)).reader
         for batch in reader.iter_batches(_FIRST_BATCH_ROWS, [chunk], leaves, use_threads=False):
@@ -135,10 +143,9 @@ class ParquetShard(FileShard):
     def may_hold(self, column: str, items: int) -> bool:
         leaf = self._leaves([column])[0]
         for index, rows in enumerate(self.rows.tolist()):
-            chunk = self._metadata.row_group(index).column(leaf)
-            nulls = chunk.statistics.null_count if chunk.is_stats_set else None
-            if nulls == 0 or not rows:
-                if chunk.num_values != rows * items:
+            chunk = self._chunk(index, leaf)
+            if chunk.nulls == 0 or not rows:
+                if chunk.values != rows * items:
                     return False
             # The counts do not tell a null list from an empty one.
             elif any(arrays.odd_lists(batch.column(column), items) for batch in self.decode(index, [column])):
