@@ -1,4 +1,4 @@
-"""The fuzzer's targets on seeded changes of its seeds. Each target asserts, and lets only ConverterError pass."""
+"""The fuzzer's targets on seeded changes of its seeds. They let only ConverterError pass."""
 
 import random
 

@@ -22,7 +22,9 @@ def im2rec(monkeypatch):
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", [script, *map(str, arguments)])
         monkeypatch.setattr(sys, "path", list(sys.path))
-        runpy.run_path(script, run_name="__main__")
+        # It leaves closing its files to the end of the process.
+        if writer := runpy.run_path(script, run_name="__main__").get("record"):
+            writer.close()
 
     return run
 
@@ -73,13 +75,14 @@ def test_boxes_from_im2rec_go_back_to_imagedetiter(tmp_path, photos, im2rec):
         1, (3, 40, 56), path_imgrec=str(ours), path_imgidx=str(ours.with_suffix(".idx"))
     )
     batches.reset()
-    # It refuses the stand-in for "no object" only when augmenting, so that label is read as it parses it.
+    # Its batches leave out an image without objects, so that label is taken as it parses it.
     labels = [batches._parse_label(batches.next_sample()[0]).tolist() for _ in boxes]
     assert labels == [*boxes[:2], [[-1, 0, 0, 1, 1]]]
     batches.reset()
     for rows in boxes[:2]:
         label = batches.next().label[0].asnumpy()[0]
         assert label[label[:, 0] >= 0].tolist() == rows
+    assert next(batches, None) is None
 
 
 def test_mx_recordio_with_parts_vectors_and_a_shuffled_index(tmp_path):

@@ -88,10 +88,19 @@ def test_lines_are_found_by_id_and_those_without_a_record_are_reported(rec):
     rec.with_suffix(".lst").write_text(LST.replace("\tcat", "\t/cat"), "utf-8")
     source = opened(rec)
     assert keys(source) == [PATHS[5], PATHS[0], PATHS[1]]
-    assert "lists 6 images" in source.warnings[0] and source.schema.classes is None
+    assert "lists 6 images" in source.warnings[0] and source.schema.classes == ["cat", "dog", "émeu"]
 
 
 def test_records_without_ids_go_by_the_keys_of_the_index(rec):
     write_rec(rec, [record(n // 2, 0, JPEGS[n]) for n in range(6)])
     rec.with_suffix(".lst").write_text(LST.replace("dog/3", "cat/3"), "utf-8")
     assert keys(opened(rec))[2:4] == ["dog/2.jpg", "cat/3.jpg"] and opened(rec).schema.classes is None
+
+
+def test_a_long_list_is_parsed_in_blocks(rec, monkeypatch):
+    monkeypatch.setattr("converter.readers.recordio.names._BLOCK", 30)
+    write_photos(rec)
+    rec.with_suffix(".lst").write_text(LST.replace("dog/3.jpg", '"dog/3.jpg"\n'), "utf-8")
+    assert keys(opened(rec)) == PATHS
+    rec.with_suffix(".lst").write_text(LST + "rubbish\n", "utf-8")
+    assert "line 7" in opened(rec).warnings[0]

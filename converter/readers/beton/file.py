@@ -149,9 +149,10 @@ class BetonFile:
         if not self.has_keys:
             return list(map(str, indices.tolist()))
         section = self.sections["keys"]
-        wanted = np.concatenate([np.maximum(indices - 1, 0), indices])
-        starts, ends = self._entries(self.sections["key_ends"].offset, 8, wanted).view("<i8").reshape(2, -1)
-        starts[indices == 0] = 0
+        table = self.sections["key_ends"].offset
+        # A key starts where the one before it ends.
+        starts = self._entries(table - 8, 8, indices).view("<i8")[:, 0] * (indices > 0)
+        ends = self._entries(table, 8, indices).view("<i8")[:, 0]
         sound = (starts >= 0) & (starts <= ends) & (ends <= section.size) & (ends - starts <= _LONGEST_KEY)
         if not sound.all():
             raise self.damaged(f"the key of sample {indices[~sound][0]} lies outside the table of keys")
@@ -213,6 +214,10 @@ class BetonFile:
         """Entries of `size` bytes from the table at `offset`, in one read for each run of neighbours."""
         if not len(indices):
             return np.zeros((0, size), np.uint8)
+        first, last = int(indices[0]), int(indices[-1])
+        if last - first == len(indices) - 1 and (last - first < 2 or (np.diff(indices) == 1).all()):
+            data = self.file.read(offset + first * size, len(indices) * size)
+            return np.frombuffer(bytearray(data), np.uint8).reshape(-1, size)
         wanted, inverse = np.unique(indices, return_inverse=True)
         opens_run = np.concatenate([[True], np.diff(wanted) > max(512 // size, 1)])
         run = np.cumsum(opens_run) - 1

@@ -95,7 +95,11 @@ def guess_dialect(records: Records, examples: list[bytes], location: str) -> Dia
     if dialect.name == "images" and _is_insightface(heads[bookkeeping], int((headed & ~bookkeeping).sum())):
         dialect.name, dialect.is_sample = "InsightFace", ~bookkeeping
         headed &= ~bookkeeping
-    _find_labels(dialect, heads[headed], location)
+        dialect.warnings.append(
+            f"{location} is in InsightFace's layout. Its {bookkeeping.sum():,} records that list identities "
+            "and hold no image are passed over."
+        )
+    _find_labels(dialect, heads if headed.all() else heads[headed], location)
     return dialect
 
 

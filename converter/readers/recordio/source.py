@@ -72,11 +72,13 @@ class RecordIOSource(Source):
             selection.keys = None if selection.keys is None else selection.keys[kept]
         self.order, self.length = selection.order, len(selection.order)
         """The number in the file of each sample's record."""
+        self._lines = self.order
+        """Each sample's line among the keys, or -1."""
         self._keys = self._read_keys(selection)
         self.has_keys = self._keys is not None
         self.schema = self.manifest.schema if self.manifest else self.dialect.schema
         content = xxhash.xxh3_128(self.manifest.to_bytes() if self.manifest else self._stamp)
-        for part in (self.order.tobytes(), self._keys.data if self._keys else b""):
+        for part in (self.order.data, self._lines.data, self._keys.data if self._keys else b""):
             content.update(part)
         self.fingerprint = content.hexdigest()
 
@@ -173,7 +175,6 @@ class RecordIOSource(Source):
         return [record for record in map(unframe, framed) if record is not None]
 
     def _read_keys(self, selection: Selection) -> names.Keys | None:
-        """Ours go by the record's number in the file, and others by the sample's."""
         path = self.side_files.get(".lst")
         if path is None:
             return None
@@ -202,9 +203,8 @@ class RecordIOSource(Source):
         return keys
 
     def _paths(self, data: bytes, path: str, selection: Selection) -> names.Keys:
-        records = self.records.take(self.order)
-        heads, sound = records.heads, records.sound
-        ids = heads["id"].astype(np.int64)
+        heads, sound = self.records.heads, self.records.sound[self.order]
+        ids = heads["id"][self.order].astype(np.int64)
         if self.dialect.has_header and not repeats(ids[sound]):
             ids = np.where(sound, ids, -1 if selection.keys is None else selection.keys)
         elif selection.keys is not None:
@@ -212,16 +212,16 @@ class RecordIOSource(Source):
         else:
             raise DataError("the records have no ids to find their lines by")
         lines, label = names.parse_lines(data, path), self.dialect.label
-        labels = first_labels(heads) if label else None
-        keys = names.path_keys(names.matching_paths(lines, ids, labels, sound))
+        labels = first_labels(heads)[self.order] if label else None
+        self._lines = names.matching_lines(lines, ids, labels, sound)
         if len(lines.ids) > len(self.records):
             self.warnings.append(
                 f"{path} lists {len(lines.ids):,} images, and {self.location} has {len(self.records):,}. "
                 "im2rec leaves out the images that it cannot read."
             )
-        if label and label.type == "class" and labels is not None and sound.all():
-            self.dialect.label = replace(label, classes=names.class_names(keys, labels))
-        return keys
+        if label and label.type == "class":
+            self.dialect.label = replace(label, classes=names.class_names(lines))
+        return lines.paths
 
     def listing(self) -> bytes:
         return (
@@ -234,10 +234,7 @@ class RecordIOSource(Source):
 
     def read(self, indices: Indices, columns: Sequence[str]) -> Batch:
         numbers = self.order[indices]
-        if self._keys is None:
-            keys = list(map(str, numbers.tolist()))
-        else:
-            keys = self._keys.take(numbers if self.manifest else indices)
+        keys = self._keys_of(indices)
         if not columns:
             return Batch(keys, {})
         label_names = {field.name for field in (self.dialect.label, self.dialect.extras) if field}
@@ -252,6 +249,15 @@ class RecordIOSource(Source):
             keys,
             {name: [failed.get(row) or each[name] for row, each in enumerate(samples)] for name in columns},
         )
+
+    def _keys_of(self, indices: Indices) -> list[str]:
+        if self._keys is None:
+            return list(map(str, self.order[indices].tolist()))
+        lines = self._lines[indices]
+        keys = self._keys.take(np.maximum(lines, 0))
+        for row in np.flatnonzero(lines < 0).tolist():
+            keys[row] = str(self.order[indices[row]])
+        return keys
 
     def _read_whole(self, records: Records) -> list[Any]:
         """Each sample's cells by name, or a SampleError."""
