@@ -125,4 +125,4 @@ def _typed(field: Field, block: NDArray[Any]) -> NDArray[Any]:
     """Arrow has no complex numbers, so converter stores each as a pair."""
     if np.dtype(field.dtype).kind != "c":
         return block
-    return block.reshape(*block.shape[:-1], 2).view(field.dtype)[..., 0]
+    return block.reshape(*block.shape[:-1], 2).view(np.dtype(field.dtype))[..., 0]
