@@ -61,7 +61,8 @@ class Extractor:
             ) from error
         if outputs.shape[:1] != (2,) or not outputs.size:
             raise UsageError(
-                f"For 2 images, {model.layer} of {model.name} has the shape {outputs.shape}, not a row for each."
+                f"For 2 images, {model.layer} of {model.name} has the shape {outputs.shape}, "
+                "not a row for each."
             )
         self._pooling = Pooling.choose(self._settings.pool, outputs.shape[1:], model.layer)
         first, second = self._pooling(outputs)

@@ -22,7 +22,8 @@ from converter.prepare.images.resize import resize as simd_resize
 Floats: TypeAlias = NDArray[np.float32]
 
 _DECODE_MARGIN = 2
-"""JPEG's scaled decoding is a coarser filter than the model's, so the last halving is left to the latter."""
+"""JPEG's scaled decoding is a coarser filter than the model's, so the last halving is left to the latter.
+With no margin, ResNet-50's vector of a photograph can fall to a cosine of 0.97."""
 
 
 class Preprocessing(Protocol):
@@ -146,10 +147,10 @@ class Custom:
 
 def as_floats(values: Any) -> Floats:
     """A NumPy array of its own from a tensor of any framework, which may reuse the tensor's memory."""
-    if hasattr(values, "detach"):
-        values = values.detach().float().cpu().numpy()
-    elif hasattr(values, "asnumpy"):
+    if hasattr(values, "asnumpy"):
         values = values.asnumpy()
+    elif hasattr(values, "detach"):
+        values = values.detach().float().cpu().numpy()
     return np.array(values, dtype=np.float32)
 
 

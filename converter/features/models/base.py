@@ -70,7 +70,7 @@ def no_such_layer(wanted: str, model: str, choices: Iterable[str]) -> UsageError
 
 def no_such_device(device: str, framework: str) -> UsageError:
     return UsageError(
-        f"{framework} finds no device {device} here. Install its GPU build and a driver, or give --device cpu."
+        f"{framework} finds no device {device} here. Install its GPU build, or give --device cpu."
     )
 
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 import glob
 import json
 import re
+import sys
+import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,8 @@ from converter.features.settings import Settings
 _SYMBOL = "-symbol.json"
 _SOFTMAXES = ("SoftmaxOutput", "SoftmaxActivation", "softmax", "log_softmax")
 _WHOLE = "output"
+_MXNET = threading.Lock()
+"""A Dask worker may run several parts, each with a model of its own, in one process."""
 
 
 class _Reached(BaseException):
@@ -74,7 +78,10 @@ class GluonModel(Model):
             ) from None
         try:
             if weights is None:
-                return get_model(self.name, pretrained=True, ctx=self._context)
+                root = Path(self._mx.base.data_dir(), "models")
+                # mxnet reports a download on standard output, which --json needs for itself.
+                with redirect_stdout(sys.stderr):
+                    return get_model(self.name, pretrained=True, ctx=self._context, root=str(root))
             block.load_parameters(weights, ctx=self._context)
         except Exception as error:
             if weights:
@@ -153,6 +160,10 @@ class GluonModel(Model):
         self._dtype = "float16" if values and values[0].dtype == np.float16 else "float32"
 
     def __call__(self, images: Floats) -> Floats:
+        with _MXNET:
+            return self._forward(images)
+
+    def _forward(self, images: Floats) -> Floats:
         batch = self._mx.nd.array(np.ascontiguousarray(images), ctx=self._context, dtype=self._dtype)
         try:
             output = self._block(batch)
@@ -212,4 +223,5 @@ def _params_file(symbol_file: Path, settings: Settings) -> str:
 def load(settings: Settings, cleanup: ExitStack) -> Model:
     from converter.loaders import gluon  # noqa: F401 (it makes mxnet importable)
 
-    return GluonModel(require("mxnet", "gluon", "A Gluon model"), settings, cleanup)
+    with _MXNET:
+        return GluonModel(require("mxnet", "gluon", "A Gluon model"), settings, cleanup)

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import importlib.util
-from contextlib import ExitStack
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
 from converter.errors import ConverterError, UsageError, require
@@ -60,7 +63,8 @@ def _download(model: str, files: list[str]) -> Path:
 
     name, _, revision = model.partition("@")
     try:
-        return Path(snapshot_download(name, revision=revision or None, allow_patterns=files))
+        with nullcontext() if sys.stderr.isatty() else _without_bars():
+            return Path(snapshot_download(name, revision=revision or None, allow_patterns=files))
     except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError, errors.HFValidationError) as error:
         raise UsageError(
             f"The model {model} is no folder here, and the Hugging Face Hub does not have it or refuses it. "
@@ -72,3 +76,18 @@ def _download(model: str, files: list[str]) -> Path:
             f"({gist(error.__cause__ or error)}). Check the name and the network, or download it elsewhere "
             "and give its folder."
         ) from error
+
+
+@contextmanager
+def _without_bars() -> Iterator[None]:
+    """Without the progress bars of the Hub's client, unless the user has asked for them."""
+    from huggingface_hub import utils
+
+    if utils.are_progress_bars_disabled() or "HF_HUB_DISABLE_PROGRESS_BARS" in os.environ:
+        yield
+        return
+    utils.disable_progress_bars()
+    try:
+        yield
+    finally:
+        utils.enable_progress_bars()

@@ -113,7 +113,8 @@ def read(folder: Path, name: str, settings: Settings, cleanup: ExitStack) -> Mod
         # A classifier's checkpoint often has no pooler. Its class token is the embedding then.
         if random and ("pooler" in (settings.layer or "") or not all("pooler" in key for key in random)):
             raise UsageError(
-                f"{name} has no weights for {random[0]}, which would be random. Choose another model or --layer."
+                f"{name} has no weights for {random[0]}, which would be random. "
+                "Choose another model or --layer."
             )
         model = TransformersModel(module, name, settings, cleanup, has_pooler=not random)
         model.read_processor(str(folder), settings)
