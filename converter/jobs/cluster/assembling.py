@@ -89,7 +89,7 @@ def _saved(report: Report) -> dict[str, Any]:
 
 def _restored(saved: dict[str, Any]) -> Report:
     try:
-        report = Report(**saved | {"schema": Schema.from_json(saved["schema"])})
+        report = replace(Report(**saved), schema=Schema.from_json(saved["schema"]))
         return replace(report, warnings=tuple(report.warnings), outputs=(), submitted=())
     except (KeyError, TypeError, ValueError) as error:
         raise DataError(f"The job is assembled, but its assembled.json is damaged ({error}).") from error

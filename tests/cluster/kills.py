@@ -1,0 +1,82 @@
+"""SIGKILL for a real conversion, just before a chosen one of its calls to the operating system."""
+
+import mmap
+import os
+import signal
+import sys
+import time
+import traceback
+
+from converter.jobs import parts, store
+
+PHASES = ("writing", "finishing", "publishing")
+CHUNK = 4
+LAG = 3 * CHUNK
+"""The samples that may be written and not yet have their receipts on the disk."""
+
+_PHASE_OF = {"fill": 0, "run_part": 0, "finish": 1, "mark_ready": 1, "hand_in": 1, "publish": 2}
+_CALLS = {
+    "write",
+    "pwrite",
+    "pwritev",
+    "fsync",
+    "truncate",
+    "ftruncate",
+    "replace",
+    "unlink",
+    "rmdir",
+    "open",
+}
+_REMOTE_CALLS = {"ask"}
+
+
+def run_until(call, phase=None, moment=None, whole_group=True):
+    """Run `call` in a child, and kill that before its `moment`th system call in `phase`.
+
+    Returns whether it was killed, how many such calls it made in each phase, and the samples it had done.
+    """
+    shared = memoryview(mmap.mmap(-1, 32)).cast("q")
+    pid = os.fork()
+    if pid == 0:
+        try:
+            os.setsid()
+            _run_watched(call, phase and PHASES.index(phase), moment, whole_group, shared)
+            os._exit(0)
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            os._exit(1)
+    code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    assert code in (0, -signal.SIGKILL), f"the child ended with {code}"
+    return code != 0, dict(zip(PHASES, shared[:3], strict=True)), shared[3]
+
+
+def _run_watched(call, phase, moment, whole_group, shared):
+    # A long conversion in small: many chunks, and receipts that reach the disk a few chunks late.
+    parts._MOST_SAMPLES, store._FLUSH_SECONDS = CHUNK, 0.002
+    commit, own_pid, now = store.Store.commit, os.getpid(), None
+
+    def paced_commit(self, receipt, offsets):
+        while len(self._unflushed) >= LAG // CHUNK:
+            time.sleep(0.001)
+        commit(self, receipt, offsets)
+        shared[3] += len(offsets)
+
+    def watch(frame, event, function):
+        nonlocal now
+        if os.getpid() != own_pid:
+            sys.setprofile(None)
+            return
+        name = frame.f_code.co_name if event == "call" else None
+        if name in _PHASE_OF and "converter/jobs" in frame.f_code.co_filename:
+            now = _PHASE_OF[name]
+        elif now is not None and (
+            name in _REMOTE_CALLS or (event == "c_call" and function.__name__ in _CALLS)
+        ):
+            if now == phase and shared[now] == moment:
+                os.kill(-own_pid if whole_group else own_pid, signal.SIGKILL)
+            shared[now] += 1
+
+    store.Store.commit = paced_commit
+    sys.setprofile(watch)
+    call()

@@ -1,0 +1,124 @@
+"""Tools for stopping real processes at known places."""
+
+import functools
+import os
+import pickle
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from importlib import import_module
+from pathlib import Path
+
+import converter
+from tests.support import ROOT
+
+SAMPLES = 240
+GATED = 150
+"""The position of the sample at which a gate holds its reader: late in the second of three parts."""
+
+
+def files_in(folder):
+    """`{relative path: bytes}`, without what is hidden."""
+    found = {str(path.relative_to(folder)): path for path in Path(folder).rglob("*") if path.is_file()}
+    return {name: path.read_bytes() for name, path in found.items() if not name.startswith(".")}
+
+
+def converted(source, folder, name, **options):
+    """The files of an unbroken local run."""
+    converter.convert(source, Path(folder) / name, quiet=True, **options)
+    return files_in(folder)
+
+
+def finish_job(job):
+    for part in converter.status(job).unfinished:
+        converter.work(job, part)
+    return converter.assemble(job)
+
+
+def wait_until(condition, what="a condition", seconds=240):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.02)
+    return result
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextmanager
+def running(*command, **options):
+    """A process in a group of its own, which ends with the block."""
+    with subprocess.Popen(list(map(str, command)), start_new_session=True, text=True, **options) as process:
+        try:
+            yield process
+        finally:
+            if process.returncode is None:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+
+
+def started_cli(*arguments, **options):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return running(sys.executable, "-m", "converter", *arguments, **pipes, **options)
+
+
+class Gate:
+    """While it is shut, a process that was started with `environment` waits before it opens one image."""
+
+    def __init__(self, folder, photos):
+        self.folder = folder
+        folder.mkdir()
+        (folder / "shut").touch()
+        self.environment = {
+            "PYTHONPATH": str(Path(__file__).with_name("gate")),
+            "GATE_FOLDER": str(folder),
+            "GATE_FILE": str(sorted(photos.rglob("*.jpg"))[GATED]),
+        }
+
+    def waiting(self):
+        """The id of a process that waits, once there is one."""
+        mark = wait_until(lambda: next(self.folder.glob("waiting-*"), None), "a process at the gate")
+        return int(mark.name.partition("-")[2])
+
+    def open(self):
+        (self.folder / "shut").unlink(missing_ok=True)
+
+
+def isolated(test):
+    """Run a test in a Python of its own.
+
+    S3 and Dask clients leave threads behind, after which no later test's conversion would fork.
+    """
+
+    @functools.wraps(test)
+    def run(**fixtures):
+        call = pickle.dumps((test.__module__, test.__name__, fixtures))
+        command = [sys.executable, "-c", f"import {__name__} as support; support.run_isolated()"]
+        done = subprocess.run(command, input=call, cwd=ROOT, capture_output=True, timeout=550)
+        assert done.returncode == 0, done.stderr.decode()[-6000:]
+
+    return run
+
+
+def _keep_to_loopback(event, arguments):
+    address = arguments[1] if event in ("socket.connect", "socket.bind", "socket.sendto") else None
+    if isinstance(address, tuple) and address[0] not in ("127.0.0.1", "::1", "localhost"):
+        raise OSError(f"tests stay on loopback, and {address} is not")
+
+
+def run_isolated():
+    sys.addaudithook(_keep_to_loopback)
+    module, name, fixtures = pickle.load(sys.stdin.buffer)
+    getattr(import_module(module), name).__wrapped__(**fixtures)

@@ -1,0 +1,239 @@
+"""Object storage as source, job folder and DEST, on moto's S3 server."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+from functools import partial
+
+import pytest
+
+import converter
+from converter import storage
+from converter.jobs.cluster import cuts
+from converter.storage import remote, uploads
+from tests.cluster.kills import run_until
+from tests.cluster.support import (
+    converted,
+    files_in,
+    finish_job,
+    free_port,
+    is_listening,
+    isolated,
+    running,
+    started_cli,
+    wait_until,
+)
+from tests.support import ROOT, missing
+
+DATA = ROOT / "samples" / "data"
+
+
+@pytest.fixture(scope="module")
+def server():
+    if subprocess.run([sys.executable, "-c", _HAS_MOTO]).returncode:
+        missing("moto and s3fs are not installed")
+    port, quiet = free_port(), {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with running(sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port, **quiet):
+        wait_until(lambda: is_listening(port), "moto")
+        yield f"http://127.0.0.1:{port}"
+
+
+_HAS_MOTO = "from importlib.util import find_spec; exit(not (find_spec('moto') and find_spec('s3fs')))"
+
+
+@pytest.fixture
+def bucket(server, tmp_path, monkeypatch):
+    """The URL of an empty bucket, with an environment that knows of no other S3 and no real key."""
+    from http.client import HTTPConnection
+
+    for name in [
+        name for name in os.environ if name.startswith(("AWS_", "FSSPEC_")) or "proxy" in name.lower()
+    ]:
+        monkeypatch.delenv(name)
+    (tmp_path / "tmp").mkdir()
+    settings = {
+        "AWS_ENDPOINT_URL": server,
+        "AWS_ACCESS_KEY_ID": "test",
+        "AWS_SECRET_ACCESS_KEY": "test",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_CONFIG_FILE": os.devnull,
+        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+        "FSSPEC_CONFIG_DIR": tmp_path / "tmp",
+        "TMPDIR": tmp_path / "tmp",
+    }
+    for name, value in settings.items():
+        monkeypatch.setenv(name, str(value))
+    name, connection = f"b{os.urandom(6).hex()}", HTTPConnection(server.removeprefix("http://"))
+    connection.request("PUT", f"/{name}")
+    assert connection.getresponse().status == 200
+    connection.close()
+    return f"s3://{name}"
+
+
+def objects_in(url, hidden=False):
+    system, path = storage.filesystem(url)
+    found = {key[len(path) + 1 :]: key for key in system.find(path)}
+    return {name: system.cat_file(key) for name, key in found.items() if hidden or name[0] != "."}
+
+
+def put(files, url):
+    system, path = storage.filesystem(url)
+    system.pipe({f"{path}/{name}": data for name, data in files.items()})
+
+
+def open_uploads(bucket):
+    system, name = storage.filesystem(bucket)
+    return system.call_s3("list_multipart_uploads", Bucket=name).get("Uploads", [])
+
+
+@isolated
+def test_each_kind_of_source_is_read(bucket, tmp_path):
+    kinds = ("shapes", "captions", "xrays")
+    put({name: data for name, data in files_in(DATA).items() if name.startswith(kinds)}, bucket)
+    for source in ("shapes", "shapes.rec", "shapes.beton", "captions", "captions.parquet"):
+        local = converted(DATA / source, tmp_path / "local" / source, "d.rec")
+        assert converted(f"{bucket}/{source}", tmp_path / "remote" / source, "d.rec") == local, source
+    local = converted(DATA / "xrays", tmp_path / "xl", "d.beton", labels=DATA / "xrays.csv")
+    assert converted(f"{bucket}/xrays", tmp_path / "xr", "d.beton", labels=f"{bucket}/xrays.csv") == local
+    with pytest.raises(converter.DataError, match="does not exist"):
+        converter.open(f"{bucket}/nothing")
+
+
+@isolated
+def test_dest_and_the_rules_of_overwriting(bucket, tmp_path):
+    source, uploads.PART_BYTES = DATA / "shapes", 5 << 20
+    cases = [
+        ("d.beton", {"size": 300, "image_format": "raw"}),
+        ("d.rec", {}),
+        ("d.rec", {"shard_size": 10}),
+        ("d [1]*.beton", {"shard_size": 20}),
+    ]
+    for number, (name, options) in enumerate(cases):
+        top = f"{bucket}/{number}"
+        convert = partial(converter.convert, source, f"{top}/{name}", **options)
+        convert(shuffle=1, **({"shard_size": 9} if "shard_size" in options else {}))
+        with pytest.raises(converter.OutputError, match="--overwrite"):
+            convert()
+        report = convert(overwrite=True)
+        local = converted(source, tmp_path / str(number), name, **options)
+        assert objects_in(top, hidden=True) == local, name
+        assert report.bytes == sum(len(data) for file, data in local.items() if file.startswith(name))
+        assert len(converter.open(f"{top}/{name}")) == 24
+    assert not open_uploads(bucket) and not list(tmp_path.glob("tmp/converter-*/*"))
+
+    put({"mine.beton/notes.txt": b"mine"}, bucket)
+    with pytest.raises(converter.OutputError, match="folder that converter did not write"):
+        converter.convert(source, f"{bucket}/mine.beton", shard_size=9, overwrite=True)
+    with pytest.raises(converter.UsageError, match="would overwrite the source"):
+        converter.convert(f"{bucket}/1/d.rec", f"{bucket}/1/d.rec", overwrite=True)
+    with pytest.raises(converter.OutputError, match="bucket does not exist"):
+        converter.convert(source, f"{bucket}-not/d.beton")
+
+
+@isolated
+def test_a_killed_upload_shows_nothing_half_written_or_mixed(bucket, tmp_path):
+    source = DATA / "shapes"
+    new = converted(source, tmp_path / "new", "d.rec")
+    old = converted(source, tmp_path / "old", "d.rec", shuffle=1)
+    convert = partial(converter.convert, source, f"{bucket}/d.rec", overwrite=True, quiet=True)
+    put(old, bucket)
+    # Each child reaches S3 with a client of its own, which is slow to make, so only some moments are tried.
+    calls, seen = run_until(convert, "publishing", 10**9)[1]["publishing"], set()
+    for share in (0.2, 0.55, 0.62, 0.69):
+        put(old, bucket)
+        assert run_until(convert, "publishing", int(calls * share))[0]
+        left = objects_in(bucket)
+        seen.add([old, new].index(left) if "d.rec" in left else "absent")
+        assert all(data in (old[name], new[name]) for name, data in left.items())
+        assert convert().resumed == 24
+        assert objects_in(bucket, hidden=True) == new
+    assert {0, "absent"} <= seen, seen
+    assert not open_uploads(bucket)
+
+
+@isolated
+def test_a_job_in_a_bucket_survives_the_loss_of_a_machine(bucket, photos, tmp_path, gate):
+    job, cuts.PIECE_WEIGHT = f"{bucket}/job", 150_000
+    converter.plan(photos, f"{bucket}/out/d.rec", job=job, parts=3)
+    with started_cli("work", job, "--part", 1, env=os.environ | gate.environment) as process:
+        gate.waiting()
+        os.killpg(process.pid, signal.SIGKILL)
+    shutil.rmtree(next(tmp_path.glob("tmp/converter-*")))
+    done = converter.status(job).samples_done
+    assert converter.work(job, 1).resumed == done > 0
+    with pytest.raises(converter.DataError, match="parts 0, 2 are missing"):
+        converter.assemble(job)
+
+    name, data = next(each for each in objects_in(job).items() if each[0].endswith("/data"))
+    put({name: data[::-1]}, job)
+    with pytest.raises(converter.DataError, match="part 1 is damaged"):
+        finish_job(job)
+    assert objects_in(f"{bucket}/out") == {}
+    assert finish_job(job) == converter.assemble(job)
+    assert objects_in(f"{bucket}/out") == converted(photos, tmp_path / "local", "d.rec")
+    assert sorted(objects_in(job)) == ["assembled.json", "job.json", "listing-0"]
+
+
+@isolated
+def test_publishers_take_turns_and_a_dead_one_is_outwaited(bucket):
+    lock, order = f"{bucket}/lock", []
+
+    def publish():
+        with uploads.lease(lock, "second"):
+            order.append("second")
+
+    second, waits, sleep = threading.Thread(target=publish), threading.Event(), uploads.time.sleep
+    uploads.time.sleep = lambda seconds: waits.set() or sleep(0.01)
+    with uploads.lease(lock, "first"):
+        second.start()
+        assert waits.wait(200)
+        order.append("first")
+    second.join()
+    assert order == ["first", "second"]
+
+    put({"lock": b"dead 0"}, bucket)
+    uploads.LEASE_SECONDS = 0.05
+    publish()
+    assert len(order) == 3 and objects_in(bucket) == {}
+
+
+@pytest.fixture
+def memory(monkeypatch):
+    """A file system that is no object store, and has no retries of its own."""
+    monkeypatch.setattr(remote, "PAUSES", (0, 0, 0))
+    url = f"memory://{os.urandom(6).hex()}"
+    yield url
+    system, path = storage.filesystem(url)
+    system.rm(path, recursive=True)
+
+
+def test_reads_are_tried_again_and_failing_storage_is_no_bad_sample(memory, tmp_path, monkeypatch):
+    put(files_in(DATA / "shapes"), memory)
+    kind, failures = type(storage.filesystem(memory)[0]), {}
+    cat_file = kind.cat_file
+
+    def flaky(self, path, **span):
+        failures[path] = failures.get(path, 0) + 1
+        if failures[path] <= most:
+            raise RuntimeError("connection reset")
+        return cat_file(self, path, **span)
+
+    monkeypatch.setattr(kind, "cat_file", flaky)
+    most = 3
+    assert converted(memory, tmp_path / "a", "d.rec") == converted(DATA / "shapes", tmp_path / "b", "d.rec")
+    most = 10**9
+    with pytest.raises(converter.DataError, match="connection reset"):
+        converter.convert(memory, tmp_path / "c.rec", on_error="skip")
+
+
+def test_other_file_systems_take_a_dest_too(memory, tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    local = converted(DATA / "shapes", tmp_path / "local", "d.rec")
+    converter.convert(DATA / "shapes", f"{memory}/d.rec", limit=3)
+    converter.convert(DATA / "shapes", f"{memory}/d.rec", overwrite=True)
+    converter.convert(DATA / "shapes", f"file://{tmp_path}/file/d.rec")
+    assert objects_in(memory, hidden=True) == files_in(tmp_path / "file") == local
