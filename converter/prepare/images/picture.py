@@ -137,9 +137,9 @@ def packed(pixels: Pixels) -> Pixels:
         return np.ascontiguousarray(pixels)
     copy: Pixels = np.empty(pixels.shape, np.uint8)
     for top, left in product(range(0, copy.shape[0], _TILE), range(0, copy.shape[1], _TILE)):
-        tile = slice(top, top + _TILE), slice(left, left + _TILE)
+        rows, columns = slice(top, top + _TILE), slice(left, left + _TILE)
         for channel in range(3):
-            copy[(*tile, channel)] = pixels[(*tile, channel)]
+            copy[rows, columns, channel] = pixels[rows, columns, channel]
     return copy
 
 
