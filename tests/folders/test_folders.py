@@ -267,9 +267,9 @@ def test_a_plain_folder_imports_nothing_heavy(tmp_path):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
 def test_captions_are_read_as_editors_save_them(tmp_path, encoding):
-    caption = "Un café – “noir”\r\n007\r\n".encode(encoding)
+    caption = "Un café\u00a0» – “äöüß”\r\n007\r\n".encode(encoding)
     folder(tmp_path, "a.jpg", "b.v2.png", "c.jpg", **{"a.txt": caption, "b.v2.png.TXT": "NA", "c.txt": ""})
-    assert read(tmp_path)["text"] == ["Un café – “noir”\n007", "NA", ""]
+    assert read(tmp_path)["text"] == ["Un café\u00a0» – “äöüß”\n007", "NA", ""]
 
 
 @pytest.mark.parametrize(

@@ -15,8 +15,9 @@ _MARKS = (
 )
 _BINARY = re.compile("[\x00-\x06\x0e-\x19]")
 # Western words have an accent here and there. Such a run is Cyrillic, Greek or CJK in its own code page.
-_OTHER_CODE_PAGE = re.compile(rb"[\x80-\x83\x86-\x90\x98-\x9f\xa1-\xff]{4}")
-_UTF8_LETTER = re.compile(rb"[\xc3-\xc5][\x80-\xbf]|[\xe2-\xed][\x80-\xbf]{2}")
+_OTHER_CODE_PAGE = re.compile(rb"[\x80-\x83\x86-\x90\x98-\x9f\xa1-\xff]{4,}")
+_USUAL_ACCENTS = "ÄÖÜäöüßéèêàçñáíóúå«»".encode("cp1252")
+_UTF8_LETTER = re.compile(rb"[\xc3-\xc5][\x80-\xbf]|\xe2\x80[\x80-\xbf]|(?:[\xe3-\xed][\x80-\xbf]{2}){2}")
 
 
 def decode_text(data: bytes, location: str) -> str:
@@ -56,7 +57,7 @@ def _western(data: bytes, location: str, line: int) -> str:
     if _UTF8_LETTER.search(data):
         raise _unreadable(location, f"mixes UTF-8 with another encoding (line {line:,})")
     try:
-        if not _OTHER_CODE_PAGE.search(data):
+        if not any(run[0].strip(_USUAL_ACCENTS) for run in _OTHER_CODE_PAGE.finditer(data)):
             return data.decode("cp1252")
     except UnicodeDecodeError:
         pass
