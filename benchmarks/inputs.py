@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image
 
 WEB_CLASSES = 100
-WORDS = "a the small red dog runs across wet grass under café 图像 old bridge near two children 🐝".split()
+WORDS = ["a", "the", "small", "red", "dog", "runs", "across", "grass", "café", "图像", "bridge", "two", "🐝"]
 
 
 def jpegs_in(folder: Path) -> list[Path]:

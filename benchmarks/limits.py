@@ -21,7 +21,7 @@ _CPU_SPLIT = """
 import os, sys, converter
 converter.convert(sys.argv[1], sys.argv[2], max_side=256, limit=10, quiet=True)
 before = os.times()
-converter.convert(sys.argv[1], sys.argv[2], max_side=256, overwrite=True, quiet=True, workers=int(sys.argv[3]))
+converter.convert(sys.argv[1], sys.argv[2], max_side=256, overwrite=True, workers=int(sys.argv[3]))
 spent = [after - start for after, start in zip(os.times(), before)]
 print(spent[0] + spent[1], spent[2] + spent[3])
 """

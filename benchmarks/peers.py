@@ -46,7 +46,7 @@ def cat(source: Path, dest: Path) -> Run:
 
 
 def entropy_decoding(bench: Bench, folder: Path, longer_than: int = 0, shorter_than: int = 0) -> Run:
-    """Reading each JPEG and, where it must shrink, decoding it in grey at an eighth: nearly all Huffman work."""
+    """Reading each JPEG, and decoding those that must shrink in grey at an eighth: mostly Huffman work."""
     paths = jpegs_in(folder)
 
     def run() -> float:

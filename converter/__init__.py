@@ -16,29 +16,35 @@ if TYPE_CHECKING:
     from converter.jobs.cluster.working import PartReport, work
     from converter.jobs.convert import convert
     from converter.jobs.report import Report
+    from converter.reports.audit import Audit, audit
     from converter.reports.doctor import Diagnosis, doctor
     from converter.reports.inspect import Inspection, inspect
+    from converter.reports.preview import Preview, preview
     from converter.reports.verify import Verification, verify
     from converter.schema import Field, Schema
 
 # Imported on first use, so that `converter --help` does not wait for NumPy.
 _HOMES = {
+    "Audit": "converter.reports.audit",
     "Dataset": "converter.dataset",
     "Diagnosis": "converter.reports.doctor",
     "Field": "converter.schema",
     "Inspection": "converter.reports.inspect",
     "JobStatus": "converter.jobs.cluster.status",
     "PartReport": "converter.jobs.cluster.working",
+    "Preview": "converter.reports.preview",
     "Report": "converter.jobs.report",
     "Schema": "converter.schema",
     "Verification": "converter.reports.verify",
     "assemble": "converter.jobs.cluster.assembling",
+    "audit": "converter.reports.audit",
     "convert": "converter.jobs.convert",
     "doctor": "converter.reports.doctor",
     "extract_features": "converter.features.extract",
     "inspect": "converter.reports.inspect",
     "open": "converter.dataset",
     "plan": "converter.jobs.cluster.planning",
+    "preview": "converter.reports.preview",
     "read_job_file": "converter.jobs.cluster.job_file",
     "status": "converter.jobs.cluster.status",
     "verify": "converter.reports.verify",
@@ -46,6 +52,7 @@ _HOMES = {
 }
 
 __all__ = [
+    "Audit",
     "ConverterError",
     "DataError",
     "Dataset",
@@ -55,6 +62,7 @@ __all__ = [
     "JobStatus",
     "OutputError",
     "PartReport",
+    "Preview",
     "Report",
     "SampleError",
     "Schema",
@@ -62,12 +70,14 @@ __all__ = [
     "Verification",
     "__version__",
     "assemble",
+    "audit",
     "convert",
     "doctor",
     "extract_features",
     "inspect",
     "open",
     "plan",
+    "preview",
     "read_job_file",
     "status",
     "verify",

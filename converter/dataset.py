@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import operator
 from collections.abc import Callable, Iterator
+from importlib import import_module
 from typing import Any, SupportsIndex, overload
 
 import numpy as np
@@ -123,6 +124,13 @@ class Dataset:
         classes = f", {len(self.classes):,} classes" if self.classes else ""
         return printable(f"<converter.Dataset {self.format}, {size}{classes} ({self.schema})>")
 
+    def _repr_html_(self) -> str | None:
+        """A notebook shows the preview, unless looking would use up a one-pass source."""
+        if self._source is None or self.source.length is None:
+            return None
+        # By name, because reports are built on this module.
+        return str(import_module("converter.reports.preview").preview(self, samples=24)._repr_html_())
+
     def _position(self, index: SupportsIndex) -> int:
         try:
             position = operator.index(index)
@@ -172,11 +180,10 @@ class Dataset:
             if field.type == "mask":
                 return cells, lambda cell: np.array(decode_mask(cell))
             return cells, lambda cell: decode_rgb(cell, background=self._options.background)
-        # Arrays are copied because a reader's may be read-only, or the user's own.
-        return cells, np.array if field.type in (
-            "array",
-            "ragged",
-        ) else json.loads if field.type == "json" else None
+        if field.type in ("array", "ragged"):
+            # Copied because a reader's may be read-only, or the user's own.
+            return cells, np.array
+        return cells, json.loads if field.type == "json" else None
 
 
 class _OnePassError(UsageError, TypeError):

@@ -43,7 +43,10 @@ def flat_folder(folder):
 
 
 def captioned_folders(folder):
-    rows = [json.dumps({"file_name": name, "text": text}) for name, text in zip(NAMES, TEXTS, strict=True)]
+    rows = [
+        json.dumps({"file_name": name, "label": name[:3], "text": text})
+        for name, text in zip(NAMES, TEXTS, strict=True)
+    ]
     root = write_files(class_folders(folder).source, {"metadata.jsonl": "\n".join(rows)})
     return Case(root)
 

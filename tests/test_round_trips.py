@@ -12,6 +12,7 @@ from hypothesis.extra import numpy as arrays
 import converter
 from converter import Field
 from converter.formats.recordio import MAGIC_BYTES
+from tests.support import picture
 from tests.test_contract import TARGETS
 
 DTYPES = st.sampled_from(["bool", "uint8", "int16", "uint32", "int64", "float16", "float32", "float64"])
@@ -73,6 +74,9 @@ def has_no_mask_to_fit(dataset):
 def test_values_come_back_exactly(target, dataset, as_iterator):
     fields, samples = dataset
     name, options = TARGETS[target]
+    if target == "folder" and not any(field.type == "image" for field in fields):
+        fields = (*(field for field in fields if field.type != "mask"), Field("image", "image"))
+        samples = [{field.name: sample.get(field.name, picture(0)) for field in fields} for sample in samples]
     with tempfile.TemporaryDirectory() as folder:
         source = iter(samples) if as_iterator else samples
         converter.convert(source, Path(folder) / name, schema=fields, workers=1, **options)

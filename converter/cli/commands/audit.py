@@ -1,0 +1,28 @@
+from typing import Any
+
+import click
+
+import converter
+from converter.cli.arguments import json_option, quiet_option, read_options
+from converter.cli.output import show
+
+_EXAMPLES = """\b
+Examples:
+  converter audit train.beton val.beton
+  converter audit imagenet/ --json > audit.json
+"""
+
+
+@click.command("audit", epilog=_EXAMPLES, short_help="Find duplicates, leaks, outliers, mean and deviation.")
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@read_options
+@click.option("--workers", metavar="N", type=int, help="Default: the CPUs that this process may use.")
+@json_option
+@quiet_option
+def command(paths: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Decode every sample, and report what to know before training.
+
+    That is the mean and deviation of each channel, class counts, size outliers, text lengths, exact and
+    near duplicates, images under several labels, and leaks between the PATHs or their splits.
+    """
+    show(converter.audit(*paths, **options), as_json)

@@ -1,0 +1,123 @@
+"""`converter.audit`: what a person should know before training."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from converter.errors import UsageError
+from converter.jobs.local import warn
+from converter.options import Options
+from converter.readers import Source
+from converter.reports.audit.duplicates import groups_of
+from converter.reports.audit.result import Audit, DatasetAudit, Group, Member, Outlier, Spread
+from converter.reports.audit.survey import TRAITS, Survey, survey
+from converter.reports.labels import UNLABELLED
+from converter.views import as_origins, open_view, view_splits
+
+__all__ = ["Audit", "audit"]
+
+_ODD_AREA, _ODD_SHAPE = 10, 3
+"""By what factor an outlier's pixels, or its proportions, differ from the median's."""
+
+
+def audit(*sources: Any, **options: Any) -> Audit:
+    """Decode every sample of each source, and compare the samples with one another.
+
+    Each source, and each split of one, is a dataset of its own. The options are those of `converter.open`.
+    """
+    if not sources:
+        raise UsageError("Give audit at least one dataset.")
+    parsed = Options.parse(options)
+    datasets = dict(_datasets([origin for source in sources for origin in as_origins(source)], parsed))
+    warn(dict.fromkeys(warning for source in datasets.values() for warning in source.warnings))
+    surveys = {name: survey(name, source, parsed) for name, source in datasets.items()}
+    traits = {name: np.concatenate([np.zeros(0, TRAITS), *each.traits]) for name, each in surveys.items()}
+    summaries = (_summary(name, source, surveys[name], traits[name]) for name, source in datasets.items())
+    # Samples with neither an image nor a text have nothing to be compared by.
+    compared = [name for name, source in datasets.items() if source.schema.of_type("image", "text")]
+    return Audit(tuple(summaries), tuple(_duplicates({name: surveys[name] for name in compared}, traits)))
+
+
+def _datasets(origins: list[Any], options: Options) -> Iterator[tuple[str, Source]]:
+    for position, origin in enumerate(origins):
+        is_named = isinstance(origin, str) and not any(
+            isinstance(o, str) and o == origin for o in origins[:position]
+        )
+        name = origin if is_named else f"dataset {position + 1}"
+        splits = [options.split] if options.split else view_splits([origin], options)
+        # Training data comes first, since its mean and deviation are the ones to normalise by.
+        for split in sorted(splits, key=lambda split: split != "train"):
+            yield f"{name} [{split}]", open_view([origin], options.but(split=split))
+        if not splits:
+            yield name, open_view([origin], options)
+
+
+def _summary(name: str, source: Source, found: Survey, traits: NDArray[Any]) -> DatasetAudit:
+    mean = std = heights = widths = None
+    outliers: list[Outlier] = []
+    if found.histogram.any():
+        shares = found.histogram.reshape(3, 256) / found.histogram[:256].sum()
+        levels = np.arange(256) / 255
+        means = shares @ levels
+        mean = tuple(means.tolist())
+        std = tuple(np.sqrt((shares * (levels - means[:, None]) ** 2).sum(axis=1)).tolist())
+        heights, widths = (_spread(Counter(traits[side].tolist())) for side in ("height", "width"))
+        outliers = [
+            Outlier(found.keys[n], int(traits["height"][n]), int(traits["width"][n])) for n in _odd(traits)
+        ]
+    counts = Counter(label for labels in found.labels for label in labels)
+    texts = {field: lengths for field, lengths in found.text_lengths.items() if lengths}
+    return DatasetAudit(
+        name=name,
+        samples=len(found.keys),
+        mean=mean,
+        std=std,
+        class_counts=dict.fromkeys(source.schema.classes or (), 0) | counts,
+        heights=heights,
+        widths=widths,
+        size_outliers=tuple(outliers),
+        text_lengths={field: _spread(lengths) for field, lengths in texts.items()},
+        empty_texts={field: lengths[0] for field, lengths in texts.items()},
+        unreadable=tuple((str(error.key), error.reason) for error in found.unreadable),
+    )
+
+
+def _spread(counts: Counter[int]) -> Spread:
+    values = sorted(counts)
+    middle = np.searchsorted(np.cumsum([counts[value] for value in values]), counts.total() / 2)
+    return Spread(values[0], values[middle], values[-1])
+
+
+def _odd(traits: NDArray[Any]) -> list[int]:
+    """The size outliers, oddest first."""
+    height, width = np.log(traits["height"]), np.log(traits["width"])
+    area, shape = height + width, np.abs(height - width)
+    oddness = np.maximum(
+        np.abs(area - np.median(area)) / np.log(_ODD_AREA),
+        np.abs(shape - np.median(shape)) / np.log(_ODD_SHAPE),
+    )
+    odd = np.flatnonzero(oddness > 1)
+    ranked: list[int] = odd[np.argsort(-oddness[odd], kind="stable")].tolist()
+    return ranked
+
+
+def _duplicates(surveys: Mapping[str, Survey], traits: Mapping[str, NDArray[Any]]) -> Iterator[Group]:
+    names = list(surveys)
+    starts = np.cumsum([0, *(len(traits[name]) for name in names)])
+    if not starts[-1]:
+        return
+
+    def member(index: int) -> Member:
+        place = int(np.searchsorted(starts, index, side="right")) - 1
+        found, row = surveys[names[place]], index - starts[place]
+        label = ", ".join(name for name in found.labels[row] if name != UNLABELLED)
+        return Member(names[place], found.keys[row], label or None)
+
+    groups, content = groups_of(np.concatenate([traits[name] for name in names]))
+    for group in groups:
+        yield Group(bool((content[group] == content[group[0]]).all()), tuple(map(member, group.tolist())))

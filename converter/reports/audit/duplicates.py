@@ -1,0 +1,70 @@
+"""Finding the same picture twice, without comparing all pairs."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import coo_matrix
+from scipy.sparse.csgraph import connected_components
+
+from converter.records import Indices
+
+MOST_BITS = 10
+"""In how many of their 64 bits the perceptual hashes of near duplicates differ."""
+# Hashes alone pair up plain pictures and ignore colour, so 8x8 miniatures must agree too, on the 0-255 scale.
+_MEAN_DIFFERENCE, _LARGEST_DIFFERENCE = 3, 20
+_ORDERS, _NEIGHBOURS = 64, 4
+_BITS_OF_BYTE = (np.arange(256)[:, None] >> np.arange(8) & 1).astype(np.uint64)
+_ONES_IN_BYTE = _BITS_OF_BYTE.sum(axis=1).astype(np.uint8)
+
+
+def groups_of(traits: NDArray[Any]) -> tuple[list[Indices], Indices]:
+    """The groups of samples that show one picture, and a number for each sample that exact copies share."""
+    _, firsts, content = np.unique(traits["digest"], return_index=True, return_inverse=True)
+    pictures = np.flatnonzero(traits["height"][firsts])
+    picture_of = np.arange(len(firsts))
+    if len(pictures):
+        picture_of[pictures] = len(firsts) + _alike(
+            traits["hash"][firsts[pictures]], traits["miniature"][firsts[pictures]]
+        )
+    group = picture_of[content]
+    members = np.flatnonzero(np.bincount(group)[group] > 1)
+    members = members[np.argsort(group[members], kind="stable")]
+    groups = np.split(members, np.flatnonzero(np.diff(group[members])) + 1) if len(members) else []
+    return sorted(groups, key=lambda each: each[0]), content
+
+
+def _alike(hashes: NDArray[np.uint64], miniatures: NDArray[np.uint8]) -> Indices:
+    """A number for each picture that its near duplicates share."""
+    group = np.arange(len(hashes))
+    for one, other in close_pairs(hashes):
+        apart = group[one] != group[other]
+        one, other = one[apart], other[apart]
+        difference = np.abs(miniatures[one].astype(np.int16) - miniatures[other])
+        same = (difference.mean(axis=1) <= _MEAN_DIFFERENCE) & (difference.max(axis=1) <= _LARGEST_DIFFERENCE)
+        if same.any():
+            links = coo_matrix((same[same], (group[one[same]], group[other[same]])), (len(group),) * 2)
+            group = connected_components(links, directed=False)[1][group]
+    return group
+
+
+def close_pairs(hashes: NDArray[np.uint64]) -> Iterator[tuple[Indices, Indices]]:
+    """Pairs within MOST_BITS of each other, some of them repeatedly.
+
+    Sorted with their bits in a random order, close hashes are likely to lie close. So each is compared
+    with a fixed number of neighbours in a fixed number of such orders, however many hashes there are.
+    """
+    random = np.random.RandomState(0)
+    octets = np.ascontiguousarray(hashes).view(np.uint8).reshape(-1, 8).T.copy()
+    for _ in range(_ORDERS):
+        places = np.uint64(1) << random.permutation(64).astype(np.uint64).reshape(8, 8)
+        shuffled = np.zeros(len(hashes), np.uint64)
+        for octet, its_places in zip(octets, places, strict=True):
+            shuffled |= (_BITS_OF_BYTE @ its_places)[octet]
+        order = np.argsort(shuffled, kind="stable")
+        ordered = shuffled[order]
+        for step in range(1, _NEIGHBOURS + 1):
+            differing = (ordered[step:] ^ ordered[:-step]).view(np.uint8).reshape(-1, 8)
+            close = np.flatnonzero(_ONES_IN_BYTE[differing].sum(axis=1) <= MOST_BITS)
+            yield order[close], order[close + step]

@@ -1,0 +1,109 @@
+"""One pass over a dataset, keeping about 300 bytes of each sample."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import imagehash
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+from PIL import Image
+
+from converter.errors import SampleError
+from converter.jobs.progress import showing_progress
+from converter.jobs.workers import usable_cpus
+from converter.options import Options
+from converter.prepare.images import decode_rgb
+from converter.prepare.values import coerce
+from converter.readers import Source
+from converter.records import Batch, Indices
+from converter.reports.labels import class_names
+from converter.reports.scanning import scan
+from converter.schema import Field, Schema
+
+_MINIATURE = 8
+TRAITS = np.dtype(
+    [
+        ("digest", "V16"),
+        ("hash", "u8"),
+        ("height", "i4"),
+        ("width", "i4"),
+        ("miniature", "u1", _MINIATURE * _MINIATURE * 3),
+    ]
+)
+"""Of a sample's main image. Without one, only `digest` is set, from its texts."""
+
+
+@dataclass
+class Survey:
+    """The readable samples, in order, and the sums over them."""
+
+    keys: list[str] = field(default_factory=list)
+    labels: list[tuple[str, ...]] = field(default_factory=list)
+    traits: list[NDArray[Any]] = field(default_factory=list)
+    histogram: NDArray[np.int64] = field(default_factory=lambda: np.zeros(3 * 256, np.int64))
+    text_lengths: dict[str, Counter[int]] = field(default_factory=dict)
+    unreadable: list[SampleError] = field(default_factory=list)
+
+    def extend(self, other: Survey) -> None:
+        self.keys += other.keys
+        self.labels += other.labels
+        self.traits += other.traits
+        self.histogram += other.histogram
+        self.unreadable += other.unreadable
+        for name, lengths in other.text_lengths.items():
+            self.text_lengths.setdefault(name, Counter()).update(lengths)
+
+
+def survey(name: str, source: Source, options: Options) -> Survey:
+    schema = source.schema
+    fields = [each for each in schema if each in (schema.image, schema.label) or each.type == "text"]
+    columns = [each.name for each in fields]
+    work = partial(_survey_batch, schema, fields, options)
+    whole = Survey()
+    with showing_progress(name, source.length, 0, options.quiet) as show:
+        for part in scan(source, columns, work, options.workers or usable_cpus(), 128):
+            whole.extend(part)
+            show(len(whole.keys) + len(whole.unreadable))
+    return whole
+
+
+def _survey_batch(schema: Schema, fields: list[Field], options: Options, _: Indices, batch: Batch) -> Survey:
+    values = {each.name: coerce(each, batch.columns[each.name]) for each in fields}
+    image, label = schema.image, schema.label
+    found = Survey(text_lengths={each.name: Counter() for each in schema.of_type("text")})
+    traits = np.zeros(len(batch), TRAITS)
+    for row, key in enumerate(batch.keys):
+        try:
+            for name, column in values.items():
+                if row in column.errors:
+                    raise column.errors[row].at(field=name)
+            texts = [values[name].column[row] for name in found.text_lengths]
+            if image:
+                pixels = decode_rgb(values[image.name].column[row], background=options.background)
+                traits[len(found.keys)] = _image_traits(pixels, found.histogram)
+            else:
+                traits["digest"][len(found.keys)] = xxhash.xxh3_128_digest(ascii(texts).encode())
+        except SampleError as error:
+            found.unreadable.append(error.at(key))
+            continue
+        found.keys.append(key)
+        found.labels.append(tuple(class_names(label, values[label.name].column[row])) if label else ())
+        for lengths, text in zip(found.text_lengths.values(), texts, strict=True):
+            lengths[len(text)] += 1
+    found.traits.append(traits[: len(found.keys)])
+    return found
+
+
+def _image_traits(pixels: NDArray[np.uint8], histogram: NDArray[np.int64]) -> tuple[Any, ...]:
+    """A row of TRAITS. The pixels are also counted into `histogram`."""
+    image = Image.fromarray(pixels)
+    histogram += np.fromiter(image.histogram(), np.int64, len(histogram))
+    small = image.resize((32, 32), Image.Resampling.LANCZOS, reducing_gap=3)
+    bits = np.packbits(imagehash.phash(small).hash).view(np.uint64)[0]
+    miniature = np.frombuffer(small.reduce(32 // _MINIATURE).tobytes(), np.uint8)
+    return xxhash.xxh3_128_digest(pixels.data, image.width), bits, image.height, image.width, miniature

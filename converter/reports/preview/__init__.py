@@ -1,0 +1,128 @@
+"""`converter.preview`: a look inside a dataset."""
+
+from __future__ import annotations
+
+import html
+import os
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from converter.dataset import Dataset
+from converter.errors import OutputError, UsageError
+from converter.jobs.local import warn
+from converter.jobs.targets import check_apart
+from converter.options import Options
+from converter.readers import Source
+from converter.reports.inspect import inspect
+from converter.reports.labels import class_names
+from converter.reports.preview.cards import Card, draw_cards
+from converter.reports.preview.page import page
+from converter.reports.preview.sheet import contact_sheet
+from converter.storage.writing import write_file
+from converter.views import as_origins, open_view, view_splits
+
+__all__ = ["Preview", "preview"]
+
+_MOST_SAMPLES = 2000
+_MARK = "converter preview"
+"""Near the start of each preview, so that a later one may replace it."""
+
+
+@dataclass(frozen=True, repr=False)
+class Preview:
+    """A notebook shows it as its page."""
+
+    _title: str
+    _source: Source
+    _cards: tuple[Card, ...]
+
+    @property
+    def keys(self) -> list[str]:
+        """Of the samples shown."""
+        return [card.key for card in self._cards]
+
+    def html(self) -> str:
+        """One self-contained page."""
+        return page(self._title, self._facts(), self._cards, *self._balance(), _MARK)
+
+    def png(self) -> bytes:
+        """A contact sheet."""
+        return contact_sheet(f"{self._title}: {self._facts()}", self._cards, _MARK)
+
+    def _facts(self) -> str:
+        length = self._source.length
+        shown = f"the first {len(self._cards):,}" if length is None else f"{len(self._cards):,} of {length:,}"
+        return f"{self._source.format} · {shown} samples · {self._source.schema}"
+
+    def _balance(self) -> tuple[dict[str, int], str]:
+        label, inspection = self._source.schema.label, inspect(self._source)
+        balance = Counter(dict.fromkeys(self._source.schema.classes or (), 0))
+        if label is None or inspection.class_counts is None:
+            balance.update(name for card in self._cards for name in card.classes)
+            return balance, f"of the {len(self._cards):,} shown"
+        for number, count in inspection.class_counts.items():
+            balance[class_names(label, number)[0]] += count
+        return balance, "estimated" if inspection.class_counts_estimated else "of all samples"
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page's styles out of the notebook.
+        style = "width: 100%; height: 640px; border: 0"
+        return f'<iframe sandbox style="{style}" srcdoc="{html.escape(self.html())}"></iframe>'
+
+    def __repr__(self) -> str:
+        return f"<converter.Preview of {len(self._cards):,} samples>"
+
+
+def preview(
+    source: Any, out: str | os.PathLike[str] | None = None, *, samples: int = 60, **options: Any
+) -> Preview:
+    """Show a seeded sample of anything that `convert` reads, and save it as `out`: a `.png` or an `.html`.
+
+    The options are those of `converter.open`, and `seed` and `overwrite`.
+    """
+    if not isinstance(samples, int) or not 1 <= samples <= _MOST_SAMPLES:
+        raise UsageError(f"--samples cannot be {samples!r}: give a whole number from 1 to {_MOST_SAMPLES:,}.")
+    path = None if out is None else Path(out)
+    if path and path.suffix.lower() not in (".png", ".html", ".htm"):
+        raise UsageError(f"Cannot tell the format of {path}. End it in .png or .html.")
+    parsed = Options.parse(options)
+    origins = as_origins(source.source if isinstance(source, Dataset) else source)
+    title = ", ".join(origin if isinstance(origin, str) else "Dataset" for origin in origins)
+    if splits := view_splits(origins, parsed):
+        parsed = parsed.but(split=parsed.split or ("train" if "train" in splits else splits[0]))
+        title += f" [{parsed.split}]"
+    view = open_view(origins, parsed)
+    if path:
+        warn(view.warnings)
+    result = Preview(title, view, tuple(draw_cards(view, samples, parsed.seed)))
+    if path:
+        _save(
+            result.png() if path.suffix.lower() == ".png" else result.html().encode(),
+            path,
+            view,
+            parsed.overwrite,
+        )
+    return result
+
+
+def _save(content: bytes, path: Path, source: Source, overwrite: bool) -> None:
+    try:
+        if path.exists() and not _is_preview(path):
+            check_apart([str(path)], source.paths)
+            if not overwrite:
+                raise OutputError(
+                    f"{path} exists, and is no preview. Give --overwrite, or choose another name."
+                )
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_file(path, content)
+    except OSError as error:
+        raise OutputError(
+            f"Cannot write {path}: {error.strerror}. Check the folder and its rights."
+        ) from error
+
+
+def _is_preview(path: Path) -> bool:
+    with path.open("rb") as file:
+        return _MARK.encode() in file.read(256)

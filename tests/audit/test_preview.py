@@ -1,0 +1,145 @@
+"""The page is judged by a real Chromium."""
+
+import io
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import converter
+from converter import Field
+from converter.reports.preview.cards import colour_of
+from tests.support import ROOT, encode, mean_error, missing, picture, run_cli, write_files
+
+HOSTILE = "</style><script>document.title='run'</script><img src=x onerror=alert(1)>\"&amp;"
+QUIET = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = (
+        shutil.which("chromium") or shutil.which("chromium-browser") or missing("chromium is not on PATH")
+    )
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
+
+
+@pytest.fixture(scope="module")
+def beton(tmp_path_factory):
+    path = tmp_path_factory.mktemp("preview") / "a.beton"
+    schema = [
+        Field("image", "image"),
+        Field("label", "class", classes=("cat", HOSTILE)),
+        Field("text", "text"),
+        Field(HOSTILE, "json"),
+    ]
+    samples = [(picture(n), int(n >= 7), f"图 {n} {HOSTILE}", {"x": HOSTILE}) for n in range(10)]
+    converter.convert(samples, path, schema=schema)
+    return path
+
+
+@pytest.mark.needs("playwright")
+def test_the_page_shows_text_as_text_and_filters_by_class(browser, beton, tmp_path):
+    run_cli("preview", beton, tmp_path / "a.html")
+    page, requests = browser.new_page(), []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto((tmp_path / "a.html").as_uri())
+
+    assert page.locator(".text").all_inner_texts() == [f"图 {n} {HOSTILE}" for n in range(10)]
+    assert page.locator("script").count() == 0
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth)") == [200] * 10
+    assert [url for url in requests if not url.startswith("data:")] == [(tmp_path / "a.html").as_uri()]
+    assert page.locator("rect title").all_text_contents() == ["cat: 7", f"{HOSTILE}: 3"]
+    assert page.locator("circle title").all_text_contents() == ["40×56: 10"]
+    for choice, classes in (
+        (f"{HOSTILE} (3)", [HOSTILE] * 3),
+        ("cat (7)", ["cat"] * 7),
+        ("all", ["cat"] * 7 + [HOSTILE] * 3),
+    ):
+        page.select_option("select", label=choice)
+        assert page.locator("figure:visible b").all_inner_texts() == classes
+
+
+@pytest.mark.needs("playwright")
+def test_a_dataset_shows_the_page_in_a_notebook(browser, beton):
+    page = browser.new_page()
+    page.set_content(converter.open(beton)._repr_html_())
+    assert page.frame_locator("iframe").locator(".text").first.inner_text() == f"图 0 {HOSTILE}"
+
+
+def test_showing_a_one_pass_dataset_does_not_use_it_up():
+    data = converter.open({"x": number} for number in range(3))
+    assert data._repr_html_() is None
+    assert len(list(data)) == 3
+
+
+def first_thumbnail(preview):
+    return np.array(Image.open(io.BytesIO(preview.png())))[40:240, 12:212].astype(int)
+
+
+def test_the_sheet_shows_the_image():
+    pixels = picture(0, 200, 200)
+    assert mean_error(first_thumbnail(converter.preview([{"image": pixels}])), pixels) == 0
+
+
+@pytest.mark.parametrize(
+    ("layout", "box"),
+    [("xywh", [50, 10, 40, 30]), ("xyxy", [50, 10, 90, 40]), ("mxnet", [0, 0.5, 0.1, 0.9, 0.4])],
+)
+def test_masks_and_boxes_are_drawn_where_they_belong(layout, box):
+    mask = np.zeros((100, 100), np.uint8)
+    mask[60:, :30] = 2
+    schema = [
+        Field("image", "image"),
+        Field("mask", "mask"),
+        Field("boxes", "ragged", "float32", (-1, len(box)), boxes=layout),
+    ]
+    sample = (np.zeros((100, 100, 3), np.uint8), mask, np.array([box], np.float32))
+    drawn = first_thumbnail(converter.preview([sample], schema=schema))
+    assert (drawn[120:, :60] == np.array(colour_of(2)) // 2).all()
+    rows, columns = np.nonzero((drawn == colour_of(1)).all(axis=2))
+    assert (columns.min(), rows.min(), columns.max(), rows.max()) == (100, 20, 180, 80)
+    assert not drawn[100:, 60:].any()
+
+
+def test_the_sample_is_seeded_and_only_it_is_read():
+    read = []
+
+    class Huge:
+        def __len__(self):
+            return 10**12
+
+        def __getitem__(self, index):
+            read.append(index)
+            return {"image": picture(0), "label": index % 3}
+
+    first, again, other = (converter.preview(Huge(), samples=5, seed=seed) for seed in (1, 1, 2))
+    assert first.keys == again.keys != other.keys
+    assert "5 of 1,000,000,000,000 samples" in first.html()
+    assert len(read) < 2000
+
+
+def test_a_bad_sample_is_shown_as_bad(tmp_path):
+    source = write_files(tmp_path, {"good.jpg": encode(picture(0)), "empty.jpg": b""})
+    page = converter.preview(source).html()
+    assert (page.count("<img "), page.count('class="fault"')) == (1, 1)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.html"])
+def test_only_an_earlier_preview_is_replaced_unasked(name, tmp_path):
+    source = ROOT / "samples/data/splits"
+    converter.preview(source, tmp_path / name, samples=1)
+    converter.preview(source, tmp_path / name, samples=2)
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(converter.OutputError, match="--overwrite"):
+        converter.preview(source, tmp_path / name)
+    assert (tmp_path / name).read_text() == "mine"
