@@ -133,3 +133,11 @@ def test_a_file_without_keys_is_compared_in_order(tmp_path):
     assert verify(write_beton_images(tmp_path / "data.beton", JPEGS), source=folder).ok
     swapped = write_beton_images(tmp_path / "data.beton", [JPEGS[1], JPEGS[0], *JPEGS[2:5]])
     assert list(reasons(verify(swapped, source=folder))) == [None, "0", "1", "5.jpg"]
+
+
+@pytest.mark.parametrize("suffix", [".parquet", ".tar"])
+def test_other_targets(tmp_path, photos, suffix):
+    path = convert(photos, tmp_path / f"data{suffix}", max_side=48, shuffle=1)
+    assert verify(path, source=photos, deep=True).ok
+    (photos / "a/2.jpg").write_bytes(encode(picture(50, 64, 80)))
+    assert verify(path, source=photos).damaged == 1

@@ -206,20 +206,22 @@ class _Scan:
         rest = self.read(FRAME.size, position)
         if len(rest) < FRAME.size and MAGIC_BYTES.startswith(rest[:4]):
             return self._add_damage(position, self.file.size, CUT)
-        end = self._next_record(position + 4)
-        length = int.from_bytes(rest[4:], "little") & MAX_RECORD_BYTES
-        is_start = (
-            not self.offsets
-            or FRAME.unpack_from(self.heads, len(self.heads) - _HEAD_BYTES)[1] >> LENGTH_BITS > FIRST
-            or position + ((length + 11) & ~3) == end
-            or (end == self.file.size and not any(rest))
-            or self._hints_within(position, position + 1) != []
-        )
-        if is_start:
-            return self._add_damage(position, end, BROKEN)
-        previous = self.offsets.pop()
-        del self.heads[-_HEAD_BYTES:]
-        return self._add_damage(previous, self._next_record(previous + 4), BROKEN)
+        if (
+            self.offsets
+            and FRAME.unpack_from(self.heads, len(self.heads) - _HEAD_BYTES)[1] >> LENGTH_BITS <= FIRST
+        ):
+            previous = self.offsets[-1]
+            end = self._next_record(previous + 4)
+            length = int.from_bytes(rest[4:], "little") & MAX_RECORD_BYTES
+            is_start = end > position and (
+                position + ((length + 11) & ~3) == end
+                or (end == self.file.size and not any(rest))
+                or self._hints_within(position, position + 1) != []
+            )
+            if not is_start:
+                del self.offsets[-1], self.heads[-_HEAD_BYTES:]
+                return self._add_damage(previous, end, BROKEN)
+        return self._add_damage(position, self._next_record(position + 4), BROKEN)
 
     def _next_record(self, position: int) -> int:
         """Writers split a record at the magic, so at a multiple of 4 it can only start a frame."""
