@@ -104,7 +104,8 @@ class Options:
                 raise UsageError(f"There is no option {keyword!r}. {hint}")
             if value is not None:
                 try:
-                    values[name] = _PARSERS.get(name, _text)(value)
+                    parser: Callable[[Any], Any] = _PARSERS.get(name, _text)
+                    values[name] = parser(value)
                 except (ValueError, TypeError) as error:
                     raise UsageError(f"{flag(name)} cannot be {value!r}: {error}.") from None
         options = cls(**values)

@@ -95,6 +95,7 @@ class Output:
     def prepare(self) -> None:
         started = time.monotonic()
         self.check_replaceable()
+        self._staging.check_writable()
         plan = self._planner(self._staging.folder)
         check_apart(self.targets, plan.source.paths)
         self._resumable = plan.source.fingerprint is not None and plan.source.length is not None

@@ -107,6 +107,9 @@ class Staging:
         """Whether an interrupted run had begun to replace the targets."""
         return (self.folder / "publishing").exists()
 
+    def check_writable(self) -> None:
+        """Here the lock, which lies beside DEST, shows that."""
+
     def _is_lost(self) -> bool:
         """Whether the output was published by a run that died before clearing up, and has been deleted."""
         main = self._ready_files()[0]

@@ -37,7 +37,7 @@ def targets_of(dest: str, options: Options) -> list[str]:
         raise UsageError("A folder of images has no shards. Leave out --shard-size, or write a .tar.")
     if kind.format == "imagefolder" and storage.is_url(dest):
         raise UsageError("A folder of images cannot appear in object storage all at once. Write a .tar.")
-    targets = [dest, *([] if options.shard_size else kind.side_files(dest)), dest + ".rejects.jsonl"]
+    targets = [dest, *kind.side_files(dest), dest + ".rejects.jsonl"]
     if dest in targets[1:]:
         raise UsageError(f"{dest} is the name of one of its own side files. Give DEST another suffix.")
     return targets

@@ -34,6 +34,10 @@ class RemoteStaging(Staging):
         self.folder = local_folder(targets[0])
         self._urls, self._overwrite = list(targets), overwrite
 
+    def check_writable(self) -> None:
+        """A mistyped bucket or a missing right should show before the work, not after it."""
+        Upload(self._urls[0]).abandon()
+
     def size(self) -> int:
         main = self._ready_files()[0]
         assert main

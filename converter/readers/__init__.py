@@ -70,16 +70,20 @@ def _holds_shards(origin: str) -> bool:
         return False
     try:
         return storage.exists(storage.join(origin, SHARD_INDEX))
-    except OSError as error:
-        raise DataError(f"Cannot read {origin}: {error}. Check the address and the credentials.") from error
+    except PermissionError:
+        # Without the right to list a bucket, that is S3's answer for a key that does not exist.
+        return False
 
 
 def _reader_of(origin: Any, options: Options) -> tuple[Reader, Any]:
     if isinstance(origin, os.PathLike):
         origin = os.fsdecode(origin)
-    if isinstance(origin, str) and _holds_shards(origin):
-        return cast(Reader, import_module("converter.readers.sharded")), origin
-    name = detect_format(origin, options.from_ and _OTHER_NAMES.get(options.from_, options.from_))
+    try:
+        if isinstance(origin, str) and _holds_shards(origin):
+            return cast(Reader, import_module("converter.readers.sharded")), origin
+        name = detect_format(origin, options.from_ and _OTHER_NAMES.get(options.from_, options.from_))
+    except OSError as error:
+        raise DataError(f"Cannot read {origin}: {error}. Check the path and its rights.") from error
     if name not in READERS:
         raise UsageError(f"There is no source format {name!r}. Choose from: {', '.join(READERS)}.")
     return cast(Reader, import_module(READERS[name])), origin

@@ -50,7 +50,7 @@ class ShardSet(Source):
 
         first = readers.open_source(self.shards[0], self._options)
         self.format, self.schema, self.warnings = first.format, first.schema, first.warnings
-        self.cheap_to_shuffle = first.cheap_to_shuffle
+        self.cheap_to_shuffle = first.cheap_to_shuffle and len(self.shards) <= _MOST_OPEN
         self._opened[0] = self._checked(0, first)
         self._starts = np.cumsum([0, *(shard.samples for shard in self._listed)], dtype=np.int64)
         self.length = int(self._starts[-1])

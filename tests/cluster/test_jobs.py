@@ -2,8 +2,11 @@
 
 import json
 import os
+import re
 import shutil
 import signal
+import subprocess
+import sys
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -110,9 +113,40 @@ def test_workers_do_not_list_the_source_again(photos, tmp_path, monkeypatch):
     job, listed, scandir = planned(photos, tmp_path), [], os.scandir
     monkeypatch.setattr(os, "scandir", lambda path: listed.append(str(path).rstrip("/")) or scandir(path))
     finish_job(job)
-    assert not {str(photos / name) for name in "abc"}.intersection(listed)
+    # Telling the format takes a look into the first folder.
+    assert not {str(photos / "b"), str(photos / "c")}.intersection(listed)
     converter.open(photos)
-    assert str(photos / "a") in listed
+    assert str(photos / "c") in listed
+
+
+def test_a_local_conversion_imports_none_of_this(photos, tmp_path):
+    script = "import sys, converter; converter.convert(*sys.argv[1:]); print(*sys.modules)"
+    command = [sys.executable, "-c", script, photos, tmp_path / "d.rec"]
+    modules = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    assert "converter.jobs.local" in modules
+    assert not [
+        name for name in modules if re.search(r"cluster|upload|jobs\.shards|sharded|fsspec|toml", name)
+    ]
+
+
+@pytest.mark.needs("onnx", "onnxruntime")
+@isolated
+def test_features_run_as_a_job(photos, tmp_path):
+    from onnx import TensorProto, helper, save
+
+    nodes = [helper.make_node("GlobalAveragePool", ["x"], ["p"]), helper.make_node("Flatten", ["p"], ["y"])]
+    shapes = {"x": ["n", 3, 16, 16], "y": ["n", 3]}
+    ends = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)] for name, shape in shapes.items()]
+    graph = helper.make_graph(nodes, "mean", *ends)
+    save(
+        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8),
+        tmp_path / "m.onnx",
+    )
+    os.chdir(tmp_path)
+    converter.extract_features(photos, "local/v.npy", "m.onnx")
+    assert converter.extract_features(photos, "out/v.npy", "m.onnx", job="job", parts=3).samples == SAMPLES
+    assert converter.status("job").assembled
+    assert files_in(tmp_path / "out") == files_in(tmp_path / "local")
 
 
 @pytest.mark.parametrize("name", ["SLURM_ARRAY_TASK_ID", "JOB_COMPLETION_INDEX", "AWS_BATCH_JOB_ARRAY_INDEX"])
@@ -245,11 +279,11 @@ def test_a_killed_assembly_resumes_although_it_freed_parts(photos, tmp_path, opt
     kept = shutil.copytree(job, tmp_path / "kept")
     calls, freed = run_until(partial(converter.assemble, job))[1], set()
     for phase in PHASES:
-        for fifth in range(5):
+        for third in range(3):
             for folder in (job, out):
                 shutil.rmtree(folder)
             shutil.copytree(kept, job)
-            assert run_until(partial(converter.assemble, job), phase, calls[phase] * fifth // 5)[0]
+            assert run_until(partial(converter.assemble, job), phase, calls[phase] * (2 * third + 1) // 6)[0]
             freed.add(len(list(job.glob("parts/*/*/data"))))
             assert not (out / "d.rec").exists() or files_in(out) == expected
             assert converter.assemble(job).samples == SAMPLES

@@ -131,7 +131,7 @@ def test_dest_and_the_rules_of_overwriting(bucket, tmp_path):
     with pytest.raises(converter.UsageError, match="would overwrite the source"):
         converter.convert(f"{bucket}/1/d.rec", f"{bucket}/1/d.rec", overwrite=True)
     with pytest.raises(converter.OutputError, match="bucket does not exist"):
-        converter.convert(source, f"{bucket}-not/d.beton")
+        converter.convert("never opened", f"{bucket}-not/d.beton")
 
 
 @isolated

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import threading
+from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import fields, replace
 from functools import partial
@@ -125,6 +126,7 @@ class _Parts(Filling):
     def __init__(self, job: Job, output: int, marks: dict[Piece, Mark]) -> None:
         self._job, self._marks = job, marks
         self._pieces = [piece for piece in marks if piece.output == output]
+        self._stops = [piece.stop for piece in self._pieces]
         self.shard_bounds = job.outputs[output].shard_bounds
         # An upload is prepared on a machine's own disk, which does not outlive that machine.
         self._frees = not storage.is_url(job.outputs[output].dest)
@@ -142,12 +144,12 @@ class _Parts(Filling):
 
     def fill(self, plan: Plan, store: Store, stop: int, progress: Callable[[Tally], None]) -> None:
         assert isinstance(store, _SyncedStore)
-        for piece in self._pieces:
-            if piece.start < stop and piece.stop > store.tally.position:
-                self._copy(plan, piece, store, progress)
-                if self._frees:
-                    store.sync()
-                    discard(self._job, piece, self._marks[piece], "copied")
+        first, last = (bisect_right(self._stops, position) for position in (store.tally.position, stop))
+        for piece in self._pieces[first:last]:
+            self._copy(plan, piece, store, progress)
+            if self._frees:
+                store.sync()
+                discard(self._job, piece, self._marks[piece], "copied")
 
     def _copy(self, plan: Plan, piece: Piece, store: Store, progress: Callable[[Tally], None]) -> None:
         try:

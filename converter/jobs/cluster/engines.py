@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -68,6 +70,10 @@ def _wait(job: Job, done: int, options: Options, has_ended: Callable[[], bool]) 
             # A scheduler and a shared disk serve many, so long and large jobs ask less often.
             now = time.monotonic()
             time.sleep(min(30, max(0.2, (now - started) / 30, 5 * (now - asked))))
+    # NFS remembers for a while that a file was absent, unless its folder is opened again.
+    for folder in (job.location, *(os.path.dirname(output.dest.rstrip("/")) for output in job.outputs)):
+        with suppress(OSError):
+            os.scandir(folder).close()
 
 
 def _announced(job: Job, plans: list[Plan]) -> Report:

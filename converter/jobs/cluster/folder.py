@@ -149,12 +149,17 @@ class Job:
         """The plan of an output, from the saved listing. It must be the plan that was saved."""
         output = self.outputs[number]
         options = self.options.but(split=output.split, **run_options)
-        plan = Recipe.restore(*self.recipe).make(
+        plan = self._restored_recipe.make(
             list(self.sources), output.dest, options, listing=self._listing(number), scratch=str(scratch)
         )
         if changes := differences(output.identity, json.loads(json.dumps(plan.identity()))):
             raise DataError(f"Since {self.location} was planned, {'; '.join(changes)}. Plan it again.")
         return plan
+
+    @cached_property
+    def _restored_recipe(self) -> Recipe:
+        """One for all outputs, which so share a model."""
+        return Recipe.restore(*self.recipe)
 
     def _listing(self, number: int) -> bytes | None:
         checksum, path = self.outputs[number].listing, self.at(f"listing-{number}")

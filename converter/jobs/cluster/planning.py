@@ -115,8 +115,11 @@ def _earlier_job(location: str, dest: str) -> Job | None:
 def _check_replaceable(dests: list[str], options: Options) -> None:
     for dest in dests:
         targets = targets_of(dest, options)
-        if not staging_for(targets, options.overwrite).is_publishing:
-            check_replaceable(targets, options)
+        staging = staging_for(targets, options.overwrite)
+        with explaining_failed_writes(dest):
+            if not staging.is_publishing:
+                check_replaceable(targets, options)
+            staging.check_writable()
 
 
 def _checked(plan: Plan, location: str) -> Plan:
