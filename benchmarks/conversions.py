@@ -18,14 +18,17 @@ def _compare(bench: Bench, ours: list[Any], peer: Run, floor: Run | None = None,
 
 def to_beton(bench: Bench) -> Results:
     web, camera = bench.inputs.web, bench.inputs.camera
+    reencode = bench.convert(web, "a.beton", "--reencode")
     results = {
         "Web set to .beton, size kept": _compare(
             bench,
             bench.convert(web, "a.beton"),
             peers.ffcv_writer(bench, web),
             peers.cat(web, bench.out / "cat"),
-            reencode=timed(bench.convert(web, "a.beton", "--reencode")),
+            reencode=timed(reencode),
+            reencode_floor=peers.entropy_decoding(bench, web),
         )
+        | {"reencode_memory": bench.peak_memory(reencode)}
     }
     for name, source, side in (("Web", web, 500), ("Web", web, 256), ("Camera", camera, 512)):
         option = ("--max-side", str(side))

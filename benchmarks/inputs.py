@@ -30,7 +30,7 @@ class Inputs:
     """The user's class folders, in place of the web set."""
     web_images: int
 
-    def _once(self, name: str, make: Callable[[Path], None]) -> Path:
+    def once(self, name: str, make: Callable[[Path], None]) -> Path:
         path = self.work / name
         if not path.exists():
             print(f"Making {name}", flush=True)
@@ -38,13 +38,13 @@ class Inputs:
             shutil.rmtree(unfinished, ignore_errors=True)
             unfinished.mkdir(parents=True)
             make(unfinished / name)
-            for made in unfinished.iterdir():
+            for made in list(unfinished.iterdir()):
                 made.rename(self.work / made.name)
         return path
 
     @property
     def web(self) -> Path:
-        return self.own or self._once(f"web-{self.web_images}", self._make_web)
+        return self.own or self.once(f"web-{self.web_images}", self._make_web)
 
     def _make_web(self, folder: Path) -> None:
         photos = jpegs_in(self.photos) + jpegs_in(self.camera_photos)
@@ -60,7 +60,7 @@ class Inputs:
             for number in range(self.web_images // 25):
                 shutil.copyfile(photos[number % len(photos)], folder / "0" / f"{number:04}.jpg")
 
-        return self._once(f"camera-{self.web_images // 25}", make)
+        return self.once(f"camera-{self.web_images // 25}", make)
 
     def web_subset(self, count: int) -> Path:
         def make(folder: Path) -> None:
@@ -68,7 +68,7 @@ class Inputs:
                 (folder / path.parent.name).mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(path, folder / path.parent.name / path.name)
 
-        return self._once(f"{self.web.name}-first-{count}", make)
+        return self.once(f"{self.web.name}-first-{count}", make)
 
     @property
     def web_hugging_face(self) -> Path:
@@ -81,10 +81,10 @@ class Inputs:
             columns = {"image": list(map(str, paths)), "label": [path.parent.name for path in paths]}
             datasets.Dataset.from_dict(columns, features).save_to_disk(folder)
 
-        return self._once(f"{self.web.name}-hf", make)
+        return self.once(f"{self.web.name}-hf", make)
 
     def web_records(self, im2rec: Callable[[Path, Path], None]) -> Path:
-        return self._once(f"{self.web.name}.rec", partial(im2rec, self.web))
+        return self.once(f"{self.web.name}.rec", partial(im2rec, self.web))
 
     def tiny_images(self, count: int, image_format: str) -> Path:
         """32x32 images and labels in Parquet, as CIFAR is on the Hub."""
@@ -99,7 +99,7 @@ class Inputs:
                 path, count, lambda rows: {"image": images.take(rows % len(images)), "label": rows % 10}
             )
 
-        return self._once(f"tiny-{image_format}-{count}.parquet", make)
+        return self.once(f"tiny-{image_format}-{count}.parquet", make)
 
     def captions(self, count: int) -> Path:
         def columns(rows: Any) -> dict[str, Any]:
@@ -111,7 +111,7 @@ class Inputs:
             ]
             return {"text": texts, "label": rows % 10}
 
-        return self._once(f"captions-{count}.parquet", lambda path: _write_parquet(path, count, columns))
+        return self.once(f"captions-{count}.parquet", lambda path: _write_parquet(path, count, columns))
 
     def tiny_files(self, count: int) -> Path:
         """Class folders of a thousand hard links each."""
@@ -127,7 +127,7 @@ class Inputs:
                 else:
                     os.link(first, f"{folder}/c{group:05}/{number:08}.jpg")
 
-        return self._once(f"tiny-files-{count}", make)
+        return self.once(f"tiny-files-{count}", make)
 
     def _tiny(self, image_format: str, side: int) -> Iterator[bytes]:
         random = np.random.RandomState(0)

@@ -91,4 +91,4 @@ def scale(bench: Bench) -> Results:
 
 
 def start_up(bench: Bench) -> Results:
-    return bench.alternate({"help": timed([Path(sys.executable).with_name("converter"), "--help"])})
+    return bench.alternate({"help": timed(bench.command("--help"))})

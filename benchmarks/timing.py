@@ -31,17 +31,13 @@ class Bench:
         shutil.rmtree(self.out, ignore_errors=True)
         self.out.mkdir(parents=True)
 
+    def command(self, *arguments: Any) -> list[Any]:
+        return [Path(sys.executable).with_name("converter"), *arguments]
+
     def convert(self, source: Path, dest: str | Path, *options: str, workers: int = 0) -> list[Any]:
-        program = Path(sys.executable).with_name("converter")
-        return [
-            program,
-            "convert",
-            source,
-            self.out / dest,
-            "--workers",
-            str(workers or self.workers),
-            *options,
-        ]
+        return self.command(
+            "convert", source, self.out / dest, "--workers", str(workers or self.workers), *options
+        )
 
     def alternate(self, runs: Mapping[str, Run]) -> dict[str, dict[str, Any]]:
         """For each run: the median of its seconds, all of them, and the size of its largest output file."""

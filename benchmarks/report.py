@@ -1,0 +1,208 @@
+"""Results as Markdown tables and a chart."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from benchmarks.conversions import Results
+from converter.jobs.report import in_units
+
+_CONVERSIONS = ("to_beton", "to_rec", "from_containers", "small_samples")
+
+
+def _table(header: str, rows: Iterable[Sequence[object]]) -> str:
+    names = header.split(" | ")
+    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in (names, ["---"] * len(names), *rows))
+
+
+def _seconds(run: dict[str, Any] | None) -> str:
+    return f"{run['seconds']:.{2 if run['seconds'] < 10 else 1}f} s" if run else ""
+
+
+def _megabytes(size: float) -> str:
+    return f"{size / 1e6:.0f} MB"
+
+
+def _jobs(results: Results) -> Results:
+    jobs = {}
+    for section in _CONVERSIONS:
+        for name, job in results.get(section, {}).items():
+            job = job | {"peer_name": "im2rec" if section == "to_rec" else "FFCV"}
+            jobs[name] = job
+            if "reencode" in job:
+                again = {
+                    "ours": job["reencode"],
+                    "memory": job["reencode_memory"],
+                    "floor": job["reencode_floor"],
+                }
+                jobs[name.replace("size kept", "--reencode")] = job | again
+    return jobs
+
+
+def _ratio(job: Results) -> float:
+    return job["peer"]["seconds"] / job["ours"]["seconds"]
+
+
+def _conversions(jobs: Results) -> str:
+    rows = (
+        (
+            re.sub(r"(--.*)", r"`\1`", name),
+            f"{job['peer_name']} {_seconds(job['peer'])}",
+            _seconds(job["ours"]),
+            f"**{_ratio(job):.1f}x**",
+            _seconds(job.get("floor")),
+            f"{in_units(job['ours']['bytes'])} ({in_units(job['peer']['bytes'])})",
+            _megabytes(job["memory"]["rss"]),
+        )
+        for name, job in jobs.items()
+    )
+    return _table("Job | Peer | converter | Ratio | Floor | Output (peer's) | Peak memory", rows)
+
+
+def _real_disk(runs: Results) -> str:
+    ratio = runs["ours"]["seconds"] / runs["floor"]["seconds"]
+    row = (
+        "Web set to .beton on a real disk",
+        _seconds(runs["floor"]),
+        _seconds(runs["ours"]),
+        f"{ratio:.2f}",
+    )
+    return _table("Job | `cat` and `sync` | converter | Our time over theirs", [row])
+
+
+def _slow_storage(runs: Results) -> str:
+    names = {
+        "peer": "Reading one file at a time",
+        "one worker": "converter, 1 worker",
+        "ours": "converter, all workers",
+    }
+    rows = (
+        (words, _seconds(runs[name]), f"{runs['peer']['seconds'] / runs[name]['seconds']:.1f}x")
+        for name, words in names.items()
+    )
+    return _table(f"{runs['files']:,} files | Time | Ratio", rows)
+
+
+def _cores(runs: Results) -> str:
+    one, two = runs["1"]["seconds"], runs["2"]["seconds"]
+    share = runs["coordinator_cpu"] / (runs["coordinator_cpu"] + runs["workers_cpu"])
+    rows = [
+        ("1 worker, 2 workers", f"{one:.1f} s, {two:.1f} s: **{one / two:.2f}x**"),
+        (
+            "CPU time of the coordinator, of the workers",
+            f"{runs['coordinator_cpu']} s, {runs['workers_cpu']} s",
+        ),
+        ("Serial share", f"{share:.1%}"),
+        (
+            "Predicted for 64 cores if the coordinator never overlaps the workers",
+            f"{1 / (share + (1 - share) / 64):.0f}x",
+        ),
+        ("The same if it always does", f"{1 / max(share, 1 / 64):.0f}x"),
+    ]
+    return _table("Web set, `--max-side 256` | Measured", rows)
+
+
+def _growth(runs: Results) -> str:
+    rows = (
+        (
+            row.get("source", "64x64 JPEGs from a .beton"),
+            f"{row['samples']:,}",
+            _seconds(row),
+            f"{row['seconds'] / row['samples'] * 1e6:.1f} µs",
+            _megabytes(row["rss"]),
+            _megabytes(row["pss"]),
+        )
+        for row in runs["rows"]
+    )
+    return _table("Source | Samples | Time | For each sample | Peak memory | Shared pages counted once", rows)
+
+
+def _epochs(files: Results) -> str:
+    rows = (
+        (re.sub(r"(--.*)", r"`\1`", name), f"{file['rate']:,}", in_units(file["bytes"]))
+        for name, file in files.items()
+    )
+    return _table("File | Images/s | Size", rows)
+
+
+def _our_loaders(rates: Results) -> str:
+    names = {
+        "ffcv": ("`ffcv.loader`", "Stock pipeline"),
+        "torch": ("`torch.dataset`", "Pillow folder dataset"),
+    }
+    rows = (
+        (
+            ours,
+            f"{rate['ours']:,.0f}",
+            peer,
+            f"{rate['peer']:,.0f}",
+            f"**{rate['ours'] / rate['peer']:.2f}x**",
+        )
+        for (ours, peer), rate in ((names[name], rates[name]) for name in names)
+    )
+    return _table("Ours | Images/s | Peer | Images/s | Ratio", rows)
+
+
+def _extraction(sets: Results) -> str:
+    rows = (
+        (
+            f"{name.title()} ({sets[name]['images']} images)",
+            *(f"{sets[name][rate]:.1f}" for rate in ("whole_run", "bare_forward", "plain_loop")),
+            f"{sets[name]['share_of_bare_forward']:.0%}",
+            f"{sets[name]['times_plain_loop']:.2f}x",
+        )
+        for name in ("web", "camera")
+    )
+    return _table(
+        "Set | Whole run, images/s | Bare forward | Plain loop | Share of bare forward | Ratio to the loop",
+        rows,
+    )
+
+
+_TABLES = {
+    "real_disk": _real_disk,
+    "slow_storage": _slow_storage,
+    "cores": _cores,
+    "scale": _growth,
+    "start_up": lambda runs: f"`converter --help` answers in {_seconds(runs['help'])}.",
+    "epochs": _epochs,
+    "our_loaders": _our_loaders,
+    "extraction": _extraction,
+    "audit": _growth,
+    "preview": lambda runs: (
+        f"`converter preview` of a {in_units(runs['bytes'])} `.beton` takes {_seconds(runs['ours'])}."
+    ),
+}
+
+
+def tables(results: Results) -> dict[str, str]:
+    made = {"conversions": _conversions(jobs)} if (jobs := _jobs(results)) else {}
+    return made | {name: make(results[name]) for name, make in _TABLES.items() if name in results}
+
+
+def write_docs(results: Results, docs: Path) -> None:
+    """Replace what stands between `<!-- NAME -->` and `<!-- end -->`, and draw the chart."""
+    page, made = docs / "benchmarks.md", tables(results)
+
+    def renewed(old: re.Match[str]) -> str:
+        return f"<!-- {old[1]} -->\n{made[old[1]]}\n<!-- end -->" if old[1] in made else old[0]
+
+    page.write_text(re.sub(r"<!-- (\w+) -->\n.*?<!-- end -->", renewed, page.read_text(), flags=re.DOTALL))
+    if jobs := _jobs(results):
+        _chart(jobs, docs / "benchmarks.png")
+
+
+def _chart(jobs: Results, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(9, 0.36 * len(jobs) + 1), layout="constrained")
+    axes = figure.subplots()
+    bars = axes.barh(list(jobs), [_ratio(job) for job in jobs.values()], color="#3b74d9", height=0.65)
+    axes.bar_label(bars, [f"{_ratio(job):.1f}x {job['peer_name']}" for job in jobs.values()], padding=4)
+    axes.axvline(1, color="#333333", linewidth=1)
+    axes.invert_yaxis()
+    axes.margins(x=0.17, y=0.02)
+    axes.set_xlabel("The peer's time over converter's (the line is 1x)")
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=100)

@@ -1,0 +1,42 @@
+"""The sections of the benchmark. Each keeps its results in a file, so that it can be rerun alone."""
+
+import argparse
+import json
+import shutil
+import tempfile
+from pathlib import Path
+
+from benchmarks import conversions, limits, looking, training
+from benchmarks.inputs import Inputs
+from benchmarks.timing import Bench
+
+SECTIONS = {
+    section.__name__: section
+    for section in (
+        conversions.to_beton,
+        conversions.to_rec,
+        conversions.from_containers,
+        conversions.small_samples,
+        limits.real_disk,
+        limits.slow_storage,
+        limits.cores,
+        limits.scale,
+        limits.start_up,
+        training.epochs,
+        training.our_loaders,
+        training.extraction,
+        looking.audit,
+        looking.preview,
+    )
+}
+
+
+def measure(name: str, given: argparse.Namespace) -> None:
+    folder = given.folder and given.folder.resolve()
+    inputs = Inputs(given.work.resolve(), given.photos, given.camera, folder, given.images)
+    out = Path(tempfile.mkdtemp(dir=given.tmpfs))
+    try:
+        results = SECTIONS[name](Bench(inputs, out, given.workers, given.repeats))
+    finally:
+        shutil.rmtree(out)
+    (given.work / "results" / f"{name}.json").write_text(json.dumps(results, indent=1))
