@@ -136,7 +136,8 @@ class Store:
 
     def _flush(self) -> None:
         count = len(self._unflushed)
-        if count:
+        # After a failed flush, a second one can succeed although the data was lost.
+        if count and not self._failure:
             os.fsync(self._data)
             entries = b"".join(self._unflushed[:count])
             _write_all(self._journal, memoryview(entries), self._journal_end)

@@ -133,7 +133,9 @@ class WorkerError(Exception):
 @contextlib.contextmanager
 def started_workers(plan: Plan, store: Store, count: int) -> Iterator[list[Worker]]:
     # A lock that another thread holds at the fork would stay locked for ever in the child.
-    fork = plan.forkable and sys.platform == "linux" and threading.active_count() == 1
+    # The idle monitor that tqdm's bars leave behind holds none that a worker takes.
+    threads = [thread for thread in threading.enumerate() if type(thread).__name__ != "TMonitor"]
+    fork = plan.forkable and sys.platform == "linux" and len(threads) == 1
     workers: list[Worker] = []
     try:
         for _ in range(count):
