@@ -12,8 +12,7 @@ from typing import Any
 import converter
 
 MODEL = "microsoft/resnet-50"
-_BATCH_SIZES = (4, 16)
-"""Ours, and a usual one. The bare forward pass is given the better of them."""
+_OUR_BATCH = 4
 _PLAIN_BATCH = 16
 
 
@@ -23,9 +22,9 @@ def measure(
     """Images a second on each set, as medians of alternating runs on `workers` cores.
 
     `whole_run` is one call of `extract_features`, with loading the model; `without_loading` is the same
-    call less a call that loads the model and stops after one image. `bare_forward` takes ready tensors, in
-    the quicker memory layout. `plain_loop` opens files with Pillow and calls the model's processor, and has
-    its model loaded already. Importing torch is in none of them.
+    call less a call that loads the model and stops after one image. `bare_forward` takes ready tensors, and
+    is the quicker of our batches (channels last) and the plain loop's. `plain_loop` opens files with Pillow
+    and calls the model's processor; its model is loaded already. Importing torch is in none of them.
     """
     import torch
     from transformers import AutoModel
@@ -64,18 +63,21 @@ def _compare(
         for start in range(0, len(files), _PLAIN_BATCH):
             model(pixel_values=tensors(start))
 
-    def bare_forward(size: int) -> None:
-        for start in range(0, len(files), size):
-            model(pixel_values=ready[: min(size, len(files) - start)])
+    def bare_forward(batch: Any) -> None:
+        for start in range(0, len(files), len(batch)):
+            model(pixel_values=batch[: len(files) - start])
 
-    ready = tensors(0).contiguous(memory_format=torch.channels_last)
-    model(pixel_values=ready)
+    plain = tensors(0).contiguous()
+    ours = plain[:_OUR_BATCH].contiguous(memory_format=torch.channels_last)
+    for batch in (plain, ours):
+        model(pixel_values=batch)
     extract(1)
     jobs: dict[str, Callable[[], None]] = {
         "one_image": lambda: extract(1),
         "whole_run": lambda: extract(count),
         "plain_loop": plain_loop,
-        **{f"bare_{size}": lambda size=size: bare_forward(size) for size in _BATCH_SIZES},
+        "bare_plain": lambda: bare_forward(plain),
+        "bare_ours": lambda: bare_forward(ours),
     }
     times = defaultdict(list)
     for _ in range(repeats):
@@ -88,7 +90,7 @@ def _compare(
     rates = {
         "whole_run": len(files) / seconds["whole_run"],
         "without_loading": (len(files) - 1) / max(seconds["whole_run"] - seconds["one_image"], 1e-9),
-        "bare_forward": len(files) / min(seconds[f"bare_{size}"] for size in _BATCH_SIZES),
+        "bare_forward": len(files) / min(seconds["bare_plain"], seconds["bare_ours"]),
         "plain_loop": len(files) / seconds["plain_loop"],
     }
     return {

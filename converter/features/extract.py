@@ -28,6 +28,14 @@ class FeatureReport(Report):
         if self.format != "npy":
             return super().code
         dest = (self.outputs or (self,))[0].dest
+        if os.path.isdir(dest):
+            return (
+                "from pathlib import Path\n\nimport numpy as np\n\n"
+                f"shards = sorted(Path({dest!r}).glob('*.npy'))\n"
+                "features = np.concatenate([np.load(shard) for shard in shards])\n"
+                "texts = [shard.with_suffix('.keys.txt').read_text('utf-8') for shard in shards]\n"
+                "keys = ''.join(texts).splitlines()"
+            )
         return (
             "import numpy as np\n\n"
             f"features = np.load({dest!r}, mmap_mode='r')\n"

@@ -21,8 +21,8 @@ from converter.prepare.images.resize import resize as simd_resize
 
 Floats: TypeAlias = NDArray[np.float32]
 
-_DECODE_MARGIN = 2
-"""JPEG's scaled decoding is a coarser filter than the model's, so the last halving is left to the latter.
+_DECODE_MARGIN = 3
+"""JPEG's scaled decoding is a coarser filter than the model's, so it stops this far above the target.
 With no margin, ResNet-50's vector of a photograph can fall to a cosine of 0.97."""
 
 

@@ -30,6 +30,15 @@ def test_npy_maps_into_memory_with_keys_and_labels_in_its_order(photos, dest):
     assert names["keys"] == keys and (names["features"] == vectors).all()
 
 
+def test_the_printed_code_loads_shards(photos, dest, tmp_path):
+    _, vectors, keys = extract(photos, dest, colours)
+    names = {}
+    exec(
+        converter.extract_features(photos, tmp_path / "x.npy", colours, shard_size=4, quiet=True).code, names
+    )
+    assert len(names["shards"]) == 2 and names["keys"] == keys and (names["features"] == vectors).all()
+
+
 @pytest.mark.parametrize("keep_images", [False, True])
 @pytest.mark.parametrize("suffix", [".parquet", ".beton", ".rec"])
 def test_targets_hold_vector_key_and_other_fields(tmp_path, dest, suffix, keep_images):
