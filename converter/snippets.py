@@ -58,7 +58,7 @@ def loading_code(
             "",
             f"data = torch.dataset({source}{size})",
             "loader = DataLoader(data, batch_size=64, shuffle=True)",
-            _loop(schema),
+            _loop(schema, single_is_bare=True),
         ]
     else:
         lines = ["import converter", "", f"data = converter.open({where})", "for sample in data:"]

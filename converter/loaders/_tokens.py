@@ -22,7 +22,7 @@ Encode: TypeAlias = Callable[[list[str]], Padded]
 def encoder(tokenizer: Any, max_tokens: int | None) -> Encode:
     if isinstance(tokenizer, (str, os.PathLike)):
         return _ours(load_tokenizer(tokenizer, max_tokens))
-    if hasattr(tokenizer, "encode_batch") and hasattr(tokenizer, "enable_truncation"):
+    if hasattr(tokenizer, "pre_tokenizer") and hasattr(tokenizer, "to_str"):  # A tokenizers.Tokenizer.
         return _ours(Tokenizer(copy.deepcopy(tokenizer), {}, "the tokenizer", max_tokens))
     if hasattr(tokenizer, "num_special_tokens_to_add"):
         return _transformers(copy.deepcopy(tokenizer), max_tokens)

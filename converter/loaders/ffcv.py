@@ -83,8 +83,9 @@ def pipelines(path: Paths, size: Size = 600, fit: str = "pad", **options: Any) -
     for name in options:
         if name not in known:
             raise UsageError(f"pipelines has no option {name!r}. Choose from: {', '.join(known)}.")
-    defaults = {name: signature(loader).parameters[name].default for name in known}
-    return build(files, **defaults | options | {"size": size, "fit": fit})
+    defaults: dict[str, Any] = {name: signature(loader).parameters[name].default for name in known}
+    defaults.update(options, size=size, fit=fit)
+    return build(files, **defaults)
 
 
 def _open(path: Paths) -> Files:

@@ -54,7 +54,7 @@ EVERY_TYPE = [
 
 
 def marked(height, width):
-    """An image whose blue channel, mask and box all mark the same rectangle. Red and green are coordinates."""
+    """An image whose blue, mask and box all mark one rectangle. Red and green are coordinates."""
     top, left, bottom, right = height // 4, width // 5, height * 2 // 3, width * 3 // 5
     mask = np.zeros((height, width), np.uint8)
     mask[top:bottom, left:right] = 7
@@ -120,11 +120,11 @@ def padded(pixels, side):
 
 
 def cropped(pixels, side, share=1.0):
-    """The central square, by Pillow."""
-    height, width = pixels.shape[:2]
-    kept = min(height, width) * share
-    box = ((width - kept) / 2, (height - kept) / 2, (width + kept) / 2, (height + kept) / 2)
-    return np.array(Image.fromarray(pixels).resize((side, side), Image.Resampling.LANCZOS, box))
+    """Resized by Pillow until `side` is that share of its shorter side, and then cut in the centre."""
+    height, width = (int(each * side / share / min(pixels.shape[:2]) + 0.5) for each in pixels.shape[:2])
+    top, left = (height - side) // 2, (width - side) // 2
+    resized = np.array(Image.fromarray(pixels).resize((width, height), Image.Resampling.LANCZOS))
+    return resized[top : top + side, left : left + side]
 
 
 def assert_marks_agree(image, mask, boxes):

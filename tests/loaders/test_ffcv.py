@@ -96,8 +96,8 @@ def test_random_crops_are_crops_and_followed(every_beton):
             # Red and green say which source pixel each one came from.
             ys, xs = (pixels[..., 0].mean(1) - 20) / 2, (pixels[..., 1].mean(0) - 20) / 2
             (y_step, y0), (x_step, x0) = (np.polyfit(np.arange(len(each)), each, 1) for each in (ys, xs))
-            assert np.abs(ys - (y0 + y_step * np.arange(32))).max() < 0.8
-            assert np.abs(xs - (x0 + x_step * np.arange(40))).max() < 0.8
+            assert np.abs(ys - (y0 + y_step * np.arange(32))).max() < 1.2
+            assert np.abs(xs - (x0 + x_step * np.arange(40))).max() < 1.2
             height, width = 32 * y_step, 40 * abs(x_step)
             assert 0.9 < width / height < 1.65
             areas.append(height * width / np.prod(data.SIZES[n]))

@@ -117,9 +117,12 @@ def test_unlabelled(run_sample):
 
 
 @pytest.mark.needs("nncf", "torch")
-def test_calibration(run_sample):
+def test_calibration(run_sample, monkeypatch, tmp_path):
     import torch
 
+    # Without a compiler NNCF uses its PyTorch kernels, and does not spend a minute building C++ ones.
+    monkeypatch.setenv("CXX", "false")
+    monkeypatch.setenv("TORCH_EXTENSIONS_DIR", str(tmp_path))
     torch.manual_seed(0)
     script = run_sample("calibrate_nncf.py")
     subset, quantized = script["subset"], script["quantized"]

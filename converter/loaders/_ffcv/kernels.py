@@ -20,6 +20,8 @@ Array: TypeAlias = Any
 
 FLIP_DRAW, BLANK_DRAW, _CROP_DRAWS = 0, 1, 2
 _RGB = 0
+# In numba, arithmetic that mixes signed and unsigned 64-bit numbers gives floats.
+_whole: Any = np.int64
 # The starts of the libjpeg warnings after which the whole image has been decoded, as Pillow also does.
 _HARMLESS = np.array(
     [list(text) for text in (b"Corrupt JPE", b"Invalid SOS", b"Warning: un", b"Unknown Ado")], "u1"
@@ -60,8 +62,8 @@ def place(indices: Array, cells: Array, rules: Any, epoch: int) -> Array:
     sizes, table, bounds, rows, columns, flip, seed = rules
     placements = np.zeros((len(indices), 5), np.int64)
     for row in range(len(indices)):
-        index = np.int64(indices[row])
-        height, width = max(np.int64(cells[index]["height"]), 1), max(np.int64(cells[index]["width"]), 1)
+        index = _whole(indices[row])
+        height, width = max(_whole(cells[index]["height"]), 1), max(_whole(cells[index]["width"]), 1)
         placement = placements[row]
         if len(bounds):
             top, left, box_rows, box_columns = _random_box(height, width, bounds, seed, epoch, index)
@@ -81,7 +83,7 @@ def _first_at_least(ordered: Array, value: Any) -> int:
     low, high = 0, len(ordered)
     while low < high:
         middle = (low + high) // 2
-        low, high = (middle + 1, high) if np.int64(ordered[middle]) < value else (low, middle)
+        low, high = (middle + 1, high) if _whole(ordered[middle]) < value else (low, middle)
     return low
 
 
@@ -96,16 +98,16 @@ def locate(indices: Array, cells: Array, storage: Any) -> Array:
     images = np.zeros((len(indices), 5), np.int64)
     for row in range(len(indices)):
         cell = cells[indices[row]]
-        pointer = start = np.int64(cell["data_ptr"])
+        pointer = start = _whole(cell["data_ptr"])
         size, found = 0, _first_at_least(pointers, pointer)
         # FFCV's writer gives an empty value the pointer of the next one.
-        while found < len(pointers) and np.int64(pointers[found]) == pointer:
-            size, found = max(size, np.int64(sizes[found])), found + 1
+        while found < len(pointers) and _whole(pointers[found]) == pointer:
+            size, found = max(size, _whole(sizes[found])), found + 1
         if memory.ndim == 2:
             loaded = 0 <= pointer // page < len(slots) and pointer % page + size <= page
-            start = np.int64(slots[pointer // page]) * page + pointer % page if loaded else np.int64(-1)
+            start = _whole(slots[pointer // page]) * page + pointer % page if loaded else _whole(-1)
         image = images[row]
-        image[0] = np.int64(memory.ctypes.data) + start
+        image[0] = _whole(memory.ctypes.data) + start
         image[1] = size if 0 <= start <= memory.size - size else 0
         image[2], image[3], image[4] = cell["mode"], cell["height"], cell["width"]
     return images
@@ -170,7 +172,7 @@ def _decode(image: Array, placement: Array, canvas: Array) -> bool:
     step = step if min(height, width) >= 64 else 1
     rows, columns = -(-height // step), -(-width // step)
     handle, header = native.open_decompressor(), np.zeros(4, np.int32)
-    at = np.int64(header.ctypes.data)
+    at = _whole(header.ctypes.data)
     native.read_header(handle, address, size, at, at + 4, at + 8, at + 12)
     native.close_decompressor(handle)
     if header[0] != width or header[1] != height:
@@ -183,7 +185,7 @@ def _decode(image: Array, placement: Array, canvas: Array) -> bool:
             good |= native.compare_text(message, start.ctypes.data, len(start)) == 0
     native.close_decompressor(handle)
     if good:
-        _paint(np.int64(pixels.ctypes.data), height, width, step, placement, canvas)
+        _paint(_whole(pixels.ctypes.data), height, width, step, placement, canvas)
     _keep(pixels)
     return bool(good)
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from ffcv.libffcv import lib
-from llvmlite.binding import add_symbol
+from llvmlite.binding import add_symbol  # type: ignore[import-untyped]
 from numba.types import ExternalFunction, int32, intp, uint64, void
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
