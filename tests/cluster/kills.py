@@ -27,7 +27,6 @@ _CALLS = {
     "rmdir",
     "open",
 }
-_REMOTE_CALLS = {"ask"}
 
 
 def run_until(call, phase=None, moment=None, whole_group=True):
@@ -70,9 +69,7 @@ def _run_watched(call, phase, moment, whole_group, shared):
         name = frame.f_code.co_name if event == "call" else None
         if name in _PHASE_OF and "converter/jobs" in frame.f_code.co_filename:
             now = _PHASE_OF[name]
-        elif now is not None and (
-            name in _REMOTE_CALLS or (event == "c_call" and function.__name__ in _CALLS)
-        ):
+        elif now is not None and event == "c_call" and function.__name__ in _CALLS:
             if now == phase and shared[now] == moment:
                 os.kill(-own_pid if whole_group else own_pid, signal.SIGKILL)
             shared[now] += 1

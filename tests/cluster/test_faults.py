@@ -15,6 +15,7 @@ import pytest
 
 import converter
 from converter.jobs import assembly, staging
+from converter.storage.writing import remove
 from tests.cluster.kills import LAG, PHASES, run_until
 from tests.cluster.support import SAMPLES, converted, files_in, isolated, started_cli, wait_until
 from tests.support import ROOT, missing, run_cli, write_files
@@ -56,27 +57,29 @@ def test_a_kill_at_any_moment_leaves_dest_absent_or_whole_and_costs_little(photo
                 assert left == (old if options else {}), place
             assert not (out / name).exists() or left in (old, new), place
 
-            is_over = left == new and not (out / f".{name}.partial/publishing").exists()
+            is_over = left == new and not (out / f".{name}.partial/plan.json").exists()
             report = convert(overwrite=True) if is_over else convert()
             assert files_in(out) == new, place
             assert is_over or report.resumed >= done - LAG, (place, report.resumed, done)
             assert not list(out.glob(".*")), place
 
 
+@pytest.mark.parametrize("shard_size", [None, 8])
 @isolated
-def test_no_moment_of_replacing_shows_a_rec_beside_another_runs_index(photos, tmp_path):
-    new = converted(photos, tmp_path / "new", "d.rec", limit=8)
+def test_no_moment_of_replacing_shows_a_rec_beside_another_runs_index(photos, tmp_path, shard_size):
+    options = {"limit": 8, "shard_size": shard_size, "overwrite": True, "workers": 1}
+    new = converted(photos, tmp_path / "new", "d.rec", **options)
     old = converted(photos, tmp_path / "old", "d.rec", limit=5, shuffle=1)
     seen = []
     for moment in range(1000):
         out = shutil.copytree(tmp_path / "old", tmp_path / str(moment))
-        convert = partial(converter.convert, photos, out / "d.rec", limit=8, overwrite=True, workers=1)
+        convert = partial(converter.convert, photos, out / "d.rec", **options)
         if not run_until(convert, "publishing", moment)[0]:
             break
         seen.append([old, new].index(files_in(out)) if (out / "d.rec").exists() else "absent")
-        if seen[-1] == 1:
+        if seen[-1] == 1 and moment % 2:
             # The user does not want it after all, and then does.
-            (out / "d.rec").unlink()
+            remove(str(out / "d.rec"))
         convert()
         assert files_in(out) == new
     assert list(dict.fromkeys(seen)) == [0, "absent", 1]

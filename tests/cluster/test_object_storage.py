@@ -1,5 +1,6 @@
 """Object storage as source, job folder and DEST, on moto's S3 server."""
 
+import itertools
 import os
 import shutil
 import signal
@@ -140,18 +141,31 @@ def test_a_killed_upload_shows_nothing_half_written_or_mixed(bucket, tmp_path):
     new = converted(source, tmp_path / "new", "d.rec")
     old = converted(source, tmp_path / "old", "d.rec", shuffle=1)
     convert = partial(converter.convert, source, f"{bucket}/d.rec", overwrite=True, quiet=True)
-    put(old, bucket)
-    # Each child reaches S3 with a client of its own, which is slow to make, so only some moments are tried.
-    calls, seen = run_until(convert, "publishing", 10**9)[1]["publishing"], set()
-    for share in (0.2, 0.55, 0.62, 0.69):
+
+    def die_after(step, count):
+        real, calls = getattr(uploads.Upload, step), itertools.count(1)
+
+        def fatal(*arguments):
+            real(*arguments)
+            if next(calls) == count:
+                os.killpg(0, signal.SIGKILL)
+
+        setattr(uploads.Upload, step, fatal)
+        convert()
+
+    for step, count, shown in (
+        ("send", 4, old),
+        ("commit", 1, None),
+        ("commit", 3, None),
+        ("commit", 4, new),
+    ):
         put(old, bucket)
-        assert run_until(convert, "publishing", int(calls * share))[0]
+        assert run_until(partial(die_after, step, count))[0]
         left = objects_in(bucket)
-        seen.add([old, new].index(left) if "d.rec" in left else "absent")
+        assert left == shown if shown else "d.rec" not in left, (step, count, list(left))
         assert all(data in (old[name], new[name]) for name, data in left.items())
         assert convert().resumed == 24
         assert objects_in(bucket, hidden=True) == new
-    assert {0, "absent"} <= seen, seen
     assert not open_uploads(bucket)
 
 

@@ -103,10 +103,14 @@ LABELS = [n * 3 // SAMPLES for n in range(SAMPLES)]
 
 
 @pytest.mark.ffcv
-def test_ffcv_reads_each_shard(photos, tmp_path):
+def test_ffcv_reads_each_shard_and_our_loader_the_set(photos, tmp_path):
+    from converter.loaders import ffcv
+
     converter.convert(photos, tmp_path / "d.beton", shard_size=100, fields=["label"])
     rows = [row for file in shard_files(tmp_path / "d.beton") for row in ffcv_rows(file)]
     assert [int(np.ravel(row["label"])[0]) for row in rows] == LABELS
+    batches = ffcv.loader(tmp_path / "d.beton", batch_size=64)
+    assert [label for (labels,) in batches for label in labels.tolist()] == LABELS
 
 
 @pytest.mark.gluon
