@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import statistics
 import time
 from collections import defaultdict
@@ -87,9 +88,10 @@ def _compare(
             times[name].append(time.perf_counter() - started)
     seconds = {name: statistics.median(each) for name, each in times.items()}
 
+    working = seconds["whole_run"] - seconds["one_image"]
     rates = {
         "whole_run": len(files) / seconds["whole_run"],
-        "without_loading": (len(files) - 1) / max(seconds["whole_run"] - seconds["one_image"], 1e-9),
+        "without_loading": (len(files) - 1) / working if working > 0 else math.nan,
         "bare_forward": len(files) / min(seconds["bare_plain"], seconds["bare_ours"]),
         "plain_loop": len(files) / seconds["plain_loop"],
     }
@@ -98,5 +100,7 @@ def _compare(
         "loading_seconds": seconds["one_image"],
         **rates,
         "share_of_bare_forward": rates["whole_run"] / rates["bare_forward"],
+        "share_of_bare_forward_without_loading": rates["without_loading"] / rates["bare_forward"],
+        "times_plain_loop_without_loading": rates["without_loading"] / rates["plain_loop"],
         "times_plain_loop": rates["whole_run"] / rates["plain_loop"],
     }
