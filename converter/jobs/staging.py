@@ -182,7 +182,7 @@ class Staging:
 
     def _clear(self) -> None:
         remove(str(self.folder / "replaced"))
-        # The plan goes before the marks and the work, so that a half-cleared folder is never taken for finished work.
+        # The plan goes first, so that a half-cleared folder is never taken for finished work.
         for path in (self.folder / "plan.json", self.folder / "publishing", *self.folder.iterdir()):
             if path.is_dir() and not path.is_symlink():
                 shutil.rmtree(path)

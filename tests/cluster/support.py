@@ -71,7 +71,9 @@ def running(*command, **options):
 
 def started_cli(*arguments, **options):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return running(sys.executable, "-m", "converter", *arguments, **pipes, **options)
+    # A shell's background job inherits an ignored SIGINT.
+    hearing = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    return running(sys.executable, "-m", "converter", *arguments, preexec_fn=hearing, **pipes, **options)
 
 
 class Gate:

@@ -102,7 +102,7 @@ def test_an_interrupted_run_exits_with_130_and_is_resumed(photos, tmp_path, gate
         _wait_for_receipts(gate, dest)
         # A terminal and a scheduler signal the workers too.
         os.killpg(process.pid, number)
-        errors = process.communicate()[1]
+        errors = process.communicate(timeout=240)[1]
     assert process.returncode == 130
     assert "The same command resumes it" in errors and "Traceback" not in errors
     assert not dest.exists()
