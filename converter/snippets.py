@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from converter.formats.recordio import side_file
 from converter.schema import Schema
 
 _MOST_NAMED_FIELDS = 8
@@ -26,6 +27,8 @@ def loading_code(
 
     `options` are the keywords that the dataset was opened with, as `Options.to_json` gives them.
     """
+    if format == "npy":
+        return _numpy_code(os.fspath(path))
     keywords = {**(options or {}), **({} if split is None else {"split": split})}
     where = ", ".join([repr(os.fspath(path)), *(f"{name}={value!r}" for name, value in keywords.items())])
     # A loader's `fields` only chooses, so the fields that `--field` makes come from an opened dataset.
@@ -63,6 +66,22 @@ def loading_code(
     else:
         lines = ["import converter", "", f"data = converter.open({where})", "for sample in data:"]
     return "\n".join([*lines, "    ..."])
+
+
+def _numpy_code(path: str) -> str:
+    if os.path.isdir(path):
+        return (
+            "from pathlib import Path\n\nimport numpy as np\n\n"
+            f"shards = sorted(Path({path!r}).glob('*.npy'))\n"
+            "features = np.concatenate([np.load(shard) for shard in shards])\n"
+            "texts = [shard.with_suffix('.keys.txt').read_text('utf-8') for shard in shards]\n"
+            "keys = ''.join(texts).splitlines()"
+        )
+    return (
+        "import numpy as np\n\n"
+        f"features = np.load({path!r}, mmap_mode='r')\n"
+        f"keys = open({side_file(path, '.keys.txt')!r}, encoding='utf-8').read().splitlines()"
+    )
 
 
 def _loop(schema: Schema, *, single_is_bare: bool = False) -> str:

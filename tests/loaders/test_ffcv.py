@@ -251,8 +251,8 @@ def test_shards_load_as_one_file(tmp_path):
     data.assert_every_type(unbatched(loader, NAMES), 60)
     assert numbers(ffcv.loader(paths, 2, fields=["number"], indices=[10, 3, 0])) == [10, 3, 0]
 
-    opened = converter.open(paths[0])
-    opened.source.shards = paths
+    opened = converter.open(convert(rows, tmp_path / "set.beton", schema=EVERY_TYPE, shard_size=4))
+    assert len(opened.source.shards) == 3
     shuffled = numbers(ffcv.loader(opened, 4, fields=["number"], shuffle=True))
     assert sorted(shuffled) == list(range(11))
     assert shuffled != sorted(shuffled)

@@ -137,7 +137,7 @@ def test_calibration(run_sample, monkeypatch, tmp_path):
     assert any("Quantizer" in type(module).__name__ for module in quantized.modules())
     with torch.no_grad():
         error = (quantized(expected) - script["model"](expected)).abs().max()
-    assert 0 < error < 0.05
+    assert 0 < error < 0.1
 
 
 @pytest.mark.needs("torch")

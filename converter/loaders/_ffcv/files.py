@@ -94,7 +94,7 @@ class Files:
 
 def _file_paths(given: Paths) -> list[str]:
     if isinstance(given, dataset.Dataset):
-        shards = getattr(given.source, "shards", None)
+        shards = _shards(given)
         if not shards:
             raise UsageError("FFCV reads files, not an opened dataset. Give the path of the .beton.")
         return [os.fsdecode(shard) for shard in shards]
@@ -105,9 +105,13 @@ def _file_paths(given: Paths) -> list[str]:
     path = os.fsdecode(given)
     if storage.is_url(path):
         raise UsageError(f"FFCV reads local files only. Download {path}, or load it with torch.dataset.")
-    shards = getattr(dataset.open(path).source, "shards", None)
+    shards = _shards(dataset.open(path))
     # FFCV opens the file again for each pass, whatever the working folder is by then.
     return [os.path.abspath(each) for each in shards or [path]]
+
+
+def _shards(data: dataset.Dataset) -> list[str]:
+    return list(getattr(data.source, "shards", None) or ()) if data.format == "beton" else []
 
 
 def _check_loadable(path: str, data: dataset.Dataset) -> None:
