@@ -14,7 +14,6 @@ from converter.jobs.convert import run
 from converter.jobs.report import Report
 from converter.options import Options
 from converter.views import as_origins
-from converter.writers.npy import NpyWriter
 
 
 @dataclass(frozen=True)
@@ -22,25 +21,6 @@ class FeatureReport(Report):
     model: Mapping[str, Any] = field(default_factory=dict)
     """The model and its preprocessing, as the manifest records them."""
     summary: Mapping[str, str] = field(default_factory=dict, repr=False)
-
-    @property
-    def code(self) -> str:
-        if self.format != "npy":
-            return super().code
-        dest = (self.outputs or (self,))[0].dest
-        if os.path.isdir(dest):
-            return (
-                "from pathlib import Path\n\nimport numpy as np\n\n"
-                f"shards = sorted(Path({dest!r}).glob('*.npy'))\n"
-                "features = np.concatenate([np.load(shard) for shard in shards])\n"
-                "texts = [shard.with_suffix('.keys.txt').read_text('utf-8') for shard in shards]\n"
-                "keys = ''.join(texts).splitlines()"
-            )
-        return (
-            "import numpy as np\n\n"
-            f"features = np.load({dest!r}, mmap_mode='r')\n"
-            f"keys = open({NpyWriter.side_files(dest)[0]!r}, encoding='utf-8').read().splitlines()"
-        )
 
     def to_json(self) -> dict[str, Any]:
         return super().to_json() | {"model": dict(self.model)}

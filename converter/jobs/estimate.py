@@ -38,6 +38,8 @@ def estimate(plan: Plan, tries: int) -> Estimate:
     """
     length = plan.source.length
     assert length
+    # A model takes long over each sample, and gives the same size for all.
+    tries = min(tries, 4 * getattr(plan.step, "rows_per_task", tries))
     candidates = np.linspace(0, length - 1, min(length, _MOST_WEIGHED)).round().astype(np.int64)
     weights = plan.source.weights(candidates).clip(0).astype(np.float64) + 1
     chances = np.minimum(1, tries * (weights / weights.mean() + 1) / (2 * len(weights)))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import starmap
 from typing import TypeVar
 
 import numpy as np
@@ -19,11 +20,18 @@ Result = TypeVar("Result")
 def scan(
     source: Source, columns: Sequence[str], work: Callable[[Indices, Batch], Result], threads: int, most: int
 ) -> Iterator[Result]:
-    """`work` for each run of up to `most` samples, in order, with only a few runs in memory."""
+    """`work` for each run of up to `most` samples, in order, with only a few runs in memory.
+
+    Reading, hashing and decoding release the interpreter lock, so threads are enough. With one, all is done
+    by the calling thread.
+    """
 
     def read_and_work(indices: Indices, batch: Batch | None) -> Result:
         return work(indices, batch or source.read(indices, columns))
 
+    if threads == 1:
+        yield from starmap(read_and_work, _runs(source, columns, most))
+        return
     pool, pending = ThreadPoolExecutor(threads), deque[Future[Result]]()
     try:
         for run in _runs(source, columns, most):

@@ -4,23 +4,20 @@ from __future__ import annotations
 
 import tempfile
 import time
-from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
-
-import numpy as np
 
 from converter import storage
 from converter.errors import DataError, UsageError
 from converter.jobs.progress import showing_progress
 from converter.jobs.workers import usable_cpus
 from converter.options import Options
-from converter.readers import Source, list_splits
+from converter.readers import list_splits
 from converter.readers.detect import detect_format
 from converter.records import Batch, Indices
+from converter.reports.scanning import scan
 from converter.reports.verify.beton import BetonChecks
-from converter.reports.verify.checks import BATCH_BYTES, Checks
+from converter.reports.verify.checks import Checks
 from converter.reports.verify.compare import Comparison
 from converter.reports.verify.recordio import RecordIOChecks
 from converter.reports.verify.result import Findings, Problem, Verification
@@ -101,49 +98,21 @@ def _check_samples(
 ) -> int:
     source, done = checks.source, 0
 
-    def check(indices: Indices, batch: Batch | None = None) -> _Outcome:
-        batch = source.read(indices, source.schema.names) if batch is None else batch
+    def check(indices: Indices, batch: Batch) -> _Outcome:
         faults = checks.samples(indices, batch)
         if comparison:
             faults |= comparison.samples(indices, batch, faults)
         return len(batch), [(batch.keys[row], int(indices[row]), faults[row]) for row in sorted(faults)]
 
-    is_shareable = source.shareable and (comparison is None or comparison.shareable)
+    is_shareable = comparison is None or comparison.shareable
     threads = (options.workers or usable_cpus()) if is_shareable else 1
     most = _DECODES_AT_ONCE if checks.deep or comparison else 4096
     with showing_progress(title, source.length, 0, options.quiet) as show:
         try:
-            for count, bad in _outcomes(source, check, threads, most):
+            for count, bad in scan(source, source.schema.names, check, threads, most):
                 for key, index, reason in bad:
                     findings.fail_sample(key, index, reason)
                 show(done := done + count)
         except DataError as error:
             findings.fail(f"Checking stopped after {done:,} samples. {error}")
     return done
-
-
-def _outcomes(source: Source, check: Callable[..., _Outcome], threads: int, most: int) -> Iterator[_Outcome]:
-    """In order. Reading, hashing and decoding all release the interpreter's lock, so threads are enough."""
-    if source.length is None:
-        start = 0
-        for batch in source.stream(source.schema.names):
-            yield check(np.arange(start, start := start + len(batch)), batch)
-    elif threads == 1:
-        yield from map(check, _runs(source, source.length, most))
-    else:
-        pool, pending = ThreadPoolExecutor(threads), deque[Future[_Outcome]]()
-        try:
-            for indices in _runs(source, source.length, most):
-                pending.append(pool.submit(check, indices))
-                if len(pending) > 2 * threads:
-                    yield pending.popleft().result()
-            yield from (future.result() for future in pending)
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-
-def _runs(source: Source, length: int, most: int) -> Iterator[Indices]:
-    for start in range(0, length, 1 << 14):
-        indices = np.arange(start, min(start + (1 << 14), length), dtype=np.int64)
-        weights = np.maximum(source.weights(indices), BATCH_BYTES // most)
-        yield from np.split(indices, np.flatnonzero(np.diff(np.cumsum(weights) // BATCH_BYTES)) + 1)
