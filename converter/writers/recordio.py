@@ -1,5 +1,7 @@
 """Writes a `.rec`, with `.idx`, `.lst` and manifest, that stock Gluon and ImageRecordIter read."""
 
+import re
+import shlex
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -19,6 +21,7 @@ from converter.schema import SCALAR_DTYPES, Schema
 from converter.writers.base import Encoded, Layout, Placed, Writer
 
 _SIDE_FILES = (".idx", ".lst", ".manifest.json")
+_CAPTION = re.compile("text|caption|prompt|sentence|description", re.IGNORECASE)
 _HEADER_START = struct.Struct("<IfQ")
 
 
@@ -31,6 +34,25 @@ class RecordIOWriter(Writer):
         super().__init__(schema)
         self._image, self._label = schema.image, schema.label
         self._further = [field for field in schema if field not in (self._image, self._label)]
+        if self._image and (doubt := self._doubt_about_the_label()):
+            self.warnings.append(doubt)
+
+    def _doubt_about_the_label(self) -> str | None:
+        """Stock readers see one label, so people must hear if it may not be the one that they mean."""
+        kinds = ("class",) if self._label else ("int", "float", "bool", "text")
+        others = [
+            field
+            for field in self._further
+            if field.type in kinds and not field.follows and not _CAPTION.search(field.name)
+        ]
+        if not others or (self._label and self._label.name == "label"):
+            return None
+        seen = f"{self._label.name!r} as the label" if self._label else "the dummy label 0 for every image"
+        choice = shlex.quote(f"label={others[0].name}{':class' * (others[0].type == 'text')}")
+        return (
+            f"No field is called label, so MXNet's own readers see {seen}. To make another field the label, "
+            f"give for example: --field '*' --field {choice}"
+        )
 
     @staticmethod
     def side_files(dest: str) -> list[str]:
@@ -42,9 +64,9 @@ class RecordIOWriter(Writer):
         name, column = self._label.name, batch.columns[self._label.name]
         if isinstance(column, np.ndarray) and not _changed_by_float32(column).any():
             return {}
-        remedy = f"To keep it exact, store it as a further field (--field value={name}) or write a .beton"
+        remedy = f"To keep it exact, store it as a further field (--field '*' --field value={name}) or write a .beton"
         if self._label.type == "float" or "float" in (self._label.dtype or ""):
-            remedy += f"; to round it, give --field {name}={name}:float32"
+            remedy += f"; to round it, give --field '*' --field {name}:float32"
         refused = {}
         for row, label in enumerate(map(np.atleast_1d, column)):
             if changed := label[_changed_by_float32(label)].tolist():

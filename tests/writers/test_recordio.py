@@ -74,16 +74,29 @@ def test_the_dummy_label_is_marked_absent(tmp_path):
 )
 def test_a_label_that_float32_would_change_is_refused_and_the_remedy_works(label, tmp_path):
     samples = [{"label": label * 0}, {"label": label}]
-    with pytest.raises(converter.SampleError, match=r"1'.*float32.*--field value=label"):
+    with pytest.raises(converter.SampleError, match=r"1'.*float32.*--field '\*' --field value=label"):
         converter.convert(samples, tmp_path / "a.rec")
     assert os.listdir(tmp_path) == []
-    converter.convert(samples, tmp_path / "a.rec", fields=["value=label"])
+    converter.convert(samples, tmp_path / "a.rec", fields=["*", "value=label"])
     assert np.array_equal(converter.open(tmp_path / "a.rec")[1]["value"], label)
 
 
 def test_a_label_may_be_rounded_on_request(tmp_path):
-    converter.convert([{"label": 0.1}], tmp_path / "a.rec", fields=["label=label:float32"])
+    converter.convert([{"label": 0.1}], tmp_path / "a.rec", fields=["*", "label:float32"])
     assert converter.open(tmp_path / "a.rec")[0]["label"] == float(np.float32(0.1))
+
+
+@pytest.mark.parametrize(
+    ("values", "choice"), [([1, 0], "label=target"), (["dog", "cat"], "label=target:class")]
+)
+def test_a_dummy_label_beside_a_likely_one_is_warned_of_and_the_remedy_works(values, choice, tmp_path):
+    samples = [{"image": picture(0), "caption": "a", "target": value} for value in values]
+    (warning,) = converter.convert(samples, tmp_path / "a.rec").warnings
+    assert "dummy label 0" in warning
+    assert warning.endswith(f"--field '*' --field {choice}")
+    assert not converter.convert(samples, tmp_path / "b.rec", fields=["*", choice]).warnings
+    assert [line.split("\t")[1] for line in (tmp_path / "b.lst").read_text().splitlines()] == ["1", "0"]
+    assert not converter.convert(samples, tmp_path / "c.rec", fields=["image", "caption"]).warnings
 
 
 def test_refused_labels_can_be_skipped(tmp_path):

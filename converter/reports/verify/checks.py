@@ -38,6 +38,10 @@ class Checks:
     def before(self, findings: Findings) -> None:
         """Check the dataset as a whole."""
         findings.warnings += self.source.warnings
+        if self.source.manifest and self.source.format in ("webdataset", "imagefolder"):
+            findings.warnings.append(
+                "A .tar or a folder holds no checksums, so a changed value can go unseen without --source."
+            )
 
     def after(self, findings: Findings) -> None:
         """Report what was noted while the samples were checked."""
