@@ -50,16 +50,25 @@ def run_until(call, phase=None, moment=None, whole_group=True):
     return code != 0, dict(zip(PHASES, shared[:3], strict=True)), shared[3]
 
 
-def _run_watched(call, phase, moment, whole_group, shared):
-    # A long conversion in small: many chunks, and receipts that reach the disk a few chunks late.
+def pace(count=lambda samples: None):
+    """Make a short conversion like a long one: many chunks, whose receipts reach the disk a little late."""
     parts._MOST_SAMPLES, store._FLUSH_SECONDS = CHUNK, 0.002
-    commit, own_pid, now = store.Store.commit, os.getpid(), None
+    commit = store.Store.commit
 
     def paced_commit(self, receipt, offsets):
-        while len(self._unflushed) >= LAG // CHUNK:
+        while len(self._unflushed) >= LAG // CHUNK and not self._failure:
             time.sleep(0.001)
         commit(self, receipt, offsets)
-        shared[3] += len(offsets)
+        count(len(offsets))
+
+    store.Store.commit = paced_commit
+
+
+def _run_watched(call, phase, moment, whole_group, shared):
+    own_pid, now = os.getpid(), None
+
+    def count(samples):
+        shared[3] += samples
 
     def watch(frame, event, function):
         nonlocal now
@@ -74,6 +83,6 @@ def _run_watched(call, phase, moment, whole_group, shared):
                 os.kill(-own_pid if whole_group else own_pid, signal.SIGKILL)
             shared[now] += 1
 
-    store.Store.commit = paced_commit
+    pace(count)
     sys.setprofile(watch)
     call()

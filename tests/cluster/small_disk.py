@@ -8,15 +8,16 @@ from pathlib import Path
 import pytest
 
 import converter
-from converter.jobs import assembly, parts
-from tests.cluster.kills import CHUNK
+from converter.jobs import assembly
+from tests.cluster.kills import LAG, pace
 from tests.cluster.support import SAMPLES, converted, files_in
 
 
 def main(photos, folder, name):
     disk, options = folder / "disk", {"image_format": "raw", "workers": 2}
     expected = converted(photos, folder / "local", name, **options)
-    size, parts._MOST_SAMPLES = len(expected[name]), CHUNK
+    size = len(expected[name])
+    pace()
     disk.mkdir()
     subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={2 * size}", "tmpfs", disk], check=True)
 
@@ -30,7 +31,7 @@ def main(photos, folder, name):
     assert [path.name for path in disk.iterdir()] == [".filler"]
 
     # Somebody else fills the disk after that check: while samples are written, and before the tables are.
-    for step, room, least in (("run_part", size // 2, 0.4 * SAMPLES), ("finish", 0, SAMPLES)):
+    for step, room, least in (("run_part", size // 2, 0.4 * SAMPLES - LAG), ("finish", 0, SAMPLES)):
         real = getattr(assembly, step)
         setattr(assembly, step, lambda *given, real=real, room=room: leave_free(room) or real(*given))
         (disk / ".filler").unlink()
