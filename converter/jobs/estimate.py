@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 import shutil
 import time
 from collections import Counter
@@ -9,12 +10,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from converter.errors import OutputError
 from converter.jobs.chunks import Task, make_chunk
 from converter.jobs.plan import Plan
 from converter.jobs.report import in_units
 from converter.jobs.workers import worker_count
+from converter.records import Indices
 
 THOROUGH = 600
 """Samples that put the size within a few percent."""
@@ -26,6 +29,7 @@ class Estimate:
     bytes: int
     seconds: float
     counts: dict[str, int]
+    bad: int
     rejects: list[tuple[str, str]]
     """Those among the samples that were tried."""
 
@@ -42,18 +46,7 @@ def estimate(plan: Plan, tries: int) -> Estimate:
     tries = min(tries, 4 * getattr(plan.step, "rows_per_task", tries))
     candidates = np.linspace(0, length - 1, min(length, _MOST_WEIGHED)).round().astype(np.int64)
     weights = plan.source.weights(candidates).clip(0).astype(np.float64) + 1
-    chances = np.minimum(1, tries * (weights / weights.mean() + 1) / (2 * len(weights)))
-    if length <= tries:
-        chances[:] = 1
-    # Random points keep a pattern in the source, such as every other image being a PNG, from misleading.
-    points = np.arange(int(chances.sum()) + 1) + np.random.RandomState(0).random_sample(
-        int(chances.sum()) + 1
-    )
-    picked = np.union1d(
-        np.searchsorted(np.cumsum(chances), points[: max(1, len(points) - 1)]), np.flatnonzero(chances == 1)
-    )
-    picked = picked[picked < len(candidates)]
-    stands_for = 1 / chances[picked]
+    picked, stands_for = _pick(weights, tries)
     stands_for *= length / stands_for.sum()
 
     lenient = replace(plan, options=plan.options.but(on_error="skip"))
@@ -72,22 +65,36 @@ def estimate(plan: Plan, tries: int) -> Estimate:
     for receipt, share in zip(receipts, stands_for.tolist(), strict=True):
         counts.update({name: count * share for name, count in receipt.counts.items()})
     # The first try pays for imports.
-    typical_seconds = np.minimum(seconds, np.quantile(seconds, 0.95, method="lower"))
+    typical_seconds = np.minimum(seconds, sorted(seconds)[int(0.95 * (len(seconds) - 1))])
     return Estimate(
         bytes=int(payload * _slack(plan, sizes, stands_for)) + plan.writer.table_bytes(length, int(notes)),
         seconds=float(stands_for @ typical_seconds) / worker_count(plan),
         counts={name: round(count) for name, count in counts.items()},
+        bad=round(stands_for @ [len(receipt.rejects) for receipt in receipts]),
         rejects=[reject for receipt in receipts for reject in receipt.rejects],
     )
 
 
-def _slack(plan: Plan, sizes: np.ndarray, stands_for: np.ndarray) -> float:
+def _pick(weights: NDArray[np.float64], tries: int) -> tuple[Indices, NDArray[np.float64]]:
+    """Which to try, and for how many each stands."""
+    if len(weights) <= tries:
+        return np.arange(len(weights)), np.ones(len(weights))
+    chances = np.minimum(1, tries * (weights / weights.mean() + 1) / (2 * len(weights)))
+    # Random points keep a pattern in the source, such as every other image being a PNG, from misleading.
+    chance, ends = random.Random(0), np.cumsum(chances)
+    points = [step + chance.random() for step in range(max(1, int(ends[-1])))]
+    is_picked = chances == 1
+    is_picked[np.searchsorted(ends[:-1], points)] = True
+    return np.flatnonzero(is_picked), 1 / chances[is_picked]
+
+
+def _slack(plan: Plan, sizes: Indices, stands_for: NDArray[np.float64]) -> float:
     """How much the layout adds to samples like these, as a factor."""
-    like_these = np.repeat(
-        sizes, np.ceil(stands_for * min(1, 2000 / stands_for.sum()) - 1e-6).astype(np.int64)
-    )
-    if len(like_these) > len(sizes):
-        np.random.RandomState(0).shuffle(like_these)
+    like_these, count = sizes, round(stands_for.sum())
+    if count > len(sizes):
+        like_these = np.array(
+            random.Random(0).choices(sizes.tolist(), stands_for.tolist(), k=min(count, 2000))
+        )
     layout = plan.writer.layout(0)
     start = layout.end
     layout.place(like_these)
