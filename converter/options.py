@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import difflib
-import numbers
-import os
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, Literal
 
+from converter import option_values
 from converter.errors import UsageError
-from converter.limits import MAX_PIXELS, MAX_SIDE
+from converter.limits import MAX_SIDE
 
 if TYPE_CHECKING:
     from converter.schema import Schema
@@ -104,7 +102,7 @@ class Options:
                 raise UsageError(f"There is no option {keyword!r}. {hint}")
             if value is not None:
                 try:
-                    parser: Callable[[Any], Any] = _PARSERS.get(name, _text)
+                    parser: Callable[[Any], Any] = _PARSERS.get(name, option_values.text)
                     values[name] = parser(value)
                 except (ValueError, TypeError) as error:
                     raise UsageError(f"{flag(name)} cannot be {value!r}: {error}.") from None
@@ -157,121 +155,6 @@ def flag(name: str) -> str:
     return "--" + singular.get(name, name).replace("_", "-")
 
 
-def parse_size(value: Any) -> tuple[int, int]:
-    """(height, width) from 224, "224", "480x640" or a pair."""
-    if isinstance(value, str):
-        if not re.fullmatch(r"\d+([xX×]\d+)?", value.strip()):
-            raise ValueError("give HEIGHTxWIDTH or one number, such as 480x640 or 224")
-        value = [int(side) for side in re.findall(r"\d+", value)]
-    sides = list(value) if isinstance(value, (list, tuple)) else [value]
-    if len(sides) not in (1, 2):
-        raise ValueError("give a height and a width")
-    height, width = (_whole(1, MAX_SIDE)(side) for side in (sides[0], sides[-1]))
-    if height * width > MAX_PIXELS:
-        raise ValueError(f"the limit is {MAX_PIXELS:,} pixels")
-    return height, width
-
-
-def _whole(least: int, most: int = 2**63 - 1) -> Callable[[Any], int]:
-    def parse(value: Any) -> int:
-        if (
-            isinstance(value, bool)
-            or not isinstance(value, numbers.Integral)
-            or not least <= int(value) <= most
-        ):
-            bounds = f"from {least} to {most}" if most < 2**32 else f"of at least {least}"
-            raise ValueError(f"give a whole number {bounds}")
-        return int(value)
-
-    return parse
-
-
-def _share(value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 <= float(value) <= 1:
-        raise ValueError("give a number from 0 to 1")
-    return float(value)
-
-
-def _choice(*choices: str) -> Callable[[Any], str]:
-    def parse(value: Any) -> str:
-        if value not in choices:
-            raise ValueError(f"choose from {', '.join(choices)}")
-        return str(value)
-
-    return parse
-
-
-def _switch(value: Any) -> bool:
-    if value not in (True, False):
-        raise ValueError("give True or False")
-    return bool(value)
-
-
-def _text(value: Any) -> str:
-    if not isinstance(value, (str, os.PathLike)):
-        raise ValueError("give a name or a path")
-    return os.fsdecode(value)
-
-
-def _texts(value: Any) -> tuple[str, ...]:
-    """One item, several, or a mapping that stands for NAME=VALUE items."""
-    if isinstance(value, Mapping):
-        return tuple(f"{name}={item}" for name, item in value.items())
-    return (value,) if isinstance(value, str) else tuple(map(str, value))
-
-
-def _path_or_texts(value: Any) -> str | tuple[str, ...]:
-    return _text(value) if isinstance(value, (str, os.PathLike)) else tuple(map(str, value))
-
-
-def _colour(value: Any) -> tuple[int, ...]:
-    if isinstance(value, str) and re.fullmatch(r"\d+, *\d+, *\d+", value):
-        value = [int(part) for part in value.split(",")]
-    elif isinstance(value, str):
-        from PIL import ImageColor
-
-        value = ImageColor.getrgb(value)[:3]
-    if len(value) != 3:
-        raise ValueError("give a colour's name, #rrggbb, or R,G,B")
-    return tuple(map(_whole(0, 255), value))
-
-
-def _schema(value: Any) -> Schema:
-    """A Schema, its JSON form, a list of Fields, or a mapping from names to types."""
-    from converter.schema import Field, Schema
-
-    if isinstance(value, Mapping):
-        return Schema(Field(name, kind) for name, kind in value.items())
-    return Schema(item if isinstance(item, Field) else Field(**item) for item in value)
-
-
-def _shard_size(value: Any) -> int | str:
-    if not isinstance(value, str):
-        return _whole(1)(value)
-    if re.fullmatch(r"\d+(_\d+)*", value.strip()):
-        return _whole(1)(int(value))
-    # `10M` could be samples or bytes, so the B is required.
-    match = re.fullmatch(r"(\d+(?:\.\d+)?) *(?:([kmgt])(i?))?b", value.strip().lower())
-    if not match:
-        raise ValueError("give a number of samples, such as 100000, or a size, such as 10GB or 512MiB")
-    unit = (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " ")
-    return f"{_whole(1)(round(float(match[1]) * unit))}B"
-
-
-def _slurm_value(value: Any) -> str:
-    """Slurm judges the form. TOML reads a bare 02:00:00 as a time of day."""
-    is_plain = isinstance(value, (str, int)) and not isinstance(value, bool)
-    if not is_plain and not hasattr(value, "second"):
-        raise ValueError("give it as sbatch takes it")
-    return str(value)
-
-
-def _scheduler(value: Any) -> Any:
-    if not isinstance(value, str) and not hasattr(value, "submit"):
-        raise ValueError("give the scheduler's address, or a distributed.Client")
-    return value
-
-
 _SWITCHES = (
     "detach",
     "allow_outside_paths",
@@ -283,27 +166,27 @@ _SWITCHES = (
     "quiet",
 )
 _PARSERS: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys(_SWITCHES, _switch),
-    **dict.fromkeys(("fields", "constants", "fill", "keep_classes", "sbatch"), _texts),
-    **dict.fromkeys(("partition", "account", "time", "memory"), _slurm_value),
-    **dict.fromkeys(("classes", "keys"), _path_or_texts),
-    **dict.fromkeys(("max_side", "min_side"), _whole(1, MAX_SIDE)),
-    **dict.fromkeys(("shuffle", "seed"), _whole(0)),
-    **dict.fromkeys(("jpeg_share", "val_share"), _share),
-    "limit": _whole(1),
-    "parts": _whole(1, 100_000),
-    "cpus": _whole(1, 1024),
-    "shard_size": _shard_size,
-    "scheduler": _scheduler,
-    "engine": _choice("local", "slurm", "dask"),
-    "workers": _whole(1, 1024),
-    "max_tokens": _whole(1, 1 << 24),
-    "quality": _whole(1, 100),
-    "schema": _schema,
-    "size": parse_size,
-    "background": _colour,
-    "fit": _choice("crop", "pad", "stretch"),
-    "image_format": _choice("auto", "jpeg", "png", "raw"),
-    "check": _choice("structure", "decode"),
-    "on_error": _choice("stop", "skip"),
+    **dict.fromkeys(_SWITCHES, option_values.switch),
+    **dict.fromkeys(("fields", "constants", "fill", "keep_classes", "sbatch"), option_values.texts),
+    **dict.fromkeys(("partition", "account", "time", "memory"), option_values.slurm_value),
+    **dict.fromkeys(("classes", "keys"), option_values.path_or_texts),
+    **dict.fromkeys(("max_side", "min_side"), option_values.whole(1, MAX_SIDE)),
+    **dict.fromkeys(("shuffle", "seed"), option_values.whole(0)),
+    **dict.fromkeys(("jpeg_share", "val_share"), option_values.share),
+    "limit": option_values.whole(1),
+    "parts": option_values.whole(1, 100_000),
+    "cpus": option_values.whole(1, 1024),
+    "shard_size": option_values.shard_size,
+    "scheduler": option_values.scheduler,
+    "engine": option_values.choice("local", "slurm", "dask"),
+    "workers": option_values.whole(1, 1024),
+    "max_tokens": option_values.whole(1, 1 << 24),
+    "quality": option_values.whole(1, 100),
+    "schema": option_values.schema,
+    "size": option_values.size,
+    "background": option_values.colour,
+    "fit": option_values.choice("crop", "pad", "stretch"),
+    "image_format": option_values.choice("auto", "jpeg", "png", "raw"),
+    "check": option_values.choice("structure", "decode"),
+    "on_error": option_values.choice("stop", "skip"),
 }

@@ -44,7 +44,7 @@ def test_converting_imports_no_framework(source, tmp_path):
 def test_flags_keywords_and_docs_agree():
     keywords = {option.name for option in dataclasses.fields(Options)}
     flags = {parameter.name: parameter.opts[0] for parameter in command.params if parameter.name}
-    assert flags.keys() - keywords <= {"sources", "dest", "as_json", "debug"}
+    assert flags.keys() - keywords <= {"paths", "as_json", "debug"}
     assert keywords - flags.keys() == {"schema"}
     documented = (ROOT / "docs" / "options.md").read_text()
     for name in keywords - {"schema"}:

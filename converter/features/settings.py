@@ -9,8 +9,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
+from converter import option_values
 from converter.errors import UsageError
-from converter.options import _choice, _share, _switch, _text, _whole, flag, parse_size
+from converter.options import flag
 
 Triple = tuple[float, float, float]
 
@@ -81,7 +82,7 @@ KEYWORDS = tuple(setting.name for setting in fields(Settings))
 
 
 def _path(value: Any) -> str:
-    return os.path.expanduser(_text(value))
+    return os.path.expanduser(option_values.text(value))
 
 
 def _model(value: Any) -> Any:
@@ -124,16 +125,18 @@ def _device(value: Any) -> str:
 
 
 _PARSERS: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys(("trust_remote_code", "allow_pickle", "l2", "float16", "keep_images"), _switch),
+    **dict.fromkeys(
+        ("trust_remote_code", "allow_pickle", "l2", "float16", "keep_images"), option_values.switch
+    ),
     "model": _model,
     "weights": _path,
-    "input_size": parse_size,
-    "crop_share": _above_zero(_share),
+    "input_size": option_values.size,
+    "crop_share": _above_zero(option_values.share),
     "mean": _triple,
     "std": _above_zero(_triple),
     "preprocess": _function,
-    "layer": _text,
-    "pool": _choice("auto", "mean", "max", "cls", "flatten"),
-    "batch_size": _whole(1, 4096),
+    "layer": option_values.text,
+    "pool": option_values.choice("auto", "mean", "max", "cls", "flatten"),
+    "batch_size": option_values.whole(1, 4096),
     "device": _device,
 }

@@ -14,13 +14,19 @@ def dry_run(plan: Plan) -> Report:
     warnings = plan.warnings
     if guess.rejects:
         key, reason = guess.rejects[0]
-        warnings.append(f"{len(guess.rejects):,} of the samples tried are bad. The first, '{key}': {reason}.")
+        stops = " The run would stop there, unless you give --on-error skip." * (
+            plan.options.on_error == "stop"
+        )
+        warnings.append(
+            f"{len(guess.rejects):,} of the samples tried are bad. The first, '{key}': {reason}.{stops}"
+        )
     warn(warnings)
     return Report(
         dest=plan.dest,
         format=plan.writer.format,
         schema=plan.writer.schema,
-        samples=plan.source.length,
+        samples=plan.source.length - guess.bad,
+        skipped=guess.bad,
         bytes=guess.bytes,
         seconds=guess.seconds,
         ignored_files=plan.source.ignored_files,

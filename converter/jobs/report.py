@@ -17,8 +17,10 @@ _ADVICE = {
     "very_large": "{:,} images have over 4 megapixels, which slows every epoch and takes much memory in "
     "FFCV. --max-side shrinks them.",
     "stored_raw": "{:,} images are stored uncompressed. --image-format jpeg makes them far smaller.",
-    "nulls_as_nan": "{:,} missing numbers became NaN.",
+    "nulls_as_nan": "In {:,} values, missing numbers became NaN.",
     "filled": "{:,} missing values were filled in.",
+    "masks_taken_as_upright": "{:,} masks belong to images that EXIF turns, and were taken as already "
+    "upright. Check a few with converter preview.",
     "truncated_texts": "{:,} texts have more tokens than were stored. --max-tokens sets the length.",
 }
 
@@ -74,7 +76,7 @@ class Report:
         notes = [
             advice.format(self.counts[name]) for name, advice in _ADVICE.items() if self.counts.get(name)
         ]
-        if self.sorted_by_class:
+        if self.sorted_by_class and self.format in ("beton", "recordio"):
             notes.append(
                 "The samples are sorted by class, which mixes badly under FFCV's QUASI_RANDOM and "
                 "MXNet's ImageRecordIter. --shuffle 0 stores them in a random order."
@@ -117,9 +119,10 @@ class Report:
         if self.resumed:
             details.append(("resumed", f"{self.resumed:,} samples from an interrupted run"))
         if self.skipped:
-            details.append(("skipped", f"{self.skipped:,} bad samples, listed in {self.dest}.rejects.jsonl"))
+            listed = "" if self.dry_run else f", listed in {self.dest}.rejects.jsonl"
+            details.append(("skipped", f"{self.skipped:,} bad samples{listed}"))
         if self.ignored_files:
-            details.append(("ignored", f"{self.ignored_files:,} files that are not images"))
+            details.append(("ignored", f"{self.ignored_files:,} files that are no samples"))
         if self.warnings:
             details.append(("warnings", f"{len(self.warnings)}, shown above"))
         details += [("note", note) for note in self.notes]

@@ -12,7 +12,17 @@ from converter.readers import SHARD_INDEX
 from converter.writers import writer_class
 
 _SPLIT = "{split}"
-_NEVER_READ_FROM_A_FOLDER = (".beton", ".rec", ".idx", ".lst", ".manifest.json", ".rejects.jsonl", ".npy")
+_NEVER_READ_FROM_A_FOLDER = (
+    ".beton",
+    ".rec",
+    ".idx",
+    ".lst",
+    ".manifest.json",
+    ".rejects.jsonl",
+    ".npy",
+    ".keys.txt",
+    ".fields.jsonl",
+)
 
 
 def names_splits(dest: str) -> bool:

@@ -9,8 +9,8 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from converter import option_values
 from converter.errors import UsageError
-from converter.options import parse_size
 from converter.schema import Field, Schema
 
 
@@ -51,7 +51,7 @@ def leading_image(schema: Schema, field: Field) -> Field | None:
 
 def checked_size(size: Any) -> tuple[int, int]:
     try:
-        return parse_size(size)
+        return option_values.size(size)
     except ValueError as error:
         raise UsageError(f"size cannot be {size!r}: {error}.") from None
 

@@ -17,6 +17,7 @@ from converter.jobs.report import in_units
 from converter.options import Options, flag
 from converter.prepare.values import coerce
 from converter.readers import Source
+from converter.readers.sharded import ShardSet
 from converter.records import Indices
 from converter.schema import Field, Schema
 from converter.snippets import loading_code
@@ -66,6 +67,8 @@ class Inspection:
     options: Mapping[str, Any] | None = None
     """Those that converter wrote the file with, or None if it did not write it."""
     about: Mapping[str, Any] = field(default_factory=dict)
+    opened_with: Mapping[str, Any] = field(default_factory=dict)
+    """The options that it was inspected with, which the loading code repeats."""
     ignored_files: int = 0
     warnings: tuple[str, ...] = ()
 
@@ -78,7 +81,7 @@ class Inspection:
         """A few lines of Python that load the dataset."""
         if self.path is None:
             return None
-        return loading_code(self.path, self.format, self.schema, split=self.split)
+        return loading_code(self.path, self.format, self.schema, split=self.split, options=self.opened_with)
 
     def to_json(self) -> dict[str, Any]:
         plain = (
@@ -114,7 +117,7 @@ class Inspection:
         details.append(("classes", self._classes()))
         details.append(("options", " ".join(map(_as_flag, (self.options or {}).items()))))
         if self.ignored_files:
-            details.append(("ignored", f"{self.ignored_files:,} files that are not images"))
+            details.append(("ignored", f"{self.ignored_files:,} files that are no samples"))
         details += [("warning", warning) for warning in self.warnings]
         lines += [f"  {name:<9}{text}" for name, text in details if text]
         if self.code:
@@ -144,7 +147,7 @@ def inspect(source: Any, **options: Any) -> Inspection:
     path = origins[0] if len(origins) == 1 and isinstance(origins[0], str) else None
     names = [parsed.split] if parsed.split else view_splits(origins, parsed)
     if not names:
-        return _describe(path, open_view(origins, parsed), None)
+        return replace(_describe(path, open_view(origins, parsed), None), opened_with=parsed.deciding())
     views = {name: open_view(origins, parsed.but(split=name)) for name in names}
     main = "train" if "train" in views else names[0]
     whole = _describe(path, views[main], main)
@@ -155,6 +158,7 @@ def inspect(source: Any, **options: Any) -> Inspection:
     is_file = path is not None and _is_file(path)
     return replace(
         whole,
+        opened_with=parsed.deciding(),
         splits=splits,
         samples=None if None in splits.values() else sum(count or 0 for count in splits.values()),
         bytes=whole.bytes if is_file else sum(part.bytes or 0 for part in parts) or None,
@@ -182,6 +186,8 @@ def _describe(path: str | None, source: Source, split: str | None, images: bool 
         return known
     if path is not None and _is_file(path):
         size = storage.stamp(path)[0]
+    elif isinstance(source, ShardSet):
+        size = sum(size for size, _ in storage.gather(storage.stamp, source.shards))
     else:
         size = round(float(source.weights(_spread(length, _LABELS_READ)).mean()) * length)
     label, faults = source.schema.label, list[SampleError]()

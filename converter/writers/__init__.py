@@ -10,7 +10,7 @@ __all__ = ["WRITERS", "Writer", "writer_class"]
 
 
 class _Target(NamedTuple):
-    suffix: str
+    suffix: str | None
     module: str
     class_name: str
 
@@ -21,7 +21,7 @@ WRITERS = {
     "parquet": _Target(".parquet", "converter.writers.parquet", "ParquetWriter"),
     "npy": _Target(".npy", "converter.writers.npy", "NpyWriter"),
     "webdataset": _Target(".tar", "converter.writers.webdataset", "WebDatasetWriter"),
-    "imagefolder": _Target("/", "converter.writers.imagefolder", "FolderWriter"),
+    "imagefolder": _Target(None, "converter.writers.imagefolder", "FolderWriter"),
 }
 _OTHER_NAMES = {"ffcv": "beton", "rec": "recordio", "folder": "imagefolder", "tar": "webdataset"}
 
@@ -33,9 +33,12 @@ def writer_class(dest: str, forced: str | None = None) -> type[Writer]:
         if target is None:
             raise UsageError(f"There is no target format {forced!r}. Choose from: {', '.join(WRITERS)}.")
     else:
-        target = next((each for each in WRITERS.values() if dest.lower().endswith(each.suffix)), None)
+        by_suffix = {each.suffix: each for each in WRITERS.values() if each.suffix}
+        target = by_suffix.get("." + dest.rstrip("/").rpartition(".")[2].lower())
         if target is None:
-            suffixes = ", ".join(each.suffix for each in WRITERS.values())
-            raise UsageError(f"Cannot tell the format of {dest}. End it in one of {suffixes}, or give --to.")
+            raise UsageError(
+                f"Cannot tell the format of {dest}. End it in one of {', '.join(by_suffix)}, "
+                "or give --to (--to folder writes a folder of images)."
+            )
     writer: type[Writer] = getattr(import_module(target.module), target.class_name)
     return writer

@@ -73,6 +73,9 @@ def test_stop_names_the_first_bad_sample_and_leaves_nothing(name, with_bad_image
 
 def test_skip_lists_the_bad_samples(with_bad_images, tmp_path):
     dest, rejects = tmp_path / "a.beton", tmp_path / "a.beton.rejects.jsonl"
+    guess = converter.convert(with_bad_images, dest, dry_run=True)
+    assert (guess.samples, guess.skipped) == (28, 2)
+    assert "would stop" in guess.warnings[-1]
     report = converter.convert(with_bad_images, dest, on_error="skip")
     assert (report.samples, report.skipped, report.counts["kept"]) == (28, 2, 28)
     rows = [json.loads(line) for line in rejects.read_text().splitlines()]

@@ -71,3 +71,9 @@ def test_the_command(tmp_path):
     assert (
         "--size 8x12" in shown and "--shuffle 0" in shown and "ffcv.loader(" in shown and "\x1b" not in shown
     )
+
+
+def test_the_loading_code_repeats_the_options_that_the_labels_depend_on():
+    data = ROOT / "samples/data"
+    code = converter.inspect(data / "xrays", labels=data / "xrays.csv").code
+    assert f"labels={str(data / 'xrays.csv')!r}" in code

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 import converter
-from converter.cli.arguments import _switch, _together, _value, convert_options, json_option, quiet_option
+from converter.cli.arguments import convert_options, json_option, quiet_option, switch, together, valued
 from converter.cli.output import show
 
 _EXAMPLES = """\b
@@ -14,22 +14,22 @@ Examples:
   converter features photos/ maps.npy --model microsoft/resnet-50 --layer encoder.stages.2 --pool max
 """
 
-_model_options = _together(
-    _value("--model", "NAME_OR_PATH", "The pretrained model.", required=True),
-    _value("--layer", "NAME", "An inner output; a wrong name lists them. Default: the pooled embedding."),
-    _value("--pool", "auto|mean|max|cls|flatten", "How a map or a row of tokens becomes one vector."),
-    _switch("--l2", "Scale each vector to length 1."),
-    _switch("--float16", "Store the vectors as float16."),
-    _switch("--keep-images", "Store the images too. --size and the like apply to these."),
-    _value("--batch-size", "N", "Images in each forward pass. Default: to suit the device.", int),
-    _value("--device", "auto|cpu|cuda[:N]|mps", "Default: a GPU when there is one."),
-    _value("--input-size", "HxW", "The size that the model sees. Default: its own."),
-    _value("--crop-share", "P", "The share of the resized image that the centre crop keeps.", float),
-    _value("--mean", "R,G,B", "Subtracted from the pixels. Default: the model's own."),
-    _value("--std", "R,G,B", "Divides the pixels then. Default: the model's own."),
-    _value("--weights", "FILE", "The .params file of a Gluon model."),
-    _switch("--trust-remote-code", "Run the code that comes with a Hugging Face model."),
-    _switch("--allow-pickle", "Load a Hugging Face model that has no safetensors."),
+_model_options = together(
+    valued("--model", "NAME_OR_PATH", "The pretrained model.", required=True),
+    valued("--layer", "NAME", "An inner output; a wrong name lists them. Default: the pooled embedding."),
+    valued("--pool", "auto|mean|max|cls|flatten", "How a map or a row of tokens becomes one vector."),
+    switch("--l2", "Scale each vector to length 1."),
+    switch("--float16", "Store the vectors as float16."),
+    switch("--keep-images", "Store the images too. --size and the like apply to these."),
+    valued("--batch-size", "N", "Images in each forward pass. Default: to suit the device.", int),
+    valued("--device", "auto|cpu|cuda[:N]|mps", "Default: a GPU when there is one."),
+    valued("--input-size", "HxW", "The size that the model sees. Default: its own."),
+    valued("--crop-share", "P", "The share of the resized image that the centre crop keeps.", float),
+    valued("--mean", "R,G,B", "Subtracted from the pixels. Default: the model's own."),
+    valued("--std", "R,G,B", "Divides the pixels then. Default: the model's own."),
+    valued("--weights", "FILE", "The .params file of a Gluon model."),
+    switch("--trust-remote-code", "Run the code that comes with a Hugging Face model."),
+    switch("--allow-pickle", "Load a Hugging Face model that has no safetensors."),
 )
 
 

@@ -1,0 +1,129 @@
+"""Parsers for the values of options. Each raises ValueError with what to give instead."""
+
+from __future__ import annotations
+
+import numbers
+import os
+import re
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from converter.limits import MAX_PIXELS, MAX_SIDE
+
+if TYPE_CHECKING:
+    from converter.schema import Schema
+
+
+def size(value: Any) -> tuple[int, int]:
+    """(height, width) from 224, "224", "480x640" or a pair."""
+    if isinstance(value, str):
+        if not re.fullmatch(r"\d+([xX×]\d+)?", value.strip()):
+            raise ValueError("give HEIGHTxWIDTH or one number, such as 480x640 or 224")
+        value = [int(side) for side in re.findall(r"\d+", value)]
+    sides = list(value) if isinstance(value, (list, tuple)) else [value]
+    if len(sides) not in (1, 2):
+        raise ValueError("give a height and a width")
+    height, width = (whole(1, MAX_SIDE)(side) for side in (sides[0], sides[-1]))
+    if height * width > MAX_PIXELS:
+        raise ValueError(f"the limit is {MAX_PIXELS:,} pixels")
+    return height, width
+
+
+def whole(least: int, most: int = 2**63 - 1) -> Callable[[Any], int]:
+    def parse(value: Any) -> int:
+        if (
+            isinstance(value, bool)
+            or not isinstance(value, numbers.Integral)
+            or not least <= int(value) <= most
+        ):
+            bounds = f"from {least} to {most}" if most < 2**32 else f"of at least {least}"
+            raise ValueError(f"give a whole number {bounds}")
+        return int(value)
+
+    return parse
+
+
+def share(value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 <= float(value) <= 1:
+        raise ValueError("give a number from 0 to 1")
+    return float(value)
+
+
+def choice(*choices: str) -> Callable[[Any], str]:
+    def parse(value: Any) -> str:
+        if value not in choices:
+            raise ValueError(f"choose from {', '.join(choices)}")
+        return str(value)
+
+    return parse
+
+
+def switch(value: Any) -> bool:
+    if value not in (True, False):
+        raise ValueError("give True or False")
+    return bool(value)
+
+
+def text(value: Any) -> str:
+    if not isinstance(value, (str, os.PathLike)):
+        raise ValueError("give a name or a path")
+    return os.fsdecode(value)
+
+
+def texts(value: Any) -> tuple[str, ...]:
+    """One item, several, or a mapping that stands for NAME=VALUE items."""
+    if isinstance(value, Mapping):
+        return tuple(f"{name}={item}" for name, item in value.items())
+    return (value,) if isinstance(value, str) else tuple(map(str, value))
+
+
+def path_or_texts(value: Any) -> str | tuple[str, ...]:
+    return text(value) if isinstance(value, (str, os.PathLike)) else tuple(map(str, value))
+
+
+def colour(value: Any) -> tuple[int, ...]:
+    if isinstance(value, str) and re.fullmatch(r"\d+, *\d+, *\d+", value):
+        value = [int(part) for part in value.split(",")]
+    elif isinstance(value, str):
+        from PIL import ImageColor
+
+        value = ImageColor.getrgb(value)[:3]
+    if len(value) != 3:
+        raise ValueError("give a colour's name, #rrggbb, or R,G,B")
+    return tuple(map(whole(0, 255), value))
+
+
+def schema(value: Any) -> Schema:
+    """A Schema, its JSON form, a list of Fields, or a mapping from names to types."""
+    from converter.schema import Field, Schema
+
+    if isinstance(value, Mapping):
+        return Schema(Field(name, kind) for name, kind in value.items())
+    return Schema(item if isinstance(item, Field) else Field(**item) for item in value)
+
+
+def shard_size(value: Any) -> int | str:
+    if not isinstance(value, str):
+        return whole(1)(value)
+    if re.fullmatch(r"\d+(_\d+)*", value.strip()):
+        return whole(1)(int(value))
+    # `10M` could be samples or bytes, so the B is required.
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) *(?:([kmgt])(i?))?b", value.strip().lower())
+    if not match:
+        raise ValueError("give a number of samples, such as 100000, or a size, such as 10GB or 512MiB")
+    unit = (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " ")
+    return f"{whole(1)(round(float(match[1]) * unit))}B"
+
+
+def slurm_value(value: Any) -> str:
+    """Slurm judges the form. TOML reads a bare 02:00:00 as a time of day."""
+    is_plain = isinstance(value, (str, int)) and not isinstance(value, bool)
+    if not is_plain and not hasattr(value, "second"):
+        raise ValueError("give it as sbatch takes it")
+    return str(value)
+
+
+def scheduler(value: Any) -> Any:
+    if not isinstance(value, str) and not hasattr(value, "submit"):
+        raise ValueError("give the scheduler's address, or a distributed.Client")
+    return value
