@@ -1,5 +1,6 @@
 """The command line: arguments, output and exit codes. It imports the library only when a command runs."""
 
+import gc
 import logging
 import os
 import signal
@@ -98,4 +99,9 @@ def main() -> None:
     logger.propagate = False
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
-    program(prog_name="converter")
+    # Collecting among all that was imported, as it is imported and again at exit, slows a small run.
+    gc.set_threshold(50_000)
+    try:
+        program(prog_name="converter")
+    finally:
+        gc.freeze()

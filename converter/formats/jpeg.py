@@ -28,7 +28,8 @@ _WITHOUT_LENGTH = frozenset(b"\x00\x01\xd0\xd1\xd2\xd3\xd4\xd5\xd6\xd7\xff")
 
 # Grey, colour from 4:4:4 to 4:1:1, and FFmpeg's spellings of these. TurboJPEG has no name for any other.
 _USUAL_SAMPLING = frozenset(
-    map(bytes.fromhex, "11 22 111111 211111 121111 221111 411111 121212 212121 221212 222121".split())  # noqa: SIM905
+    bytes.fromhex(factors)
+    for factors in "11 21 12 22 111111 211111 121111 221111 411111 121212 212121 221212 222121".split()  # noqa: SIM905
 )
 _NEXT_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")
 # What libjpeg writes for baseline colour behind the notes, and so what most of the world's JPEGs hold.

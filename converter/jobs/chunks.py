@@ -15,7 +15,7 @@ from converter.records import Batch, Indices, Prepared
 from converter.schema import Schema
 from converter.writers.base import Encoded, Writer
 
-INPUT_BUDGET = 4 << 20
+INPUT_BUDGET = 8 << 20
 OUTPUT_BUDGET = 16 << 20
 """A chunk ends early once it has grown to this, as when small PNGs become large raw images."""
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import gc
 import math
 import mmap
 import os
@@ -66,6 +67,8 @@ class Worker:
                 signal.signal(signal.SIGINT, signal.SIG_IGN)
                 signal.signal(signal.SIGTERM, signal.SIG_DFL)
                 _keep_freed_memory()
+                # A collection would touch, and so copy, every object shared with the coordinator.
+                gc.freeze()
                 self._serve(plan, store, theirs)
             finally:
                 os._exit(1)

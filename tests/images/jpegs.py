@@ -99,6 +99,8 @@ def copyable():
         "ffmpeg-444": flat([(1, 2)] * 3, (140, 150, 90)),
         "grey": encode(picture(4)[..., 0]),
         "grey-2x2": flat([(2, 2)], (33,)),
+        "grey-2x1": flat([(2, 1)], (33,)),
+        "grey-1x2": flat([(1, 2)], (33,)),
         "progressive": encode(picture(5), progressive=True),
         "optimised": encode(picture(6), optimize=True),
         "restarts": encode(picture(7), restart_marker_blocks=2),
