@@ -10,25 +10,33 @@ IMAGE_SUFFIXES = (
     ".avif", ".heic", ".heif", ".jpe", ".jfif", ".mpo", ".apng", ".jp2",
 )  # fmt: skip
 
-_SIGNATURES = re.compile(
-    rb"(?P<jpg>\xff\xd8\xff)"
-    rb"|(?P<png>\x89PNG\r\n\x1a\n)"
-    rb"|(?P<webp>RIFF....WEBP)"
-    rb"|(?P<bmp>BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0)"
-    rb"|(?P<tif>II[*+]\0|MM\0[*+])"
-    rb"|(?P<gif>GIF8[79]a)"
-    rb"|(?P<pnm>P[1-6]\s+(?:#|\d+\s+\d))"
-    rb"|(?P<avif>....ftypavi[fs])"
-    rb"|(?P<heic>....ftyp(?:he[iv][cxms]|m[is]f1))"
-    rb"|(?P<jp2>\0\0\0\x0cjP  )",
-    re.DOTALL,
+_NETPBM_SIZE = rb"(?:\s*#|\s+\d+(?:\s*#|\s+\d))"
+_KINDS = (
+    ("JPEG", ".jpg", rb"\xff\xd8\xff"),
+    ("PNG", ".png", rb"\x89PNG\r\n\x1a\n"),
+    ("WebP", ".webp", rb"RIFF....WEBP"),
+    ("BMP", ".bmp", rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0"),
+    ("TIFF", ".tif", rb"II[*+]\0|MM\0[*+]"),
+    ("GIF", ".gif", rb"GIF8[79]a"),
+    ("PNM", ".pnm", rb"P[2356]" + _NETPBM_SIZE),
+    ("PBM", ".pnm", rb"P[14f]" + _NETPBM_SIZE),
+    ("AVIF", ".avif", rb"....ftyp(?:avi[fs]|m[is]f1(?:....){1,8}avi[fs])"),
+    ("HEIF", ".heic", rb"....ftyp(?:he[iv][cxms]|m[is]f1)"),
+    ("JPEG 2000", ".jp2", rb"\xff\x4f\xff\x51|\0\0\0\x0cjP  "),
 )
+_SIGNATURES = re.compile(b"|".join(b"(%s)" % start for _, _, start in _KINDS), re.DOTALL)
+
+
+def image_kind(head: bytes) -> str | None:
+    """The name of the image format that begins with `head`, or None if it is no image."""
+    match = _SIGNATURES.match(head)
+    return _KINDS[match.lastindex - 1][0] if match and match.lastindex else None
 
 
 def image_suffix(head: bytes) -> str | None:
-    """The usual suffix of the image file that begins with `head`, or None if it is no image."""
+    """The usual suffix of that format."""
     match = _SIGNATURES.match(head)
-    return f".{match.lastgroup}" if match else None
+    return _KINDS[match.lastindex - 1][1] if match and match.lastindex else None
 
 
 def has_image_suffix(name: str) -> bool:

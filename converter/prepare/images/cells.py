@@ -9,21 +9,11 @@ import numpy as np
 
 from converter.errors import SampleError
 from converter.formats import jpeg, png
+from converter.formats.signatures import image_kind
 from converter.prepare.images.jpeg import JpegPicture
 from converter.prepare.images.picture import ArrayPicture, Picture
 from converter.prepare.images.png import PngPicture
 
-_SIGNATURES = {
-    "WebP": rb"RIFF....WEBP",
-    "GIF": rb"GIF8[79]a",
-    "BMP": rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0",
-    "TIFF": rb"II[*+]\0|MM\0[*+]",
-    "PNM": rb"P[2356][\s#]",
-    "PBM": rb"P[14f]\s",
-    "AVIF": rb"....ftyp(avi[fs]|m[is]f1(....){1,8}avi[fs])",
-    "HEIF": rb"....ftyp(he[iv][cxms]|m[is]f1)",
-    "JPEG 2000": rb"\xff\x4f\xff\x51|\0\0\0\x0cjP  ",
-}
 _MODULES = {"HEIF": "heif", "PNM": "pnm", "TIFF": "tiff"}
 _SAVE_AS_PNG = "Save it as PNG or JPEG."
 _LOOK_ALIKES = [
@@ -64,7 +54,7 @@ def _open_file(data: bytes) -> Picture:
         return JpegPicture(data, jpeg.parse_jpeg(data))
     if data.startswith(png.SIGNATURE):
         return PngPicture(data)
-    kind = next((kind for kind, start in _SIGNATURES.items() if re.match(start, data, re.DOTALL)), None)
+    kind = image_kind(data)
     if kind is None:
         head = data[:512]
         raise next(SampleError(*words) for start, *words in _LOOK_ALIKES if re.match(start, head, re.DOTALL))
