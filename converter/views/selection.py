@@ -79,7 +79,7 @@ def class_filter(schema: Schema, wanted: Sequence[str]) -> tuple[str, Callable[[
     if label is None or not (label.type in ("class", "int") or label.classes):
         raise UsageError(
             f"--keep-class needs a label that holds classes, and the fields are {printable(schema)}. "
-            "Name one with --field label=COLUMN:class."
+            "Name one with --field '*' --field label=COLUMN:class."
         )
     numbers = {composed(name): number for number, name in enumerate(label.classes or ())}
     names = [
@@ -222,7 +222,13 @@ def _split(view: Source, chosen: Mask, options: Options) -> Mask:
         strata = _for_all(view, label.name, partial(_strata, label))
     spare = label is not None and label.type == "class"
     val = np.zeros_like(chosen)
-    val[held_out(np.flatnonzero(chosen), strata, options.val_share, options.seed, spare)] = True
+    # Rows of one file share their key. The first stands for all, or val would hold images of train.
+    indices = np.flatnonzero(chosen)
+    keys = (key for batch in view.stream([]) for key in batch.keys)
+    hashes = np.fromiter((xxhash.xxh3_64_intdigest(ascii(key).encode()) for key in keys), np.uint64)
+    _, firsts, groups = np.unique(hashes[indices], return_index=True, return_inverse=True)
+    val[held_out(indices[firsts], strata, options.val_share, options.seed, spare)] = True
+    val[indices] = val[indices[firsts[groups]]]
     train = chosen & ~val
     if not val.any() or not train.any():
         raise DataError(
