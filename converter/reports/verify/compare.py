@@ -19,11 +19,15 @@ from converter.reports.verify.expectation import Expectation
 from converter.reports.verify.result import Findings
 from converter.schema import SCALAR_DTYPES, Field
 from converter.views import open_view, view_splits
+from converter.views.notes import few
 from converter.writers import WRITERS, writer_class
 
 _KEYS_AT_ONCE = 1 << 14
 _TRIAL_SAMPLES = 32
-_GIVE_OPTIONS = "If the conversion had options that choose fields or samples, give them here too"
+_GIVE_OPTIONS = (
+    "If the conversion had options that choose fields or samples, such as --field or --keep-class, "
+    "give them here too"
+)
 
 
 class Comparison:
@@ -40,6 +44,8 @@ class Comparison:
         self.warnings: list[str] = []
         self._partners = self._match_samples(checks.has_keys, self._stored.length, self._source.length)
         """For each stored sample, its position in the source, or -1."""
+        if checks.has_keys and self._options.limit:
+            self._check_limit(origins, scratch)
         self._columns = self._match_fields()
         """For each stored field that is compared, the source's field."""
         self._expected = self._expectation(self._columns)
@@ -62,6 +68,18 @@ class Comparison:
         self.warnings.append("It has no keys in common with the source, so samples are compared in order.")
         return np.where(np.arange(stored) < available, np.arange(stored), -1)
 
+    def _check_limit(self, origins: list[Any], scratch: str) -> None:
+        """A manifest records --limit but not what chose the samples before it, so others may be taken."""
+        others = set(_keys(self._stored)).difference(_keys(self._source))
+        if not others:
+            return
+        whole = open_view(origins, self._options.but(limit=None, shuffle=None), scratch=scratch)
+        if others == others.intersection(_keys(whole)):
+            raise UsageError(
+                f"The source has {few([min(others)])}, but not among the samples that --limit "
+                f"{self._options.limit} takes from it now. {_GIVE_OPTIONS}."
+            )
+
     def _match_fields(self) -> dict[str, str]:
         """By name, and a renamed field by its first values."""
         stored, source = self._stored.schema, self._source.schema
@@ -80,7 +98,9 @@ class Comparison:
                 f"The source has none of its fields ({', '.join(stored.names)}). {_GIVE_OPTIONS}."
             )
         if left := [name for name in stored.names if name not in columns]:
-            self.warnings.append(f"Not compared, as the source has no such field: {', '.join(left)}.")
+            self.warnings.append(
+                f"Not compared, as the source has no such field: {', '.join(left)}. {_GIVE_OPTIONS}."
+            )
         return columns
 
     def _renamed(self, field: Field, free: list[Field], known: dict[str, str]) -> str | None:
@@ -105,7 +125,12 @@ class Comparison:
         alike = [other.name for other in free if other.type == field.type and other.name in differing]
         column = batch.columns[field.name]
         is_constant = field.type in (*SCALAR_DTYPES, "text") and len(set(map(str, column))) == 1
-        return alike[0] if len(alike) == 1 and not is_constant else None
+        if len(alike) != 1 or is_constant:
+            return None
+        self.warnings.append(
+            f"The source has no {few([field.name])}, so it was compared with {few(alike)}. {_GIVE_OPTIONS}."
+        )
+        return alike[0]
 
     def _expectation(self, columns: dict[str, str]) -> Expectation:
         return Expectation(self._source, self._stored.schema, columns, self._options, self._encodings)
