@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import shlex
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from dataclasses import field as default
@@ -140,7 +141,7 @@ def _dense_rows(field: Field, result: Coerced, fill: Any, start: int, stop: int)
             remedy = "ragged" if shape else "array"
             raise SampleError(
                 f"it has the shape {rows.shape[1:]}, not {shape or 'that of one number'}",
-                f"Correct it, or store the field with --field {field.name}:{remedy}.",
+                f"Correct it, or store the field with {retyping(field.name, remedy)}.",
             )
         return _settle_nulls(field, rows, nulls, fill, result, start)
     except SampleError as error:
@@ -176,7 +177,9 @@ def _class_number(field: Field, numbers: dict[str, int], cell: Any) -> Any:
         return numbers[cell]
     if numbers:
         raise _class_error(field, cell)
-    raise SampleError(f"{shown(cell)} is text, not a number", f"Store it with --field {field.name}:text.")
+    raise SampleError(
+        f"{shown(cell)} is text, not a number", f"Store it with {retyping(field.name, 'text')}."
+    )
 
 
 def _class_error(field: Field, cell: object) -> SampleError:
@@ -185,10 +188,17 @@ def _class_error(field: Field, cell: object) -> SampleError:
         if field.classes is None
         else f"one of the {len(field.classes):,} classes"
     )
-    return SampleError(
-        f"{shown(cell)} is not {known}",
-        f"Correct it (-1 means unlabelled), or store the field with --field {field.name}:int.",
-    )
+    remedy = "Correct it (-1 means unlabelled)"
+    if field.classes and str(cell) == str(len(field.classes)):
+        remedy = "Labels count from 0. If these count from 1, begin the list of --classes with a spare name"
+    if not isinstance(cell, (str, bytes)):
+        remedy += f", or leave out --classes and keep bare numbers with {retyping(field.name, 'int')}"
+    return SampleError(f"{shown(cell)} is not {known}", f"{remedy}.")
+
+
+def retyping(column: str, kind: str) -> str:
+    """The options that give one field another type and keep the others, for a remedy."""
+    return f"--field '*' --field {shlex.quote(f'{column}:{kind}')}"
 
 
 def _fits(field: Field, shape: tuple[int, ...]) -> bool:
@@ -208,7 +218,7 @@ def _ragged(field: Field, cell: Any, fill: Any, result: Coerced, row: int) -> ND
     if not _fits(field, array.shape):
         raise SampleError(
             f"it has the shape {array.shape}, which does not fit {str(field).rpartition(': ')[2]}",
-            f"Correct it, or store the field with --field {field.name}:json.",
+            f"Correct it, or store the field with {retyping(field.name, 'json')}.",
         )
     if nulls is None and fill is None:
         return array

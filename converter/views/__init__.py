@@ -17,6 +17,7 @@ from converter.formats.signatures import has_image_suffix
 from converter.options import Options
 from converter.readers import Source, open_source
 from converter.records import Indices
+from converter.views.boxes import warning_of_boxes
 from converter.views.classes import settle_classes
 from converter.views.fields import choose_fields
 from converter.views.joining import common_schema, in_one_order
@@ -59,14 +60,14 @@ def open_view(
 ) -> Source:
     """`listing` is what `listing()` gave for the same options. Any temporary copy goes in `scratch`."""
     if len(origins) == 1 and not _given(options, *_FIELD_OPTIONS, *_SAMPLE_OPTIONS):
-        return opened(origins[0]) or open_source(origins[0], options, listing)
+        return warning_of_boxes(opened(origins[0]) or open_source(origins[0], options, listing), options)
     notes = Notes(listing, len(origins))
     keys = read_keys(options, notes)
     reading, options = reading_options(origins, options, notes)
     parts = [Part(origin, place, reading[place], notes, scratch) for place, origin in enumerate(origins)]
     view = _with_fields(parts, options, notes)
     view = _with_samples(view, origins, keys, options, notes, scratch)
-    return View(view, parts, notes, keys, options)
+    return warning_of_boxes(View(view, parts, notes, keys, options), options)
 
 
 def _given(options: Options, *names: str) -> dict[str, Any]:

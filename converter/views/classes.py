@@ -14,8 +14,10 @@ import numpy as np
 from converter import storage
 from converter.errors import DataError, UsageError, printable
 from converter.options import Options
+from converter.prepare.values import retyping
 from converter.readers import list_splits, open_source
 from converter.readers.detect import detect_format
+from converter.readers.tables.spellings import doubt_about_lists
 from converter.schema import Field, Schema
 from converter.views import cells
 from converter.views.fields import any_label
@@ -66,7 +68,7 @@ def _main_label(recipes: list[Recipe]) -> int:
     if label is None or label.boxes:
         raise UsageError(
             f"--classes needs a label that holds classes, and the fields are {printable(schema)}. "
-            "Name one with --field label=COLUMN:class."
+            "Name one with --field '*' --field label=COLUMN:class."
         )
     return schema.names.index(label.name)
 
@@ -78,7 +80,7 @@ def _as_label(part: Part, recipe: Recipe, wanted: Sequence[str]) -> Recipe:
     if wanted == NUMERIC or field.shape != (len(wanted),):
         raise UsageError(
             f"--classes must have one name for each place of {printable(field)}. If those are lists of "
-            f"labels, give --field {field.name}:class."
+            f"labels, give {retyping(field.name, 'class')}."
         )
     return recipe.but(classes=tuple(wanted))
 
@@ -140,11 +142,12 @@ def _own(part: Part, recipe: Recipe, wanted: Sequence[str] | None, options: Opti
 
 
 def _separator(part: Part, recipe: Recipe) -> str | None:
-    seen = set()
-    for column in part.scan(recipe):
-        text = "".join(cell for cell in column if isinstance(cell, str))
-        seen |= {separator for separator in "|;," if separator in text}
-    return next((separator for separator in "|;," if separator in seen), None)
+    texts = {cell.strip() for column in part.scan(recipe) for cell in column if isinstance(cell, str)}
+    if separator := next((each for each in "|;," if any(each in text for text in texts)), None):
+        return separator
+    # Words that occur in one value alone, as in "No Finding", are one name.
+    words = Counter(word for text in texts for word in set(text.split()))
+    return " " if _all_integers(words) or max(words.values()) > 1 else None
 
 
 def _scan(part: Part, recipe: Recipe) -> list[str]:
@@ -187,6 +190,8 @@ def _settle(
     nameless = [labels for labels in found if labels.names is None]
     if len(nameless) == len(found) or (wanted is None and len(found) == 1 and not found[0].recipe.unlisted):
         return [labels.recipe for labels in found]
+    if any(labels.recipe.unlisted == "names" for labels in found):
+        notes.warnings += doubt_about_lists(own)
     if wanted is None and _are_own_numbers(found, own):
         wanted = NUMERIC
     bare = nameless or [
@@ -195,7 +200,7 @@ def _settle(
     if bare and wanted is None:
         raise UsageError(
             f"The classes of {name!r} are merged by name, and in {bare[0].part.name} they have none. "
-            f"Name its labels in order with --classes FILE, or keep the numbers with --field {name}:int."
+            f"Name its labels in order with --classes FILE, or keep the numbers with {retyping(name, 'int')}."
         )
     final: Sequence[str] | None
     if wanted == NUMERIC:

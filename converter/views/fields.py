@@ -30,7 +30,7 @@ _DECIMAL = re.compile(r"-?((0|[1-9][0-9]*)?\.[0-9]+([eE][+-]?[0-9]+)?|[1-9][eE][
 def choose_fields(parts: Sequence[Part], options: Options, notes: Notes) -> list[list[Recipe]]:
     """The recipes of each SOURCE. Class lists are settled afterwards, over all of them."""
     added = _constants(parts, options, notes)
-    return [_recipes(part, extra, options) for part, extra in zip(parts, added, strict=True)]
+    return [_recipes(part, extra, options, notes) for part, extra in zip(parts, added, strict=True)]
 
 
 def any_label(schema: Schema) -> Field | None:
@@ -51,7 +51,7 @@ def _label_names(schema: Schema) -> set[str]:
     }
 
 
-def _recipes(part: Part, added: list[Recipe], options: Options) -> list[Recipe]:
+def _recipes(part: Part, added: list[Recipe], options: Options, notes: Notes) -> list[Recipe]:
     schema = part.source.schema
     dropped = _label_names(schema) if options.no_labels else set()
     columns = {field.name: Recipe.copy_of(field) for field in schema if field.name not in dropped}
@@ -65,6 +65,12 @@ def _recipes(part: Part, added: list[Recipe], options: Options) -> list[Recipe]:
     recipes += [recipe for recipe in added if not any(recipe is each for each in used)]
     if not recipes:
         raise UsageError(f"{part.name} has nothing but labels. Leave out --no-labels.")
+    images = [field.name for field in schema.of_type("image")]
+    if images and not any(column in images for recipe in recipes for column in recipe.columns):
+        notes.warnings.append(
+            f"The images of {part.name} are left out, because only what --field names is kept. "
+            "To keep the other fields too, put --field '*' first."
+        )
     return _still_following(schema, recipes)
 
 
@@ -92,8 +98,10 @@ def _still_following(schema: Schema, recipes: list[Recipe]) -> list[Recipe]:
 
 
 def _spelled_out(specs: list[Spec]) -> list[Spec]:
-    """A bare pattern stands for those of its columns that no other `--field` takes."""
-    taken = {column for spec in specs if spec.name is not None for column in spec.columns}
+    """A bare pattern stands for those of its columns that no other `--field` takes whole or replaces."""
+    named = [spec for spec in specs if spec.name is not None]
+    taken = {column for spec in named if not spec.path for column in spec.columns}
+    taken.update(spec.name for spec in named if spec.name)
     result = []
     for spec in specs:
         if spec.name is not None:

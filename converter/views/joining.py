@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from converter.errors import UsageError, printable
+from converter.prepare.values import retyping
 from converter.schema import Field, Schema
 from converter.views.notes import few
 from converter.views.part import Part
@@ -65,7 +66,10 @@ def _mismatch(first: str, one: Field, second: str, other: Field) -> UsageError:
         better = one.boxes or ("ragged" if one.shape != other.shape or len(kinds) > 1 else "float64")
     else:
         better = next((kind for kind in ("class", "float", "int", "ragged") if kind in kinds), "json")
-    remedy = f"Give both one type, as in --field '*' --field {one.name}:{better}."
+    remedy = f"Give both one type, as in {retyping(one.name, better)}."
+    if kinds in ({"class", "int"}, {"class", "float"}):
+        numbers = retyping(one.name, "int" if "int" in kinds else "float")
+        remedy = f"Name the numbers in order with --classes FILE, or keep both as numbers with {numbers}."
     if one.pad_id is not None or other.pad_id is not None:
         remedy = "They come from different tokenizers: leave them out with --field, and give --tokenizer."
     ours, theirs = str(one), str(other)

@@ -225,11 +225,11 @@ def test_rows_and_files_that_do_not_pair_are_reported(tmp_path):
         ('path,text\na.jpg,"never closed\nb.jpg,x\n', "line 2: a quoted cell"),
         ("path,v,v\na.jpg,1,2\n", "2 columns called 'v'"),
         ("path,label\n", "no rows"),
-        ("one,two\nx,y\n", "Call that column file_name"),
+        ("one,two\nx,y\n", "Give it a column file_name"),
         ('{"file_name": "a.jpg"}\n{"file_name": "b.j', "line 2 is not JSON"),
         ('{"file_name": "a.jpg", "v": ' + "[" * 100_000, "nested too deeply"),
         (b"PK\x03\x04 a workbook", "Save the sheet as CSV"),
-        ('path,label\na.jpg,"1,2"\n', "float or multihot"),
+        ('path,label\na.jpg,"1,2"\n', "label:float, or .*label:multihot"),
     ],
     ids=range(9),
 )

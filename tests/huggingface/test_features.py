@@ -3,6 +3,7 @@
 import base64
 import datetime
 import decimal
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,8 @@ from hypothesis import strategies as st
 
 import converter
 from converter.errors import DataError, SampleError
+from converter.options import Options
+from converter.views import open_view
 from tests.huggingface.helpers import (
     NAMES,
     cells,
@@ -186,16 +189,19 @@ def test_masks_are_told_by_name_and_mode(stored):
     source = opened(stored(dataset))
     assert types(source) == {"image": "image", "annotation": "mask", "depth": "image", "seg_colours": "image"}
     assert len(source.warnings) == 1
-    assert "--field seg_colours=seg_colours:mask" in source.warnings[0]
+    assert "--field '*' --field seg_colours:mask" in source.warnings[0]
 
 
 def test_boxes_are_not_left_behind_by_a_resize_in_silence(stored):
+    def viewed(origin, **options):
+        return open_view([str(origin) if isinstance(origin, Path) else origin], Options.parse(options))
+
     origin = stored(photos(2).add_column("objects", [{"bbox": [[4.0, 4, 8, 8]], "id": [1]}] * 2))
-    assert not opened(origin).warnings
-    assert "--field boxes=objects.bbox:xywh" in opened(origin, max_side=12).warnings[0]
-    assert opened(origin, max_side=12, fields=["image", "objects"]).warnings
-    assert not opened(origin, max_side=12, fields=["image", "label"]).warnings
-    assert not opened(origin, max_side=12, fields=["image", "boxes=objects.bbox:xywh"]).warnings
+    assert not viewed(origin).warnings
+    assert "--field boxes=objects.bbox:xywh" in viewed(origin, max_side=12).warnings[0]
+    assert viewed(origin, max_side=12, fields=["image", "objects"]).warnings
+    assert not viewed(origin, max_side=12, fields=["image", "label"]).warnings
+    assert not viewed(origin, max_side=12, fields=["image", "boxes=objects.bbox:xywh"]).warnings
 
 
 def test_the_remedy_for_boxes_moves_them(tmp_path):

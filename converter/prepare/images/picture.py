@@ -17,7 +17,7 @@ Colour: TypeAlias = tuple[int, int, int]
 
 WHITE: Colour = (255, 255, 255)
 _TILE = 256
-_AS_ARRAY = "Scale the values, or keep them exact with --field NAME=COLUMN:array."
+_AS_ARRAY = "Scale the values, or keep them exact with --field '*' --field COLUMN:array."
 
 
 class Decoded(NamedTuple):
@@ -91,7 +91,7 @@ def to_8_bits(values: NDArray[Any], white: int | None = None) -> NDArray[np.uint
             raise SampleError(f"the image holds floats from {least:g} to {most:g}, not 0 to 1", _AS_ARRAY)
         return np.asarray(np.clip(values.astype(np.float32) * 255 + 0.5, 0, 255), dtype=np.uint8)
     if white is None and (values.dtype.kind != "u" or values.itemsize > 2):
-        remedy = "Give uint8 or uint16, or keep the values exact with --field NAME=COLUMN:array."
+        remedy = "Give uint8 or uint16, or keep the values exact with --field '*' --field COLUMN:array."
         raise SampleError(f"the image holds {values.dtype.name} values, whose range is unknown", remedy)
     white = white or 0xFFFF
     least, most = int(values.min()), int(values.max())

@@ -84,7 +84,7 @@ class _TiffPicture(Picture):
             self._channels == colours + has_alpha or self._channels == 4 == colours + 1
         ):
             cause = f"the TIFF has {self._channels} bands of {values.dtype.name}, which are no colours"
-            raise SampleError(cause, "Keep them exact with --field NAME=COLUMN:array.")
+            raise SampleError(cause, "Keep them exact with --field '*' --field COLUMN:array.")
         channels = to_8_bits(values, (1 << min(self._bits, 16)) - 1)
         colour = channels[..., :colours]
         if self._meaning == _CMYK:

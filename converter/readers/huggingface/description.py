@@ -33,7 +33,6 @@ class Description:
     json_features: Features = field(default_factory=dict)
     renumbered: list[dict[str, list[int]]] = field(default_factory=list)
     """For each shard, the columns whose class ids change, and what they become."""
-    boxes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     manifest: str | None = None
     key_column: str | None = None
@@ -59,7 +58,6 @@ def describe(
         rows=[shard.rows.tolist() for shard in shards],
         sizes=[shard.sizes.tolist() for shard in shards],
         seeks=all(shard.seeks for shard in shards),
-        boxes=mapping.box_columns(types),
     )
     own = [{name: mapping.class_names(each.get(name)) for name in types} for each in features]
     classes = {
@@ -86,8 +84,6 @@ def describe(
             f"The splits or files number the classes of {name!r} differently. They are matched by name "
             f"and share one list of {len(classes[name])}."
         )
-    if not schema.image:
-        described.boxes = []
     described.fields = schema.to_json()
     described.json_features = {each.name: features[0].get(each.name) for each in schema.of_type("json")}
     described.least_row_bytes = head.row_bytes(schema)

@@ -17,8 +17,6 @@ from converter.schema import Field
 Features = dict[str, Any]
 """In the JSON form that `datasets` stores."""
 
-_BOX_NAMES = ("bbox", "bboxes", "box", "boxes")
-
 
 def stored_features(schema: Any) -> Features:
     """The features in an Arrow schema's metadata."""
@@ -124,6 +122,12 @@ def map_columns(
                 fields[list(types).index(name)] = Field(name, "mask")
             else:
                 warnings.append(pictures.mask_warning(name))
+    for name in [field.name for field in fields if field.type == "text" and not images]:
+        if _holds_paths(name, probe):
+            warnings.append(
+                f"Column {name!r} names image files, and is stored as text. To store the images, give their "
+                "folder as SOURCE and this table with --labels."
+            )
     for name in images:
         if (mode := as_features(features.get(name)).get("mode")) not in (None, "RGB"):
             warnings.append(
@@ -132,16 +136,10 @@ def map_columns(
     return fields, warnings
 
 
-def box_columns(types: Mapping[str, Any]) -> list[str]:
-    """The paths of what look like boxes, such as `objects.bbox`."""
-    found = []
-    for name, kind in types.items():
-        axes, items = arrays.list_axes(kind)
-        if pa.types.is_struct(items):
-            found += box_columns({f"{name}.{field.name}": field.type for field in items})
-        elif axes and name.lower().replace("_", ".").rpartition(".")[2] in _BOX_NAMES:
-            found.append(name)
-    return found
+def _holds_paths(name: str, probe: Probe) -> bool:
+    """Keys look like paths too, as in a table of features."""
+    values = [] if name.strip("_") == "key" else probe.blobs(name, "path")
+    return bool(values) and all(has_image_suffix(value) and "://" not in value for value in values)
 
 
 def _field(name: str, kind: Any, feature: Any, classes: list[str] | None, probe: Probe) -> Field:

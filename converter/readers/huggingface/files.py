@@ -36,7 +36,7 @@ class FileSource(ShardSource):
         paths = ImagePaths(
             storage.join(root, listed["images"]), None if options.allow_outside_paths else [root]
         )
-        super().__init__(Description(**listed["described"]), paths, options)
+        super().__init__(Description(**listed["described"]), paths)
         self._listed = listed
         self._locations = [storage.join(root, name) for name in listed["files"]]
         self.shards: dict[int, FileShard] = {}
@@ -128,7 +128,7 @@ def _describe_own(shards: list[FileShard]) -> Description | None:
     described = describe(
         shards, [{}] * len(shards), [], columns=manifest.schema.names, schema=manifest.schema
     )
-    described.key_column, described.boxes = manifest.layout["keys"], []
+    described.key_column = manifest.layout["keys"]
     described.json_features = {field.name: {"_type": "Json"} for field in manifest.schema.of_type("json")}
     if len(shards) == 1 and manifest.samples == shards[0].rows.sum():
         described.manifest = manifest.to_bytes().decode()

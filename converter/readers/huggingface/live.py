@@ -42,7 +42,7 @@ def open_dataset(
 ) -> Source:
     paths = paths or ImagePaths()
     if hasattr(dataset, "data") and dataset.format["type"] != "custom":
-        return LiveSource(dataset, all_splits, paths, options)
+        return LiveSource(dataset, all_splits, paths)
     return open_rows(dataset, all_splits, paths, options)
 
 
@@ -84,10 +84,8 @@ class _TableShard(Shard):
 class LiveSource(ShardSource):
     """Arrow tables never change, so any thread or forked process may read them."""
 
-    def __init__(
-        self, dataset: Any, all_splits: Sequence[mapping.Features], paths: ImagePaths, options: Options
-    ) -> None:
-        self._arguments = dataset, all_splits, paths, options
+    def __init__(self, dataset: Any, all_splits: Sequence[mapping.Features], paths: ImagePaths) -> None:
+        self._arguments = dataset, all_splits, paths
         self._order = None
         if dataset._indices is not None:
             parts = [arrays.numbers(chunk) for chunk in dataset._indices.column(0).chunks]
@@ -105,7 +103,7 @@ class LiveSource(ShardSource):
                 f"The Dataset's format hides the columns {', '.join(hidden)}, so they are left out. "
                 "To keep them, pass dataset.with_format(None)."
             )
-        super().__init__(described, paths, options)
+        super().__init__(described, paths)
         self.length, self.paths = len(dataset), files
 
     def shard(self, number: int) -> Shard:

@@ -11,7 +11,7 @@ from converter.readers.base import Source
 from converter.readers.huggingface import arrays
 from converter.readers.huggingface import features as mapping
 from converter.readers.huggingface.cells import ImagePaths
-from converter.readers.huggingface.source import box_warnings, renumber
+from converter.readers.huggingface.source import renumber
 from converter.readers.python.layout import Refine
 from converter.readers.python.snapshots import snapshot
 from converter.readers.python.sources import open_objects
@@ -75,7 +75,7 @@ def open_rows(
         for name in classes.keys() & declared.keys() & set(inner.schema.names)
         if (moved := mapping.renumbering(mapping.class_names(features[name]), classes[name]))
     }
-    return _Rows(inner, places, warnings + box_warnings(mapping.box_columns(types), options))
+    return _Rows(inner, places, warnings)
 
 
 def _undecoded(feature: Any) -> Any:

@@ -1,6 +1,5 @@
 """A source over shards, whether they are files or a live dataset's tables."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +8,6 @@ import numpy as np
 from converter.errors import SampleError
 from converter.formats.manifest import Manifest
 from converter.formats.parquet import unescape_key
-from converter.options import Options
 from converter.readers.base import Source
 from converter.readers.huggingface import arrays
 from converter.readers.huggingface.cells import ImagePaths, to_cells
@@ -26,11 +24,11 @@ class ShardSource(Source):
     format = "huggingface"
     length: int
 
-    def __init__(self, described: Description, paths: ImagePaths, options: Options) -> None:
+    def __init__(self, described: Description, paths: ImagePaths) -> None:
         self.described, self._paths = described, paths
         self.schema = Schema.from_json(described.fields)
         self.cheap_to_shuffle = described.seeks
-        self.warnings = [*described.warnings, *box_warnings(described.boxes, options)]
+        self.warnings = list(described.warnings)
         self.manifest = Manifest.from_bytes(described.manifest.encode(), "") if described.manifest else None
         self._shard_bounds = bounds_of([sum(rows) for rows in described.rows])
         rows, sizes = (
@@ -113,20 +111,3 @@ def _joined(parts: list[Column], order: Indices | None) -> Column:
     if order is None:
         return whole
     return whole[order] if isinstance(whole, np.ndarray) else [whole[row] for row in order.tolist()]
-
-
-def box_warnings(boxes: Sequence[str], options: Options) -> list[str]:
-    if not (options.max_side or options.min_side or options.size):
-        return []
-    chosen = [choice.rpartition("=")[2] for choice in options.fields]
-    left = [
-        path
-        for path in boxes
-        if not chosen or any(f"{path}.".startswith(f"{each.partition(':')[0]}.") for each in chosen)
-    ]
-    return [
-        f"The boxes in {path!r} keep their coordinates while their images are resized. To move them along, "
-        f"give --field boxes={path}:xywh (or :xyxy) beside a --field for each other column."
-        for path in left
-        if not any(re.fullmatch(rf"{re.escape(path)}:(xywh|xyxy|mxnet).*", each) for each in chosen)
-    ]

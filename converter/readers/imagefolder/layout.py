@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from converter import storage
@@ -17,6 +18,9 @@ from converter.readers.imagefolder.listing import Listing
 from converter.readers.imagefolder.names import some
 from converter.readers.imagefolder.trees import LocalTree, Tree
 from converter.readers.imagefolder.walk import Walk
+from converter.readers.python.pictures import named_like_mask
+
+_IMAGE_FOLDER = re.compile("image|img|photo|frame|rgb", re.IGNORECASE)
 
 
 def find_splits(tree: Tree) -> list[str]:
@@ -158,8 +162,36 @@ def _doubts(walk: Walk, classes: list[str]) -> Iterator[str]:
             f"({some([name for name in classes if not rules.is_split(name)])}) are not named like splits. "
             "If they are splits, give one of them as SOURCE."
         )
+    else:
+        yield from _not_classes(walk, classes)
     if not walk.top and isinstance(walk.tree, LocalTree):
         yield from _beside_train(walk.tree.location, classes)
+
+
+def _not_classes(walk: Walk, classes: list[str]) -> Iterator[str]:
+    """Folders such as seg_train and seg_test, or images and masks."""
+    by_rest: dict[str, list[str]] = {}
+    for name in classes:
+        words = re.findall("[A-Z]?[a-z]+|[A-Z]+|[0-9]+", name)
+        if any(map(rules.is_split, words)):
+            by_rest.setdefault(" ".join(word for word in words if not rules.is_split(word)), []).append(name)
+    if splits := next((names for names in by_rest.values() if len(names) > 1), None):
+        yield (
+            f"{some(splits)} are taken as classes. If they are splits, give one of them as SOURCE, or rename "
+            "them to train, val and test."
+        )
+    counts = Counter[str]()
+    for run in walk.runs:
+        counts[walk.class_of(run.folder)] += run.images
+    masks = list(filter(named_like_mask, classes))
+    images = [name for name in classes if name not in masks and _IMAGE_FOLDER.search(name)]
+    if pair := next(
+        ([one, other] for one in images for other in masks if counts[one] == counts[other]), None
+    ):
+        yield (
+            f"{some(pair)} are taken as classes. If they hold images and their masks, pair the files in a "
+            "table with the columns file_name and mask_file_name, and give it with --labels."
+        )
 
 
 def _beside_train(location: str, classes: list[str]) -> Iterator[str]:

@@ -99,12 +99,21 @@ def _path_column(table: Table, base: str, matcher: Matcher) -> str:
     if not named and len(words) != 1:
         raise DataError(
             f"No column of {table.location} clearly names the images in {matcher.tree.name(base)}; it has "
-            f"{some(list(table.columns))}. Call that column file_name, or do without the table."
+            f"{some(list(table.columns))}. {_remedy(table)}."
         )
     column = (named or words)[0]
     if not named and matcher.share_found([column], base):
         raise DataError(f"{table.location} has no header. Add a first row that names the columns.")
     return column
+
+
+def _remedy(table: Table) -> str:
+    if {"images", "annotations"} <= table.columns.keys():
+        return "COCO's format is not read: write JSON Lines with a row for each image, with its file_name"
+    firsts = (str(value) for cells in table.columns.values() for value in cells.values[:1])
+    if any(has_image_suffix(value.rpartition("#")[0]) for value in (*table.columns, *firsts)):
+        return "Remove the # and the number after each file name; several rows may name one file"
+    return "Give it a column file_name that holds the images' paths, or do without the table"
 
 
 def _has_suffixes(values: Sequence[Any]) -> bool:

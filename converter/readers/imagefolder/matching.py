@@ -21,6 +21,7 @@ from converter.readers.imagefolder.walk import stem
 
 _SAMPLED = 500
 _SEVERAL = -1
+_MOST_ZEROS = 16
 _DRIVE = re.compile(r"[A-Za-z]:/|//")
 
 
@@ -97,6 +98,7 @@ class Matcher:
         if not count:
             readings.append((lambda path: self._by_tail(path, base, bare=False), ""))
             readings.append((lambda path: self._by_tail(path, base, bare=True), ""))
+            readings.append((lambda path: self._by_number(path, base), ""))
         best, note = max(readings, key=lambda each: hits(each[0]))
         return hits(best), best, note
 
@@ -114,6 +116,14 @@ class Matcher:
 
     def _by_tail(self, path: str, base: str, *, bare: bool) -> int | None:
         return self._index(base, path.count("/") + 1, bare).get(_folded(path))
+
+    def _by_number(self, path: str, base: str) -> int | None:
+        """Spreadsheets drop the zeros of 00001."""
+        if not path.isdecimal():
+            return None
+        stems = self._index(base, 1, True)
+        found = [stems[name] for zeros in range(_MOST_ZEROS) if (name := "0" * zeros + path) in stems]
+        return _SEVERAL if len(found) > 1 else next(iter(found), None)
 
     def _index(self, base: str, parts: int, bare: bool) -> dict[str, int]:
         """The files below `base` by their last `parts` names (0: all), as Windows and macOS compare them."""

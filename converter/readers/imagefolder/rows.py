@@ -143,6 +143,10 @@ class Rows:
         if len(failed) == len(self.kept):
             cause = f": {failed[0]}" if failed else ". Check the table."
             held = f" The folder holds {some(self._files.paths(np.arange(1)))}." if len(self._files) else ""
+            if not failed and self._split:
+                other = next((split for split in find_splits(self._tree) if split != self._split), "NAME")
+                cause, held = f". Convert a split that it labels, as with --split {other},", ""
+                cause += " and give this one's folder as SOURCE without the table."
             place = self._tree.name(self.top)
             raise DataError(f"No row of {self._first.table.location} names an image in {place}{cause}{held}")
         if failed:

@@ -1,6 +1,6 @@
 """Any Python sequence or iterable of samples, such as a list of dicts or a PyTorch dataset."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from converter.errors import UsageError
@@ -28,6 +28,8 @@ def _better_form(origin: Any) -> str | None:
         return "For a file or a folder, pass its path and leave out --from."
     if isinstance(origin, Mapping):
         return "For columns, pass (dict(zip(columns, row)) for row in zip(*columns.values()))."
+    if isinstance(origin, (tuple, list)) and _are_columns(origin):
+        return "It holds whole columns, such as (images, labels): pass list(zip(images, labels))."
     if "DataLoader" in kinds and (getattr(origin, "batch_sampler", True) is not None):
         return "It yields batches: pass the dataset that it loads."
     if "DataFrame" in kinds:
@@ -37,6 +39,17 @@ def _better_form(origin: Any) -> str | None:
     if not hasattr(origin, "__iter__") and not hasattr(origin, "__getitem__"):
         return "Call it first." if callable(origin) else "Pass a list, a generator, a dataset or a path."
     return None
+
+
+def _are_columns(items: Sequence[Any]) -> bool:
+    """Whether a few arrays are as long as one another, and too unlike to be samples of one dataset."""
+    if not 2 <= len(items) <= 8 or not any(getattr(item, "ndim", 0) for item in items):
+        return False
+    shapes = {(len(item),) if isinstance(item, list) else tuple(getattr(item, "shape", ())) for item in items}
+    if len(shapes) == 1 or len({shape[:1] for shape in shapes}) > 1:
+        return False
+    axes = set(map(len, shapes))
+    return isinstance(items, tuple) or (len(axes) > 1 and axes != {2, 3})
 
 
 def _class_names(origin: Any) -> tuple[str, ...] | None:

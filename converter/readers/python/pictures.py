@@ -2,6 +2,7 @@
 
 import io
 import re
+import shlex
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ def named_like_mask(name: str) -> bool:
 def mask_warning(name: str) -> str:
     return (
         f"Field {name!r} is stored as an image, so resizing blends its values. If it is a segmentation "
-        f"mask, give --field {name}={name}:mask beside a --field for each other column."
+        f"mask, give --field '*' --field {shlex.quote(f'{name}:mask')}."
     )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import shlex
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
@@ -23,6 +24,7 @@ from converter.schema import Field, FieldType
 
 # Loaders and options know these by name, so `Label` and `LABEL` must be `label`.
 _KNOWN_NAMES = ("label", "labels", "text", "caption")
+_CLASS_NUMBERS = re.compile("[0-9]+(,(0|[1-9][0-9]*))*")
 
 
 def settle_names(tables: Sequence[Table]) -> None:
@@ -109,17 +111,19 @@ def _spelled(
     )
     present = [value for value in values if value is not None]
     if kind == "float" and not number and spellings.decimal_marks(values) == {","}:
-        if (
-            name in ("label", "labels")
-            and delimiter == ","
-            and all(re.fullmatch("[0-9,]+", v) for v in present)
-        ):
+        say = f"--field '*' --field {shlex.quote(f'{name}:')}"
+        may_be_lists = name in ("label", "labels") and all(map(_CLASS_NUMBERS.fullmatch, present))
+        # Where commas do not part the cells they are the usual decimal mark, unless some values lack them.
+        may_be_lists &= delimiter == "," or not all("," in value for value in present)
+        # A program that writes 3 for 3,0 does not write 1,10.
+        if may_be_lists and (delimiter == "," or any(re.search(",.*0$", value) for value in present)):
             raise DataError(
                 f"{place} holds '{next(value for value in present if ',' in value)}', which may be a decimal "
-                "or a list of classes. Say which: in --field, give it the type float or multihot."
+                f"or a list of classes. Say which: {say}float, or {say}multihot."
             )
-        if delimiter == ",":
-            warnings.append(f"{place} was read with decimal commas. If that is wrong, give it the type text.")
+        if may_be_lists or delimiter == ",":
+            other = "multihot" if may_be_lists else "text"
+            warnings.append(f"{place} was read with decimal commas. If that is wrong, give {say}{other}.")
     if kind == "text" and (odd := spellings.is_mostly_numbers(present)):
         warnings.append(
             f"{place} is mostly numbers, and was read as text because of '{printable(odd[:40])}'."
@@ -136,6 +140,7 @@ def _as_text(value: Any) -> Any:
 def _as_classes(values: list[Any], warnings: list[str]) -> tuple[Field, list[Any]]:
     tidy = {value: unicodedata.normalize("NFC", value).strip() for value in values if isinstance(value, str)}
     names = sorted(set(tidy.values()) - {"-1", ""})
+    warnings += spellings.doubt_about_lists(names)
     first_spelling: dict[str, str] = {}
     for name in names:
         letters = " ".join(unicodedata.normalize("NFKC", name).casefold().strip(".,;").split())

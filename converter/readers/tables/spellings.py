@@ -45,6 +45,19 @@ def is_mostly_numbers(values: Sequence[str]) -> str | None:
     return others[0] if others and 4 * len(others) <= len(values[:1000]) else None
 
 
+def doubt_about_lists(names: Sequence[str]) -> list[str]:
+    """A warning if the name of a class looks like several labels."""
+    known = set(names)
+    for name in names:
+        pieces = re.split(r"\s*[|;,]\s*|\s+", name)
+        if len(pieces) > 1 and ("|" in name or all(each in known or each.isdecimal() for each in pieces)):
+            return [
+                f"'{printable(name[:100])}' is taken as one class. If it is several labels, give "
+                "--field '*' --field label=COLUMN:multihot."
+            ]
+    return []
+
+
 def interpret(
     values: list[Any], *, wanted: str | None, table_marks: set[str], delimiter: str, place: str
 ) -> tuple[FieldType, list[Any]]:
@@ -81,8 +94,8 @@ def _settle(value: str, wanted: str | None, table_marks: set[str], delimiter: st
         return {"."}
     raise DataError(
         f"{place} holds '{printable(value)}', which may be {value.replace(used, '.')} with a decimal mark or "
-        f"{value.replace(used, '')} with a thousands mark. Say which: in --field, give it the type float for "
-        "the first, int for the second, or text."
+        f"{value.replace(used, '')} with a thousands mark. Say which with --field '*' --field COLUMN:TYPE, "
+        "where TYPE is float for the first, int for the second, or text."
     )
 
 

@@ -16,6 +16,8 @@ _MARKS = (
 _BINARY = re.compile("[\x00-\x06\x0e-\x19]")
 # Western words have an accent here and there. Such a run is Cyrillic, Greek or CJK in its own code page.
 _OTHER_CODE_PAGE = re.compile(rb"[\x80-\x83\x86-\x90\x98-\x9f\xa1-\xff]{4,}")
+# Mac Roman's à, ä, å, é and ü are capitals or signs in Windows-1252, which follow no small letter.
+_MAC_ROMAN = re.compile(rb"[a-z][\x88\x8a\x8c\x8e\x9f]|[a-z][\x87\x89][a-z]")
 _USUAL_ACCENTS = "ÄÖÜäöüßéèêàçñáíóúå«»".encode("cp1252")
 _UTF8_LETTER = re.compile(rb"[\xc3-\xc5][\x80-\xbf]|\xe2\x80[\x80-\xbf]|(?:[\xe3-\xed][\x80-\xbf]{2}){2}")
 
@@ -56,6 +58,8 @@ def _is_plain_utf8(head: bytes) -> bool:
 def _western(data: bytes, location: str, line: int) -> str:
     if _UTF8_LETTER.search(data):
         raise _unreadable(location, f"mixes UTF-8 with another encoding (line {line:,})")
+    if _MAC_ROMAN.search(data):
+        raise _unreadable(location, f"looks like Mac Roman or another old encoding (line {line:,})")
     try:
         if not any(run[0].strip(_USUAL_ACCENTS) for run in _OTHER_CODE_PAGE.finditer(data)):
             return data.decode("cp1252")
