@@ -47,7 +47,9 @@ def warning_of_boxes(view: Source, options: Options) -> Source:
     if nested:
         view, batches = _peek(view, nested)
         cells = ((name, cell) for batch in batches for name in nested for cell in listed(batch.columns[name]))
-        found |= {path: "xywh" for name, cell in cells for path in _box_paths(name, cell, _DEEPEST)}
+        paths = (path for name, cell in cells for path in _box_paths(name, cell, _DEEPEST))
+        # COCO's `bbox` ends in sizes, and torchvision's `boxes` are corners.
+        found |= {path: "xywh" if path.lower().endswith("bbox") else "xyxy" for path in paths}
     if found:
         view = copy.copy(view)
         view.warnings = [*view.warnings, *(_warning(path, layout) for path, layout in found.items())]

@@ -115,7 +115,7 @@ def test_boxes_in_python_objects(tmp_path, form):
     samples = [(picture(n, 8, 8), {"boxes": np.array([[2.0, 2, 4, 6]]), "labels": [1]}) for n in range(3)]
     report = converter.convert(form(samples), tmp_path / "a.beton", max_side=4)
     [warning] = report.warnings
-    assert report.samples == 3
+    assert report.samples == 3 and advised(warning) == ["*", "boxes=target.boxes:xyxy"]
     converter.convert(form(samples), tmp_path / "b.beton", max_side=4, fields=advised(warning))
     sample = converter.open(tmp_path / "b.beton")[0]
     assert sample["boxes"].tolist() == [[1, 1, 2, 3]] and sample["target"]["labels"] == [1]
@@ -157,8 +157,8 @@ def test_paths_in_parquet(photos, tmp_path):
 
 
 def test_mac_roman_is_not_taken_for_windows(labelled):
-    with pytest.raises(DataError, match=r"Mac Roman.*UTF-8"):
-        labelled(table("label", "café").encode("mac_roman"))
+    with pytest.raises(DataError, match=r"Mac Roman.*line 2.*UTF-8"):
+        labelled(table("label", "café").replace("\n", "\r").encode("mac_roman"))
     assert labelled(table("label", "Škoda’s café").encode("cp1252")).classes == ["Škoda’s café"]
 
 

@@ -30,7 +30,7 @@ def decode_text(data: bytes, location: str) -> str:
     except UnicodeDecodeError as error:
         if encoding:
             raise _unreadable(location, f"is damaged {encoding.upper()} at byte {error.start:,}") from None
-        text = _western(data, location, line=data.count(b"\n", 0, error.start) + 1)
+        text = _western(data, location, line=len(data[: error.start + 1].splitlines()))
     # Old DOS programs end a file with Ctrl-Z, and some exporters write the mark twice.
     text = text.lstrip("\ufeff").rstrip("\x1a\0")
     if binary := _BINARY.search(text, 0, 4096):
