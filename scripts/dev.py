@@ -55,10 +55,11 @@ def set_up_main() -> None:
         extras += ",ffcv"
     else:
         print("ffcv cannot be built here, so its tests are skipped. docs/install.md has what it needs.")
-    # In steps, because pip searches for many minutes when it has to fit s3fs and moto together at once.
-    install(
-        MAIN, ["torch==2.13.0"], ["-e", f".[{extras}]", *TEST_TOOLS], ["-r", "scripts/requirements-main.txt"]
-    )
+    install(MAIN, ["torch==2.13.0"], ["-e", f".[{extras}]", *TEST_TOOLS])
+    # s3fs pins botocore, and pip would search for minutes for the boto3 that moto can use beside it.
+    asking = "from importlib.metadata import version; print(version('botocore'))"
+    botocore = subprocess.check_output([MAIN / "bin" / "python", "-c", asking], text=True).strip()
+    install(MAIN, ["-r", "scripts/requirements-main.txt", f"botocore=={botocore}", f"boto3<={botocore}"])
 
 
 def set_up_gluon() -> bool:

@@ -30,7 +30,7 @@ class FeatureStep:
         if schema.image is None:
             raise UsageError(
                 f"The source has no image field; it has {schema}. "
-                "If a column holds images, say so with --field image=COLUMN:image."
+                "If a column holds images, say so with --field '*' --field image=COLUMN:image."
             )
         if FIELD in schema:
             raise UsageError(

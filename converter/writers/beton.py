@@ -69,7 +69,8 @@ class BetonWriter(Writer):
         if renamed:
             self.warnings.append(
                 f"FFCV takes names of up to {beton.NAME_BYTES} ASCII characters, so its own Loader knows "
-                f"{', '.join(renamed)}. converter keeps the full names; --field NAME=COLUMN chooses others."
+                f"{', '.join(renamed)}. converter keeps the full names. "
+                "To choose others, give --field '*' --field NAME=COLUMN."
             )
 
     def layout(self, planned: int) -> Layout:

@@ -64,7 +64,7 @@ class Verification:
     def __str__(self) -> str:
         verdict = f"ok, {self.samples:,} samples" if self.ok else "FAILED"
         if self.damaged:
-            verdict += f", {self.damaged:,} bad or missing of {self.samples:,} samples"
+            verdict += f", {self.damaged:,} bad or missing; {self.samples:,} samples were read"
         lines = [f"{self.path or 'The source'}: {verdict} (checked: {', '.join(self.checked)})"]
         lines += [f"  {problem}" for problem in self.problems[:_MOST_SHOWN]]
         if len(self.problems) > _MOST_SHOWN:
