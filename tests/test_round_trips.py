@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
@@ -70,6 +70,7 @@ def has_no_mask_to_fit(dataset):
 
 @pytest.mark.parametrize("target", TARGETS)
 @settings(max_examples=50)
+@example(((Field("a", "image"), Field("b", "image")), [{"a": picture(0), "b": picture(1, 9, 7)}]), False)
 @given(datasets().filter(has_no_mask_to_fit), st.booleans())
 def test_values_come_back_exactly(target, dataset, as_iterator):
     fields, samples = dataset

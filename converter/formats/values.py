@@ -1,4 +1,4 @@
-"""Values other than images as bytes: the same in a `.beton` and behind a record's image."""
+"""Values as bytes: the same in a `.beton` and behind a record's image."""
 
 import json
 import math
@@ -31,6 +31,8 @@ def pack_column(field: Field, column: Column, *, compress_masks: bool = False) -
         return [text.encode() + b"\0" for text in column]
     if field.type == "bytes":
         return list(column)
+    if field.type == "image":
+        return [image.data for image in column]
     if field.type in ("mask", "ragged"):
         return [pack_array(array, compress_masks and field.type == "mask") for array in column]
     data = np.asarray(column, dtype=little_endian(field)).tobytes()
@@ -46,7 +48,7 @@ def unpack_value(field: Field, data: bytes) -> Any:
                 raise ValueError("its closing NUL is missing")
             text = data[:-1].decode()
             return text if field.type == "text" else json.loads(text)
-        if field.type == "bytes":
+        if field.type in ("bytes", "image"):
             return data
         if field.type in ("mask", "ragged"):
             return unpack_array(data)

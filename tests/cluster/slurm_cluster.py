@@ -17,7 +17,7 @@ ClusterName=test
 SlurmctldHost=localhost(127.0.0.1)
 SlurmctldPort={ports[0]}
 SlurmUser=root
-AuthInfo=socket={top}/munge.sock
+AuthInfo=socket={top}/munge.sock,cred_expire=10
 StateSaveLocation={top}/state
 SlurmdSpoolDir={top}/spool-%n
 SlurmctldPidFile={top}/controller.pid

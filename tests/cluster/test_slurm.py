@@ -52,12 +52,11 @@ def test_killed_and_requeued_tasks_and_a_second_call(slurm, photos, tmp_path, ga
     again = converter.convert(photos, dest, detach=True, **options)
     assert set(again.submitted) == {first.submitted[0], first.submitted[2]} and len(queue()) == 2
 
-    # Pre-empted, and requeued without the usual wait.
+    # Pre-empted, and started again once its old credential has expired. Any sooner, a node may refuse it.
     task = f"{first.submitted[0]}_1"
     (gate.folder / f"waiting-{worker}").unlink()
     ask("scontrol", "requeue", task)
     wait_until(lambda: "JobState=PENDING" in shown(task))
-    ask("scontrol", "update", f"jobid={task}", "StartTime=now")
 
     # Killed for good. The assembly then runs, and names the part.
     import psutil
