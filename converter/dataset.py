@@ -38,7 +38,7 @@ def open(source: Any, **options: Any) -> Dataset:
         if name in parsed.to_json():
             raise UsageError(
                 f"converter.open gives samples as they are stored and does not take {name} ({flag(name)}). "
-                "Give it to converter.convert, or use converter.loaders."
+                "Give it to converter.convert. All loaders take size=, and ffcv.loader takes tokenizer=."
             )
     return Dataset(open_view(as_origins(source), parsed), parsed)
 

@@ -55,9 +55,11 @@ class Extractor:
         except ConverterError:
             raise
         except Exception as error:
+            remedy = "Check that it is a vision model, and --input-size and --layer."
+            if model.backend == "function":
+                remedy = "A function is given a NumPy array: convert it, or pass the module itself."
             raise UsageError(
-                f"{model.name} cannot run on images of shape {image.shape}: {gist(error)}. "
-                "Check that it is a vision model, and --input-size and --layer."
+                f"{model.name} cannot run on images of shape {image.shape}: {gist(error)}. {remedy}"
             ) from error
         if outputs.shape[:1] != (2,) or not outputs.size:
             raise UsageError(

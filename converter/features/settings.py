@@ -108,6 +108,13 @@ def _triple(value: Any) -> tuple[float, ...]:
     return numbers * (3 // len(numbers))
 
 
+def _mean(value: Any) -> tuple[float, ...]:
+    numbers = _triple(value)
+    if max(map(abs, numbers)) > 1:
+        raise ValueError("give mean and std for pixels from 0 to 1 (divide by 255)")
+    return numbers
+
+
 def _above_zero(parse: Callable[[Any], Any]) -> Callable[[Any], Any]:
     def check(value: Any) -> Any:
         parsed = parse(value)
@@ -132,7 +139,7 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "weights": _path,
     "input_size": option_values.size,
     "crop_share": _above_zero(option_values.share),
-    "mean": _triple,
+    "mean": _mean,
     "std": _above_zero(_triple),
     "preprocess": _function,
     "layer": option_values.text,

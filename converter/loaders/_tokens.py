@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import logging
 import os
 import threading
 from collections.abc import Callable, Mapping
@@ -17,6 +18,8 @@ from converter.prepare.tokens import DEFAULT_MAX_TOKENS, Tokenizer, load_tokeniz
 Padded: TypeAlias = tuple[NDArray[np.int64], NDArray[np.int64]]
 """Token ids and attention mask, both (texts, max_tokens)."""
 Encode: TypeAlias = Callable[[list[str]], Padded]
+
+_PROBE = ["a cat", "a dog on a lawn", "a bird"]
 
 
 def encoder(tokenizer: Any, max_tokens: int | None) -> Encode:
@@ -65,6 +68,11 @@ def _transformers(tokenizer: Any, max_tokens: int | None) -> Encode:
 
 def _function(function: Callable[[Any], Any], length: int) -> Encode:
     batched = _takes_lists(function)
+    if _pads_without_a_mask(function, batched):
+        logging.getLogger("converter").warning(
+            "The tokenizer function pads its ids and gives no attention_mask, so its padding counts as text. "
+            "Return a dict with input_ids and attention_mask, or ids that are not padded."
+        )
     pad_id = getattr(function, "pad_token_id", None) or 0
 
     def encode(texts: list[str]) -> Padded:
@@ -76,12 +84,24 @@ def _function(function: Callable[[Any], Any], length: int) -> Encode:
     return encode
 
 
+def _pads_without_a_mask(function: Callable[[Any], Any], batched: bool) -> bool:
+    """Whether a short text's ids are as many as a longer one's, and repeat at one end."""
+    try:
+        if batched:
+            rows, mask = _ids_and_mask(function(_PROBE))
+        else:
+            rows, (mask, *_) = zip(*(_ids_and_mask(function(text)) for text in _PROBE), strict=True)
+        short, longer = (np.ravel(row) for row in rows[:2])
+        return mask is None and len(short) == len(longer) and (short[0] == short[1] or short[-1] == short[-2])
+    except Exception:  # Its real errors show with the first text.
+        return False
+
+
 def _takes_lists(function: Callable[[Any], Any]) -> bool:
     """Whether it is like `clip.tokenize`, which gives a row for each text, or takes one text at a time."""
-    probe = ["a cat", "a dog on a lawn", "a bird"]
     try:
-        rows, _ = _ids_and_mask(function(probe))
-        return len(rows) == len(probe) and all(np.ndim(row) == 1 for row in rows)
+        rows, _ = _ids_and_mask(function(_PROBE))
+        return len(rows) == len(_PROBE) and all(np.ndim(row) == 1 for row in rows)
     except Exception:  # Whatever it raises for a list, its real errors show with the first text.
         return False
 

@@ -56,7 +56,7 @@ def open_source(origin: Any, options: Options, listing: bytes | None = None) -> 
 def _chosen_split(name: str, splits: list[str], wanted: str | None) -> str | None:
     if wanted is None and len(splits) > 1:
         raise UsageError(
-            f"{name} has the splits {', '.join(splits)}. Choose one with --split NAME, "
+            f"{name} has the splits {', '.join(splits)}. Choose one with --split NAME (split= in Python), "
             "or convert them all by putting {split} in DEST."
         )
     if wanted is not None and wanted not in splits:

@@ -64,7 +64,10 @@ class RecordIOWriter(Writer):
         name, column = self._label.name, batch.columns[self._label.name]
         if isinstance(column, np.ndarray) and not _changed_by_float32(column).any():
             return {}
-        remedy = f"To keep it exact, store it as a further field (--field '*' --field value={name}) or write a .beton"
+        remedy = (
+            f"To keep it exact, store it as a further field (--field '*' --field value={name}) "
+            "or write a .beton"
+        )
         if self._label.type == "float" or "float" in (self._label.dtype or ""):
             remedy += f"; to round it, give --field '*' --field {name}:float32"
         refused = {}

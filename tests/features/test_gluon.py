@@ -107,3 +107,17 @@ def test_what_is_missing_is_named(photos, dest, tmp_path, monkeypatch):
         monkeypatch.setenv("MXNET_HOME", str(tmp_path))
         with pytest.raises(ConverterError, match=r"cannot be downloaded .* --weights"):
             extract(photos, dest, "resnet18_v1")
+
+
+def test_fine_tuned_weights_load_and_their_export_is_warned_of(photos, dest, tmp_path):
+    mx = import_mxnet()
+    net = mx.gluon.model_zoo.vision.get_model("squeezenet1.1", classes=5)
+    net.initialize(mx.init.Xavier(magnitude=6))
+    net.hybridize()
+    net(mx.nd.zeros((1, 3, 224, 224)))
+    net.save_parameters(str(tmp_path / "tuned.params"))
+    _, vectors, keys = extract(photos, dest, "squeezenet1.1", weights=tmp_path / "tuned.params")
+    assert_close(vectors, forward(net.features, photos, keys, (256, 224)).mean(axis=(2, 3)))
+    net.export(str(tmp_path / "net"))
+    report, _, _ = extract(photos, dest, tmp_path / "net-symbol.json")
+    assert any("may be a classifier" in warning for warning in report.warnings)

@@ -180,3 +180,16 @@ def test_the_sample_finds_nearest_neighbours(tmp_path, dest, monkeypatch, capsys
     vectors, keys = np.load(dest), dest.with_suffix(".keys.txt").read_text().splitlines()
     nearest = 1 + np.linalg.norm(vectors[1:] - vectors[0], axis=1).argmin()
     assert capsys.readouterr().out.startswith(f"{keys[0]}: {keys[nearest]} (")
+
+
+@pytest.mark.parametrize(("last", "warns"), [("fc", False), ("last", True)])
+def test_a_default_that_may_be_class_scores_is_warned_of(last, warns, photos, dest, tmp_path):
+    for model in (network(last), export(network(last), tmp_path / "net.onnx")):
+        report, vectors, _ = extract(photos, dest, model)
+        assert vectors.shape[1] == (5 if warns else 12)
+        assert any("may be a classifier" in warning for warning in report.warnings) == warns
+
+
+def test_a_mean_for_pixels_up_to_255_is_refused(photos, dest):
+    with pytest.raises(UsageError, match="divide by 255"):
+        extract(photos, dest, network(), mean="123.7,116.3,103.5", std="58,57,57")

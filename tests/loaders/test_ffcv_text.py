@@ -114,3 +114,16 @@ def test_the_share_of_blanks(tmp_path):
     assert abs((blanks(0.1, seed=1)[0] & second).mean() - 0.01) < 0.006
     assert not blanks(0).any()
     assert blanks(1).all()
+
+
+@pytest.mark.parametrize(
+    ("function", "warns"),
+    [
+        (lambda text: list(text.encode().ljust(20, b"\0")), True),
+        (lambda texts: [list(text.encode().rjust(20, b"\0")) for text in texts], True),
+        (lambda texts: [list(text.encode()) for text in texts], False),
+    ],
+)
+def test_ids_padded_without_their_mask_are_warned_of(every_beton, function, warns, caplog):
+    ffcv.pipelines(every_beton, fields=["text"], tokenizer=function)
+    assert ("padding counts as text" in caplog.text) == warns

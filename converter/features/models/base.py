@@ -43,6 +43,14 @@ class Model(ABC):
     def __call__(self, images: Floats) -> Floats:
         """The chosen layer's output for a batch, which need not be contiguous."""
 
+    def doubt_the_output(self) -> None:
+        """For a default that is the output of a last layer which may or may not be a classifier."""
+        warning = (
+            f"The vectors are the final output of {self.name}, whose last layer may be a classifier. "
+            "If they are class scores, choose an earlier layer: --layer '?' lists them."
+        )
+        self.warnings = [*self.warnings, warning]
+
     def preprocess_as(
         self, settings: Settings, own: Standard | None, assumed: Standard | None = None
     ) -> None:

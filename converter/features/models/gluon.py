@@ -82,6 +82,10 @@ class GluonModel(Model):
                 # mxnet reports a download on standard output, which --json needs for itself.
                 with redirect_stdout(sys.stderr):
                     return get_model(self.name, pretrained=True, ctx=self._context, root=str(root))
+            # Fine-tuned weights have their own number of classes.
+            saved = self._mx.nd.load(weights)
+            heads = [saved[name] for name in saved if re.fullmatch(r"output\.(\d+\.)?weight", name)]
+            block = get_model(self.name, classes=heads[0].shape[0]) if heads else block
             block.load_parameters(weights, ctx=self._context)
         except Exception as error:
             if weights:
@@ -133,7 +137,7 @@ class GluonModel(Model):
             ) from error
         inner, variables = graph.get_internals(), set(graph.list_inputs())
         names = [name for name in inner.list_outputs() if name not in variables]
-        wanted = settings.layer or _before_head(json.loads(graph.tojson()))
+        wanted = settings.layer or self._before_head(json.loads(graph.tojson()))
         found = [name for name in names if name in (wanted, f"{wanted}_output", f"{wanted}_output0")]
         if not found:
             raise no_such_layer(wanted, self.name, (name.removesuffix("_output") for name in names))
@@ -151,6 +155,24 @@ class GluonModel(Model):
         self._block.collect_params().load_dict(
             values, self._context, ignore_extra=True, cast_dtype=True, dtype_source="saved"
         )
+
+    def _before_head(self, graph: dict[str, Any]) -> str:
+        """The node that feeds the classifier, or the last node if there is none."""
+        nodes = graph["nodes"]
+        node = last = nodes[graph["heads"][0][0]]
+        while node["op"] in (*_SOFTMAXES, "Flatten", "Reshape"):
+            node = nodes[node["inputs"][0][0]]
+        is_head = node["op"] in ("FullyConnected", "Convolution") and (
+            HEAD.search(node["name"]) or last["op"] in _SOFTMAXES
+        )
+        if not is_head:
+            # SqueezeNet's classifier is a convolution that is activated and pooled.
+            while node["op"] in ("Pooling", "Activation"):
+                node = nodes[node["inputs"][0][0]]
+            if node["op"] in ("FullyConnected", "Convolution"):
+                self.doubt_the_output()
+        before = nodes[node["inputs"][0][0]] if is_head else last
+        return str((last if before["op"] == "null" else before)["name"])
 
     def _note_weights(self, values: list[Any]) -> None:
         checksum = xxhash.xxh3_128()
@@ -182,19 +204,6 @@ def _children(block: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, child in block._children.items():
         yield prefix + name, child
         yield from _children(child, f"{prefix}{name}.")
-
-
-def _before_head(graph: dict[str, Any]) -> str:
-    """The node that feeds the classifier, or the last node if there is none."""
-    nodes = graph["nodes"]
-    node = last = nodes[graph["heads"][0][0]]
-    while node["op"] in (*_SOFTMAXES, "Flatten", "Reshape"):
-        node = nodes[node["inputs"][0][0]]
-    is_head = node["op"] in ("FullyConnected", "Convolution") and (
-        HEAD.search(node["name"]) or last["op"] in _SOFTMAXES
-    )
-    before = nodes[node["inputs"][0][0]] if is_head else last
-    return str((last if before["op"] == "null" else before)["name"])
 
 
 def _symbol_file(model: str) -> Path | None:

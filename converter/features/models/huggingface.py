@@ -48,8 +48,9 @@ def _find(settings: Settings) -> tuple[Path, str, str | None]:
         revision = folder.name
     if not has_safe_weights(folder) and not settings.allow_pickle:
         raise UsageError(
-            f"{settings.model} has no model.safetensors. Weights in pytorch_model.bin are a pickle, which "
-            "can run code; if you trust them, give --allow-pickle."
+            f"{settings.model} has no model.safetensors here. If it has yet to be downloaded, check the "
+            "network. Weights in pytorch_model.bin are a pickle, which can run code; if you trust them, "
+            "give --allow-pickle."
         )
     return folder, name, revision
 

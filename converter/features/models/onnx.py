@@ -71,7 +71,22 @@ class OnnxModel(Model):
                 raise no_such_layer(settings.layer, self.name, [*outputs, *makers])
             return settings.layer
         wanted = EMBEDDINGS if settings.pool == "auto" else ("last_hidden_state", *EMBEDDINGS)
-        return next((name for name in wanted if name in outputs), None) or _before_head(outputs[0], makers)
+        return next((name for name in wanted if name in outputs), None) or self._before_head(
+            outputs[0], makers
+        )
+
+    def _before_head(self, output: str, makers: dict[str, Any]) -> str:
+        """The input of the last linear layer if its names or a softmax show a classifier, else `output`."""
+        name, words = output, [output]
+        while (node := makers.get(name)) and node.op_type in _AFTER_HEAD:
+            words += [node.name, "probs" * ("Softmax" in node.op_type)]
+            name = next((each for each in node.input if each in makers), "")
+        if node and node.op_type in ("Gemm", "MatMul") and node.input[0] in makers:
+            words += [node.name, *node.input[1:]]
+            if HEAD.search(" ".join(words).lower()):
+                return str(node.input[0])
+            self.doubt_the_output()
+        return output
 
     def _start(self, runtime: Any, model: bytes, path: Path, device: str) -> Any:
         on_gpu = device != "cpu" and device != "mps" and _CUDA in runtime.get_available_providers()
@@ -125,19 +140,6 @@ class OnnxModel(Model):
         )
         output = as_floats(self._session.run([self.layer], {self._input: batch})[0])
         return output[:count] if len(output) == size else output
-
-
-def _before_head(output: str, makers: dict[str, Any]) -> str:
-    """The input of the last linear layer if its names or a softmax show a classifier, else `output`."""
-    name, words = output, [output]
-    while (node := makers.get(name)) and node.op_type in _AFTER_HEAD:
-        words += [node.name, "probs" * ("Softmax" in node.op_type)]
-        name = next((each for each in node.input if each in makers), "")
-    if node and node.op_type in ("Gemm", "MatMul") and node.input[0] in makers:
-        words += [node.name, *node.input[1:]]
-        if HEAD.search(" ".join(words).lower()):
-            return str(node.input[0])
-    return output
 
 
 def _weight_files(graph: Any) -> list[str]:

@@ -57,15 +57,16 @@ class TorchModel(Model):
             self._hooked = True
         elif settings.layer:
             self._key = None if settings.layer == _WHOLE else settings.layer
-        elif head := self._head():
+        elif (head := self._last_linear()) and HEAD.search(head):
             cleanup.enter_context(self._layers[head].register_forward_pre_hook(_leave_with_input))
             self.layer, self._hooked = f"the input of {head}", True
+        elif head and type(self._module).__module__.partition(".")[0] != "transformers":
+            self.doubt_the_output()
 
-    def _head(self) -> str | None:
-        """The last layer with weights, if it is linear and named like a classifier."""
+    def _last_linear(self) -> str | None:
+        """The last layer with weights, if it is linear."""
         weighted = [name for name, part in self._layers.items() if list(part.parameters(recurse=False))]
-        last = weighted[-1] if weighted else ""
-        return last if HEAD.search(last) and isinstance(self._layers[last], torch.nn.Linear) else None
+        return weighted[-1] if weighted and isinstance(self._layers[weighted[-1]], torch.nn.Linear) else None
 
     def _forward(self, images: Floats) -> Any:
         return self._module(self._tensor(np.ascontiguousarray(images)))

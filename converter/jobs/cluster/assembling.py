@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 import shutil
 import threading
 from bisect import bisect_right
@@ -31,8 +32,6 @@ from converter.schema import Schema
 from converter.storage.writing import remove
 from converter.writers.base import Layout
 
-_REMEDY = "Run `converter work` for each, then assemble again."
-
 
 def assemble(job: str | os.PathLike[str], *, overwrite: bool = False, quiet: bool = False) -> Report:
     """Join the finished parts of the job in the folder `job` into its DEST, and free them.
@@ -53,10 +52,14 @@ def assemble(job: str | os.PathLike[str], *, overwrite: bool = False, quiet: boo
     return Report.total(opened.dest, reports) if names_splits(opened.dest) else reports[0]
 
 
+def _remedy(job: Job) -> str:
+    return f"Run `converter work {shlex.quote(job.location)} --part N` for each, then assemble again."
+
+
 def _assemble(job: Job, options: Options, quiet: bool) -> list[Report]:
     state = status_of(job)
     if state.unfinished:
-        raise DataError(f"{job.location} cannot be assembled: {state.what_is_left} {_REMEDY}")
+        raise DataError(f"{job.location} cannot be assembled: {state.what_is_left} {_remedy(job)}")
     pieces = list(job.pieces())
     marks = dict(zip(pieces, storage.gather(partial(read_mark, job), pieces), strict=True))
     if options.on_error == "stop" and (skipping := [each.part for each in pieces if marks[each].skipped]):
@@ -175,4 +178,4 @@ class _Parts(Filling):
                 discard(job, piece, mark, "damaged")
         causes = ((damaged, "damaged"), (lost, "missing, having gone into an unfinished output that is lost"))
         named = "; ".join(parts_are(parts, cause) for parts, cause in causes if parts)
-        raise DataError(f"{job.location} cannot be assembled: {named}. {_REMEDY}") from None
+        raise DataError(f"{job.location} cannot be assembled: {named}. {_remedy(job)}") from None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -74,9 +75,9 @@ class JobStatus:
             f"{self.job}: {self.parts - len(self.unfinished):,} of {self.parts:,} parts are done, "
             f"{self.samples_done:,} of {self.samples:,} samples, for {self.dest}",
             *(f"  {line}" for line in (*self._complaints(), *self._causes())),
-            "Next: `converter work` for each of those parts."
+            f"Next: `converter work {shlex.quote(self.job)} --part N` for each of those parts."
             if self.unfinished
-            else "Next: `converter assemble`.",
+            else f"Next: `converter assemble {shlex.quote(self.job)}`.",
         ]
         return "\n".join(map(printable, lines))
 
