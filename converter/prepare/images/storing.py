@@ -7,6 +7,7 @@ from xxhash import xxh3_64_intdigest
 
 from converter.errors import UsageError
 from converter.formats.jpeg import SIGNATURE, parse_jpeg
+from converter.formats.png import RGB
 from converter.options import Options
 from converter.prepare.images.cells import open_picture
 from converter.prepare.images.encode import encode
@@ -22,7 +23,7 @@ _ORDINARY_QUALITY = 90
 
 
 Outcome: TypeAlias = tuple[StoredImage, tuple[str, ...], Geometry | None, int]
-"""The image, what it counts as, its geometry (None for a copied JPEG) and its source's orientation."""
+"""The image, what it counts as, its geometry (None if unchanged) and its source's orientation."""
 
 
 class ImageStorer:
@@ -59,7 +60,13 @@ class ImageStorer:
             watch(row)
             if isinstance(cell, (bytearray, memoryview)):
                 return self.store(bytes(cell), position, watch, row)
-            return self._store_picture(open_picture(cell), encoding)
+            picture = open_picture(cell)
+            if (encoding or self._lossless) == "raw" and not self._resizes and _is_plain_rgb_png(picture):
+                # For thumbnails such as CIFAR's, the general path would take as long as the decoding.
+                height, width = picture.size
+                image = StoredImage("raw", width, height, picture.exact().tobytes())
+                return image, ("transcoded", "stored_raw"), None, 1
+            return self._store_picture(picture, encoding)
         header = parse_jpeg(cell)
         height, width, _, _, orientation, progressive, _, portable, ended = header
         if (
@@ -74,9 +81,9 @@ class ImageStorer:
         check_size(height, width)
         if self._strict or not ended:
             watch(row)
-            picture = JpegPicture(cell, header, strict=self._strict)
-            picture.check()
-            cell = picture.data
+            checked = JpegPicture(cell, header, strict=self._strict)
+            checked.check()
+            cell = checked.data
         tallies: tuple[str, ...] = ("kept", "progressive") if progressive else ("kept",)
         if height * width > _VERY_LARGE_PIXELS:
             tallies += ("very_large",)
@@ -116,3 +123,11 @@ class ImageStorer:
         if height * width > _VERY_LARGE_PIXELS:
             tallies.append("very_large")
         return image, tuple(tallies), geometry, picture.orientation
+
+
+def _is_plain_rgb_png(picture: Picture) -> bool:
+    """Whether it decodes straight to the pixels that are stored, and is not counted as very large."""
+    if not isinstance(picture, PngPicture):
+        return False
+    header = picture.header
+    return header.plain and header.colour == RGB and header.height * header.width <= _VERY_LARGE_PIXELS
