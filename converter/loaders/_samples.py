@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -79,7 +79,12 @@ class Samples:
     def rows(self, indices: Iterable[SupportsIndex]) -> list[list[Any]]:
         """For each index, a value for each field."""
         positions = [self.position(index) for index in indices]
-        return list(map(self._row, positions, self._encoded.at(positions)))
+        rows = list(map(self._row, positions, self._encoded.at(positions)))
+        for place, field in enumerate(self.fields):
+            if field.type == "image":
+                for row, planes in zip(rows, self._planes([row[place] for row in rows]), strict=True):
+                    row[place] = planes
+        return rows
 
     def labels(self) -> NDArray[Any] | None:
         """The main label of every sample, read without the images. None if there is no such label."""
@@ -131,8 +136,8 @@ class Samples:
     def _value(self, field: Field, sample: dict[str, Any]) -> Any:
         value = sample[field.name]
         if field.type == "image":
-            return self._planes(
-                load_fitted(value, self._size, self._fit)[0] if self._size else decode_rgb(value)
+            return (
+                load_fitted(value, self._size, self._fit, quick=True)[0] if self._size else decode_rgb(value)
             )
         if field.name not in self._leaders:
             return value
@@ -141,12 +146,16 @@ class Samples:
         )
         return fit_boxes(value, field.boxes, geometry) if field.boxes else fit_mask(value, geometry)
 
-    def _planes(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
-        planes = pixels.transpose(2, 0, 1).astype(np.float32, order="C")
-        if self._shift.any():
-            planes -= self._shift
-        planes /= self._divisor
-        return planes
+    def _planes(self, images: list[NDArray[np.uint8]]) -> Iterator[NDArray[np.float32]]:
+        # One block for a batch gets huge pages, where an array for each image faults in 150 small ones.
+        block, start = np.empty(sum(pixels.size for pixels in images), np.float32), 0
+        for pixels in images:
+            planes = block[start : (start := start + pixels.size)].reshape(3, *pixels.shape[:2])
+            planes[:] = pixels.transpose(2, 0, 1)
+            if self._shift.any():
+                planes -= self._shift
+            planes /= self._divisor
+            yield planes
 
 
 def _opened(source: Any, options: Mapping[str, Any]) -> dataset.Dataset:

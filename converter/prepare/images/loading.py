@@ -34,17 +34,18 @@ def decode_exact(cell: Any) -> NDArray[Any]:
     return owned(turn(picture.exact(), picture.orientation), cell)
 
 
-def load_fitted(cell: Any, size: Size, fit: str = "crop") -> tuple[Pixels, Geometry]:
+def load_fitted(cell: Any, size: Size, fit: str = "crop", *, quick: bool = False) -> tuple[Pixels, Geometry]:
     """uint8 RGB of exactly `size`, and the geometry that masks and boxes must follow."""
     picture = open_picture(cell)
     geometry = plan_geometry(*picture.size, size=size, fit=fit)
-    return owned(as_rgb(render(picture, geometry, WHITE)), cell), geometry
+    return owned(as_rgb(render(picture, geometry, WHITE, quick=quick)), cell), geometry
 
 
 def render(picture: Picture, geometry: Geometry, background: Colour, *, quick: bool = False) -> Pixels:
     """The picture on its canvas. Grey stays one channel, and the result may be a view.
 
-    `quick` is for pixels that go on to ordinary JPEG, whose own loss is greater than what it gives up.
+    `quick` is for pixels that go on to ordinary JPEG or into a training batch. It gives up less than JPEG
+    does, or than the bilinear filter of the usual loaders.
     """
     orientation = picture.orientation
     if geometry.scaled == geometry.source:
