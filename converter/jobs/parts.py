@@ -82,7 +82,8 @@ class _Coordinator:
         """Give each idle worker what it can do, and return the busy ones."""
         for worker in self._workers:
             if worker.order is None:
-                task = self._next_task(has_room=worker.held - len(worker.writes) < _MOST_HELD)
+                # Writes go alone, so that their receipts never wait for a slow or stuck next sample.
+                task = None if worker.writes else self._next_task(has_room=worker.held < _MOST_HELD)
                 if task or worker.writes:
                     worker.send(task)
         return {worker.connection: worker for worker in self._workers if worker.order}
