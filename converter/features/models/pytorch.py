@@ -60,7 +60,7 @@ class TorchModel(Model):
         elif (head := self._last_linear()) and HEAD.search(head):
             cleanup.enter_context(self._layers[head].register_forward_pre_hook(_leave_with_input))
             self.layer, self._hooked = f"the input of {head}", True
-        elif head and type(self._module).__module__.partition(".")[0] != "transformers":
+        elif head:
             self.doubt_the_output()
 
     def _last_linear(self) -> str | None:

@@ -44,8 +44,8 @@ class TransformersModel(TorchModel):
         self.device = choose_device(settings.device)
         return module.to(self.device)
 
-    def _head(self) -> str | None:
-        return super()._head() if self._module.base_model is not self._module else None
+    def _last_linear(self) -> str | None:
+        return super()._last_linear() if self._module.base_model is not self._module else None
 
     def _forward(self, images: Floats) -> Any:
         if self._channels_last:
