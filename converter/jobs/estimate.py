@@ -58,7 +58,7 @@ def estimate(plan: Plan, tries: int) -> Estimate:
 
     sizes = np.array([receipt.sizes.sum() for receipt in receipts], dtype=np.int64)
     spread = weights[picked] - stands_for @ weights[picked] / length
-    slope = (stands_for * spread) @ sizes / max((stands_for * spread) @ spread, 1)
+    slope = (stands_for * spread) @ sizes / max(float((stands_for * spread) @ spread), 1)
     payload = max(0, stands_for @ sizes + slope * (length * weights.mean() - stands_for @ weights[picked]))
     notes = stands_for @ [len(receipt.notes) for receipt in receipts]
     counts: Counter[str] = Counter()
@@ -70,7 +70,7 @@ def estimate(plan: Plan, tries: int) -> Estimate:
         bytes=int(payload * _slack(plan, sizes, stands_for)) + plan.writer.table_bytes(length, int(notes)),
         seconds=float(stands_for @ typical_seconds) / worker_count(plan),
         counts={name: round(count) for name, count in counts.items()},
-        bad=round(stands_for @ [len(receipt.rejects) for receipt in receipts]),
+        bad=round(float(stands_for @ [len(receipt.rejects) for receipt in receipts])),
         rejects=[reject for receipt in receipts for reject in receipt.rejects],
     )
 
