@@ -1,11 +1,11 @@
-"""Going through a whole source on several threads."""
+"""Going through a whole source with several workers."""
 
 from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import starmap
+from concurrent.futures import Future
+from itertools import chain, islice, starmap
 from typing import TypeVar
 
 import numpy as np
@@ -13,35 +13,40 @@ import numpy as np
 from converter.jobs.chunks import INPUT_BUDGET
 from converter.readers import Source
 from converter.records import Batch, Indices
+from converter.reports.pools import pool_for
 
 Result = TypeVar("Result")
 
 
 def scan(
-    source: Source, columns: Sequence[str], work: Callable[[Indices, Batch], Result], threads: int, most: int
+    source: Source, columns: Sequence[str], work: Callable[[Indices, Batch], Result], workers: int, most: int
 ) -> Iterator[Result]:
     """`work` for each run of up to `most` samples, in order, with only a few runs in memory.
 
-    Reading, hashing and decoding release the interpreter lock, so threads are enough. With one, all is done
-    by the calling thread.
+    `work` may run in another process, so its result must pickle and is all that it can hand back. With one
+    worker, all is done by the calling thread.
     """
 
     def read_and_work(indices: Indices, batch: Batch | None) -> Result:
         return work(indices, batch or source.read(indices, columns))
 
-    if threads == 1:
-        yield from starmap(read_and_work, _runs(source, columns, most))
+    runs = _runs(source, columns, most)
+    # Users' own objects need not pickle, so what is read from them goes to threads.
+    may_fork = source.length is not None and source.shareable
+    if may_fork:
+        first = list(islice(runs, workers))
+        runs, workers = chain(first, runs), len(first)
+    if workers <= 1:
+        yield from starmap(read_and_work, runs)
         return
-    pool, pending = ThreadPoolExecutor(threads), deque[Future[Result]]()
-    try:
-        for run in _runs(source, columns, most):
-            pending.append(pool.submit(read_and_work, *run))
-            if len(pending) > 2 * threads:
+    pending = deque[Future[Result]]()
+    with pool_for(read_and_work, workers, may_fork) as submit:
+        for run in runs:
+            pending.append(submit(*run))
+            if len(pending) > 2 * workers:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def _runs(source: Source, columns: Sequence[str], most: int) -> Iterator[tuple[Indices, Batch | None]]:

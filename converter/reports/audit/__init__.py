@@ -14,8 +14,9 @@ from converter.jobs.local import warn
 from converter.options import Options
 from converter.readers import Source
 from converter.reports.audit.duplicates import groups_of
+from converter.reports.audit.pictures import TRAITS
 from converter.reports.audit.result import Audit, DatasetAudit, Group, Member, Outlier, Spread
-from converter.reports.audit.survey import TRAITS, Survey, survey
+from converter.reports.audit.survey import Survey, survey
 from converter.reports.labels import UNLABELLED
 from converter.views import as_origins, open_view, view_splits
 

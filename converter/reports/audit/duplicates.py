@@ -61,10 +61,16 @@ def close_pairs(hashes: NDArray[np.uint64]) -> Iterator[tuple[Indices, Indices]]
         places = np.uint64(1) << random.permutation(64).astype(np.uint64).reshape(8, 8)
         shuffled = np.zeros(len(hashes), np.uint64)
         for octet, its_places in zip(octets, places, strict=True):
-            shuffled |= (_BITS_OF_BYTE @ its_places)[octet]
+            shuffled |= (_BITS_OF_BYTE @ its_places).take(octet)
         order = np.argsort(shuffled, kind="stable")
         ordered = shuffled[order]
         for step in range(1, _NEIGHBOURS + 1):
-            differing = (ordered[step:] ^ ordered[:-step]).view(np.uint8).reshape(-1, 8)
-            close = np.flatnonzero(_ONES_IN_BYTE[differing].sum(axis=1) <= MOST_BITS)
+            close = np.flatnonzero(_ones(ordered[step:] ^ ordered[:-step]) <= MOST_BITS)
             yield order[close], order[close + step]
+
+
+def _ones(numbers: NDArray[np.uint64]) -> NDArray[Any]:
+    """How many bits of each are set."""
+    if hasattr(np, "bitwise_count"):  # NumPy 2
+        return np.asarray(np.bitwise_count(numbers))
+    return np.asarray(_ONES_IN_BYTE[numbers.view(np.uint8).reshape(-1, 8)].sum(axis=1))

@@ -7,11 +7,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-import imagehash
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
-from PIL import Image
 
 from converter.errors import SampleError
 from converter.jobs.progress import showing_progress
@@ -21,21 +19,10 @@ from converter.prepare.images import decode_rgb
 from converter.prepare.values import coerce
 from converter.readers import Source
 from converter.records import Batch, Indices
+from converter.reports.audit.pictures import TRAITS, Pictures
 from converter.reports.labels import class_names
 from converter.reports.scanning import scan
 from converter.schema import Field, Schema
-
-_MINIATURE = 8
-TRAITS = np.dtype(
-    [
-        ("digest", "V16"),
-        ("hash", "u8"),
-        ("height", "i4"),
-        ("width", "i4"),
-        ("miniature", "u1", _MINIATURE * _MINIATURE * 3),
-    ]
-)
-"""Of a sample's main image. Without one, only `digest` is set, from its texts."""
 
 
 @dataclass
@@ -76,7 +63,7 @@ def _survey_batch(schema: Schema, fields: list[Field], options: Options, _: Indi
     values = {each.name: coerce(each, batch.columns[each.name]) for each in fields}
     image, label = schema.image, schema.label
     found = Survey(text_lengths={each.name: Counter() for each in schema.of_type("text")})
-    traits = np.zeros(len(batch), TRAITS)
+    pictures, digests = Pictures(), []
     for row, key in enumerate(batch.keys):
         try:
             for name, column in values.items():
@@ -84,10 +71,9 @@ def _survey_batch(schema: Schema, fields: list[Field], options: Options, _: Indi
                     raise column.errors[row].at(field=name)
             texts = [values[name].column[row] for name in found.text_lengths]
             if image:
-                pixels = decode_rgb(values[image.name].column[row], background=options.background)
-                traits[len(found.keys)] = _image_traits(pixels, found.histogram)
+                pictures.add(decode_rgb(values[image.name].column[row], background=options.background))
             else:
-                traits["digest"][len(found.keys)] = xxhash.xxh3_128_digest(ascii(texts).encode())
+                digests.append(xxhash.xxh3_128_digest(ascii(texts).encode()))
         except SampleError as error:
             found.unreadable.append(error.at(key))
             continue
@@ -95,15 +81,10 @@ def _survey_batch(schema: Schema, fields: list[Field], options: Options, _: Indi
         found.labels.append(tuple(class_names(label, values[label.name].column[row])) if label else ())
         for lengths, text in zip(found.text_lengths.values(), texts, strict=True):
             lengths[len(text)] += 1
-    found.traits.append(traits[: len(found.keys)])
+    if image:
+        traits, found.histogram = pictures.finish()
+    else:
+        traits = np.zeros(len(digests), TRAITS)
+        traits["digest"] = digests
+    found.traits.append(traits)
     return found
-
-
-def _image_traits(pixels: NDArray[np.uint8], histogram: NDArray[np.int64]) -> tuple[Any, ...]:
-    """A row of TRAITS. The pixels are also counted into `histogram`."""
-    image = Image.fromarray(pixels)
-    histogram += np.fromiter(image.histogram(), np.int64, len(histogram))
-    small = image.resize((32, 32), Image.Resampling.LANCZOS, reducing_gap=3)
-    bits = np.packbits(imagehash.phash(small).hash).view(np.uint64)[0]
-    miniature = np.frombuffer(small.reduce(32 // _MINIATURE).tobytes(), np.uint8)
-    return xxhash.xxh3_128_digest(pixels.data, image.width), bits, image.height, image.width, miniature

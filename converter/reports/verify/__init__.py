@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -29,8 +30,8 @@ _CHECKS: dict[str, Callable[[str, bool], Checks]] = {"beton": BetonChecks, "reco
 _FORMAT_OF_SUFFIX = {".beton": "beton", ".rec": "recordio"}
 _DECODES_AT_ONCE = 64
 
-_Outcome = tuple[int, list[tuple[str, int, str]]]
-"""How many samples were checked, and the key, position and fault of each bad one."""
+_Outcome = tuple[int, list[tuple[str, int, str]], Counter[str]]
+"""How many samples were checked; the key, position and fault of each bad one; and what was noted."""
 
 
 def verify(path: Any, *, deep: bool = False, source: Any = None, **options: Any) -> Verification:
@@ -53,7 +54,6 @@ def verify(path: Any, *, deep: bool = False, source: Any = None, **options: Any)
             checks.before(findings)
             comparison = None if source is None else Comparison(checks, as_origins(source), parsed, scratch)
             samples += _check_samples(checks, comparison, parsed, location or "verify", findings)
-            checks.after(findings)
             if comparison:
                 findings.warnings += comparison.warnings
                 comparison.report_missing(location, findings)
@@ -96,23 +96,27 @@ def _format_of(origin: Any, options: Options) -> str:
 def _check_samples(
     checks: Checks, comparison: Comparison | None, options: Options, title: str, findings: Findings
 ) -> int:
-    source, done = checks.source, 0
+    source, done, all_noted = checks.source, 0, Counter[str]()
 
     def check(indices: Indices, batch: Batch) -> _Outcome:
-        faults = checks.samples(indices, batch)
+        noted = Counter[str]()
+        faults = checks.samples(indices, batch, noted)
         if comparison:
             faults |= comparison.samples(indices, batch, faults)
-        return len(batch), [(batch.keys[row], int(indices[row]), faults[row]) for row in sorted(faults)]
+        bad = [(batch.keys[row], int(indices[row]), faults[row]) for row in sorted(faults)]
+        return len(batch), bad, noted
 
     is_shareable = comparison is None or comparison.shareable
-    threads = (options.workers or usable_cpus()) if is_shareable else 1
+    workers = (options.workers or usable_cpus()) if is_shareable else 1
     most = _DECODES_AT_ONCE if checks.deep or comparison else 4096
     with showing_progress(title, source.length, 0, options.quiet) as show:
         try:
-            for count, bad in scan(source, source.schema.names, check, threads, most):
+            for count, bad, noted in scan(source, source.schema.names, check, workers, most):
+                all_noted += noted
                 for key, index, reason in bad:
                     findings.fail_sample(key, index, reason)
                 show(done := done + count)
         except DataError as error:
             findings.fail(f"Checking stopped after {done:,} samples. {error}")
+    checks.after(findings, all_noted)
     return done

@@ -25,7 +25,6 @@ class BetonChecks(Checks):
         super().__init__(source, deep)
         self._tables = source.tables
         self._empty_pointers = np.zeros(0, np.int64)
-        self._turned: list[int] = []
 
     @property
     def has_checksums(self) -> bool:
@@ -73,8 +72,8 @@ class BetonChecks(Checks):
             empty.append(entries["pointer"][entries["size"] == 0].astype(np.int64))
         self._empty_pointers = np.unique(np.concatenate(empty))
 
-    def samples(self, indices: Indices, batch: Batch) -> Faults:
-        faults = super().samples(indices, batch)
+    def samples(self, indices: Indices, batch: Batch, noted: Counter[str]) -> Faults:
+        faults = super().samples(indices, batch, noted)
         tables = self._tables
         if not tables.paged:
             return faults
@@ -96,16 +95,17 @@ class BetonChecks(Checks):
         if tables.manifest is None:
             for position, field in enumerate(tables.schema):
                 if field.type == "image":
-                    self._check_images(field.name, tables.cells(rows, position), batch, faults)
+                    self._check_images(field.name, tables.cells(rows, position), batch, faults, noted)
         return faults
 
-    def _check_images(self, name: str, cells: Any, batch: Batch, faults: Faults) -> None:
+    def _check_images(self, name: str, cells: Any, batch: Batch, faults: Faults, noted: Counter[str]) -> None:
         sizes = zip(cells["height"].tolist(), cells["width"].tolist(), strict=True)
         for row, (data, size) in enumerate(zip(batch.columns[name], sizes, strict=True)):
-            if row not in faults and isinstance(data, bytes) and (reason := self._unloadable(data, size)):
+            is_open = row not in faults and isinstance(data, bytes)
+            if is_open and (reason := self._unloadable(data, size, noted)):
                 faults[row] = f"field '{name}': {reason}. {_MEND}"
 
-    def _unloadable(self, data: bytes, size: tuple[int, int]) -> str | None:
+    def _unloadable(self, data: bytes, size: tuple[int, int], noted: Counter[str]) -> str | None:
         if not data.startswith(jpeg.SIGNATURE):
             kind = (image_suffix(data) or ".not JPEG")[1:].upper()
             return f"it is {kind}, for which FFCV silently gives an earlier image"
@@ -119,12 +119,11 @@ class BetonChecks(Checks):
             return "it is a kind of JPEG that FFCV does not decode reliably"
         if (header.height, header.width) != size:
             return f"it is {header.height}x{header.width}, and FFCV is told {size[0]}x{size[1]}"
-        if header.orientation != 1:
-            self._turned.append(header.orientation)
+        noted["turned"] += header.orientation != 1
         return None
 
-    def after(self, findings: Findings) -> None:
-        if self._turned:
+    def after(self, findings: Findings, noted: Counter[str]) -> None:
+        if turned := noted["turned"]:
             findings.warnings.append(
-                f"{len(self._turned):,} JPEGs have an EXIF orientation, which FFCV ignores. {_MEND}"
+                f"{turned:,} JPEGs have an EXIF orientation, which FFCV ignores. {_MEND}"
             )

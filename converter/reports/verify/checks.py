@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any
 
 from converter.errors import SampleError
@@ -21,7 +22,7 @@ Faults = dict[int, str]
 
 
 class Checks:
-    """A format adds what its own loaders need. Several threads may call `samples` at once."""
+    """A format adds what its own loaders need. Workers call `samples`, which must change nothing here."""
 
     def __init__(self, source: Source, deep: bool) -> None:
         self.source, self.deep = source, deep
@@ -43,10 +44,10 @@ class Checks:
                 "A .tar or a folder holds no checksums, so a changed value can go unseen without --source."
             )
 
-    def after(self, findings: Findings) -> None:
-        """Report what was noted while the samples were checked."""
+    def after(self, findings: Findings, noted: Counter[str]) -> None:
+        """Report the sum of what `samples` noted."""
 
-    def samples(self, indices: Indices, batch: Batch) -> Faults:
+    def samples(self, indices: Indices, batch: Batch, noted: Counter[str]) -> Faults:
         faults: Faults = {}
         for field in self.source.schema:
             column = batch.columns[field.name]

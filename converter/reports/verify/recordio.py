@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 from converter import storage
 from converter.formats.recordio import side_file
 from converter.formats.signatures import image_suffix
@@ -56,8 +58,8 @@ class RecordIOChecks(Checks):
             findings.fail(fault)
         findings.warnings += [warning for warning in warnings if warning not in faults]
 
-    def samples(self, indices: Indices, batch: Batch) -> Faults:
-        faults = super().samples(indices, batch)
+    def samples(self, indices: Indices, batch: Batch, noted: Counter[str]) -> Faults:
+        faults = super().samples(indices, batch, noted)
         image = self.source.schema.image
         if image and not self.has_checksums:
             for row, data in enumerate(batch.columns[image.name]):
