@@ -19,10 +19,13 @@ ENGINE_OPTIONS = ("engine", "job", "parts", "scheduler", *_SLURM_OPTIONS)
 # These say how a job runs and never change the bytes that it writes.
 _RUN_OPTIONS = frozenset({"workers", "overwrite", "on_error", "dry_run", "quiet", *ENGINE_OPTIONS})
 # These go into the manifest. None holds a path, so the output does not depend on where it was made.
-_RECORDED_OPTIONS = (
+RECORDED_OPTIONS = (
     "split", "max_side", "min_side", "size", "fit", "image_format", "quality", "reencode", "jpeg_share",
-    "background", "max_tokens", "shuffle", "limit", "seed",
+    "background", "max_tokens", "shuffle", "limit", "seed", "from_", "config", "fields", "no_labels",
+    "constants", "source_field", "fill", "keep_classes", "drop_duplicates", "val_share",
 )  # fmt: skip
+# These hold a path or a long list, so the manifest says only that they were given.
+_NOTED_OPTIONS = ("labels", "classes", "keys")
 # A repeatable flag is singular, and its keyword may be too.
 _ALIASES = {"field": "fields", "constant": "constants", "keep_class": "keep_classes", "from": "from_"}
 
@@ -146,7 +149,11 @@ class Options:
 
     def recorded(self) -> dict[str, Any]:
         """The options that a manifest records."""
-        return {name: value for name, value in self.to_json().items() if name in _RECORDED_OPTIONS}
+        return {
+            name: value if name in RECORDED_OPTIONS or (name, value) == ("classes", "numeric") else True
+            for name, value in self.to_json().items()
+            if name in RECORDED_OPTIONS or name in _NOTED_OPTIONS
+        }
 
 
 def flag(name: str) -> str:

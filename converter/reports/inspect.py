@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
@@ -270,6 +271,8 @@ def _count(number: int | None) -> str:
 
 def _as_flag(option: tuple[str, Any]) -> str:
     name, value = option
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return " ".join(f"{flag(name)} {shlex.quote(item)}" for item in value)
     if isinstance(value, list):
         value = ("x" if name == "size" else ",").join(map(str, value))
     return flag(name) if value is True else f"{flag(name)} {value}"

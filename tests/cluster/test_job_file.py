@@ -27,7 +27,7 @@ def test_the_file_mirrors_the_options_and_flags_override_it(tmp_path):
     (tmp_path / "job.toml").write_text(JOB, "utf-8")
     run_cli("convert", tmp_path / "job.toml", "--quality", 70, "--shuffle", 0, cwd="/")
     options = {"max_side": 40, "quality": 70, "shuffle": 0, "keep_classes": ["circle", "square"]}
-    local = converted(source, tmp_path / "local", "d.rec", fields=["picture=image", "label"], **options)
+    local = converted(source, tmp_path / "local", "d.rec", fields=["picture=image", "label=label"], **options)
     assert files_in(tmp_path / "out") == local
     assert (
         converter.plan(**converter.read_job_file(tmp_path / "job.toml"), parts=2, overwrite=True).parts == 2

@@ -83,14 +83,17 @@ def test_classes_go_by_name(tmp_path, photos):
 
 
 def test_a_renamed_field_that_is_wrong_throughout_is_not_passed_over(tmp_path):
-    path = convert([{"id": n, "x": n / 2} for n in range(4)], tmp_path / "data.beton", fields=["id", "y=x"])
+    path = convert([{"id": n, "y": n / 2} for n in range(4)], tmp_path / "data.beton")
     assert verify(path, source=[{"id": n, "x": n + 9.5} for n in range(4)]).damaged == 4
 
 
-def test_added_fields_are_named_as_not_compared(tmp_path, photos):
-    path = convert(photos, tmp_path / "data.beton", constants={"task": 7})
-    assert verify(path, source=photos).ok and "no such field: task" in verify(path, source=photos).warnings[0]
-    assert verify(path, source=photos, constants={"task": 8}).damaged == 7
+def test_a_field_that_was_renamed_beforehand_is_found_by_its_values(tmp_path):
+    rows = [{"id": n, "x": n / 2, "z": n + 0.25} for n in range(4)]
+    path = convert(converter.open(rows, fields=["id", "y=x"], constants={"task": 7}), tmp_path / "data.beton")
+    rows[1]["x"] = 9.5
+    result = verify(path, source=rows)
+    assert list(reasons(result)) == ["1"]
+    assert result.warnings == ("Not compared, as the source has no such field: task.",)
 
 
 @both
@@ -114,7 +117,7 @@ def test_masks_and_boxes_are_compared_as_their_image_moved_them(tmp_path, suffix
         ("captions.parquet", {"shuffle": 2, "fields": ["caption=text", "image"]}, {}),
         ("shapes.rec", {"shuffle": 2, "no_labels": True}, {}),
         ("xrays", {"max_side": 20}, {"labels": SAMPLES / "xrays.csv"}),
-        ("shapes", {"split": "val", "seed": 4}, {"val_share": 0.25}),
+        ("shapes", {"split": "val", "seed": 4, "val_share": 0.25}, {}),
     ],
 )
 def test_each_kind_of_source(tmp_path, name, recorded, given):

@@ -185,16 +185,16 @@ def test_a_split_that_the_table_leaves_out(tmp_path):
         converter.open(root, labels=str(root / "train.csv"), split="test")
 
 
-def test_verify_asks_for_the_options_that_chose_samples(tmp_path):
-    root = folder(tmp_path / "photos", "a/0.jpg", "a/1.jpg", "b/0.jpg", "b/1.jpg")
-    converter.convert(root, tmp_path / "b.beton", keep_classes=["b"], limit=2)
-    with pytest.raises(UsageError, match=r"has 'b/0.jpg'.*--limit 2.*--keep-class"):
-        converter.verify(tmp_path / "b.beton", source=root)
-    assert converter.verify(tmp_path / "b.beton", source=root, keep_classes=["b"])
+def test_verify_explains_a_limit_that_now_takes_other_samples(tmp_path):
+    root = folder(tmp_path / "photos", "b/0.jpg", "b/1.jpg")
+    converter.convert(root, tmp_path / "b.beton", limit=2)
+    with pytest.raises(UsageError, match=r"has 'b/0.jpg'.*--limit 2.*has not changed"):
+        converter.verify(tmp_path / "b.beton", source=folder(root, "a/0.jpg", "a/1.jpg"))
 
 
-def test_verify_asks_for_the_options_that_made_fields(tmp_path):
-    samples = [{"objects": {"ids": [n, None], "name": "x"}} for n in range(3)]
-    converter.convert(samples, tmp_path / "a.beton", fields=["ids=objects.ids"])
-    assert "--field" in str(converter.verify(tmp_path / "a.beton", source=samples))
-    assert converter.verify(tmp_path / "a.beton", source=samples, fields=["ids=objects.ids"])
+def test_verify_asks_for_the_options_that_made_another_writers_fields():
+    samples = [{"objects": {"ids": n, "name": "x"}} for n in range(3)]
+    made = [{"ids": n} for n in range(3)]
+    with pytest.raises(UsageError, match="--field"):
+        converter.verify(made, source=samples)
+    assert converter.verify(made, source=samples, fields=["ids=objects.ids:int"])

@@ -30,8 +30,8 @@ Examples:
 def command(path: str, sources: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Check the structure and checksums of PATH. The exit status is 1 if anything is wrong.
 
-    With --source, the options that choose fields and samples apply to SOURCE. The split, order, limit and
-    image options that PATH records need not be given again.
+    With --source, the options that choose fields and samples apply to SOURCE. Those that PATH records need
+    not be given again, which is all but --labels and sometimes --keys.
     """
     result = converter.verify(path, source=list(sources) or None, **options)
     show(result, as_json)

@@ -16,9 +16,10 @@ from converter.readers import Source
 from converter.records import Batch, ImageEncodings, Indices
 from converter.reports.verify.checks import BATCH_BYTES, Checks, Faults
 from converter.reports.verify.expectation import Expectation
+from converter.reports.verify.recorded import Recorded
 from converter.reports.verify.result import Findings
 from converter.schema import SCALAR_DTYPES, Field
-from converter.views import open_view, view_splits
+from converter.views import open_view
 from converter.views.notes import few
 from converter.writers import WRITERS, writer_class
 
@@ -28,20 +29,23 @@ _GIVE_OPTIONS = (
     "If the conversion had options that choose fields or samples, such as --field or --keep-class, "
     "give them here too"
 )
+_CHECK_SOURCE = "Check that the source is the one that it was made from, and has not changed"
 
 
 class Comparison:
     def __init__(self, checks: Checks, origins: list[Any], given: Options, scratch: str) -> None:
         self._stored, manifest = checks.source, checks.source.manifest
-        self._options = _with_recorded(given, manifest.options if manifest else {}, origins)
-        self._source = open_view(origins, self._options, scratch=scratch)
+        recorded = Recorded(manifest, given, origins, _keys(self._stored) if checks.has_keys else None)
+        self._source = recorded.open(scratch)
+        self._options = recorded.options
+        self._remedy = _CHECK_SOURCE if manifest else _GIVE_OPTIONS
         if self._source.length is None or self._stored.length is None:
             raise UsageError("A one-pass iterable cannot be compared. Give a source that has a length.")
         self.shareable = self._source.shareable
         self._encodings: ImageEncodings | None = None
         if manifest and manifest.format in WRITERS:
             self._encodings = writer_class("", manifest.format).encodings
-        self.warnings: list[str] = []
+        self.warnings = recorded.warnings
         self._partners = self._match_samples(checks.has_keys, self._stored.length, self._source.length)
         """For each stored sample, its position in the source, or -1."""
         if checks.has_keys and self._options.limit:
@@ -69,7 +73,7 @@ class Comparison:
         return np.where(np.arange(stored) < available, np.arange(stored), -1)
 
     def _check_limit(self, origins: list[Any], scratch: str) -> None:
-        """A manifest records --limit but not what chose the samples before it, so others may be taken."""
+        """From a source that has gained or lost a sample, --limit takes others, which are not damage."""
         others = set(_keys(self._stored)).difference(_keys(self._source))
         if not others:
             return
@@ -77,7 +81,7 @@ class Comparison:
         if others == others.intersection(_keys(whole)):
             raise UsageError(
                 f"The source has {few([min(others)])}, but not among the samples that --limit "
-                f"{self._options.limit} takes from it now. {_GIVE_OPTIONS}."
+                f"{self._options.limit} takes from it now. {self._remedy}."
             )
 
     def _match_fields(self) -> dict[str, str]:
@@ -95,11 +99,12 @@ class Comparison:
         columns = {name: columns[name] for name in stored.names if name in columns}
         if not columns:
             raise UsageError(
-                f"The source has none of its fields ({', '.join(stored.names)}). {_GIVE_OPTIONS}."
+                f"The source has none of its fields ({', '.join(stored.names)}). {self._remedy}."
             )
         if left := [name for name in stored.names if name not in columns]:
             self.warnings.append(
-                f"Not compared, as the source has no such field: {', '.join(left)}. {_GIVE_OPTIONS}."
+                f"Not compared, as the source has no such field: {', '.join(left)}."
+                + f" {_GIVE_OPTIONS}." * (self._stored.manifest is None)
             )
         return columns
 
@@ -128,7 +133,7 @@ class Comparison:
         if len(alike) != 1 or is_constant:
             return None
         self.warnings.append(
-            f"The source has no {few([field.name])}, so it was compared with {few(alike)}. {_GIVE_OPTIONS}."
+            f"The source has no {few([field.name])}, so it was compared with {few(alike)}. {self._remedy}."
         )
         return alike[0]
 
@@ -166,7 +171,7 @@ class Comparison:
                     missing += 1
                     findings.fail_sample(key, None, "it is in the source, and missing here")
         if missing:
-            findings.fail(f"{missing:,} samples of the source are missing. {_GIVE_OPTIONS}.")
+            findings.fail(f"{missing:,} samples of the source are missing. {self._remedy}.")
         if excused:
             findings.warnings.append(f"{excused:,} bad samples of the source were skipped.")
 
@@ -179,13 +184,6 @@ def _keys(source: Source) -> Iterator[str]:
     length = source.length or 0
     for start in range(0, length, _KEYS_AT_ONCE):
         yield from source.read(np.arange(start, min(start + _KEYS_AT_ONCE, length), dtype=np.int64), []).keys
-
-
-def _with_recorded(given: Options, recorded: dict[str, Any], origins: list[Any]) -> Options:
-    recorded = {name: value for name, value in recorded.items() if name != "max_tokens"}
-    if "split" in recorded and not view_splits(origins, given):
-        del recorded["split"]  # The source is that split's own folder.
-    return Options.parse(recorded | given.to_json())
 
 
 def _skipped_keys(path: str | None) -> set[str]:

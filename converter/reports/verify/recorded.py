@@ -1,0 +1,71 @@
+"""The options with which a dataset was made from its source, as far as its manifest tells them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from converter.errors import DataError, UsageError
+from converter.formats.manifest import Manifest
+from converter.options import RECORDED_OPTIONS, Options, flag
+from converter.readers import Source
+from converter.views import open_view, view_splits
+from converter.views.fields import any_label
+
+
+class Recorded:
+    """`given` options come before the recorded ones. `own_keys` are the dataset's keys, if it has any."""
+
+    def __init__(
+        self,
+        manifest: Manifest | None,
+        given: Options,
+        origins: list[Any],
+        own_keys: Iterable[str] | None,
+    ) -> None:
+        self._origins, self._given = origins, given.to_json()
+        self.warnings: list[str] = []
+        recorded = {k: v for k, v in (manifest.options if manifest else {}).items() if k not in self._given}
+        # A file must not choose what else is opened, so no path is taken from it.
+        self._taken = {k: v for k, v in recorded.items() if k in RECORDED_OPTIONS and k != "max_tokens"}
+        if "labels" in recorded and any(isinstance(origin, str) for origin in origins):
+            raise _give_again("labels")
+        if manifest and "classes" in recorded and not given.no_labels:
+            label = any_label(manifest.schema)
+            self._taken["classes"] = (
+                "numeric" if recorded["classes"] == "numeric" else label and label.classes
+            )
+        if "keys" in recorded:
+            # These two choose among the listed samples, so the dataset's own do not stand for the list.
+            if own_keys is None or {"limit", "val_share"} & {*self._taken, *self._given}:
+                raise _give_again("keys")
+            self._taken["keys"] = tuple(own_keys)
+            self.warnings.append("It was made with --keys. Give that again to check that none is missing.")
+        if "split" in self._taken and not view_splits(origins, self.options.but(split=given.split)):
+            del self._taken["split"]  # The source is that split's own folder.
+
+    @property
+    def options(self) -> Options:
+        return Options.parse(self._taken | self._given)
+
+    def open(self, scratch: str) -> Source:
+        """The source, as the conversion saw it."""
+        try:
+            return open_view(self._origins, self.options, scratch=scratch)
+        except UsageError as error:
+            if named := [flag(name) for name in self._taken if flag(name) in str(error)]:
+                raise UsageError(
+                    f"{error} The dataset records {named[0]}: check that this is the source it was made from."
+                ) from error
+            raise
+        except DataError:
+            # The source may have gained a class, whose samples are then reported as missing.
+            if self._taken.pop("classes", None) is None:
+                raise
+            return self.open(scratch)
+
+
+def _give_again(name: str) -> UsageError:
+    return UsageError(
+        f"The dataset was made with {flag(name)}, and records no path. Give {flag(name)} again."
+    )
