@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import os
 import time
 from pathlib import Path
 from typing import Any
@@ -84,7 +85,9 @@ def main() -> None:
     writer = DatasetWriter(arguments.dest, fields | {"label": IntField()}, num_workers=arguments.workers)
     # Its default of 100 would leave a worker idle on the small camera set.
     writer.from_indexed_dataset(dataset, chunksize=min(100, max(1, len(dataset) // 40)))
-    print(time.perf_counter() - started)
+    print(time.perf_counter() - started, flush=True)
+    # On one core, numba's thread pool waits for ever at the exit of a process that has forked.
+    os._exit(0)
 
 
 if __name__ == "__main__":
