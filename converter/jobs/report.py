@@ -73,10 +73,12 @@ class Report:
     @property
     def notes(self) -> list[str]:
         """What is worth knowing before training, each with the option that helps."""
+        from converter.writers import writer_class
+
         notes = [
             advice.format(self.counts[name]) for name, advice in _ADVICE.items() if self.counts.get(name)
         ]
-        if self.sorted_by_class and self.format in ("beton", "recordio"):
+        if self.sorted_by_class and writer_class(self.dest, self.format).needs_shuffling:
             notes.append(
                 "The samples are sorted by class, which mixes badly under FFCV's QUASI_RANDOM and "
                 "MXNet's ImageRecordIter. --shuffle 0 stores them in a random order."

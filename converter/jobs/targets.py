@@ -43,9 +43,9 @@ def targets_of(dest: str, options: Options) -> list[str]:
     dest = dest.rstrip("/")
     if os.path.basename(dest) in ("", ".", ".."):
         raise UsageError(f"DEST must end in the name of the output, and {dest or '/'!r} does not.")
-    if kind.format == "imagefolder" and options.shard_size:
+    if kind.folder_marks and options.shard_size:
         raise UsageError("A folder of images has no shards. Leave out --shard-size, or write a .tar.")
-    if kind.format == "imagefolder" and storage.is_url(dest):
+    if kind.folder_marks and storage.is_url(dest):
         raise UsageError("A folder of images cannot appear in object storage all at once. Write a .tar.")
     targets = [dest, *kind.side_files(dest), dest + ".rejects.jsonl"]
     if dest in targets[1:]:
@@ -54,14 +54,14 @@ def targets_of(dest: str, options: Options) -> list[str]:
 
 
 def check_replaceable(targets: Sequence[str], options: Options) -> None:
-    writes_images = writer_class(targets[0], options.to).format == "imagefolder"
+    marks = writer_class(targets[0], options.to).folder_marks
     is_remote = storage.is_url(targets[0])
     for target in filter(storage.exists if is_remote else os.path.lexists, targets):
         if storage.is_folder(target):
             names = [entry.name for entry in storage.scan(target)] if is_remote else os.listdir(target)
-            if not names and (writes_images or options.shard_size):
+            if not names and (marks or options.shard_size):
                 continue
-            if target != targets[0] or not _is_ours(target, names, writes_images):
+            if target != targets[0] or not _is_ours(target, names, marks):
                 raise OutputError(f"{target} is a folder that converter did not write. Choose another DEST.")
         elif not is_remote and not os.path.isfile(target) and not os.path.islink(target):
             raise OutputError(f"{target} is not an ordinary file. Choose another DEST.")
@@ -69,9 +69,9 @@ def check_replaceable(targets: Sequence[str], options: Options) -> None:
             raise OutputError(f"{target} exists. Give --overwrite to replace it, or choose another DEST.")
 
 
-def _is_ours(folder: str, names: list[str], writes_images: bool) -> bool:
-    if writes_images:
-        return "metadata.jsonl" in names and ".converter.json" in names
+def _is_ours(folder: str, names: list[str], marks: Sequence[str]) -> bool:
+    if marks:
+        return all(mark in names for mark in marks)
     shard = re.compile(re.escape(Path(folder).stem) + r"-\d{5}-of-\d{5}(\.|$)")
     # Replacing it deletes all that it holds.
     return bool(names) and all(name == SHARD_INDEX or name[0] == "." or shard.match(name) for name in names)

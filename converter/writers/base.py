@@ -58,6 +58,11 @@ class Writer(ABC):
     format: ClassVar[str]
     encodings: ClassVar[ImageEncodings]
     largest_sample: ClassVar[int] = MAX_SAMPLE_BYTES
+    folder_marks: ClassVar[tuple[str, ...]] = ()
+    """If DEST is a folder: the files by which one that converter wrote is known."""
+    has_checksums: ClassVar[bool] = True
+    needs_shuffling: ClassVar[bool] = False
+    """Whether its stock loaders mix samples only with those that lie near."""
 
     def __init__(self, schema: Schema) -> None:
         self.schema = schema

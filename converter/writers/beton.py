@@ -57,6 +57,7 @@ class PagedLayout(Layout):
 class BetonWriter(Writer):
     format = "beton"
     encodings = ImageEncodings(lossless="raw", uncompressed="raw")
+    needs_shuffling = True
 
     def __init__(self, schema: Schema) -> None:
         super().__init__(schema)

@@ -48,6 +48,8 @@ Images written by converter. `metadata.jsonl` has a row for each sample.
 class FolderWriter(Writer):
     format = "imagefolder"
     encodings = loose.ENCODINGS
+    folder_marks = ("metadata.jsonl", loose.FOLDER_MANIFEST)
+    has_checksums = False
 
     def __init__(self, schema: Schema) -> None:
         super().__init__(schema)

@@ -29,6 +29,7 @@ class RecordIOWriter(Writer):
     format = "recordio"
     encodings = ImageEncodings(lossless="png", uncompressed="bmp")
     largest_sample = recordio.MAX_RECORD_BYTES
+    needs_shuffling = True
 
     def __init__(self, schema: Schema) -> None:
         super().__init__(schema)

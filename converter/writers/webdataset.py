@@ -20,6 +20,7 @@ from converter.writers.base import Encoded, Layout, Placed, Writer
 class WebDatasetWriter(Writer):
     format = "webdataset"
     encodings = loose.ENCODINGS
+    has_checksums = False
 
     def __init__(self, schema: Schema) -> None:
         super().__init__(schema)

@@ -13,6 +13,7 @@ from converter.readers import Source
 from converter.records import Batch, Indices
 from converter.reports.verify.result import Findings
 from converter.schema import Field
+from converter.writers import WRITERS, writer_class
 
 BATCH_BYTES = 8 << 20
 NO_CHECKSUMS = "converter did not write this file, so it has no checksums, and a changed value can go unseen."
@@ -39,7 +40,8 @@ class Checks:
     def before(self, findings: Findings) -> None:
         """Check the dataset as a whole."""
         findings.warnings += self.source.warnings
-        if self.source.manifest and self.source.format in ("webdataset", "imagefolder"):
+        manifest = self.source.manifest
+        if manifest and manifest.format in WRITERS and not writer_class("", manifest.format).has_checksums:
             findings.warnings.append(
                 "A .tar or a folder holds no checksums, so a changed value can go unseen without --source."
             )
