@@ -134,6 +134,11 @@ def _file_format(location: str) -> str:
         raise DataError(
             f"{shown} is a 7z or RAR archive. Unpack it and give the folder, or use a zip or tar."
         )
+    if head.startswith(b"\x93NUMPY"):
+        raise DataError(
+            f"{shown} is a NumPy array, which converter does not read. "
+            f"Open it with np.load({location!r}, mmap_mode='r')."
+        )
     if image_suffix(head):
         raise DataError(f"{shown} is one image. Give the folder that holds it.")
     if location.lower().endswith((".csv", ".tsv", ".jsonl", ".lst", ".xlsx")):

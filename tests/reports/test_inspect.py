@@ -77,3 +77,8 @@ def test_the_loading_code_repeats_the_options_that_the_labels_depend_on():
     data = ROOT / "samples/data"
     code = converter.inspect(data / "xrays", labels=data / "xrays.csv").code
     assert f"labels={str(data / 'xrays.csv')!r}" in code
+
+
+def test_a_npy_is_left_to_numpy(tmp_path):
+    converter.convert([{"vector": [1.0, 2.0]}], tmp_path / "a.npy", fields=["vector:array"])
+    assert "np.load('a.npy', mmap_mode='r')" in run_cli("inspect", "a.npy", cwd=tmp_path, expect=1).stderr
