@@ -29,6 +29,27 @@ ARRAY_DTYPES = frozenset(
     + [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 )
 
+BOX_LAYOUTS = ("xyxy", "xywh")
+KINDS = (*FIELD_TYPES, "multihot", *BOX_LAYOUTS)
+"""What `--field` takes as a TYPE."""
+
+
+def without_types(text: str) -> list[tuple[str, str | None, str | None]]:
+    """A `--field` as it is, then less `:TYPE` or `:DTYPE`, then less both; each with the type and dtype."""
+    readings: list[tuple[str, str | None, str | None]] = [(text, None, None)]
+    kind = dtype = None
+    while ":" in text:
+        text, _, word = text.rpartition(":")
+        word = word.strip().lower()
+        if word in KINDS and kind is None and (word, dtype) != ("bool", None):
+            kind = word
+        elif word in ARRAY_DTYPES and dtype is None:
+            dtype = word
+        else:
+            break
+        readings.append((text, kind, dtype))
+    return readings
+
 
 @dataclass(frozen=True)
 class Field:

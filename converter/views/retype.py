@@ -11,11 +11,10 @@ import numpy as np
 from converter.errors import DataError, SampleError, UsageError
 from converter.prepare.numbers import to_array
 from converter.prepare.values import is_image
-from converter.schema import SCALAR_DTYPES, Field, FieldType
+from converter.schema import BOX_LAYOUTS, SCALAR_DTYPES, Field, FieldType
 from converter.views import cells
 from converter.views.part import Part
 from converter.views.recipe import Recipe
-from converter.views.specs import BOX_LAYOUTS
 
 _PICTURES = ("image", "mask", "bytes")
 _ARRAYS = ("array", "ragged")

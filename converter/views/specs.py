@@ -10,11 +10,8 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from converter.errors import UsageError
-from converter.schema import ARRAY_DTYPES, FIELD_TYPES, Field
+from converter.schema import KINDS, Field, without_types
 from converter.views.notes import few
-
-BOX_LAYOUTS = ("xyxy", "xywh")
-KINDS = (*FIELD_TYPES, "multihot", *BOX_LAYOUTS)
 
 
 class Spec(NamedTuple):
@@ -35,28 +32,11 @@ def parse_spec(text: str, fields: Mapping[str, Field], source: str) -> Spec:
     readings += [(text[: at.start()].strip(), text[at.end() :]) for at in re.finditer("=", text)]
     for find in (finder.one, finder.several):
         for name, rest in readings:
-            for columns, kind, dtype in _without_types(rest):
+            for columns, kind, dtype in without_types(rest):
                 if name != "" and (spec := find(columns)):
                     own = None if spec.gathered else spec.columns[0] if columns in fields else columns.strip()
                     return spec._replace(name=name or own, kind=kind, dtype=dtype)
     raise finder.failure(readings[min(1, len(readings) - 1)])
-
-
-def _without_types(text: str) -> list[tuple[str, str | None, str | None]]:
-    """`text` as it is, then less `:TYPE` or `:DTYPE`, then less both."""
-    readings: list[tuple[str, str | None, str | None]] = [(text, None, None)]
-    kind = dtype = None
-    while ":" in text:
-        text, _, word = text.rpartition(":")
-        word = word.strip().lower()
-        if word in KINDS and kind is None and (word, dtype) != ("bool", None):
-            kind = word
-        elif word in ARRAY_DTYPES and dtype is None:
-            dtype = word
-        else:
-            break
-        readings.append((text, kind, dtype))
-    return readings
 
 
 def _loose(name: str) -> str:
@@ -129,7 +109,7 @@ class _Finder:
                 f"has the unknown type {few([word])}. Choose from {', '.join(KINDS)}, "
                 "or a dtype such as float32"
             )
-        pieces = re.split(r",|\.\.", _without_types(rest)[-1][0])
+        pieces = re.split(r",|\.\.", without_types(rest)[-1][0])
         unknown = next((piece for piece in pieces if not self._run(piece, patterns=True)), rest)
         close = difflib.get_close_matches(unknown, self._names, n=1)
         hint = f" Did you mean {few(close)}?" if close else ""

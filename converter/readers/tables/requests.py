@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from converter.options import Options
-from converter.schema import ARRAY_DTYPES, FIELD_TYPES
-
-_TYPE_WORDS = {*FIELD_TYPES, *ARRAY_DTYPES, "multihot", "xyxy", "xywh"}
+from converter.schema import without_types
 
 
 def plain_name(name: str) -> str:
@@ -16,7 +14,7 @@ def plain_name(name: str) -> str:
 
 
 class Requests:
-    """A lenient reading of `--field`. The views check it and carry it out."""
+    """A lenient reading of `--field`, before the columns are known. The views check it and carry it out."""
 
     def __init__(self, options: Options) -> None:
         self._filled = {plain_name(item.partition("=")[0]) for item in options.fill}
@@ -43,12 +41,10 @@ class Requests:
 
 
 def _columns_and_type(item: str) -> tuple[str, str | None]:
-    parts = (item.partition("=")[2] or item).split(":")
-    words = []
-    while len(parts) > 1 and parts[-1].strip().lower() in _TYPE_WORDS:
-        words.append(parts.pop().strip().lower())
+    columns, kind, dtype = without_types(item.partition("=")[2] or item)[-1]
+    words = [word for word in (dtype, kind) if word]
     numbers = [match[1] for word in words if (match := re.match("u?(int|float)", word))]
-    return plain_name(":".join(parts)), next(iter(numbers or words), None)
+    return plain_name(columns), next(iter(numbers or words), None)
 
 
 def _covers(piece: str, name: str, order: Sequence[str]) -> bool:
