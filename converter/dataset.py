@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module
 from typing import Any, SupportsIndex, overload
 
@@ -50,16 +50,19 @@ class Dataset:
     """
 
     def __init__(self, source: Source, options: Options | None = None) -> None:
-        self._source: Source | None = source
         self._options = options or Options()
-        self._fills = parse_fills(source.schema, self._options.fill)
+        self._values: Values | None = Values(source, source.schema, self._options)
 
     @property
     def source(self) -> Source:
-        """The samples as the reader gives them, with images still encoded."""
-        if self._source is None:
+        """Internal: the samples as the reader gives them, with images still encoded."""
+        return self._opened.source
+
+    @property
+    def _opened(self) -> Values:
+        if self._values is None:
             raise UsageError("This dataset has been closed. Open it again.")
-        return self._source
+        return self._values
 
     @property
     def schema(self) -> Schema:
@@ -85,7 +88,7 @@ class Dataset:
 
     def close(self) -> None:
         """Let go of open files and temporary copies now, rather than when the dataset is collected."""
-        self._source = None
+        self._values = None
 
     def __enter__(self) -> Dataset:
         return self
@@ -109,15 +112,15 @@ class Dataset:
     def __getitem__(self, index: SupportsIndex | slice) -> Sample | list[Sample]:
         """One sample, or for a slice a list of them."""
         if not isinstance(index, slice):
-            return self._read([self._position(index)])[0]
-        return self._read(list(range(len(self))[index]))
+            return self._opened.read([self._position(index)])[0]
+        return self._opened.read(list(range(len(self))[index]))
 
     def __iter__(self) -> Iterator[Sample]:
         for batch in self.source.stream(self.schema.names):
-            yield from self._samples(batch, skip=self._options.on_error == "skip")
+            yield from self._opened.samples(batch, skip=self._options.on_error == "skip")
 
     def __repr__(self) -> str:
-        if self._source is None:
+        if self._values is None:
             return "<converter.Dataset, closed>"
         length = self.source.length
         size = "one pass" if length is None else f"{length:,} sample{'s' * (length != 1)}"
@@ -126,7 +129,7 @@ class Dataset:
 
     def _repr_html_(self) -> str | None:
         """A notebook shows the preview, unless looking would use up a one-pass source."""
-        if self._source is None or self.source.length is None:
+        if self._values is None or self.source.length is None:
             return None
         # By name, because reports are built on this module.
         return str(import_module("converter.reports.preview").preview(self, samples=24)._repr_html_())
@@ -142,12 +145,26 @@ class Dataset:
             raise IndexError(f"There is no sample {position}: the dataset has {length:,}.")
         return position % length
 
-    def _read(self, positions: list[int]) -> list[Sample]:
+
+def undecoded(data: Dataset, fields: Iterable[Field]) -> Values:
+    """Some fields of a dataset, with images left as they are so that they can be decoded at a small scale."""
+    return Values(data.source, Schema(fields), data._options, decodes_images=False)
+
+
+class Values:
+    """Turns the cells of some of a source's fields into the values that users get."""
+
+    def __init__(self, source: Source, schema: Schema, options: Options, decodes_images: bool = True) -> None:
+        self.source, self.schema = source, schema
+        self._options, self._decodes_images = options, decodes_images
+        self._fills = parse_fills(source.schema, options.fill)
+
+    def read(self, positions: list[int]) -> list[Sample]:
         if not positions:
             return []
-        return list(self._samples(self.source.read(np.array(positions, np.int64), self.schema.names)))
+        return list(self.samples(self.source.read(np.array(positions, np.int64), self.schema.names)))
 
-    def _samples(self, batch: Batch, skip: bool = False) -> Iterator[Sample]:
+    def samples(self, batch: Batch, skip: bool = False) -> Iterator[Sample]:
         """Images are decoded as their turn comes, so that a batch holds only their files."""
         columns = [(field.name, *self._cells(field, batch.columns[field.name])) for field in self.schema]
         for row, key in enumerate(batch.keys):
@@ -174,7 +191,7 @@ class Dataset:
         cells = values.tolist() if isinstance(values, np.ndarray) and values.ndim == 1 else list(values)
         for row, error in result.errors.items():
             cells[row] = error
-        if field.type in ("image", "mask"):
+        if field.type == "mask" or (field.type == "image" and self._decodes_images):
             from converter.prepare.images import decode_mask, decode_rgb
 
             if field.type == "mask":

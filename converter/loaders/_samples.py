@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -15,27 +15,8 @@ from converter.errors import SampleError, UsageError
 from converter.loaders import _arguments as arguments
 from converter.prepare.images import Geometry, decode_rgb, fit_boxes, fit_mask, image_size, load_fitted
 from converter.prepare.images import plan_geometry as plan
-from converter.records import Column, Indices
-from converter.schema import Field, Schema
-
-
-class _Encoded(dataset.Dataset):
-    """Some fields of a dataset, with images left undecoded so that they can be decoded at a small scale."""
-
-    def __init__(self, data: dataset.Dataset, fields: Iterable[Field]) -> None:
-        vars(self).update(vars(data))
-        self._schema = Schema(fields)
-
-    @property
-    def schema(self) -> Schema:
-        return self._schema
-
-    def _cells(self, field: Field, column: Column) -> tuple[list[Any], Callable[[Any], Any] | None]:
-        cells, finish = super()._cells(field, column)
-        return cells, None if field.type == "image" else finish
-
-    def at(self, positions: list[int]) -> list[dict[str, Any]]:
-        return self._read(positions)
+from converter.records import Indices
+from converter.schema import Field
 
 
 class Samples:
@@ -61,7 +42,7 @@ class Samples:
         leaders = {field.name: arguments.leading_image(schema, field) for field in self.fields}
         self._leaders = {name: image.name for name, image in leaders.items() if image and self._size}
         needed = {*leaders, *self._leaders.values()}
-        self._encoded = _Encoded(self.data, (field for field in schema if field.name in needed))
+        self._encoded = dataset.undecoded(self.data, (field for field in schema if field.name in needed))
         self._length = len(self.data)
         self._chosen: Indices | None = None
         self._labels: NDArray[Any] | None = None
@@ -79,7 +60,7 @@ class Samples:
     def rows(self, indices: Iterable[SupportsIndex]) -> list[list[Any]]:
         """For each index, a value for each field."""
         positions = [self.position(index) for index in indices]
-        rows = list(map(self._row, positions, self._encoded.at(positions)))
+        rows = list(map(self._row, positions, self._encoded.read(positions)))
         for place, field in enumerate(self.fields):
             if field.type == "image":
                 for row, planes in zip(rows, self._planes([row[place] for row in rows]), strict=True):
@@ -90,9 +71,9 @@ class Samples:
         """The main label of every sample, read without the images. None if there is no such label."""
         label = self.data.schema.label
         if self._labels is None and label is not None and label.type != "ragged":
-            only = _Encoded(self.data, [label])
+            only = dataset.undecoded(self.data, [label])
             chosen = np.arange(self._length) if self._chosen is None else self._chosen
-            blocks = (only.at(chosen[start : start + 4096].tolist()) for start in range(0, len(chosen), 4096))
+            blocks = (only.read(chosen[at : at + 4096].tolist()) for at in range(0, len(chosen), 4096))
             self._labels = np.array([sample[label.name] for block in blocks for sample in block])
         return self._labels
 
