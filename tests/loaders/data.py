@@ -51,6 +51,7 @@ EVERY_TYPE = [
     Field("boxes", "ragged", "float32", (-1, 4), boxes="xyxy"),
     Field("steps", "ragged", "int32", (-1,)),
 ]
+NAMES = [field.name for field in EVERY_TYPE]
 
 
 def marked(height, width):
@@ -91,6 +92,15 @@ def every_type_rows():
 def write_every_type(path, **options):
     converter.convert(every_type_rows(), path, schema=EVERY_TYPE, workers=1, quiet=True, **options)
     return path
+
+
+def convert(rows, path, **options):
+    converter.convert(rows, path, workers=1, quiet=True, **options)
+    return path
+
+
+def numbers(loader):
+    return [number - 2**40 for (batch,) in loader for number in batch.tolist()]
 
 
 def plain(value):
