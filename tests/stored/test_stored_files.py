@@ -55,11 +55,11 @@ def test_a_stored_file_opens_whole(version, target):
     assert converter.verify(path, deep=True).ok
 
 
-@pytest.mark.parametrize("name", ["a.beton", "a.rec"])
-def test_a_file_from_a_later_version_is_refused(name, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("name", "options"), TARGETS.values())
+def test_a_file_from_a_later_version_is_refused(name, options, tmp_path, monkeypatch):
     with monkeypatch.context() as later:
         later.setattr(manifest, "FORMAT_VERSION", manifest.FORMAT_VERSION + 1)
-        converter.convert(SAMPLES, tmp_path / name, schema=SCHEMA)
+        converter.convert(SAMPLES, tmp_path / name, schema=SCHEMA, **options)
     with pytest.raises(converter.DataError, match="Upgrade converter"):
         converter.open(tmp_path / name)
 

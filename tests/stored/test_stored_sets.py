@@ -1,0 +1,91 @@
+"""What version 1 stored beside single datasets: shard sets, features, unfinished runs and saved listings.
+
+Each is made from the stored `.beton`, whose fingerprint is the same on every machine. None is ever rewritten.
+"""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import converter
+from converter.formats import shards
+from converter.formats.manifest import Manifest
+from tests.stored.test_stored_files import HERE, SAMPLES, SCHEMA
+
+V1 = HERE / "v1"
+SOURCE = V1 / "beton/out.beton"
+
+
+def mean_colour(batch):
+    return batch.mean(axis=(2, 3))
+
+
+def write_features(dest):
+    fields = ["image", "label", "text", "blob", "facts", "points"]
+    converter.extract_features(SOURCE, dest, mean_colour, input_size=(3, 4), mean=0, std=1, fields=fields)
+
+
+@pytest.mark.parametrize("name", ["out.beton", "out.rec"])
+def test_a_shard_set_opens_whole(name):
+    data = converter.open(V1 / "shards" / name)
+    assert list(data.schema) == SCHEMA
+    np.testing.assert_equal(list(data), SAMPLES)
+    assert converter.verify(V1 / "shards" / name, deep=True).ok
+
+
+def test_a_shard_set_from_a_later_version_is_refused(tmp_path, monkeypatch):
+    with monkeypatch.context() as later:
+        later.setattr(shards, "VERSION", shards.VERSION + 1)
+        converter.convert(SOURCE, tmp_path / "out.beton", shard_size=2)
+    with pytest.raises(converter.DataError, match="Upgrade converter"):
+        converter.open(tmp_path / "out.beton")
+
+
+def test_recorded_options_keep_their_meaning():
+    path = V1 / "recorded/out.beton"
+    assert list(converter.open(path)) == [{"kind": 0, "caption": SAMPLES[2]["text"], "task": 7}]
+    result = converter.verify(path, source=SOURCE)
+    assert result.ok and not result.warnings
+
+
+def test_features_are_written_as_they_were(tmp_path):
+    """Users' own code reads these files, so it is the writer that must not change."""
+    write_features(tmp_path / "out.npy")
+    stored, new = (np.load(folder / "out.npy", mmap_mode="r") for folder in (V1 / "npy", tmp_path))
+    assert (new.dtype, new.shape) == (stored.dtype, stored.shape)
+    np.testing.assert_allclose(new, stored, atol=1e-6)
+    for name in ("out.keys.txt", "out.fields.jsonl"):
+        assert (tmp_path / name).read_bytes() == (V1 / "npy" / name).read_bytes()
+    stored, new = (
+        Manifest.from_bytes((folder / "out.npy.manifest.json").read_bytes(), "")
+        for folder in (V1 / "npy", tmp_path)
+    )
+    assert (new.format, new.samples, new.schema) == (stored.format, stored.samples, stored.schema)
+    assert stored.layout.keys() <= new.layout.keys() and stored.about.keys() <= new.about.keys()
+
+
+@pytest.mark.parametrize("name", ["out.beton", "out.rec"])
+def test_an_unfinished_run_is_resumed(name, tmp_path):
+    top = shutil.copytree(V1 / "partial", tmp_path / "partial")
+    assert converter.convert(SOURCE, top / name).resumed == 3
+    np.testing.assert_equal(list(converter.open(top / name)), SAMPLES)
+    assert converter.verify(top / name, deep=True).ok
+
+
+def test_an_unfinished_run_of_another_version_starts_again(tmp_path):
+    top = shutil.copytree(V1 / "partial", tmp_path / "partial")
+    plan = top / ".out.rec.partial/plan.json"
+    plan.write_text(json.dumps(json.loads(plan.read_text()) | {"version": 1000}))
+    report = converter.convert(SOURCE, top / "out.rec")
+    assert report.resumed == 0 and "another version of converter" in report.warnings[-1]
+
+
+def test_a_job_with_a_saved_listing_is_finished(tmp_path):
+    file = shutil.copytree(V1 / "job", tmp_path / "job") / "job.json"
+    shutil.copytree(SOURCE.parent, tmp_path / "beton")
+    file.write_text(file.read_text().replace("/stored", str(tmp_path)))
+    converter.work(file.parent, 0)
+    converter.assemble(file.parent)
+    np.testing.assert_equal(list(converter.open(tmp_path / "out.rec")), SAMPLES[2:])
