@@ -19,6 +19,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 MAIN, GLUON = ROOT / ".venv", ROOT / ".venv-gluon"
 TEST_TOOLS = ["-r", "scripts/requirements-test.txt"]
+TORCH = "torch==2.13.0"
 NO_TESTS_SELECTED = 5
 
 
@@ -55,7 +56,7 @@ def set_up_main() -> None:
         extras += ",ffcv"
     else:
         print("ffcv cannot be built here, so its tests are skipped. docs/install.md has what it needs.")
-    install(MAIN, ["torch==2.13.0"], ["-e", f".[{extras}]", *TEST_TOOLS])
+    install(MAIN, [TORCH], ["-e", f".[{extras}]", *TEST_TOOLS])
     # s3fs pins botocore, and pip would search for minutes for the boto3 that moto can use beside it.
     asking = "from importlib.metadata import version; print(version('botocore'))"
     botocore = subprocess.check_output([MAIN / "bin" / "python", "-c", asking], text=True).strip()

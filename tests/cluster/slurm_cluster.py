@@ -36,7 +36,7 @@ CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
 NodeName=n1 NodeHostname=localhost NodeAddr=127.0.0.1 Port={ports[1]} CPUs=2 RealMemory=4000
 NodeName=n2 NodeHostname=localhost NodeAddr=127.0.0.1 Port={ports[2]} CPUs=2 RealMemory=4000
 PartitionName=main Nodes=n1,n2 Default=YES
-PartitionName=other Nodes=n1,n2
+PartitionName=cpu Nodes=n1,n2
 """
 # The daemons listen on the address of the host's name, so they get a name of their own.
 _AS_LOCALHOST = ("unshare", "--uts", "sh", "-c", 'hostname localhost && exec "$@"', "sh")

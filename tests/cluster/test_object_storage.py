@@ -4,8 +4,6 @@ import itertools
 import os
 import shutil
 import signal
-import subprocess
-import sys
 import threading
 from functools import partial
 
@@ -16,63 +14,28 @@ from converter import storage
 from converter.jobs.cluster import cuts
 from converter.storage import remote, uploads
 from tests.cluster.kills import run_until
+from tests.cluster.s3_server import s3_server, use_bucket
 from tests.cluster.support import (
     converted,
     files_in,
     finish_job,
-    free_port,
-    is_listening,
     isolated,
-    running,
     started_cli,
-    wait_until,
 )
-from tests.support import ROOT, missing
+from tests.support import ROOT
 
 DATA = ROOT / "samples" / "data"
 
 
 @pytest.fixture(scope="module")
 def server():
-    if subprocess.run([sys.executable, "-c", _HAS_MOTO]).returncode:
-        missing("moto and s3fs are not installed")
-    port, quiet = free_port(), {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with running(sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port, **quiet):
-        wait_until(lambda: is_listening(port), "moto")
-        yield f"http://127.0.0.1:{port}"
-
-
-_HAS_MOTO = "from importlib.util import find_spec; exit(not (find_spec('moto') and find_spec('s3fs')))"
+    with s3_server() as address:
+        yield address
 
 
 @pytest.fixture
 def bucket(server, tmp_path, monkeypatch):
-    """The URL of an empty bucket, with an environment that knows of no other S3 and no real key."""
-    from http.client import HTTPConnection
-
-    for name in [
-        name for name in os.environ if name.startswith(("AWS_", "FSSPEC_")) or "proxy" in name.lower()
-    ]:
-        monkeypatch.delenv(name)
-    (tmp_path / "tmp").mkdir()
-    settings = {
-        "AWS_ENDPOINT_URL": server,
-        "AWS_ACCESS_KEY_ID": "test",
-        "AWS_SECRET_ACCESS_KEY": "test",
-        "AWS_DEFAULT_REGION": "us-east-1",
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "AWS_CONFIG_FILE": os.devnull,
-        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-        "FSSPEC_CONFIG_DIR": tmp_path / "tmp",
-        "TMPDIR": tmp_path / "tmp",
-    }
-    for name, value in settings.items():
-        monkeypatch.setenv(name, str(value))
-    name, connection = f"b{os.urandom(6).hex()}", HTTPConnection(server.removeprefix("http://"))
-    connection.request("PUT", f"/{name}")
-    assert connection.getresponse().status == 200
-    connection.close()
-    return f"s3://{name}"
+    return use_bucket(server, f"b{os.urandom(6).hex()}", tmp_path, monkeypatch)
 
 
 def objects_in(url, hidden=False):

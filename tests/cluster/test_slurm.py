@@ -27,7 +27,7 @@ def shown(job):
 def test_it_passes_flags_on_keeps_text_as_text_and_gives_the_local_bytes(slurm, photos, tmp_path):
     top = tmp_path / "a b'\"$(touch hit)`touch hit`;%j\n#SBATCH --hold"
     top.mkdir()
-    flags = ["--partition", "other", "--account", "lab", "--time", "9", "--memory", "1G", "--cpus", "2"]
+    flags = ["--partition", "cpu", "--account", "lab", "--time", "9", "--memory", "1G", "--cpus", "2"]
     flags += ["--sbatch", "--comment='$(touch hit) x' --nice=3", "--parts", 3, "--job", top / "job"]
     done = run_cli("convert", photos, top / "out/d.rec", "--engine", "slurm", *flags, "--json", cwd=tmp_path)
     assert json.loads(done.stdout)["samples"] == 240
@@ -35,7 +35,7 @@ def test_it_passes_flags_on_keeps_text_as_text_and_gives_the_local_bytes(slurm, 
     assert not list(tmp_path.rglob("hit"))
     assert len(list((top / "job/logs").iterdir())) == 4
     jobs = ask("scontrol", "show", "job")
-    for fact in ("Partition=other", "Account=lab", "TimeLimit=00:09:00", "MinMemoryNode=1G", "CPUs/Task=2"):
+    for fact in ("Partition=cpu", "Account=lab", "TimeLimit=00:09:00", "MinMemoryNode=1G", "CPUs/Task=2"):
         assert jobs.count(fact) >= 4, fact
     assert "Comment=$(touch hit) x" in jobs and " NodeList=n1" in jobs and " NodeList=n2" in jobs
 

@@ -1,0 +1,74 @@
+"""The tasks of scripts/dev.py, made small, in a copy of the checkout that borrows the tests' environments."""
+
+import re
+import sys
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from scripts.dev import GLUON, MAIN
+from tests.docs.pages import BLOCKS, runs
+from tests.docs.shell import copy_checkout, path_with, shell
+from tests.support import ROOT, missing
+
+_TABLE = re.compile(r"<!-- (\w+) -->\n.*?<!-- end -->", re.DOTALL)
+# The fewest images that leave every section something to measure.
+_TINY = "--images 160 --repeats 1 --workers 1 --tmpfs ."
+
+
+@pytest.fixture
+def copy(tmp_path):
+    return copy_checkout(tmp_path / "converter")
+
+
+@pytest.fixture
+def run(copy):
+    if Path(sys.prefix).resolve() != MAIN.resolve():
+        missing("this needs the environments that `python scripts/dev.py test` makes")
+    for environment in filter(Path.exists, (MAIN, GLUON)):
+        (copy / environment.name).symlink_to(environment)
+    # This makes pip fail, which would otherwise tie an outdated environment to the copy.
+    no_pip = "/the environments are outdated: run python scripts/dev.py test"
+    return partial(shell, cwd=copy, PATH=path_with(MAIN / "bin"), PIP_PYTHON=no_pip)
+
+
+@runs("clone")
+def test_the_test_command(blocks, run):
+    """test_clone.py runs the first command, which installs. `.ci/run` runs the second with every test."""
+    assert blocks == BLOCKS[:1]
+    _, command = blocks[0].commands
+    output = run(command, PYTEST_ADDOPTS="tests/writers/test_recordio.py")
+    assert len(re.findall(r"^\d+ passed", output, re.MULTILINE)) == 1 + GLUON.exists(), output
+    assert command.split("#")[0].split(maxsplit=1)[1].strip() + "\n" in (ROOT / ".ci/run").read_text()
+
+
+@runs("pytest")
+def test_a_named_selection_of_tests_is_not_empty(blocks, run):
+    """The suite runs those tests anyway."""
+    output = run(*(block.code for block in blocks), PYTEST_ADDOPTS="--collect-only")
+    assert len(re.findall(r"\d+ tests? collected", output)) == len(blocks)
+
+
+@runs("linters")
+def test_linting(blocks, run):
+    output = run(*(block.code for block in blocks), MYPY_CACHE_DIR=ROOT / ".mypy_cache")
+    assert "Success: no issues found" in output and "0 broken" in output
+
+
+@pytest.mark.ffcv
+@pytest.mark.needs("transformers", "matplotlib", "psutil")
+@runs("benchmark")
+def test_the_benchmark(blocks, run, copy):
+    if not GLUON.exists():
+        missing("the benchmark needs mxnet")
+    for name in ("PHOTOS", "CAMERA_PHOTOS", "YOUR_CLASS_FOLDERS"):
+        (copy / name).symlink_to(copy / "samples/data/shapes")
+    page = copy / "docs/benchmarks.md"
+    page.write_text(_TABLE.sub(r"<!-- \1 -->\nUNMEASURED\n<!-- end -->", page.read_text()))
+    (copy / "docs/benchmarks.png").unlink()
+    # At this size most of the time is numba's. Its unoptimised code must stay out of other tests' caches.
+    numba = {"NUMBA_OPT": 0, "NUMBA_CACHE_DIR": copy / "numba"}
+    run(*(f"{command} {_TINY}" for block in blocks for command in block.commands), **numba)
+    assert "UNMEASURED" not in page.read_text()
+    assert (copy / "docs/benchmarks.png").is_file()
