@@ -52,7 +52,8 @@ class FeatureStep:
                 f"The features are those of {self._image!r}, the first image field, and not of {pictures}. "
                 f"--field changes the order.{kept}"
             )
-        self.rows_per_task, self.workers = extractor.batch_size, extractor.workers
+        self.rows_per_task: int | None = extractor.batch_size
+        self.workers: int | None = extractor.workers
 
     def __call__(
         self, batch: Batch, positions: Indices, *, budget: int, watch: Callable[[int], None]

@@ -43,7 +43,7 @@ def estimate(plan: Plan, tries: int) -> Estimate:
     length = plan.source.length
     assert length
     # A model takes long over each sample, and gives the same size for all.
-    tries = min(tries, 4 * getattr(plan.step, "rows_per_task", tries))
+    tries = min(tries, 4 * (plan.step.rows_per_task or tries))
     candidates = np.linspace(0, length - 1, min(length, _MOST_WEIGHED)).round().astype(np.int64)
     weights = plan.source.weights(candidates).clip(0).astype(np.float64) + 1
     picked, stands_for = _pick(weights, tries)

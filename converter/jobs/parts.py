@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import heapq
 import math
+import selectors
 from collections import deque
 from collections.abc import Callable, Iterator
-from multiprocessing.connection import wait
-from typing import Any
 
 import numpy as np
 
@@ -16,10 +15,12 @@ from converter.jobs.chunks import INPUT_BUDGET, Task
 from converter.jobs.plan import Plan
 from converter.jobs.receipts import Receipt, Tally
 from converter.jobs.store import Store
-from converter.jobs.workers import Answer, Worker, WorkerError, started_workers, worker_count
+from converter.jobs.workers import Made, Worker, WorkerError, started_workers, worker_count
 from converter.records import Indices
 
 _CHUNK_SECONDS = 0.1
+_CHUNKS_A_SECOND = 200
+"""From all workers together. With many, chunks grow, so that the coordinator stays mostly idle."""
 _MOST_SAMPLES = 16_384
 _MOST_HELD = 4
 """Chunks that a worker may keep while an earlier, slower one is awaited."""
@@ -41,6 +42,7 @@ class _Coordinator:
     def __init__(self, plan: Plan, store: Store, workers: list[Worker], stop: int | None) -> None:
         self._plan, self._store, self._workers = plan, store, workers
         self._samples_per_task = 1
+        self._chunk_seconds = max(_CHUNK_SECONDS, len(workers) / _CHUNKS_A_SECOND)
         self._new_tasks = self._streamed() if stop is None else self._ranges(store.tally.position, stop)
         self._waiting: list[Task] = []
         self._next_to_place = store.tally.position
@@ -49,17 +51,19 @@ class _Coordinator:
         self._written: set[int] = set()
 
     def run(self, progress: Callable[[Tally], None]) -> None:
-        while busy := self._dispatch():
-            for connection in wait(list(busy), timeout=0.5):
-                self._receive(busy[connection])
-            self._commit()
-            self._place()
-            progress(self._store.tally)
+        with selectors.DefaultSelector() as selector:
+            for worker in self._workers:
+                selector.register(worker.connection, selectors.EVENT_READ, worker)
+            while self._dispatch():
+                for ready, _ in selector.select(timeout=0.5):
+                    self._receive(ready.data)
+                self._commit()
+                self._place()
+                progress(self._store.tally)
 
     def _ranges(self, start: int, stop: int) -> Iterator[Task]:
         source = self._plan.source
-        # A model's step asks for full batches that are the same for any number of workers.
-        fixed: int | None = getattr(self._plan.step, "rows_per_task", None)
+        fixed = self._plan.step.rows_per_task
         while start < stop:
             if fixed:
                 indices = np.arange(start, min(stop, start - start % fixed + fixed), dtype=np.int64)
@@ -78,15 +82,14 @@ class _Coordinator:
                 yield Task(start, start + len(batch), batch)
                 start += len(batch)
 
-    def _dispatch(self) -> dict[Any, Worker]:
-        """Give each idle worker what it can do, and return the busy ones."""
+    def _dispatch(self) -> bool:
+        """Give each idle worker what it can do, and tell whether any is busy."""
         for worker in self._workers:
-            if worker.order is None:
-                # Writes go alone, so that their receipts never wait for a slow or stuck next sample.
-                task = None if worker.writes else self._next_task(has_room=worker.held < _MOST_HELD)
-                if task or worker.writes:
+            if not worker.busy:
+                task = self._next_task(has_room=worker.held < _MOST_HELD)
+                if task or worker.to_write:
                     worker.send(task)
-        return {worker.connection: worker for worker in self._workers if worker.order}
+        return any(worker.busy for worker in self._workers)
 
     def _next_task(self, has_room: bool) -> Task | None:
         # The task that all others wait for goes even to a worker that is full.
@@ -95,36 +98,40 @@ class _Coordinator:
         return next(self._new_tasks, None) if has_room else None
 
     def _receive(self, worker: Worker) -> None:
-        order = worker.order
-        assert order is not None
         try:
-            answer: Answer = worker.connection.recv()
+            answer = worker.connection.recv()
         except (EOFError, OSError):
             raise ConverterError(
-                f"A worker {worker.stop()} {self._whereabouts(worker, order.task)}. If memory ran out, give "
+                f"A worker {worker.stop()} {self._whereabouts(worker)}. If memory ran out, give "
                 "fewer --workers; if it happens there again, remove or replace that sample."
             ) from None
-        if answer.write_failure:
-            raise answer.write_failure
-        self._written.update(order.writes)
-        if order.task and answer.outcome is not None:
-            outcome = answer.outcome
-            if isinstance(outcome, WorkerError):
-                cause = str(outcome).strip().splitlines()[-1]
-                outcome = DataError(
-                    f"Something unforeseen failed {self._whereabouts(worker, order.task)}: {cause}. "
-                    "Please report it, with what --debug prints."
-                )
-                outcome.__cause__ = answer.outcome if isinstance(answer.outcome, Exception) else None
-            elif isinstance(outcome, Receipt):
-                self._learn(order.task, outcome, answer.cpu_seconds)
-            self._made[order.task.start] = worker, outcome
-        worker.order = None
+        if isinstance(answer, Made):
+            self._take(worker, answer)
+        elif answer is None:
+            self._written.update(worker.writing)
+            worker.writing = []
+        else:
+            raise answer
+
+    def _take(self, worker: Worker, made: Made) -> None:
+        task, outcome = worker.task, made.outcome
+        assert task is not None
+        if isinstance(outcome, WorkerError):
+            cause = str(outcome).strip().splitlines()[-1]
+            failure = DataError(
+                f"Something unforeseen failed {self._whereabouts(worker)}: {cause}. "
+                "Please report it, with what --debug prints."
+            )
+            failure.__cause__, outcome = outcome, failure
+        elif isinstance(outcome, Receipt):
+            self._learn(task, outcome, made.cpu_seconds)
+        self._made[task.start] = worker, outcome
+        worker.task = None
 
     def _learn(self, task: Task, receipt: Receipt, cpu_seconds: float) -> None:
         """Size the next tasks by this one. CPU time is the measure, since waiting is best done in bulk."""
         done = receipt.stop - receipt.start
-        fitting = int(done * _CHUNK_SECONDS / max(cpu_seconds, 1e-6))
+        fitting = int(done * self._chunk_seconds / max(cpu_seconds, 1e-6))
         if receipt.stop < task.stop:
             heapq.heappush(self._waiting, task.rest(receipt.stop))
             fitting = min(fitting, done)
@@ -139,7 +146,8 @@ class _Coordinator:
                     return
                 raise outcome
             del self._made[outcome.start]
-            worker.writes[outcome.start] = offsets = self._store.layout.place(outcome.sizes)
+            worker.to_write[outcome.start] = offsets = self._store.layout.place(outcome.sizes)
+            worker.held -= 1
             self._placed.append((outcome, offsets))
             self._next_to_place = outcome.stop
 
@@ -148,12 +156,16 @@ class _Coordinator:
             self._written.remove(self._placed[0][0].start)
             self._store.commit(*self._placed.popleft())
 
-    def _whereabouts(self, worker: Worker, task: Task | None) -> str:
-        """The sample that a worker had in hand, or else the first that it had yet to write."""
-        assert worker.order is not None
-        if task and task.batch:
-            return f"at sample {task.batch.keys[worker.row]!r}"
-        position = task.start + worker.row if task else min(worker.order.writes)
+    def _whereabouts(self, worker: Worker) -> str:
+        """The first sample that a worker was writing, or else the one that it had in hand."""
+        if worker.writing:
+            position = min(worker.writing)
+        elif worker.task is None:
+            return f"after sample {self._store.tally.position}"
+        elif worker.task.batch:
+            return f"at sample {worker.task.batch.keys[worker.row]!r}"
+        else:
+            position = worker.task.start + worker.row
         if not self._plan.source.shareable:
             return f"at sample {position}"
         return f"at sample {self._plan.source.read(np.array([position]), []).keys[0]!r}"

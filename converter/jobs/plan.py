@@ -27,6 +27,10 @@ class Step(Protocol):
     schema: Schema
     about: dict[str, Any]
     warnings: list[str]
+    rows_per_task: int | None
+    """If its results depend on its batches, their size, which is then the same for any number of workers."""
+    workers: int | None
+    """If it brings threads of its own, how many workers it wants in place of one for each CPU."""
 
     def __call__(
         self, batch: Batch, positions: Indices, *, budget: int, watch: Callable[[int], None]

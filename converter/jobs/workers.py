@@ -1,7 +1,7 @@
 """Workers: forked processes where that is safe, and threads elsewhere.
 
 A worker keeps the bytes that it makes and writes them itself, so only receipts and offsets pass
-through the coordinator. Each order gets one answer before the next is sent, so no pipe can deadlock.
+through the coordinator. An order is sent only once the last is fully answered, so no pipe can deadlock.
 """
 
 from __future__ import annotations
@@ -31,25 +31,29 @@ from converter.records import Indices
 
 
 class Order(NamedTuple):
+    """Each half has its own answer, so that finished writes never wait for a slow or stuck next sample."""
+
     writes: dict[int, Indices]
-    """Offsets for chunks that the worker holds, by their start."""
+    """Offsets for chunks that the worker holds, by their start. The answer is None or an OSError."""
     task: Task | None
+    """The answer is a `Made`."""
 
 
-class Answer(NamedTuple):
-    write_failure: OSError | None
-    outcome: Receipt | Exception | None
-    cpu_seconds: float
+class Made(NamedTuple):
+    outcome: Receipt | Exception
+    cpu_seconds: float = 0
 
 
 class Worker:
     def __init__(self, plan: Plan, store: Store, siblings: list[Worker], fork: bool) -> None:
         self.connection, theirs = Pipe()
-        self.order: Order | None = None
-        """What it is doing now."""
         self.held = 0
-        """Chunks that it has made and not yet been told to write."""
-        self.writes: dict[int, Indices] = {}
+        """Chunks that it has made, or is making, and that have no place yet."""
+        self.to_write: dict[int, Indices] = {}
+        """Chunks with a place, for its next order."""
+        self.writing: list[int] = []
+        self.task: Task | None = None
+        """These two are the halves of its order that it has yet to answer."""
         # Shared memory, which still tells the row in hand after the process has died.
         self._row = memoryview(mmap.mmap(-1, 8)).cast("q")
         self._pid = 0
@@ -79,13 +83,18 @@ class Worker:
         """The row of its task that it took up last."""
         return self._row[0]
 
+    @property
+    def busy(self) -> bool:
+        return bool(self.writing or self.task)
+
     def send(self, task: Task | None) -> None:
-        self.order, self.writes = Order(self.writes, task), {}
-        self.held += (task is not None) - len(self.order.writes)
+        order, self.to_write = Order(self.to_write, task), {}
+        self.writing, self.task = list(order.writes), task
+        self.held += task is not None
         self._row[0] = 0
         # A dead worker is noticed, and named, when its answer is read.
         with contextlib.suppress(ConnectionError):
-            self.connection.send(self.order)
+            self.connection.send(order)
 
     def stop(self) -> str:
         """End it, and say how it ended."""
@@ -106,27 +115,35 @@ class Worker:
         held: dict[int, list[bytes]] = {}
         with connection, contextlib.suppress(EOFError, ConnectionError):
             while True:
-                connection.send(self._carry_out(connection.recv(), plan, store, held))
+                writes, task = connection.recv()
+                if writes:
+                    connection.send(failure := _write(store, writes, held))
+                    if failure:
+                        continue
+                if task:
+                    connection.send(self._make(plan, task, held))
 
-    def _carry_out(self, order: Order, plan: Plan, store: Store, held: dict[int, list[bytes]]) -> Answer:
-        try:
-            for start, offsets in order.writes.items():
-                store.write(offsets, held.pop(start))
-        except OSError as error:
-            return Answer(error, None, 0)
-        if order.task is None:
-            return Answer(None, None, 0)
+    def _make(self, plan: Plan, task: Task, held: dict[int, list[bytes]]) -> Made:
         started = time.thread_time()
         try:
-            receipt, held[order.task.start] = make_chunk(plan, order.task, self._watch)
+            receipt, held[task.start] = make_chunk(plan, task, self._watch)
         except ConverterError as error:
-            return Answer(None, error, 0)
+            return Made(error)
         except Exception:
-            return Answer(None, WorkerError(traceback.format_exc()), 0)
-        return Answer(None, receipt, time.thread_time() - started)
+            return Made(WorkerError(traceback.format_exc()))
+        return Made(receipt, time.thread_time() - started)
 
     def _watch(self, row: int) -> None:
         self._row[0] = row
+
+
+def _write(store: Store, writes: dict[int, Indices], held: dict[int, list[bytes]]) -> OSError | None:
+    try:
+        for start, offsets in writes.items():
+            store.write(offsets, held.pop(start))
+    except OSError as error:
+        return error
+    return None
 
 
 class WorkerError(Exception):
@@ -150,8 +167,7 @@ def started_workers(plan: Plan, store: Store, count: int) -> Iterator[list[Worke
 
 
 def worker_count(plan: Plan) -> int:
-    """A step that brings threads of its own may ask for fewer workers than there are CPUs."""
-    return plan.options.workers or getattr(plan.step, "workers", None) or usable_cpus()
+    return plan.options.workers or plan.step.workers or usable_cpus()
 
 
 def usable_cpus() -> int:

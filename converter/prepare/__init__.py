@@ -22,6 +22,9 @@ __all__ = ["Preparer"]
 class Preparer:
     """Makes a reader's batches ready for a writer. Threads and forked processes may share one."""
 
+    rows_per_task: int | None = None
+    workers: int | None = None
+
     def __init__(self, schema: Schema, options: Options, encodings: ImageEncodings) -> None:
         self.schema = self._incoming = schema
         self.about: dict[str, Any] = {}

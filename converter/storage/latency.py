@@ -12,6 +12,17 @@ READS_IN_FLIGHT = 64
 """For each worker, however many cores there are."""
 
 _SLOW_SECONDS = 0.0005
+_MOST_CALLS_ON_TRUST = 15
+
+
+class _Experience(threading.local):
+    """The more often in a row storage has proved slow, the longer that is believed without a new test."""
+
+    trust = 0
+    calls_left = 0
+
+
+_experience = _Experience()
 
 
 def gather(fetch: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
@@ -20,6 +31,9 @@ def gather(fetch: Callable[[Item], Result], items: Sequence[Item]) -> list[Resul
     Threads cost more than a read from the page cache, so they start only after two
     fetches in a row that were spent waiting.
     """
+    if _experience.calls_left and len(items) > 1:
+        _experience.calls_left -= 1
+        return _at_once(fetch, items)
     results: list[Result] = []
     was_slow = False
     for item in items:
@@ -28,8 +42,12 @@ def gather(fetch: Callable[[Item], Result], items: Sequence[Item]) -> list[Resul
         results.append(fetch(item))
         elapsed = perf_counter() - started
         if was_slow and elapsed - (thread_time() - cpu_before) > _SLOW_SECONDS:
+            _experience.calls_left = _experience.trust
+            _experience.trust = min(2 * _experience.trust + 1, _MOST_CALLS_ON_TRUST)
             return results + _at_once(fetch, items[len(results) :])
         was_slow = elapsed > _SLOW_SECONDS
+    if len(items) > 1:
+        _experience.trust = 0
     return results
 
 

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -99,11 +100,11 @@ import os, sys
 from converter.cli import main
 from converter.jobs.workers import Worker
 
-carry_out, watch, parent = Worker._carry_out, Worker._watch, os.getpid()
+make, watch, parent = Worker._make, Worker._watch, os.getpid()
 
-def remember(self, order, *rest):
-    self.start = order.task and order.task.start
-    return carry_out(self, order, *rest)
+def remember(self, plan, task, held):
+    self.start = task.start
+    return make(self, plan, task, held)
 
 def fail_at_one_sample(self, row):
     watch(self, row)
@@ -111,7 +112,7 @@ def fail_at_one_sample(self, row):
         assert os.getpid() != parent
         {fault}
 
-Worker._carry_out, Worker._watch = remember, fail_at_one_sample
+Worker._make, Worker._watch = remember, fail_at_one_sample
 main()
 """
 
@@ -223,3 +224,19 @@ def test_slow_storage_is_asked_for_many_items_at_once():
         return item * 2
 
     assert gather(fetch, range(24)) == list(range(0, 48, 2))
+
+
+def test_storage_that_stays_slow_is_no_longer_tested_and_one_that_recovers_is_noticed():
+    def asked_here(delay):
+        """How many of four items the calling thread fetched by itself."""
+        threads = gather(lambda _: (threading.Event().wait(delay), threading.current_thread())[1], range(4))
+        return threads.count(threading.current_thread())
+
+    def history():
+        return [asked_here(0.005) for _ in range(5)], [asked_here(0) for _ in range(40)]
+
+    # Each thread has its own experience.
+    with ThreadPoolExecutor(1) as pool:
+        slow, quick = pool.submit(history).result()
+    assert slow == [2, 2, 0, 2, 0]
+    assert quick[:2] == [0, 0] and 4 in quick

@@ -1,3 +1,5 @@
+import os
+from importlib import import_module
 from typing import Any
 
 import click
@@ -30,4 +32,13 @@ def command(paths: tuple[str, ...], as_json: bool, **options: Any) -> None:
     hf://owner/name. {split} in DEST writes every split. DEST appears only when it is complete, and
     after an interruption the same command goes on where it stopped.
     """
+    _import_numpy_without_threads()
     show(converter.convert(**with_paths(paths, options)), as_json)
+
+
+def _import_numpy_without_threads() -> None:
+    """Converting multiplies no matrices, and OpenBLAS would start a spinning thread for each core."""
+    if "OPENBLAS_NUM_THREADS" not in os.environ:
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"
+        import_module("numpy")
+        del os.environ["OPENBLAS_NUM_THREADS"]

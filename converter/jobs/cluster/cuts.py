@@ -50,7 +50,7 @@ class _Work:
     def __init__(self, plan: Plan) -> None:
         self._length = length = plan.source.length or 0
         # A model's results can depend on its batches, which therefore are never cut.
-        self._step: int = getattr(plan.step, "rows_per_task", None) or 1
+        self._step = plan.step.rows_per_task or 1
         count = min(length, _MOST_WEIGHED)
         positions = np.arange(count + 1, dtype=np.int64) * length // count
         weights = plan.source.weights(positions[:-1]).clip(0) + float(_WEIGHT_OF_ANY_SAMPLE)
