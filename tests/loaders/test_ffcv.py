@@ -1,6 +1,5 @@
 """`ffcv.loader` and `ffcv.pipelines` on the real FFCV."""
 
-
 import numpy as np
 import pytest
 
