@@ -12,13 +12,13 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from converter.cores import usable_cpus
 from converter.errors import ConverterError, SampleError, UsageError
 from converter.features.models import load_model
 from converter.features.models.base import gist
 from converter.features.pooling import Pooling
 from converter.features.preprocessing import Floats, noise
 from converter.features.settings import Settings
-from converter.jobs.workers import usable_cpus
 from converter.prepare.images.picture import WHITE
 
 _POOLING_WORDS = {"mean": "averaged", "max": "max-pooled", "cls": "its first token", "flatten": "flattened"}

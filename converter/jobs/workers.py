@@ -9,19 +9,17 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import gc
-import math
 import mmap
 import os
 import signal
-import sys
 import threading
 import time
 import traceback
 from collections.abc import Iterator
 from multiprocessing.connection import Connection, Pipe
-from pathlib import Path
 from typing import NamedTuple
 
+from converter.cores import can_fork, usable_cpus
 from converter.errors import ConverterError
 from converter.jobs.chunks import Task, make_chunk
 from converter.jobs.plan import Plan
@@ -152,10 +150,7 @@ class WorkerError(Exception):
 
 @contextlib.contextmanager
 def started_workers(plan: Plan, store: Store, count: int) -> Iterator[list[Worker]]:
-    # A lock that another thread holds at the fork would stay locked for ever in the child.
-    # The idle monitor that tqdm's bars leave behind holds none that a worker takes.
-    threads = [thread for thread in threading.enumerate() if type(thread).__name__ != "TMonitor"]
-    fork = plan.forkable and sys.platform == "linux" and len(threads) == 1
+    fork = plan.forkable and can_fork()
     workers: list[Worker] = []
     try:
         for _ in range(count):
@@ -168,28 +163,6 @@ def started_workers(plan: Plan, store: Store, count: int) -> Iterator[list[Worke
 
 def worker_count(plan: Plan) -> int:
     return plan.options.workers or plan.step.workers or usable_cpus()
-
-
-def usable_cpus() -> int:
-    """The CPUs that this process may use, by its affinity and the quotas of its control groups."""
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min([cpus, *map(math.ceil, cgroup_quotas(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")))])
-
-
-def cgroup_quotas(membership: Path, mount: Path) -> Iterator[float]:
-    """The CPU quota of each control group, version 1 or 2, that this process is in or below."""
-    lines = membership.read_text().splitlines() if membership.exists() else []
-    for _, controllers, path in (line.split(":", 2) for line in lines):
-        if controllers and "cpu" not in controllers.split(","):
-            continue
-        group = Path(path.lstrip("/"))
-        names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
-        for level in (group, *group.parents):
-            with contextlib.suppress(OSError, ValueError):
-                text = " ".join((mount / controllers / level / name).read_text() for name in names)
-                quota, period = map(int, text.split())
-                if quota > 0:
-                    yield quota / period
 
 
 def _keep_freed_memory() -> None:

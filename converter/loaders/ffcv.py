@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from converter.cores import tbb_would_hang
 from converter.errors import UsageError
 
 if TYPE_CHECKING:
@@ -15,6 +17,9 @@ if TYPE_CHECKING:
     from converter.loaders._ffcv.loader import SchemaLoader
 
 __all__ = ["BorderPad", "PadDecoder", "loader", "pipelines"]
+
+if tbb_would_hang():
+    os.environ.setdefault("NUMBA_THREADING_LAYER_PRIORITY", "omp tbb workqueue")
 
 
 def loader(

@@ -7,13 +7,12 @@ import ctypes
 import gc
 import multiprocessing
 import signal
-import sys
-import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 from typing import Any, TypeVar
 
+from converter.cores import can_fork
 from converter.errors import ConverterError
 
 Result = TypeVar("Result")
@@ -29,7 +28,8 @@ def pool_for(
 ) -> Iterator[Callable[..., Future[Result]]]:
     """Gives a way to submit arguments. With `may_fork` they and the results must pickle."""
     pool: Executor
-    if may_fork and _can_fork():
+    # multiprocessing forbids its daemons to have children.
+    if may_fork and can_fork() and not multiprocessing.current_process().daemon:
         context = multiprocessing.get_context("fork")
         pool, function = ProcessPoolExecutor(workers, context, _start_worker, (function,)), _call
     else:
@@ -42,12 +42,6 @@ def pool_for(
         ) from error
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def _can_fork() -> bool:
-    """As for a conversion's workers, and multiprocessing forbids its daemons to have children."""
-    threads = [thread for thread in threading.enumerate() if type(thread).__name__ != "TMonitor"]
-    return sys.platform == "linux" and len(threads) == 1 and not multiprocessing.current_process().daemon
 
 
 def _start_worker(function: Callable[..., Any]) -> None:

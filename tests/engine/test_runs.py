@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 import converter
+from converter.cores import cgroup_quotas, usable_cpus
 from converter.jobs import chunks
-from converter.jobs.workers import cgroup_quotas, usable_cpus
 from converter.storage import gather
 from tests.support import encode, picture, run_cli, write_files
 

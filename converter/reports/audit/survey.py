@@ -11,9 +11,9 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from converter.cores import usable_cpus
 from converter.errors import SampleError
 from converter.jobs.progress import showing_progress
-from converter.jobs.workers import usable_cpus
 from converter.options import Options
 from converter.prepare.images import decode_rgb
 from converter.prepare.values import coerce

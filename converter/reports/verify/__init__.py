@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from converter import storage
+from converter.cores import usable_cpus
 from converter.errors import DataError, UsageError
 from converter.jobs.progress import showing_progress
-from converter.jobs.workers import usable_cpus
 from converter.options import Options
 from converter.readers import list_splits
 from converter.readers.detect import detect_format
