@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 import xxhash
+from imagehash import phash
 from numpy.typing import NDArray
 from PIL import Image
-from scipy.fft import dct
 
 _SMALL, _HASHED, _MINIATURE = 32, 8, 8
 _REDUCING_GAP = 3
@@ -75,6 +75,5 @@ class Pictures:
 
 
 def _hashes(grey: NDArray[np.uint8]) -> NDArray[np.uint64]:
-    """ImageHash's `phash` of each picture, which that library computes only one at a time."""
-    low = dct(dct(grey, axis=1)[:, :_HASHED], axis=2)[:, :, :_HASHED].reshape(len(grey), -1)
-    return np.packbits(low > np.median(low, axis=1, keepdims=True), axis=1).view(np.uint64).ravel()
+    bits = [phash(Image.fromarray(picture), _HASHED).hash.ravel() for picture in grey]
+    return np.packbits(bits, axis=1).view(np.uint64).ravel()
