@@ -1,15 +1,22 @@
-"""What limits a conversion: the disk, slow storage, the number of cores and the number of samples."""
+"""What limits a conversion: the machine, its disk, slow storage, the number of cores and the number of samples."""
 
 import os
+import platform
+import re
 import shutil
 import sys
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from benchmarks import peers
 from benchmarks.conversions import Results
 from benchmarks.timing import Bench, Run, output_of, timed
+from converter.cores import usable_cpus
 
+_LIBRARIES = ("simplejpeg", "Pillow", "ffcv")
 _ONE_AT_A_TIME = """
 import os, pathlib, sys
 for path in sorted(pathlib.Path(sys.argv[1]).rglob("*.*")):
@@ -21,7 +28,7 @@ _CPU_SPLIT = """
 import os, sys, converter
 converter.convert(sys.argv[1], sys.argv[2], max_side=256, limit=10, quiet=True)
 before = os.times()
-converter.convert(sys.argv[1], sys.argv[2], max_side=256, overwrite=True, workers=int(sys.argv[3]))
+converter.convert(sys.argv[1], sys.argv[2], max_side=256, overwrite=True, quiet=True, workers=int(sys.argv[3]))
 spent = [after - start for after, start in zip(os.times(), before)]
 print(spent[0] + spent[1], spent[2] + spent[3])
 """
@@ -68,9 +75,11 @@ def cores(bench: Bench) -> Results:
         for count in (1, 2)
     }
     results = bench.alternate(runs)
-    split = output_of([sys.executable, "-c", _CPU_SPLIT, web, bench.out / "a.beton", str(bench.workers)])
-    coordinator, workers = (round(float(seconds), 2) for seconds in split.split())
-    return results | {"coordinator_cpu": coordinator, "workers_cpu": workers}
+    for count in (2, 64):
+        bench.clear()
+        split = output_of([sys.executable, "-c", _CPU_SPLIT, web, bench.out / "a.beton", str(count)])
+        results[f"cpu with {count}"] = [round(float(seconds), 2) for seconds in split.split()]
+    return results
 
 
 def scale(bench: Bench) -> Results:
@@ -88,6 +97,18 @@ def scale(bench: Bench) -> Results:
     ]
     bench.clear()
     return {"rows": rows}
+
+
+def machine(bench: Bench) -> Results:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return {
+        "cpu": model[1] if model else platform.machine(),
+        "cores": usable_cpus(),
+        "memory": psutil.virtual_memory().total,
+        "versions": {"Python": platform.python_version()} | {name: version(name) for name in _LIBRARIES},
+        "workers": bench.workers,
+        "rounds": bench.repeats,
+    }
 
 
 def start_up(bench: Bench) -> Results:

@@ -20,6 +20,10 @@ def _seconds(run: dict[str, Any] | None) -> str:
     return f"{run['seconds']:.{2 if run['seconds'] < 10 else 1}f} s" if run else ""
 
 
+def _with_code(name: str) -> str:
+    return re.sub(r"(--.*)", r"`\1`", name)
+
+
 def _megabytes(size: float) -> str:
     return f"{size / 1e6:.0f} MB"
 
@@ -47,7 +51,7 @@ def _ratio(job: Results) -> float:
 def _conversions(jobs: Results) -> str:
     rows = (
         (
-            re.sub(r"(--.*)", r"`\1`", name),
+            _with_code(name),
             f"{job['peer_name']} {_seconds(job['peer'])}",
             _seconds(job["ours"]),
             f"**{_ratio(job):.1f}x**",
@@ -86,21 +90,34 @@ def _slow_storage(runs: Results) -> str:
 
 def _cores(runs: Results) -> str:
     one, two = runs["1"]["seconds"], runs["2"]["seconds"]
-    share = runs["coordinator_cpu"] / (runs["coordinator_cpu"] + runs["workers_cpu"])
-    rows = [
-        ("1 worker, 2 workers", f"{one:.1f} s, {two:.1f} s: **{one / two:.2f}x**"),
-        (
-            "CPU time of the coordinator, of the workers",
-            f"{runs['coordinator_cpu']} s, {runs['workers_cpu']} s",
-        ),
-        ("Serial share", f"{share:.1%}"),
-        (
-            "Predicted for 64 cores if the coordinator never overlaps the workers",
-            f"{1 / (share + (1 - share) / 64):.0f}x",
-        ),
-        ("The same if it always does", f"{1 / max(share, 1 / 64):.0f}x"),
+    rows = [("1 worker, 2 workers", f"{one:.1f} s, {two:.1f} s: **{one / two:.2f}x**")]
+    for count in (2, 64):
+        coordinator, workers = runs[f"cpu with {count}"]
+        share = coordinator / (coordinator + workers)
+        words = f"CPU time of the coordinator and of {count} workers; the serial share"
+        rows.append((words, f"{coordinator:.2f} s, {workers:.1f} s: {share:.1%}"))
+    rows += [
+        ("Predicted from the latter for 64 cores, with no overlap", f"{1 / (share + (1 - share) / 64):.0f}x"),
+        ("The same if the coordinator always overlaps the workers", f"{1 / max(share, 1 / 64):.0f}x"),
     ]
     return _table("Web set, `--max-side 256` | Measured", rows)
+
+
+def _resizing(jobs: Results) -> str:
+    def cell(methods: Results, name: str) -> str:
+        ours, ffcvs = methods["Ours"], next(each for key, each in methods.items() if key.startswith("FFCV"))
+        method = methods[name]
+        time = (
+            f"{ours['seconds'] * 1e3:.1f} ms"
+            if method is ours
+            else f"{method['seconds'] / ours['seconds']:.2f}"
+        )
+        return f"{time}, {method['psnr'] - ffcvs['psnr']:+.1f} dB" if "psnr" in method else time
+
+    rows = (
+        (name, *(cell(methods, name) for methods in jobs.values())) for name in next(iter(jobs.values()), ())
+    )
+    return _table(" | ".join(["Method", *map(_with_code, jobs)]), rows)
 
 
 def _growth(runs: Results) -> str:
@@ -119,10 +136,7 @@ def _growth(runs: Results) -> str:
 
 
 def _epochs(files: Results) -> str:
-    rows = (
-        (re.sub(r"(--.*)", r"`\1`", name), f"{file['rate']:,}", in_units(file["bytes"]))
-        for name, file in files.items()
-    )
+    rows = ((_with_code(name), f"{file['rate']:,}", in_units(file["bytes"])) for name, file in files.items())
     return _table("File | Images/s | Size", rows)
 
 
@@ -160,11 +174,22 @@ def _extraction(sets: Results) -> str:
     )
 
 
+def _machine(facts: Results) -> str:
+    versions = ", ".join(f"{name} {version}" for name, version in facts["versions"].items())
+    return (
+        f"Measured on {facts['cores']} CPUs ({facts['cpu']}) with {facts['memory'] / 2**30:.0f} GiB, "
+        f"and {versions}.\nEach tool has {facts['workers']} workers, and a time is the median of "
+        f"{facts['rounds']} rounds unless its section says otherwise."
+    )
+
+
 _TABLES = {
+    "machine": _machine,
     "real_disk": _real_disk,
     "slow_storage": _slow_storage,
     "cores": _cores,
     "scale": _growth,
+    "resizing": _resizing,
     "start_up": lambda runs: f"`converter --help` answers in {_seconds(runs['help'])}.",
     "epochs": _epochs,
     "our_loaders": _our_loaders,

@@ -6,17 +6,19 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from benchmarks import conversions, limits, looking, training
+from benchmarks import conversions, limits, looking, resizing, training
 from benchmarks.inputs import Inputs
 from benchmarks.timing import Bench
 
 SECTIONS = {
     section.__name__: section
     for section in (
+        limits.machine,
         conversions.to_beton,
         conversions.to_rec,
         conversions.from_containers,
         conversions.small_samples,
+        resizing.resizing,
         limits.real_disk,
         limits.slow_storage,
         limits.cores,
