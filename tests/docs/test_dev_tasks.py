@@ -15,6 +15,8 @@ from tests.support import ROOT, missing
 _TABLE = re.compile(r"<!-- (\w+) -->\n.*?<!-- end -->", re.DOTALL)
 # The fewest images that leave every section something to measure.
 _TINY = "--images 160 --repeats 1 --workers 1 --tmpfs ."
+# These spend over a minute on importing FFCV and compiling its pipelines.
+_SLOW_AT_ANY_SIZE = {"small_samples", "epochs"}
 
 
 @pytest.fixture
@@ -60,6 +62,8 @@ def test_linting(blocks, run):
 @pytest.mark.needs("transformers", "matplotlib", "psutil")
 @runs("benchmark")
 def test_the_benchmark(blocks, run, copy):
+    from benchmarks.sections import SECTIONS
+
     if not GLUON.exists():
         missing("the benchmark needs mxnet")
     for name in ("PHOTOS", "CAMERA_PHOTOS", "YOUR_CLASS_FOLDERS"):
@@ -69,6 +73,10 @@ def test_the_benchmark(blocks, run, copy):
     (copy / "docs/benchmarks.png").unlink()
     # At this size most of the time is numba's. Its unoptimised code must stay out of other tests' caches.
     numba = {"NUMBA_OPT": 0, "NUMBA_CACHE_DIR": copy / "numba"}
-    run(*(f"{command} {_TINY}" for block in blocks for command in block.commands), **numba)
-    assert "UNMEASURED" not in page.read_text()
+    everything, one_section = (command for block in blocks for command in block.commands)
+    sections = " ".join(name for name in SECTIONS if name not in {*_SLOW_AT_ANY_SIZE, *one_section.split()})
+    run(f"{everything} {_TINY} {sections}", f"{one_section} {_TINY}", **numba)
+    assert set(re.findall(r"<!-- (\w+) -->\nUNMEASURED", page.read_text())) <= _SLOW_AT_ANY_SIZE
+    measured = {path.stem for path in copy.glob("out/bench/results/*.json")}
+    assert measured == set(SECTIONS) - _SLOW_AT_ANY_SIZE
     assert (copy / "docs/benchmarks.png").is_file()
