@@ -1,4 +1,4 @@
-"""What limits a conversion: the machine, its disk, slow storage, the number of cores and the number of samples."""
+"""What limits a conversion: the machine, its disk, slow storage, and the number of cores or samples."""
 
 import os
 import platform
@@ -28,7 +28,7 @@ _CPU_SPLIT = """
 import os, sys, converter
 converter.convert(sys.argv[1], sys.argv[2], max_side=256, limit=10, quiet=True)
 before = os.times()
-converter.convert(sys.argv[1], sys.argv[2], max_side=256, overwrite=True, quiet=True, workers=int(sys.argv[3]))
+converter.convert(*sys.argv[1:3], max_side=256, overwrite=True, quiet=True, workers=int(sys.argv[3]))
 spent = [after - start for after, start in zip(os.times(), before)]
 print(spent[0] + spent[1], spent[2] + spent[3])
 """
