@@ -102,7 +102,7 @@ def cell_from_json(field: Field, value: Any, class_numbers: Mapping[str, int]) -
         pass
     return SampleError(
         f"{str(value)[:60]!r} is not the {field.type} that {FOLDER_MANIFEST} describes",
-        "Mend the row, or delete that file to have the types inferred.",
+        f"Mend the row, or delete {FOLDER_MANIFEST} to have the types and classes inferred.",
         field=field.name,
     )
 

@@ -30,6 +30,7 @@ _RESERVED = re.compile(
 _SPLIT_WORD = re.compile(
     r"(^|[-._ 0-9/])(train(ing)?|val(id|idation)?|dev|test(ing)?|eval(uation)?)[-._ 0-9/]"
 )
+_SOURCE_NUMBERS = re.compile("^([0-9]+:)+")
 _MAX_NAME_BYTES = 160
 _MAX_DEPTH = 5
 _FILES_AT_ONCE = 256
@@ -72,13 +73,8 @@ class FolderWriter(Writer):
         names = label.classes if label and label.type == "class" else None
         payloads = []
         for row, key in enumerate(batch.keys):
-            if (
-                label
-                and names
-                and "/" not in key
-                and 0 <= (number := batch.columns[label.name][row]) < len(names)
-            ):
-                key = f"{names[number].replace('/', '_')}/{key}"
+            if label and names and 0 <= (number := batch.columns[label.name][row]) < len(names):
+                key = _below_class(key, names[number])
             files = [loose.image_file(batch.columns[field.name][row]) for field in self._pictures]
             line = [
                 key,
@@ -125,6 +121,14 @@ class FolderWriter(Writer):
             row[self._columns[field.name]] = path
             at += size
         return {column: row[column] for column in self._columns.values()}
+
+
+def _below_class(key: str, name: str) -> str:
+    """Other tools take the top folders for the classes, so a split or a source's number may not lead."""
+    *folders, file = key.split("/")
+    places = (n for n, folder in enumerate(folders) if name in (folder, _SOURCE_NUMBERS.sub("", folder)))
+    inner = folders[next(places, -1) + 1 :]
+    return "/".join([name.replace("/", "_"), *inner[1 - _MAX_DEPTH :], file])
 
 
 def _create(path: Path, data: memoryview) -> None:

@@ -139,3 +139,22 @@ def test_datasets_opens_our_folder(tmp_path, name):
         rows = {row["label"]: row for row in splits["train"]}
         assert (rows["cat"]["text"], rows[name]["text"]) == ("é", "007")
         assert (np.array(rows[name]["image"]) == decode(jpeg(1))).all()
+
+
+def test_the_top_folders_are_the_classes_whatever_the_keys(tmp_path):
+    def written(source, name, **options):
+        converter.convert(source, tmp_path / name, to="folder", quiet=True, **options)
+        top = tmp_path / name
+        return {path.relative_to(top).as_posix(): path.read_bytes() for path in top.rglob("*.jpg")}
+
+    files = {"train/cat/1.jpg": jpeg(0), "train/dog/day/2.jpg": jpeg(1), "val/cat/3.jpg": jpeg(2)}
+    splits = write_files(tmp_path / "in", files | {"val/dog/4.jpg": jpeg(3)})
+    train = {"cat/1.jpg": jpeg(0), "dog/day/2.jpg": jpeg(1)}
+    assert written(splits, "split", split="train") == train
+    merged = written([splits / "train", splits / "val"], "merged")
+    assert merged == train | {"cat/3.jpg": jpeg(2), "dog/4.jpg": jpeg(3)}
+
+    table = "file_name,label\na/b/c/d/e/1.jpg,cat\n2.jpg,dog\n"
+    files = {"a/b/c/d/e/1.jpg": jpeg(0), "2.jpg": jpeg(1), "metadata.csv": table}
+    labelled = written(write_files(tmp_path / "table", files), "labelled")
+    assert labelled == {"cat/b/c/d/e/1.jpg": jpeg(0), "dog/2.jpg": jpeg(1)}
