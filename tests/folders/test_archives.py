@@ -167,3 +167,10 @@ def test_folders_are_told_apart(tmp_path, files, expected):
 def test_a_file_that_is_no_dataset_gets_a_remedy(tmp_path, name, data, remedy):
     with pytest.raises(DataError, match=remedy):
         opened(write_files(tmp_path, {name: data}) / name)
+
+
+@pytest.mark.parametrize("wrapper", ["one/", "data/one/"])
+def test_a_lone_class_within_the_top_folder_keeps_its_label(tmp_path, wrapper):
+    source = opened(saved(tmp_path, tar_of(images(f"{wrapper}cat/1.jpg", f"{wrapper}cat/2.jpg"))))
+    assert source.schema.classes == ["cat"]
+    assert any("there is one class" in each for each in source.warnings)

@@ -7,6 +7,7 @@ from array import array
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from converter.formats.signatures import has_image_suffix
 from converter.formats.values import pack_key, unpack_key
 from converter.readers.imagefolder import names as rules
 from converter.readers.imagefolder.trees import UNREADABLE, Facts
@@ -65,7 +66,14 @@ class Catalogue:
             shown = [name for name in folders if not rules.is_hidden(name)]
             if len(shown) != 1 or rules.is_split(shown[0]) or not all(map(rules.is_paperwork, files)):
                 return
+            if self._top and self._is_class(shown[0] + "/"):
+                return
             self._top += shown[0] + "/"
+
+    def _is_class(self, folder: str) -> bool:
+        names = self.index(folder)[1]
+        has_table = any(name.lower().endswith(rules.TABLE_SUFFIXES) for name in names)
+        return any(map(has_image_suffix, names)) and not has_table
 
     def _add_links(self, links: dict[str, str]) -> None:
         files: dict[str, dict[str, Facts]] = {}
