@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,15 +14,17 @@ from converter.snippets import loading_code
 
 _IMAGE_COUNTS = ("kept", "resized", "transcoded")
 _ADVICE = {
-    "progressive": "{:,} JPEGs are progressive, which slows every epoch. --reencode makes them baseline.",
-    "very_large": "{:,} images have over 4 megapixels, which slows every epoch and takes much memory in "
-    "FFCV. --max-side shrinks them.",
-    "stored_raw": "{:,} images are stored uncompressed. --image-format jpeg makes them far smaller.",
-    "nulls_as_nan": "In {:,} values, missing numbers became NaN.",
-    "filled": "{:,} missing values were filled in.",
-    "masks_taken_as_upright": "{:,} masks belong to images that EXIF turns, and were taken as already "
-    "upright. Check a few with converter preview.",
-    "truncated_texts": "{:,} texts have more tokens than were stored. --max-tokens sets the length.",
+    "progressive": "# [JPEG is|JPEGs are] progressive, which slows every epoch. --reencode makes [it|them] "
+    "baseline.",
+    "very_large": "# [image has|images have] over 4 megapixels, which slows every epoch and takes much "
+    "memory in FFCV. A --max-side of 2000 or less shrinks [it|them]; 512 is ample for crops of 224.",
+    "stored_raw": "# [image is|images are] stored uncompressed. --image-format jpeg makes [it|them] far "
+    "smaller.",
+    "nulls_as_nan": "In # [value|values], missing numbers became NaN.",
+    "filled": "# missing [value was|values were] filled in.",
+    "masks_taken_as_upright": "# [mask belongs to an image|masks belong to images] that EXIF turns, and "
+    "[was|were] taken as already upright. Check with converter preview.",
+    "truncated_texts": "# [text has|texts have] more tokens than were stored. --max-tokens sets the length.",
 }
 
 
@@ -76,7 +79,7 @@ class Report:
         from converter.writers import writer_class
 
         notes = [
-            advice.format(self.counts[name]) for name, advice in _ADVICE.items() if self.counts.get(name)
+            _counted(advice, self.counts[name]) for name, advice in _ADVICE.items() if self.counts.get(name)
         ]
         if self.sorted_by_class and writer_class(self.dest, self.format).needs_shuffling:
             notes.append(
@@ -119,12 +122,17 @@ class Report:
                 ("images", ", ".join(f"{self.counts.get(name, 0):,} {name}" for name in _IMAGE_COUNTS))
             )
         if self.resumed:
-            details.append(("resumed", f"{self.resumed:,} samples from an interrupted run"))
+            details.append(("resumed", _counted("# [sample|samples] from an interrupted run", self.resumed)))
         if self.skipped:
             listed = "" if self.dry_run else f", listed in {self.dest}.rejects.jsonl"
-            details.append(("skipped", f"{self.skipped:,} bad samples{listed}"))
+            details.append(("skipped", _counted("# bad [sample|samples]", self.skipped) + listed))
         if self.ignored_files:
-            details.append(("ignored", f"{self.ignored_files:,} files that are no samples"))
+            details.append(
+                (
+                    "ignored",
+                    _counted("# [file that is no sample|files that are no samples]", self.ignored_files),
+                )
+            )
         if self.warnings:
             details.append(("warnings", f"{len(self.warnings)}, shown above"))
         details += [("note", note) for note in self.notes]
@@ -143,9 +151,15 @@ class Report:
 
     def _headline(self) -> str:
         size, time = in_units(self.bytes), in_time(self.seconds)
+        samples = _counted("# [sample|samples]", self.samples)
         if self.dry_run:
-            return f"Would write {self.samples:,} samples to {self.dest}: about {size}, in about {time}"
-        return f"Wrote {self.samples:,} samples to {self.dest}: {size} in {time}"
+            return f"Would write {samples} to {self.dest}: about {size}, in about {time}"
+        return f"Wrote {samples} to {self.dest}: {size} in {time}"
+
+
+def _counted(words: str, count: int) -> str:
+    """`words` with the count for `#`, and the fitting half of each `[one|several]`."""
+    return re.sub(r"\[(.*?)\|(.*?)]", r"\1" if count == 1 else r"\2", words).replace("#", f"{count:,}")
 
 
 def in_units(size: float) -> str:
