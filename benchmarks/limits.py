@@ -55,6 +55,26 @@ def real_disk(bench: Bench) -> Results:
     return results
 
 
+def assembly(bench: Bench) -> Results:
+    """Joining the finished parts of a cluster job."""
+    job = bench.out / "job"
+
+    def after_the_work(run: Run) -> Run:
+        def prepared() -> float:
+            output_of(
+                bench.command("plan", bench.inputs.web, bench.out / "a.beton", "--job", job, "--parts", "4")
+            )
+            for part in range(4):
+                output_of(bench.command("work", job, "--part", str(part)))
+            bench.touch_free_memory()
+            return run()
+
+        return prepared
+
+    runs = {"ours": timed(bench.command("assemble", job)), "floor": peers.cat(job, bench.out / "cat")}
+    return bench.alternate({name: after_the_work(run) for name, run in runs.items()})
+
+
 def slow_storage(bench: Bench) -> Results:
     count = bench.inputs.web_images // 5
     source, library = bench.inputs.web_subset(count), bench.inputs.work / "slow_storage.so"

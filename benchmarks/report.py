@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -64,14 +65,9 @@ def _conversions(jobs: Results) -> str:
     return _table("Job | Peer | converter | Ratio | Floor | Output (peer's) | Peak memory", rows)
 
 
-def _real_disk(runs: Results) -> str:
+def _beside_cat(job: str, runs: Results) -> str:
     ratio = runs["ours"]["seconds"] / runs["floor"]["seconds"]
-    row = (
-        "Web set to .beton on a real disk",
-        _seconds(runs["floor"]),
-        _seconds(runs["ours"]),
-        f"{ratio:.2f}",
-    )
+    row = (job, _seconds(runs["floor"]), _seconds(runs["ours"]), f"{ratio:.2f}")
     return _table("Job | `cat` and `sync` | converter | Our time over theirs", [row])
 
 
@@ -185,7 +181,8 @@ def _machine(facts: Results) -> str:
 
 _TABLES = {
     "machine": _machine,
-    "real_disk": _real_disk,
+    "real_disk": partial(_beside_cat, "Web set to .beton on a real disk"),
+    "assembly": partial(_beside_cat, "Assembling the web set from 4 parts"),
     "slow_storage": _slow_storage,
     "cores": _cores,
     "scale": _growth,

@@ -20,6 +20,7 @@ SECTIONS = {
         conversions.small_samples,
         resizing.resizing,
         limits.real_disk,
+        limits.assembly,
         limits.slow_storage,
         limits.cores,
         limits.scale,

@@ -31,7 +31,7 @@ class Bench:
         shutil.rmtree(self.out, ignore_errors=True)
         self.out.mkdir(parents=True)
 
-    def _touch_free_memory(self) -> None:
+    def touch_free_memory(self) -> None:
         """A hypervisor takes idle pages back, and the first tool to need them would pay for their return."""
         scratch, zeros = self.out / "zeros", bytes(150_000)
         with scratch.open("wb") as file:
@@ -52,7 +52,7 @@ class Bench:
         for _ in range(self.repeats):
             for name, run in runs.items():
                 self.clear()
-                self._touch_free_memory()
+                self.touch_free_memory()
                 results[name]["runs"].append(round(run(), 3))
                 results[name]["bytes"] = max((path.stat().st_size for path in self.out.iterdir()), default=0)
         self.clear()
