@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from converter.jobs.plan import Plan, Recipe
 from converter.jobs.report import Report
 from converter.jobs.targets import check_apart, dest_of_split, names_splits, targets_of
 from converter.options import Options
-from converter.views import as_origins, view_splits
+from converter.views import Leaks, View, as_origins, view_splits
 
 
 def convert(source: Any, dest: str | os.PathLike[str], **options: Any) -> Report:
@@ -34,6 +35,7 @@ def convert(source: Any, dest: str | os.PathLike[str], **options: Any) -> Report
 def run(origins: list[Any], dest: str, options: Options, recipe: Recipe) -> Report:
     """Carry out the plan that `recipe` makes, for each split that `dest` names."""
     dest = storage.absolute(dest) if dest.startswith("file://") else dest
+    recipe = naming_leaks(recipe, dest, options)
     if not options.dry_run and (options.engine != "local" or options.job or options.parts):
         from converter.jobs.cluster.engines import run_job
 
@@ -53,6 +55,21 @@ def run(origins: list[Any], dest: str, options: Options, recipe: Recipe) -> Repo
     else:
         reports = run_locally(planners, options)
     return Report.total(dest, reports) if names_splits(dest) else reports[0]
+
+
+def naming_leaks(recipe: Recipe, dest: str, options: Options) -> Recipe:
+    """The same recipe, whose plans warn of the duplicates that `--drop-duplicates` leaves across splits."""
+    if not options.drop_duplicates or not names_splits(dest):
+        return recipe
+    leaks = Leaks()
+
+    def make(*arguments: Any, **keywords: Any) -> Plan:
+        plan = recipe.make(*arguments, **keywords)
+        if isinstance(plan.source, View) and plan.options.split:
+            plan.source.compare(plan.options.split, leaks)
+        return plan
+
+    return replace(recipe, make=make)
 
 
 def outputs_of(origins: list[Any], dest: str, options: Options) -> dict[str, Options]:

@@ -19,17 +19,19 @@ from converter.readers import Source, open_source
 from converter.records import Indices
 from converter.views.boxes import warning_of_boxes
 from converter.views.classes import settle_classes
+from converter.views.duplicates import Leaks
 from converter.views.fields import choose_fields
 from converter.views.joining import common_schema, in_one_order
+from converter.views.keys import read_keys
 from converter.views.notes import Notes
 from converter.views.order import shuffle
 from converter.views.part import Part, opened
-from converter.views.selection import class_filter, read_keys, select
+from converter.views.selection import class_filter, select
 from converter.views.sources import Filtered, Head, Joined, Picked, Shaped, Wrapper
 from converter.views.splits import reading_options, view_splits
 from converter.views.spool import Spool
 
-__all__ = ["as_origins", "open_view", "view_splits"]
+__all__ = ["Leaks", "View", "as_origins", "open_view", "view_splits"]
 
 _FIELD_OPTIONS = ("fields", "no_labels", "classes", "constants", "source_field")
 _SAMPLE_OPTIONS = ("keep_classes", "keys", "drop_duplicates", "val_share", "shuffle", "limit")
@@ -66,7 +68,7 @@ def open_view(
     reading, options = reading_options(origins, options, notes)
     parts = [Part(origin, place, reading[place], notes, scratch) for place, origin in enumerate(origins)]
     view = _with_fields(parts, options, notes)
-    view = _with_samples(view, origins, keys, options, notes, scratch)
+    view = _with_samples(view, parts, keys, options, notes, scratch)
     return warning_of_boxes(View(view, parts, notes, keys, options), options)
 
 
@@ -89,13 +91,13 @@ def _with_fields(parts: list[Part], options: Options, notes: Notes) -> Source:
 
 def _with_samples(
     view: Source,
-    origins: list[Any],
+    parts: list[Part],
     keys: Sequence[str] | None,
     options: Options,
     notes: Notes,
     scratch: str | None,
 ) -> Source:
-    if view.length is None and options.val_share is not None:
+    if options.val_share is not None and any(part.reader.length is None for part in parts):
         # Were its order to differ the second time, samples would land in both splits.
         raise UsageError(
             "--val-share reads the source once for each split. Pass a list, or convert it first."
@@ -110,11 +112,14 @@ def _with_samples(
         view = Spool(view, scratch)
     order: Indices = np.arange(0 if selects else view.length or 0, dtype=np.int64)
     if selects and view.length:
-        order = np.flatnonzero(select(view, origins, keys, options, notes))
+        order = np.flatnonzero(select(view, parts, keys, options, notes))
     if options.shuffle is not None:
         shuffle(order, options.shuffle)
     if options.limit:
         order = order[: options.limit].copy()
+    if notes.digests is not None:
+        # Only another split has a use for them.
+        notes.digests = notes.digests[order] if options.split else None
     if options.shuffle is None or view.cheap_to_shuffle:
         return Picked(view, order)
     if len(order) == view.length:
@@ -142,6 +147,7 @@ class View(Wrapper):
                 for warning in part.reader.warnings
             ),
             *notes.warnings,
+            *notes.remember("leaks", list[str]),
         ]
         contents = [reader.fingerprint for reader in readers]
         if None not in contents:
@@ -151,6 +157,15 @@ class View(Wrapper):
                 "keys": keys,
             }
             self.fingerprint = fingerprint([contents, self.schema.to_json(), shaping])
+
+    def compare(self, split: str, leaks: Leaks) -> None:
+        """Warn of the duplicates that this split shares with those that `leaks` has seen."""
+        if self._notes.digests is not None:
+            found = leaks.add(split, self, self._notes.digests)
+            self.warnings = [*self.warnings, *found]
+            # Through the listing they reach the report of a job.
+            self._notes.remember("leaks", list[str]).extend(found)
+            self._notes.digests = None
 
     def listing(self) -> bytes:
         return self._notes.pack([reader.listing() for reader in self._readers])

@@ -18,6 +18,7 @@ from converter.prepare.values import retyping
 from converter.readers import list_splits, open_source
 from converter.readers.detect import detect_format
 from converter.readers.tables.spellings import doubt_about_lists
+from converter.readers.tables.text import refuse_pipe
 from converter.schema import Field, Schema
 from converter.views import cells
 from converter.views.fields import any_label
@@ -101,6 +102,7 @@ def _wanted(options: Options, notes: Notes) -> Sequence[str]:
 
 
 def _read_classes(location: str) -> list[str]:
+    refuse_pipe(location)
     if not _is_dataset(location):
         return read_list(location, "class name")
     splits = list_splits(location, Options())

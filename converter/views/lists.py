@@ -9,7 +9,7 @@ import unicodedata
 from converter import storage
 from converter.errors import DataError, printable
 from converter.limits import MAX_MANIFEST_BYTES
-from converter.readers.tables.text import decode_text
+from converter.readers.tables.text import decode_text, refuse_pipe
 
 # What a spreadsheet adds to a single column: a line that names the separator, and empty cells.
 _SEPARATOR_HINT = re.compile(r"sep=.?", re.IGNORECASE)
@@ -17,8 +17,13 @@ _HEADINGS = re.compile(r"(class|label|category)[ _]?(name)?s?|classes|categories
 _PADDING = " \t\u00a0\u200b\ufeff"
 
 
-def read_list(location: str, what: str) -> list[str]:
+class Comment(str):
+    """A line that counts only if something has this very name."""
+
+
+def read_list(location: str, what: str, *, with_comments: bool = False) -> list[str]:
     """One item a line, or a JSON list."""
+    refuse_pipe(location)
     if not storage.exists(location) or storage.is_folder(location):
         raise DataError(
             f"{printable(location)} is not a file. Give a text file with one {what} on each line."
@@ -26,7 +31,7 @@ def read_list(location: str, what: str) -> list[str]:
     text = _read_text(location)
     items = _json_items(text, location)
     if items is None:
-        items = list(filter(None, _lines(text)))
+        items = list(filter(None, _lines(text, with_comments)))
     if not items:
         raise DataError(f"{printable(location)} is empty. Write one {what} on each line.")
     return items
@@ -44,11 +49,12 @@ def _read_text(location: str) -> str:
     return decode_text(storage.read_file(location, MAX_MANIFEST_BYTES), location)
 
 
-def _lines(text: str) -> list[str]:
-    """The item on each line, blank ones included. Comments and Markdown's fences are no lines."""
+def _lines(text: str, with_comments: bool = False) -> list[str]:
+    """The item on each line, blank ones included. Markdown's fences are comments too."""
     lines = [line.strip(_PADDING) for line in re.split(r"\r\n?|\n", text)]
     lines = lines[1:] if _SEPARATOR_HINT.fullmatch(lines[0]) else lines
-    return [_unquoted(line) for line in lines if not line.startswith(("# ", "```"))]
+    items = [Comment(line) if line.startswith(("# ", "```")) else _unquoted(line) for line in lines]
+    return [item for item in items if with_comments or not isinstance(item, Comment)]
 
 
 def _json_items(text: str, location: str) -> list[str] | None:

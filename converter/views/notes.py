@@ -6,6 +6,8 @@ import json
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
+from numpy.typing import NDArray
+
 from converter.errors import DataError, printable
 
 Found = TypeVar("Found")
@@ -18,6 +20,8 @@ class Notes:
         """Class lists and key lists, which no output may replace."""
         self.listings: list[bytes | None] = [None] * sources
         """The readers' own."""
+        self.digests: NDArray[Any] | None = None
+        """Of each sample, if duplicates were dropped just now. No listing holds them."""
         self._found: dict[str, Any] = {}
         if listing is not None:
             self._unpack(listing)

@@ -36,7 +36,8 @@ class Part:
         self, origin: Any, position: int, options: Options, notes: Notes, scratch: str | None
     ) -> None:
         self.origin, self.position, self.name = origin, position, name_of(origin, position)
-        self._options, self._notes, self._scratch = options, notes, scratch
+        self.options, self._notes, self._scratch = options, notes, scratch
+        self.split = options.split
         self.reader = opened(origin) or open_source(origin, options, notes.listings[position])
         self.source = self.reader
         """The reader, or what stands in for it once a one-pass reader has been looked at."""
@@ -59,10 +60,10 @@ class Part:
 
     def _columns(self, recipe: Recipe) -> Iterator[Column]:
         """From all splits in their own order, so that each split is given the same classes and types."""
-        chosen = self._options.split
-        for split in splits_of(self.origin, self._options) if chosen else [None]:
+        chosen = self.options.split
+        for split in splits_of(self.origin, self.options) if chosen else [None]:
             source = (
-                self.source if split == chosen else open_source(self.origin, self._options.but(split=split))
+                self.source if split == chosen else open_source(self.origin, self.options.but(split=split))
             )
             if all(column in source.schema for column in recipe.columns):
                 yield from map(

@@ -48,6 +48,11 @@ class Shaped(Wrapper):
     def stream(self, columns: Sequence[str]) -> Iterator[Batch]:
         return (self._make(batch, columns) for batch in self.inner.stream(self._needed(columns)))
 
+    def column_of(self, name: str) -> str | None:
+        """The column of `inner` that a field is made from, if it is just one."""
+        columns = self._recipes[name].columns
+        return columns[0] if len(columns) == 1 else None
+
     def _needed(self, names: Sequence[str]) -> list[str]:
         return list(dict.fromkeys(column for name in names for column in self._recipes[name].columns))
 
@@ -124,7 +129,7 @@ class Joined(Source):
     """Sources end to end. A key begins with its source's position, as in `1:cat/7.jpg`."""
 
     def __init__(self, parts: Sequence[Source], schema: Schema) -> None:
-        self._parts, self.schema = parts, schema
+        self.parts, self.schema = parts, schema
         self.format = "+".join(dict.fromkeys(part.format for part in parts))
         self.shareable = all(part.shareable for part in parts)
         self.cheap_to_shuffle = all(part.cheap_to_shuffle for part in parts)
@@ -140,7 +145,7 @@ class Joined(Source):
 
     def read(self, indices: Indices, columns: Sequence[str]) -> Batch:
         shares = list(self._shares(indices))
-        batches = [_marked(owner, self._parts[owner].read(own, columns)) for owner, _, own in shares]
+        batches = [_marked(owner, self.parts[owner].read(own, columns)) for owner, _, own in shares]
         if len(batches) == 1:
             return batches[0]
         keys = [key for batch in batches for key in batch.keys]
@@ -150,11 +155,11 @@ class Joined(Source):
     def weights(self, indices: Indices) -> Indices:
         weights = np.zeros(len(indices), np.int64)
         for owner, rows, own in self._shares(indices):
-            weights[rows] = self._parts[owner].weights(own)
+            weights[rows] = self.parts[owner].weights(own)
         return weights
 
     def stream(self, columns: Sequence[str]) -> Iterator[Batch]:
-        for position, part in enumerate(self._parts):
+        for position, part in enumerate(self.parts):
             yield from (_marked(position, batch) for batch in part.stream(columns))
 
 

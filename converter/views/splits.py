@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from converter.errors import UsageError
+from converter import storage
+from converter.errors import UsageError, printable
 from converter.options import Options
 from converter.views.notes import Notes, few
 from converter.views.part import name_of, splits_of
@@ -71,16 +72,29 @@ def _divided(origins: list[Any], own: list[list[str]], options: Options) -> list
     """The split of each SOURCE that `--val-share` divides: its only one, or `train`."""
     if options.val_share in (0, 1):
         raise UsageError("--val-share would leave a split empty. Give a share between 0 and 1, such as 0.1.")
-    return [_to_divide(name_of(origin, place), own[place]) for place, origin in enumerate(origins)]
+    return [_to_divide(origin, name_of(origin, place), own[place]) for place, origin in enumerate(origins)]
 
 
-def _to_divide(name: str, splits: list[str]) -> str | None:
+def _to_divide(origin: Any, name: str, splits: list[str]) -> str | None:
     if len(splits) < 2:
         return next(iter(splits), None)
     train = [split for split in splits if split.lower() in ("train", "training")]
     if len(train) != 1 or any(split.lower().startswith("val") for split in splits):
         raise UsageError(
             f"--val-share makes train and val, and {name} already has the splits {few(splits)}. "
-            "Leave it out, or give the one split to divide as SOURCE."
+            f"--split cannot choose one to divide. {_way_to_divide(origin, (train or splits)[0])}, "
+            "or leave out --val-share."
         )
     return train[0]
+
+
+def _way_to_divide(origin: Any, split: str) -> str:
+    if not isinstance(origin, str):
+        return f"Give source[{split!r}] as SOURCE, without --split"
+    # A table above the split's folder would be lost with that folder as SOURCE.
+    if not origin.startswith("hf://") and storage.is_folder(origin):
+        entries = storage.scan(origin)
+        has_table = any(entry.name.lower().startswith("metadata.") for entry in entries)
+        if not has_table and any(entry.is_folder and entry.name == split for entry in entries):
+            return f"Give {printable(storage.join(origin, split))} as SOURCE, without --split"
+    return f"First convert it alone with --split {printable(split)} and give the result as SOURCE"

@@ -16,7 +16,7 @@ from converter.options import Options
 from converter.readers.tables.delimited import read_delimited
 from converter.readers.tables.requests import Requests
 from converter.readers.tables.table import Cells, Table, column_names
-from converter.readers.tables.text import decode_text
+from converter.readers.tables.text import decode_text, refuse_pipe
 from converter.schema import Field
 
 MAX_TABLE_BYTES = 1 << 32
@@ -41,6 +41,8 @@ class Spelled(float):
 
 
 def read_table(data: bytes, location: str, requests: Requests) -> Table:
+    if not data:
+        refuse_pipe(location)
     location = printable(location)
     for magic, complaint in _NOT_TABLES.items():
         if data.startswith(magic):

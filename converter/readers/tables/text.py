@@ -1,7 +1,9 @@
 """Decoding text files whose encoding nobody wrote down."""
 
 import codecs
+import os
 import re
+import stat
 
 from converter.errors import DataError, printable
 
@@ -20,6 +22,20 @@ _OTHER_CODE_PAGE = re.compile(rb"[\x80-\x83\x86-\x90\x98-\x9f\xa1-\xff]{4,}")
 _MAC_ROMAN = re.compile(rb"[a-z][\x88\x8a\x8c\x8e\x9f]|[a-z][\x87\x89][a-z]")
 _USUAL_ACCENTS = "ÄÖÜäöüßéèêàçñáíóúå«»".encode("cp1252")
 _UTF8_LETTER = re.compile(rb"[\xc3-\xc5][\x80-\xbf]|\xe2\x80[\x80-\xbf]|(?:[\xe3-\xed][\x80-\xbf]{2}){2}")
+
+
+def refuse_pipe(location: str) -> None:
+    """Lists and tables are read again for each split, by a job's workers, and on resuming."""
+    try:
+        mode = os.stat(location).st_mode
+    except (OSError, ValueError):
+        return
+    if stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode) or (stat.S_ISCHR(mode) and location != os.devnull):
+        kind = "device" if stat.S_ISCHR(mode) else "pipe"
+        raise DataError(
+            f"{printable(location)} is a {kind}, which can be read only once. "
+            "Save its content to a file, and give that file's path."
+        )
 
 
 def decode_text(data: bytes, location: str) -> str:

@@ -1,0 +1,108 @@
+"""`--keys`: which samples a list of keys names."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from converter.errors import ConverterError, DataError, printable
+from converter.options import Options
+from converter.readers import Source, open_source
+from converter.views.lists import Comment, composed, read_list
+from converter.views.notes import Notes, few
+from converter.views.part import Part, splits_of
+
+
+def read_keys(options: Options, notes: Notes) -> Sequence[str] | None:
+    if not isinstance(options.keys, str):
+        return options.keys
+    notes.files.append(options.keys)
+    return read_list(options.keys, "key", with_comments=True)
+
+
+def with_keys(
+    view: Source, parts: Sequence[Part], keys: Sequence[str], warnings: list[str]
+) -> NDArray[np.bool_]:
+    wanted = _Wanted(keys, [part.origin for part in parts])
+    chosen, example = [], ""
+    for batch in view.stream([]):
+        example = example or next(iter(batch.keys), "")
+        chosen += wanted.find(batch.keys)
+    holders = []
+    for split, position, source in _other_splits(parts) if wanted.missing() or not any(chosen) else ():
+        mark = f"{position}:" * (len(parts) > 1)
+        if sum(sum(wanted.find(mark + key for key in batch.keys)) for batch in source.stream([])):
+            holders.append(split)
+    missing = wanted.missing()
+    if not any(chosen):
+        if holders:
+            own = few(dict.fromkeys(part.split for part in parts if part.split))
+            raise DataError(
+                f"--keys names no sample of the split {own}, only of {few(dict.fromkeys(holders))}. "
+                f"Add its keys, or convert one split with --split {printable(holders[0])}."
+            )
+        raise DataError(
+            f"No sample has any of the keys {few(missing or keys)}. "
+            f"The source's keys look like {few([example])}."
+        )
+    if missing:
+        warnings.append(f"No sample has {len(missing):,} of the keys in --keys: {few(missing)}.")
+    return np.array(chosen, bool)
+
+
+def _other_splits(parts: Sequence[Part]) -> Iterator[tuple[str, int, Source]]:
+    for part in parts:
+        for split in splits_of(part.origin, part.options) if part.split else ():
+            if split == part.split:
+                continue
+            try:
+                source = open_source(part.origin, part.options.but(split=split))
+            except ConverterError:
+                # A fault of another split must not stop this one.
+                continue
+            if source.length is not None:
+                yield split, part.position, source
+
+
+class _Wanted:
+    """The listed keys, and which of them have been met."""
+
+    def __init__(self, keys: Sequence[str], origins: list[Any]) -> None:
+        self._keys, self._joined = keys, len(origins) > 1
+        self._found: set[str] = set()
+        # `find photos -name ...` lists files with the source's folder in front.
+        folders = [
+            (position, _plain_key(form(each)).rstrip("/") + "/")
+            for position, each in enumerate(origins)
+            if isinstance(each, str)
+            for form in (str, os.path.abspath)
+        ]
+        self._listed: dict[str, list[str]] = {}
+        for plain in map(_plain_key, keys):
+            below = (
+                f"{at}:" * self._joined + plain[len(top) :] for at, top in folders if plain.startswith(top)
+            )
+            for form in (plain, *below):
+                self._listed.setdefault(form, []).append(plain)
+
+    def find(self, keys: Iterable[str]) -> list[bool]:
+        """Whether each of these samples' keys is listed."""
+        listed = []
+        for key in keys:
+            forms = (key, key.partition(":")[2]) if self._joined else (key,)
+            matches = [each for form in forms for each in self._listed.get(_plain_key(form), ())]
+            self._found.update(matches)
+            listed.append(bool(matches))
+        return listed
+
+    def missing(self) -> list[str]:
+        meant = dict.fromkeys(key for key in self._keys if not isinstance(key, Comment))
+        return [key for key in meant if _plain_key(key) not in self._found]
+
+
+def _plain_key(key: str) -> str:
+    return composed(key).replace("\\", "/").removeprefix("./")
