@@ -13,10 +13,11 @@ from converter.errors import UsageError
 from converter.jobs.local import warn
 from converter.options import Options
 from converter.readers import Source
+from converter.records import Indices
 from converter.reports.audit.duplicates import groups_of
 from converter.reports.audit.pictures import TRAITS
 from converter.reports.audit.result import Audit, DatasetAudit, Group, Member, Outlier, Spread
-from converter.reports.audit.survey import Survey, survey
+from converter.reports.audit.survey import Survey, details, survey
 from converter.reports.labels import UNLABELLED
 from converter.views import as_origins, open_view, view_splits
 
@@ -40,8 +41,8 @@ def audit(*sources: Any, **options: Any) -> Audit:
     traits = {name: np.concatenate([np.zeros(0, TRAITS), *each.traits]) for name, each in surveys.items()}
     summaries = (_summary(name, source, surveys[name], traits[name]) for name, source in datasets.items())
     # Samples with neither an image nor a text have nothing to be compared by.
-    compared = [name for name, source in datasets.items() if source.schema.of_type("image", "text")]
-    return Audit(tuple(summaries), tuple(_duplicates({name: surveys[name] for name in compared}, traits)))
+    compared = {name: source for name, source in datasets.items() if source.schema.of_type("image", "text")}
+    return Audit(tuple(summaries), tuple(_duplicates(compared, surveys, traits, parsed)))
 
 
 def _datasets(origins: list[Any], options: Options) -> Iterator[tuple[str, Source]]:
@@ -107,8 +108,13 @@ def _odd(traits: NDArray[Any]) -> list[int]:
     return ranked
 
 
-def _duplicates(surveys: Mapping[str, Survey], traits: Mapping[str, NDArray[Any]]) -> Iterator[Group]:
-    names = list(surveys)
+def _duplicates(
+    sources: Mapping[str, Source],
+    surveys: Mapping[str, Survey],
+    traits: Mapping[str, NDArray[Any]],
+    options: Options,
+) -> Iterator[Group]:
+    names = list(sources)
     starts = np.cumsum([0, *(len(traits[name]) for name in names)])
     if not starts[-1]:
         return
@@ -119,6 +125,15 @@ def _duplicates(surveys: Mapping[str, Survey], traits: Mapping[str, NDArray[Any]
         label = ", ".join(name for name in found.labels[row] if name != UNLABELLED)
         return Member(names[place], found.keys[row], label or None)
 
-    groups, content = groups_of(np.concatenate([traits[name] for name in names]))
+    def details_of(samples: Indices) -> NDArray[Any]:
+        parts = np.split(samples, np.searchsorted(samples, starts[1:-1]))
+        return np.concatenate(
+            [
+                details(name, sources[name], surveys[name], part - start, options)
+                for name, part, start in zip(names, parts, starts[:-1], strict=True)
+            ]
+        )
+
+    groups, content = groups_of(np.concatenate([traits[name] for name in names]), details_of)
     for group in groups:
         yield Group(bool((content[group] == content[group[0]]).all()), tuple(map(member, group.tolist())))

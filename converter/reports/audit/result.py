@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 from converter.errors import printable
+from converter.reports.wording import counted
 
 _SHOWN = 5
 
@@ -74,10 +75,18 @@ class DatasetAudit:
             shown = ranked if len(ranked) <= 2 * _SHOWN else [*ranked[:3], "...", *ranked[-3:]]
             details.append(("classes", f"{len(ranked):,}: {', '.join(shown)}"))
         for name, spread in self.text_lengths.items():
-            details.append(("text", f"{name}: {spread} characters, {self.empty_texts[name]:,} empty"))
+            details.append(
+                (
+                    "text",
+                    f"{name}: {spread} character{'s' * (spread.most != 1)}, {self.empty_texts[name]:,} empty",
+                )
+            )
         if self.unreadable:
             details.append(("bad", _some([f"{key} ({reason})" for key, reason in self.unreadable])))
-        return [f"{self.name}: {self.samples:,} samples", *(f"  {name:<9}{text}" for name, text in details)]
+        return [
+            f"{self.name}: {counted(self.samples, 'sample')}",
+            *(f"  {name:<9}{text}" for name, text in details),
+        ]
 
 
 @dataclass(frozen=True)
@@ -144,17 +153,27 @@ class Audit:
         return "\n".join(map(printable, lines))
 
     def _section(self, title: str, groups: Sequence[Group], labels: bool = False) -> Iterable[str]:
-        yield f"{title}: {len(groups):,} group{'s' * (len(groups) > 1)}" if groups else f"{title}: none"
+        yield f"{title}: {counted(len(groups), 'group')}" if groups else f"{title}: none"
         for group in groups[:_SHOWN]:
+            # What makes it a leak or a conflict must not be among those left out.
+            first = _first_of_each(group.samples, "label" if labels else "dataset")
             names = [
                 f"{each.dataset}: " * (len(self.datasets) > 1) + each.key + f" ({each.label})" * labels
-                for each in group.samples
+                for each in (*first, *(each for each in group.samples if each not in first))
             ]
-            yield "  " + _some(names, " = " if group.exact else " ~ ")
+            shown = _SHOWN if labels else max(_SHOWN, len(first))
+            yield "  " + _some(names, " = " if group.exact else " ~ ", shown)
         if len(groups) > _SHOWN:
             yield f"  and {len(groups) - _SHOWN:,} more, which --json lists"
 
 
-def _some(items: Sequence[str], between: str = ", ") -> str:
-    more = f", and {len(items) - _SHOWN:,} more" if len(items) > _SHOWN else ""
-    return between.join(items[:_SHOWN]) + more
+def _first_of_each(members: Iterable[Member], attribute: str) -> dict[Member, None]:
+    firsts: dict[str | None, Member] = {}
+    for member in members:
+        firsts.setdefault(getattr(member, attribute), member)
+    return dict.fromkeys(firsts.values())
+
+
+def _some(items: Sequence[str], between: str = ", ", shown: int = _SHOWN) -> str:
+    more = f", and {len(items) - shown:,} more" if len(items) > shown else ""
+    return between.join(items[:shown]) + more

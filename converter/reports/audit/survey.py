@@ -1,4 +1,4 @@
-"""One pass over a dataset, keeping about 300 bytes of each sample."""
+"""One pass over a dataset, keeping about 300 bytes of each sample, and a second look at some."""
 
 from __future__ import annotations
 
@@ -19,10 +19,12 @@ from converter.prepare.images import decode_rgb
 from converter.prepare.values import coerce
 from converter.readers import Source
 from converter.records import Batch, Indices
+from converter.reports.audit.detail import DETAIL, detail_of
 from converter.reports.audit.pictures import TRAITS, Pictures
 from converter.reports.labels import class_names
 from converter.reports.scanning import scan
 from converter.schema import Field, Schema
+from converter.views.sources import Picked
 
 
 @dataclass
@@ -32,6 +34,9 @@ class Survey:
     keys: list[str] = field(default_factory=list)
     labels: list[tuple[str, ...]] = field(default_factory=list)
     traits: list[NDArray[Any]] = field(default_factory=list)
+    positions: list[Indices] = field(default_factory=list)
+    details: list[NDArray[Any]] = field(default_factory=list)
+    """One for each sample, if the source cannot be read again."""
     histogram: NDArray[np.int64] = field(default_factory=lambda: np.zeros(3 * 256, np.int64))
     text_lengths: dict[str, Counter[int]] = field(default_factory=dict)
     unreadable: list[SampleError] = field(default_factory=list)
@@ -40,6 +45,8 @@ class Survey:
         self.keys += other.keys
         self.labels += other.labels
         self.traits += other.traits
+        self.positions += other.positions
+        self.details += other.details
         self.histogram += other.histogram
         self.unreadable += other.unreadable
         for name, lengths in other.text_lengths.items():
@@ -50,7 +57,9 @@ def survey(name: str, source: Source, options: Options) -> Survey:
     schema = source.schema
     fields = [each for each in schema if each in (schema.image, schema.label) or each.type == "text"]
     columns = [each.name for each in fields]
-    work = partial(_survey_batch, schema, fields, options)
+    # Users' own objects may give a sample once only, or another one each time.
+    keep_details = source.length is None or not source.shareable
+    work = partial(_survey_batch, schema, fields, options, keep_details)
     whole = Survey()
     with showing_progress(name, source.length, 0, options.quiet) as show:
         for part in scan(source, columns, work, options.workers or usable_cpus(), 128):
@@ -59,11 +68,33 @@ def survey(name: str, source: Source, options: Options) -> Survey:
     return whole
 
 
-def _survey_batch(schema: Schema, fields: list[Field], options: Options, _: Indices, batch: Batch) -> Survey:
+def details(name: str, source: Source, found: Survey, rows: Indices, options: Options) -> NDArray[Any]:
+    """Those of some readable samples. They are too large to keep for all, so these are read again."""
+    image, result, done = source.schema.image, np.zeros(len(rows), DETAIL), 0
+    if image is None or not len(rows):
+        return result
+    if found.details:
+        return np.concatenate([found.details[row] for row in rows])
+
+    def work(_: Indices, batch: Batch) -> NDArray[Any]:
+        cells = coerce(image, batch.columns[image.name]).column
+        return np.concatenate([detail_of(decode_rgb(cell, background=options.background)) for cell in cells])
+
+    picked = Picked(source, np.concatenate(found.positions)[rows])
+    with showing_progress(f"{name}, look-alikes", len(rows), 0, options.quiet) as show:
+        for part in scan(picked, [image.name], work, options.workers or usable_cpus(), 128):
+            result[done : done + len(part)] = part
+            show(done := done + len(part))
+    return result
+
+
+def _survey_batch(
+    schema: Schema, fields: list[Field], options: Options, keep_details: bool, indices: Indices, batch: Batch
+) -> Survey:
     values = {each.name: coerce(each, batch.columns[each.name]) for each in fields}
     image, label = schema.image, schema.label
     found = Survey(text_lengths={each.name: Counter() for each in schema.of_type("text")})
-    pictures, digests = Pictures(), []
+    pictures, digests, readable = Pictures(), [], []
     for row, key in enumerate(batch.keys):
         try:
             for name, column in values.items():
@@ -71,12 +102,16 @@ def _survey_batch(schema: Schema, fields: list[Field], options: Options, _: Indi
                     raise column.errors[row].at(field=name)
             texts = [values[name].column[row] for name in found.text_lengths]
             if image:
-                pictures.add(decode_rgb(values[image.name].column[row], background=options.background))
+                pixels = decode_rgb(values[image.name].column[row], background=options.background)
+                pictures.add(pixels)
+                if keep_details:
+                    found.details.append(detail_of(pixels))
             else:
                 digests.append(xxhash.xxh3_128_digest(ascii(texts).encode()))
         except SampleError as error:
             found.unreadable.append(error.at(key))
             continue
+        readable.append(row)
         found.keys.append(key)
         found.labels.append(tuple(class_names(label, values[label.name].column[row])) if label else ())
         for lengths, text in zip(found.text_lengths.values(), texts, strict=True):
@@ -87,4 +122,5 @@ def _survey_batch(schema: Schema, fields: list[Field], options: Options, _: Indi
         traits = np.zeros(len(digests), TRAITS)
         traits["digest"] = digests
     found.traits.append(traits)
+    found.positions.append(indices[readable])
     return found
