@@ -9,7 +9,9 @@ from PIL import Image
 
 import converter
 from converter import Field
-from converter.reports.preview.cards import colour_of
+from converter.reports.preview import lettering
+from converter.reports.preview.cards import SIDE, Card, colour_of
+from converter.reports.preview.sheet import _caption
 from tests.support import ROOT, encode, mean_error, missing, picture, run_cli, write_files
 
 HOSTILE = "</style><script>document.title='run'</script><img src=x onerror=alert(1)>\"&amp;"
@@ -143,3 +145,23 @@ def test_only_an_earlier_preview_is_replaced_unasked(name, tmp_path):
     with pytest.raises(converter.OutputError, match="--overwrite"):
         converter.preview(source, tmp_path / name)
     assert (tmp_path / name).read_text() == "mine"
+
+
+@pytest.mark.parametrize("has_fonts", [True, False])
+def test_no_latin_letter_is_drawn_as_a_box(monkeypatch, has_fonts):
+    if not has_fonts:
+        monkeypatch.setattr(lettering, "_SYSTEM_FONTS", ())
+
+    def sheet(text):
+        return converter.preview([{"text": text}]).png()
+
+    assert sheet("象") not in map(sheet, "éÅñçøłßœő")
+    assert sheet("e\u0301") == sheet("é")
+
+
+def test_a_fault_is_written_out_on_the_sheet():
+    fault = "field 'image': a HEIC image needs a decoder that is not installed. " + "x" * 60 + " Install it."
+    letters = lettering.Lettering(12)
+    lines = [text for text, _ in _caption(Card("key", faults=[fault]), letters)]
+    assert "".join(lines).replace(" ", "") == fault.replace(" ", "") + "key"
+    assert max(map(letters.font.getlength, lines)) <= SIDE

@@ -5,6 +5,7 @@ import click
 import converter
 from converter.cli.arguments import read_options
 from converter.cli.output import say
+from converter.reports.wording import counted
 
 _EXAMPLES = """\b
 Examples:
@@ -25,4 +26,5 @@ def command(path: str, out: str, **options: Any) -> None:
 
     The page is one self-contained file, with a filter by class and plots of class balance and image sizes.
     """
-    say(f"Wrote {len(converter.preview(path, out, **options).keys):,} samples to {out}")
+    shown = converter.preview(path, out, **options).keys
+    say(f"Wrote {counted(len(shown), 'sample')} to {out}")

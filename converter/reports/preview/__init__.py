@@ -20,6 +20,7 @@ from converter.reports.labels import class_names
 from converter.reports.preview.cards import Card, draw_cards
 from converter.reports.preview.page import page
 from converter.reports.preview.sheet import contact_sheet
+from converter.reports.wording import counted
 from converter.storage.writing import write_file
 from converter.views import as_origins, open_view, view_splits
 
@@ -53,8 +54,13 @@ class Preview:
 
     def _facts(self) -> str:
         length = self._source.length
-        shown = f"the first {len(self._cards):,}" if length is None else f"{len(self._cards):,} of {length:,}"
-        return f"{self._source.format} · {shown} samples · {self._source.schema}"
+        count = len(self._cards)
+        shown = (
+            f"the first {counted(count, 'sample')}"
+            if length is None
+            else f"{count:,} of {counted(length, 'sample')}"
+        )
+        return f"{self._source.format} · {shown} · {self._source.schema}"
 
     def _balance(self) -> tuple[dict[str, int], str]:
         label, inspection = self._source.schema.label, inspect(self._source)
@@ -72,7 +78,7 @@ class Preview:
         return f'<iframe sandbox style="{style}" srcdoc="{html.escape(self.html())}"></iframe>'
 
     def __repr__(self) -> str:
-        return f"<converter.Preview of {len(self._cards):,} samples>"
+        return f"<converter.Preview of {counted(len(self._cards), 'sample')}>"
 
 
 def preview(

@@ -18,6 +18,8 @@ from converter.prepare.values import coerce
 from converter.readers import Source
 from converter.records import Batch
 from converter.reports.labels import class_names
+from converter.reports.preview.lettering import Lettering
+from converter.reports.wording import counted
 from converter.schema import Field, Schema
 from converter.views.sources import Head, Picked
 
@@ -100,9 +102,9 @@ def _in_words(each: Field, value: Any) -> str:
     if each.type == "class":
         return class_names(each, value)[0]
     if each.type == "bytes":
-        return f"{len(value):,} bytes"
+        return counted(len(value), "byte")
     if each.boxes:
-        return f"{len(value):,} box{'es' * (len(value) != 1)}"
+        return counted(len(value), "box", "boxes")
     if each.type in ("array", "ragged"):
         return np.array2string(value, max_line_width=10_000, precision=3, threshold=24, separator=", ")
     return f"{value:.6g}" if each.type == "float" else str(value)
@@ -137,7 +139,7 @@ def _tint(pixels: NDArray[np.uint8], mask: NDArray[Any]) -> None:
 def _outline(image: Image.Image, each: Field, boxes: NDArray[Any], geometry: Geometry) -> None:
     has_class = each.boxes == "mxnet"
     scale = np.array(image.size * 2) / (1 if has_class else geometry.source[::-1] * 2)
-    pen = ImageDraw.Draw(image)
+    pen, lettering = ImageDraw.Draw(image), Lettering(10)
     for box in np.atleast_2d(boxes)[:_MOST_BOXES].astype(np.float64):
         if len(box) < 4 + has_class or not np.isfinite(box).all():
             continue
@@ -150,8 +152,9 @@ def _outline(image: Image.Image, each: Field, boxes: NDArray[Any], geometry: Geo
         if has_class:
             pen.text(
                 (min(x0, x1) + 4, min(y0, y1) + 2),
-                class_names(each, box[None])[0],
+                lettering.drawable(class_names(each, box[None])[0]),
                 colour,
+                lettering.font,
                 stroke_width=1,
                 stroke_fill="black",
             )

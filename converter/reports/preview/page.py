@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from converter.errors import printable
 from converter.reports.preview.cards import SIDE, Card
+from converter.reports.wording import counted
 
 _MOST_BARS = 60
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -113,7 +114,12 @@ def _bars(counts: Mapping[str, int]) -> str:
         if bars <= 20:
             marks += _label(x + step * 0.4, 143, name[:11], "middle" if bars <= 6 else "end", bars > 6)
     if bars > 20:
-        marks += _label(264, 146, f"{len(ranked):,} classes; the smallest has {ranked[-1][1]:,}", "middle")
+        marks += _label(
+            264,
+            146,
+            f"{counted(len(ranked), 'class', 'classes')}; the smallest has {ranked[-1][1]:,}",
+            "middle",
+        )
     return marks
 
 

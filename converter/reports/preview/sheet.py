@@ -4,43 +4,49 @@ import io
 import math
 from collections.abc import Sequence
 
-from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
+from PIL import Image, ImageDraw, PngImagePlugin
 
-from converter.errors import printable
 from converter.reports.preview.cards import SIDE, Card
+from converter.reports.preview.lettering import Lettering
 
-_GAP, _LINE, _LINES = 12, 16, 3
+_GAP, _LINE, _LINES, _FAULT_LINES = 12, 16, 3, 12
 
 
 def contact_sheet(title: str, cards: Sequence[Card], mark: str) -> bytes:
     columns = max(1, min(len(cards), math.ceil(math.sqrt(len(cards) * 1.6))))
     picture = SIDE if any(card.images for card in cards) else 0
-    step_across, step_down = SIDE + _GAP, picture + _LINES * _LINE + _GAP + 4
-    top = 2 * _GAP + _LINE
-    sheet = Image.new(
-        "RGB", (_GAP + columns * step_across, top + -(-len(cards) // columns) * step_down), "white"
-    )
-    pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(13)
+    lettering = Lettering(12)
+    captions = [_caption(card, lettering) for card in cards]
+    tops = [2 * _GAP + _LINE]
+    for start in range(0, len(cards), columns):
+        lines = max(_LINES, *map(len, captions[start : start + columns]))
+        tops.append(tops[-1] + picture + lines * _LINE + _GAP + 4)
+    sheet = Image.new("RGB", (_GAP + columns * (SIDE + _GAP), tops[-1]), "white")
+    pen = ImageDraw.Draw(sheet)
 
-    def write(x: int, y: int, text: str, colour: str, width: int) -> None:
-        text = printable(" ".join(text.split()))[: width // 3]
-        while pen.textlength(text, font) > width:
-            text = text[:-2] + "…"
-        pen.text((x, y), text, colour, font)
-
-    write(_GAP, _GAP, title, "black", sheet.width - 2 * _GAP)
-    for number, card in enumerate(cards):
-        x, y = _GAP + number % columns * step_across, top + number // columns * step_down
-        for image in card.images[:1]:
+    pen.text((_GAP, _GAP), lettering.lines(title, sheet.width - 2 * _GAP)[0], "black", lettering.font)
+    for number, (card, caption) in enumerate(zip(cards, captions, strict=True)):
+        x, y = _GAP + number % columns * (SIDE + _GAP), tops[number // columns]
+        if picture:
             pen.rectangle((x, y, x + SIDE - 1, y + SIDE - 1), "#f0f1f3")
+        for image in card.images[:1]:
             sheet.paste(image, (x + (SIDE - image.width) // 2, y + (SIDE - image.height) // 2))
-        lines = [(fault, "#b3261e") for fault in card.faults]
-        lines += [(text, "black") for text in filter(None, [", ".join(card.classes), *card.texts])]
-        lines += [(f"{name}: {value}", "black") for name, value in card.others.items()]
-        for line, (text, colour) in enumerate([*lines[: _LINES - 1], (card.key, "#666666")]):
-            write(x, y + picture + 4 + line * _LINE, text, colour, SIDE)
+        for line, (text, colour) in enumerate(caption):
+            pen.text((x, y + picture + 4 + line * _LINE), text, colour, lettering.font)
 
     buffer, facts = io.BytesIO(), PngImagePlugin.PngInfo()
     facts.add_text("Software", mark)
     sheet.save(buffer, "PNG", pnginfo=facts)
     return buffer.getvalue()
+
+
+def _caption(card: Card, lettering: Lettering) -> list[tuple[str, str]]:
+    """Lines with their colours. Only a fault gets several, since its remedy comes at the end."""
+    faults = [line for fault in card.faults[:_LINES] for line in lettering.lines(fault, SIDE, _FAULT_LINES)]
+    texts = [*filter(None, [", ".join(card.classes), *card.texts])]
+    texts += [f"{name}: {value}" for name, value in card.others.items()]
+    return [
+        *((line, "#b3261e") for line in faults),
+        *((lettering.lines(text, SIDE)[0], "black") for text in texts[: _LINES - 1]),
+        (lettering.lines(card.key, SIDE)[0], "#666666"),
+    ]
