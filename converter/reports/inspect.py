@@ -20,6 +20,7 @@ from converter.prepare.values import coerce
 from converter.readers import Source
 from converter.readers.sharded import ShardSet
 from converter.records import Indices
+from converter.reports.wording import counted
 from converter.schema import Field, Schema
 from converter.snippets import loading_code
 from converter.views import as_origins, open_view, view_splits
@@ -110,7 +111,8 @@ class Inspection:
 
     def __str__(self) -> str:
         size = f", {in_units(self.bytes)}" if self.bytes else ""
-        lines = [f"{self.path or 'The source'}: {self.format}, {_count(self.samples)} samples{size}"]
+        samples = "uncounted samples" if self.samples is None else counted(self.samples, "sample")
+        lines = [f"{self.path or 'The source'}: {self.format}, {samples}{size}"]
         details = [("splits", ", ".join(f"{name} ({_count(n)})" for name, n in self.splits.items()))]
         for position, each in enumerate(self.schema):
             sizes = f", {self.images[each.name]}" if each.name in self.images else ""
@@ -118,7 +120,12 @@ class Inspection:
         details.append(("classes", self._classes()))
         details.append(("options", " ".join(map(_as_flag, (self.options or {}).items()))))
         if self.ignored_files:
-            details.append(("ignored", f"{self.ignored_files:,} files that are no samples"))
+            details.append(
+                (
+                    "ignored",
+                    counted(self.ignored_files, "file that is no sample", "files that are no samples"),
+                )
+            )
         details += [("warning", warning) for warning in self.warnings]
         lines += [f"  {name:<9}{text}" for name, text in details if text]
         if self.code:
@@ -161,6 +168,7 @@ def inspect(source: Any, **options: Any) -> Inspection:
         whole,
         opened_with=parsed.deciding(),
         splits=splits,
+        options=_shared_options(parts) if others else whole.options,
         samples=None if None in splits.values() else sum(count or 0 for count in splits.values()),
         bytes=whole.bytes if is_file else sum(part.bytes or 0 for part in parts) or None,
         class_counts=None if whole.class_counts is None else dict(sorted(counts.items())),
@@ -168,6 +176,18 @@ def inspect(source: Any, **options: Any) -> Inspection:
         ignored_files=sum(part.ignored_files for part in parts),
         warnings=tuple(dict.fromkeys(warning for part in parts for warning in part.warnings)),
     )
+
+
+def _shared_options(parts: list[Inspection]) -> dict[str, Any] | None:
+    """Each split records its own options, and its name among them."""
+    first, *others = (part.options for part in parts)
+    if first is None:
+        return None
+    return {
+        name: value
+        for name, value in first.items()
+        if all((each or {}).get(name) == value for each in others)
+    }
 
 
 def _describe(path: str | None, source: Source, split: str | None, images: bool = True) -> Inspection:

@@ -62,7 +62,7 @@ def test_skipped_samples_are_excused_with_or_without_their_list(tmp_path, photos
     path = convert(photos, tmp_path / f"data{suffix}", on_error="skip", shuffle=0)
     for _ in range(2):
         result = verify(path, source=photos)
-        assert result.ok and result.warnings == ("1 bad samples of the source were skipped.",)
+        assert result.ok and result.warnings == ("1 bad sample of the source was skipped.",)
         path.with_name(path.name + ".rejects.jsonl").unlink(missing_ok=True)
 
 
@@ -93,7 +93,7 @@ def test_a_field_that_was_renamed_beforehand_is_found_by_its_values(tmp_path):
     rows[1]["x"] = 9.5
     result = verify(path, source=rows)
     assert list(reasons(result)) == ["1"]
-    assert result.warnings == ("Not compared, as the source has no such field: task.",)
+    assert result.warnings[1:] == ("Not compared, as the source has no such field: task.",)
 
 
 @both

@@ -82,3 +82,10 @@ def test_the_loading_code_repeats_the_options_that_the_labels_depend_on():
 def test_a_npy_is_left_to_numpy(tmp_path):
     converter.convert([{"vector": [1.0, 2.0]}], tmp_path / "a.npy", fields=["vector:array"])
     assert "np.load('a.npy', mmap_mode='r')" in run_cli("inspect", "a.npy", cwd=tmp_path, expect=1).stderr
+
+
+def test_several_splits_show_only_the_options_that_they_share(tmp_path):
+    for split in ("train", "val"):
+        converter.convert(SAMPLES / "shapes", tmp_path / split, to="imagefolder", val_share=0.25, split=split)
+    assert converter.inspect(tmp_path).options == {"val_share": 0.25}
+    assert converter.inspect(tmp_path, split="val").options == {"val_share": 0.25, "split": "val"}

@@ -116,3 +116,28 @@ def test_no_path_and_no_unknown_option_is_taken_from_a_manifest(tmp_path, photos
     options = {"classes": str(tmp_path / "absent.txt"), "tokenizer": str(tmp_path), "from_a_later_release": 1}
     file.write_bytes(replace(Manifest.from_bytes(file.read_bytes(), ""), options=options).to_bytes())
     assert_checks_all(path, photos)
+
+
+@pytest.mark.parametrize("options", [{"max_side": 16}, {"limit": 5}])
+def test_a_dataset_made_in_two_steps_is_told_to_verify_each(tmp_path, photos, options):
+    first = convert(photos, tmp_path / "first.rec", **options)
+    second = convert(first, tmp_path / "second.beton")
+    result = verify(second, source=photos)
+    assert not result.ok and "verify each step against its own source" in str(result)
+    assert verify(first, source=photos).ok and verify(second, source=first).ok
+
+
+def test_a_folder_with_renamed_files_is_compared_in_order(tmp_path):
+    # The first takes the name of the second, so that a key in common names another sample.
+    names = ["a/x:1.jpg", "a/x_1.jpg", "a/y.jpg", "b/con.jpg", "b/z.jpg"]
+    files = {name: encode(picture(n)) for n, name in enumerate(names)}
+    source, folder = write_files(tmp_path / "in", files | {"a/bad.jpg": b""}), tmp_path / "out"
+    converter.convert(source, folder, to="imagefolder", on_error="skip")
+    assert verify(folder, source=source).ok
+    keys = names[:3]
+    converter.convert(source, tmp_path / "some", to="imagefolder", keys=keys)
+    assert verify(tmp_path / "some", source=source, keys=keys).ok
+    write_files(source, {"b/con.jpg": encode(picture(50))})
+    assert list(reasons(verify(folder, source=source))) == ["b/_con.jpg"]
+    write_files(source, {"b/new.jpg": encode(picture(51))})
+    assert "converter changes a file's path" in str(verify(folder, source=source))

@@ -22,6 +22,7 @@ from converter.reports.verify.checks import Checks
 from converter.reports.verify.compare import Comparison
 from converter.reports.verify.recordio import RecordIOChecks
 from converter.reports.verify.result import Findings, Problem, Verification
+from converter.reports.wording import counted
 from converter.views import as_origins, open_view
 
 __all__ = ["Problem", "Verification", "verify"]
@@ -30,8 +31,8 @@ _CHECKS: dict[str, Callable[[str, bool], Checks]] = {"beton": BetonChecks, "reco
 _FORMAT_OF_SUFFIX = {".beton": "beton", ".rec": "recordio"}
 _DECODES_AT_ONCE = 64
 
-_Outcome = tuple[int, list[tuple[str, int, str]], Counter[str]]
-"""How many samples were checked; the key, position and fault of each bad one; and what was noted."""
+_Outcome = tuple[int, list[tuple[str, int, str]], Counter[str], int]
+"""How many were checked; each bad one's key, position and fault; what was noted; and how many differ."""
 
 
 def verify(path: Any, *, deep: bool = False, source: Any = None, **options: Any) -> Verification:
@@ -52,11 +53,13 @@ def verify(path: Any, *, deep: bool = False, source: Any = None, **options: Any)
         for checks in _opened(origin, parsed if source is None else Options(), deep, findings):
             format = checks.source.format
             checks.before(findings)
-            comparison = None if source is None else Comparison(checks, as_origins(source), parsed, scratch)
+            comparison = (
+                None if source is None else Comparison(checks, location, as_origins(source), parsed, scratch)
+            )
             samples += _check_samples(checks, comparison, parsed, location or "verify", findings)
             if comparison:
                 findings.warnings += comparison.warnings
-                comparison.report_missing(location, findings)
+                comparison.report_missing(findings)
             steps = {"checksums": checks.has_checksums, "decoding": deep, "source": comparison}
             checked |= {step: None for step, was_done in steps.items() if was_done}
     problems = (*findings.of_file, *findings.of_samples)
@@ -96,27 +99,30 @@ def _format_of(origin: Any, options: Options) -> str:
 def _check_samples(
     checks: Checks, comparison: Comparison | None, options: Options, title: str, findings: Findings
 ) -> int:
-    source, done, all_noted = checks.source, 0, Counter[str]()
+    source, done, all_noted, all_differing = checks.source, 0, Counter[str](), 0
 
     def check(indices: Indices, batch: Batch) -> _Outcome:
         noted = Counter[str]()
         faults = checks.samples(indices, batch, noted)
-        if comparison:
-            faults |= comparison.samples(indices, batch, faults)
+        differing = comparison.samples(indices, batch, faults) if comparison else {}
+        faults |= differing
         bad = [(batch.keys[row], int(indices[row]), faults[row]) for row in sorted(faults)]
-        return len(batch), bad, noted
+        return len(batch), bad, noted, len(differing)
 
     is_shareable = comparison is None or comparison.shareable
     workers = (options.workers or usable_cpus()) if is_shareable else 1
     most = _DECODES_AT_ONCE if checks.deep or comparison else 4096
     with showing_progress(title, source.length, 0, options.quiet) as show:
         try:
-            for count, bad, noted in scan(source, source.schema.names, check, workers, most):
+            for count, bad, noted, differing in scan(source, source.schema.names, check, workers, most):
                 all_noted += noted
+                all_differing += differing
                 for key, index, reason in bad:
                     findings.fail_sample(key, index, reason)
                 show(done := done + count)
         except DataError as error:
-            findings.fail(f"Checking stopped after {done:,} samples. {error}")
+            findings.fail(f"Checking stopped after {counted(done, 'sample')}. {error}")
     checks.after(findings, all_noted)
+    if comparison:
+        comparison.report_differing(all_differing, findings)
     return done

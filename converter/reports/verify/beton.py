@@ -15,6 +15,7 @@ from converter.readers.beton import BetonSource
 from converter.records import Batch, Indices
 from converter.reports.verify.checks import NO_CHECKSUMS, Checks, Faults
 from converter.reports.verify.result import Findings
+from converter.reports.wording import counted
 
 _MEND = "Converting the file to a new .beton mends this."
 
@@ -124,6 +125,5 @@ class BetonChecks(Checks):
 
     def after(self, findings: Findings, noted: Counter[str]) -> None:
         if turned := noted["turned"]:
-            findings.warnings.append(
-                f"{turned:,} JPEGs have an EXIF orientation, which FFCV ignores. {_MEND}"
-            )
+            some = counted(turned, "JPEG has", "JPEGs have")
+            findings.warnings.append(f"{some} an EXIF orientation, which FFCV ignores. {_MEND}")

@@ -18,6 +18,7 @@ from converter.reports.verify.checks import BATCH_BYTES, Checks, Faults
 from converter.reports.verify.expectation import Expectation
 from converter.reports.verify.recorded import Recorded
 from converter.reports.verify.result import Findings
+from converter.reports.wording import counted
 from converter.schema import SCALAR_DTYPES, Field
 from converter.views import open_view
 from converter.views.notes import few
@@ -30,10 +31,22 @@ _GIVE_OPTIONS = (
     "give them here too"
 )
 _CHECK_SOURCE = "Check that the source is the one that it was made from, and has not changed"
+_IN_ORDER = "It has no keys in common with the source, so samples are compared in order."
+_IN_STEPS = (
+    "A dataset records the options of its last conversion only. If it was made in several steps, "
+    "verify each step against its own source"
+)
+_RENAMED = (
+    "converter changes a file's path when it is unsafe, taken or outside its class's folder, and a folder "
+    "does not record the keys. Such files can be paired only in order, with all of the source's samples: "
+    "check that the source has not gained or lost any, and give --keys again if it was used"
+)
 
 
 class Comparison:
-    def __init__(self, checks: Checks, origins: list[Any], given: Options, scratch: str) -> None:
+    def __init__(
+        self, checks: Checks, path: str | None, origins: list[Any], given: Options, scratch: str
+    ) -> None:
         self._stored, manifest = checks.source, checks.source.manifest
         recorded = Recorded(manifest, given, origins, _keys(self._stored) if checks.has_keys else None)
         self._source = recorded.open(scratch)
@@ -46,9 +59,15 @@ class Comparison:
         if manifest and manifest.format in WRITERS:
             self._encodings = writer_class("", manifest.format).encodings
         self.warnings = recorded.warnings
+        self._skipped = _skipped_keys(path)
+        self._advice = f"{self._remedy}. {_IN_STEPS}" if manifest else self._remedy
         self._partners = self._match_samples(checks.has_keys, self._stored.length, self._source.length)
         """For each stored sample, its position in the source, or -1."""
-        if checks.has_keys and self._options.limit:
+        by_key = checks.has_keys
+        if manifest and manifest.format == "imagefolder" and not self._keys_agree():
+            by_key = False
+            self._match_renamed()
+        if by_key and self._options.limit:
             self._check_limit(origins, scratch)
         self._columns = self._match_fields()
         """For each stored field that is compared, the source's field."""
@@ -69,8 +88,23 @@ class Comparison:
                     partners[index], positions[key] = position, int(following[position])
             if (partners >= 0).any():
                 return partners
-        self.warnings.append("It has no keys in common with the source, so samples are compared in order.")
+        self.warnings.append(_IN_ORDER)
         return np.where(np.arange(stored) < available, np.arange(stored), -1)
+
+    def _keys_agree(self) -> bool:
+        return set(_keys(self._source)).issuperset(_keys(self._stored))
+
+    def _match_renamed(self) -> None:
+        """A folder's keys are the paths that its writer chose, but its table keeps the source's order."""
+        kept = np.flatnonzero([key not in self._skipped for key in _keys(self._source)])
+        if len(kept) != len(self._partners):
+            self._advice = f"{_RENAMED}. {_IN_STEPS}"
+            return
+        self._partners = kept
+        if _IN_ORDER not in self.warnings:
+            self.warnings.append(
+                "Some of its paths are not the source's keys, so samples are compared in order."
+            )
 
     def _check_limit(self, origins: list[Any], scratch: str) -> None:
         """From a source that has gained or lost a sample, --limit takes others, which are not damage."""
@@ -156,24 +190,31 @@ class Comparison:
             faults |= {int(some[row]): reason for row, reason in found.items()}
         return faults
 
-    def report_missing(self, path: str | None, findings: Findings) -> None:
+    def report_differing(self, count: int, findings: Findings) -> None:
+        if count:
+            differ = counted(count, "sample differs", "samples differ")
+            findings.warnings.append(f"{differ} from the source. {self._advice}.")
+
+    def report_missing(self, findings: Findings) -> None:
         """A sample of the source may be absent only if it was recorded as skipped, or cannot be converted."""
         assert self._source.length is not None
         absent = np.setdiff1d(np.arange(self._source.length), self._partners).astype(np.int64)
-        skipped, excused, missing = _skipped_keys(path), 0, 0
+        excused = missing = 0
         for start in range(0, len(absent), _KEYS_AT_ONCE):
             positions = absent[start : start + _KEYS_AT_ONCE]
             for position, key in zip(positions, self._source.read(positions, []).keys, strict=True):
                 # Once many good samples are missing, the verdict no longer rests on decoding the others.
-                if key in skipped or (missing < _TRIAL_SAMPLES and self._expected.is_bad(position)):
+                if key in self._skipped or (missing < _TRIAL_SAMPLES and self._expected.is_bad(position)):
                     excused += 1
                 else:
                     missing += 1
                     findings.fail_sample(key, None, "it is in the source, and missing here")
         if missing:
-            findings.fail(f"{missing:,} samples of the source are missing. {self._remedy}.")
+            some = counted(missing, "sample of the source is", "samples of the source are")
+            findings.fail(f"{some} missing. {self._advice}.")
         if excused:
-            findings.warnings.append(f"{excused:,} bad samples of the source were skipped.")
+            some = counted(excused, "bad sample of the source was", "bad samples of the source were")
+            findings.warnings.append(f"{some} skipped.")
 
 
 def _follows_image(field: Field) -> bool:

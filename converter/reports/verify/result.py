@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from converter.errors import printable
+from converter.reports.wording import counted
 
 _MOST_KEPT = 100_000
 _MOST_SHOWN = 20
@@ -62,9 +63,10 @@ class Verification:
         }
 
     def __str__(self) -> str:
-        verdict = f"ok, {self.samples:,} samples" if self.ok else "FAILED"
+        verdict = f"ok, {counted(self.samples, 'sample')}" if self.ok else "FAILED"
         if self.damaged:
-            verdict += f", {self.damaged:,} bad or missing; {self.samples:,} samples were read"
+            read = counted(self.samples, "sample was", "samples were")
+            verdict += f", {self.damaged:,} bad or missing; {read} read"
         lines = [f"{self.path or 'The source'}: {verdict} (checked: {', '.join(self.checked)})"]
         lines += [f"  {problem}" for problem in self.problems[:_MOST_SHOWN]]
         if len(self.problems) > _MOST_SHOWN:
