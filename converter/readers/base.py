@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -12,6 +12,17 @@ from converter.formats.manifest import Manifest
 from converter.options import Options
 from converter.records import Batch, Indices
 from converter.schema import Schema
+
+UNKNOWN_SIZE = -1
+
+
+class ImageFiles(NamedTuple):
+    """What a source can tell of its images without reading them whole."""
+
+    sizes: Callable[[Indices], Indices]
+    """In bytes, or UNKNOWN_SIZE."""
+    pieces: Callable[[Indices, Indices, Indices], list[bytes]] | None = None
+    """Given samples of known size, and an offset and a length for each, those bytes."""
 
 
 class Source(ABC):
@@ -60,6 +71,10 @@ class Source(ABC):
     def fitting(self, indices: Indices, budget: int) -> int:
         """How many of the first `indices` weigh no more than `budget` together; at least one."""
         return max(1, int(np.searchsorted(np.cumsum(self.weights(indices)), budget, side="right")))
+
+    def image_files(self, column: str) -> ImageFiles | None:
+        """None if nothing is known of this image field before it is read."""
+        return None
 
     def listing(self) -> bytes | None:
         """What was slow to find out, as plain data, so that the workers of a job need not look again."""

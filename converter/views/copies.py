@@ -10,13 +10,14 @@ import xxhash
 from numpy.typing import NDArray
 
 from converter.formats.manifest import fingerprint
-from converter.readers.base import Source
+from converter.readers.base import UNKNOWN_SIZE, Source
 from converter.records import Indices
 from converter.schema import Field
 from converter.views.digests import digests
 from converter.views.sources import Picked
-from converter.views.stored_images import UNKNOWN, Stored, stored_images
+from converter.views.stored_images import Stored, stored_images
 
+_PIECE_BYTES = 512
 _PIECES_AT_ONCE = 4096
 _latest: dict[str, tuple[Indices, Indices]] = {}
 """The copies in the view that was divided last, since train and val ask for the same."""
@@ -67,19 +68,21 @@ def _copies(
     view: Source, indices: Indices, image: Field, by_key: Indices, parts: list[Stored]
 ) -> tuple[Indices, Indices]:
     """The rows whose image repeats an earlier one's, and those earlier rows."""
-    sizes = np.full(len(indices), UNKNOWN, np.int64)
+    sizes = np.full(len(indices), UNKNOWN_SIZE, np.int64)
     # Users' own objects may give other pixels each time, and train and val would then disagree.
     compared = np.zeros(len(indices), bool)
     for part, rows, own in _by_source(parts, indices):
         compared[rows] = part.reader.shareable
-        if part.sizes:
-            sizes[rows] = part.sizes(own)
-    unsized = np.flatnonzero(compared & (sizes == UNKNOWN))
+        if part.files:
+            sizes[rows] = part.files.sizes(own)
+    unsized = np.flatnonzero(compared & (sizes == UNKNOWN_SIZE))
     # Of the rows that name one file, the first stands for all.
-    sized = np.flatnonzero((sizes != UNKNOWN) & (firsts(_paired(by_key, sizes)) == np.arange(len(sizes))))
+    sized = np.flatnonzero(
+        (sizes != UNKNOWN_SIZE) & (firsts(_paired(by_key, sizes)) == np.arange(len(sizes)))
+    )
     found, sizes[unsized] = _read(view, indices[unsized], image)
     suspects = sized[_repeated(sizes[np.concatenate([sized, unsized])])[: len(sized)]]
-    if all(part.pieces for part in parts):
+    if all(part.files and part.files.pieces for part in parts):
         # Among a million photographs most sizes recur, but hardly any piece does.
         pieces = _pieces(parts, indices[suspects], sizes[suspects])
         suspects = suspects[
@@ -101,12 +104,16 @@ def _by_source(parts: list[Stored], indices: Indices) -> Iterator[tuple[Stored, 
 
 
 def _pieces(parts: list[Stored], indices: Indices, sizes: Indices) -> Indices:
+    """A hash of the bytes in the middle of each file."""
     hashes = np.zeros(len(indices), np.int64)
+    middles = sizes // 2
+    lengths = np.minimum(sizes - middles, _PIECE_BYTES)
     for part, rows, own in _by_source(parts, indices):
-        assert part.pieces is not None
+        assert part.files and part.files.pieces
         for start in range(0, len(rows), _PIECES_AT_ONCE):
             some = slice(start, start + _PIECES_AT_ONCE)
-            hashes[rows[some]] = list(map(xxhash.xxh32_intdigest, part.pieces(own[some], sizes[rows[some]])))
+            pieces = part.files.pieces(own[some], middles[rows[some]], lengths[rows[some]])
+            hashes[rows[some]] = list(map(xxhash.xxh32_intdigest, pieces))
     return hashes
 
 

@@ -13,7 +13,7 @@ from converter.errors import SampleError
 from converter.formats import beton
 from converter.formats.manifest import fingerprint
 from converter.formats.values import unpack_value
-from converter.readers.base import Source
+from converter.readers.base import ImageFiles, Source
 from converter.readers.beton.file import BetonFile, Places
 from converter.records import Batch, Column, Indices
 
@@ -46,6 +46,19 @@ class BetonSource(Source):
         rows = self.tables.rows(indices)
         weights: Indices = self.tables.places(indices, rows).sizes.sum(axis=1) + rows.shape[1]
         return weights
+
+    def image_files(self, column: str) -> ImageFiles:
+        tables = self.tables
+        place = tables.paged.index(self._positions[column])
+
+        def sizes(indices: Indices) -> Indices:
+            return tables.places(indices, tables.rows(indices)).sizes[:, place]
+
+        def pieces(indices: Indices, offsets: Indices, lengths: Indices) -> list[bytes]:
+            pointers = tables.places(indices, tables.rows(indices)).pointers[:, place]
+            return tables.file.read_ranges((pointers + offsets).tolist(), lengths.tolist())
+
+        return ImageFiles(sizes, pieces)
 
     def read(self, indices: Indices, columns: Sequence[str]) -> Batch:
         tables = self.tables

@@ -13,11 +13,12 @@ from converter import storage
 from converter.errors import SampleError
 from converter.formats.manifest import fingerprint
 from converter.options import Options
-from converter.readers.base import Source
+from converter.readers.base import ImageFiles, Source
 from converter.readers.imagefolder.layout import class_names
 from converter.readers.imagefolder.links import Links
 from converter.readers.imagefolder.listing import Listing
 from converter.readers.imagefolder.matching import Unlisted
+from converter.readers.imagefolder.pieces import listed_images
 from converter.readers.imagefolder.rows import Rows
 from converter.readers.imagefolder.source import FolderSource
 from converter.readers.imagefolder.trees import Tree
@@ -155,6 +156,10 @@ class DescribedSource(Source):
             for place in np.flatnonzero(listed < 0).tolist():
                 weights[place] += getattr(links.others.get(int(indices[place])), "size", 0)
         return weights
+
+    def image_files(self, column: str) -> ImageFiles | None:
+        links = self._links.get(column)
+        return None if links is None else listed_images(self.tree, self.files, links.listed.take)
 
     def listing(self) -> bytes:
         return self.files.to_bytes()

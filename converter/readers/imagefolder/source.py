@@ -9,9 +9,10 @@ import numpy as np
 
 from converter.errors import DataError, SampleError
 from converter.options import Options
-from converter.readers.base import Source
+from converter.readers.base import ImageFiles, Source
 from converter.readers.imagefolder.listing import NO_CAPTION, Listing
 from converter.readers.imagefolder.names import some
+from converter.readers.imagefolder.pieces import listed_images
 from converter.readers.imagefolder.trees import Tree
 from converter.readers.imagefolder.walk import caption_path
 from converter.readers.tables.requests import Requests
@@ -94,6 +95,9 @@ class FolderSource(Source):
         if "caption_size" in self.files.columns:
             weights += self.files.columns["caption_size"][indices]
         return weights
+
+    def image_files(self, column: str) -> ImageFiles:
+        return listed_images(self.tree, self.files, lambda indices: indices)
 
     def listing(self) -> bytes:
         return self.files.to_bytes()

@@ -16,7 +16,7 @@ from converter.errors import DataError, SampleError, printable
 from converter.formats import loose
 from converter.formats.manifest import Manifest, fingerprint
 from converter.formats.signatures import has_image_suffix
-from converter.readers.base import Source
+from converter.readers.base import ImageFiles, Source
 from converter.readers.python.cells import to_cells
 from converter.readers.python.inference import infer_field
 from converter.readers.python.pictures import named_like_mask
@@ -127,6 +127,9 @@ class ShardSource(Source):
                 column = column if field.type == "json" else to_cells(field, column)
             cells[name] = column
         return Batch(self.index.key_list(indices), cells)
+
+    def image_files(self, column: str) -> ImageFiles:
+        return ImageFiles(lambda indices: np.maximum(self.index.members[indices, self._parts[column], 1], 0))
 
     def weights(self, indices: Indices) -> Indices:
         weights: Indices = np.maximum(self.index.members[indices, :, 1], 0).sum(axis=1)
