@@ -117,6 +117,13 @@ def test_copies_across_splits_are_named_and_kept(tmp_path, options):
     assert "--keys" in warning
 
 
+def test_a_plan_names_copies_across_splits(tmp_path, caplog):
+    root = folder(tmp_path / "in", "train/a/0.jpg", "train/a/1.jpg", "val/a/0.jpg")
+    shutil.copy(root / "train/a/1.jpg", root / "val/a/leak.jpg")
+    converter.plan(root, tmp_path / "{split}.beton", job=tmp_path / "job", drop_duplicates=True)
+    assert "'val/a/leak.jpg' repeats 'train/a/1.jpg'" in caplog.text
+
+
 def test_splits_made_after_dropping_share_nothing(tmp_path):
     root = thrice(tmp_path / "in", False)
     report = converter.convert(root, tmp_path / "{split}.beton", drop_duplicates=True, val_share=0.25)

@@ -14,7 +14,7 @@ from converter.errors import OutputError, UsageError
 from converter.jobs.cluster.cuts import cut
 from converter.jobs.cluster.folder import Job, Target, listing_checksum
 from converter.jobs.cluster.status import JobStatus, status_of
-from converter.jobs.convert import outputs_of
+from converter.jobs.convert import naming_leaks, outputs_of
 from converter.jobs.estimate import check_free_space
 from converter.jobs.local import explaining_failed_writes, warn
 from converter.jobs.plan import Plan, Recipe, differences
@@ -38,7 +38,8 @@ def plan(source: Any, dest: str | os.PathLike[str], **options: Any) -> JobStatus
     parsed = Options.parse(options)
     if parsed.engine != "local" or parsed.dry_run:
         raise UsageError("A plan is the same for all engines and runs nothing. Give that option to convert.")
-    job, _ = make_job(as_origins(source), os.fsdecode(dest), parsed, Recipe())
+    dest = os.fsdecode(dest)
+    job, _ = make_job(as_origins(source), dest, parsed, naming_leaks(Recipe(), dest, parsed))
     return status_of(job)
 
 
