@@ -48,7 +48,9 @@ def test_fuzzing(blocks, machine):
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):
         missing("atheris has wheels for x86-64 Linux alone")
     clone, variables, _ = machine
-    output = shell("source .venv/bin/activate", *(block.code for block in blocks), cwd=clone, **variables)
+    # The shell would exec a last command, which libFuzzer then charges with pytest's peak memory.
+    lines = ["source .venv/bin/activate", *(block.code for block in blocks), "true"]
+    output = shell(*lines, cwd=clone, **variables)
     # libFuzzer's last line of progress. It has a coverage only if the parsers were instrumented.
     assert re.search(r"DONE +cov: \d{3,}", output), output[-3000:]
 
