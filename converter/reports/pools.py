@@ -6,6 +6,7 @@ import contextlib
 import ctypes
 import gc
 import multiprocessing
+import os
 import signal
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
@@ -31,7 +32,7 @@ def pool_for(
     # multiprocessing forbids its daemons to have children.
     if may_fork and can_fork() and not multiprocessing.current_process().daemon:
         context = multiprocessing.get_context("fork")
-        pool, function = ProcessPoolExecutor(workers, context, _start_worker, (function,)), _call
+        pool, function = ProcessPoolExecutor(workers, context, _start_worker, (function, os.getpid())), _call
     else:
         pool = ThreadPoolExecutor(workers)
     try:
@@ -44,13 +45,16 @@ def pool_for(
         pool.shutdown(cancel_futures=True)
 
 
-def _start_worker(function: Callable[..., Any]) -> None:
+def _start_worker(function: Callable[..., Any], parent: int) -> None:
     global _function
     _function = function
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     # Otherwise the workers of a killed process wait for their next task for ever.
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+    # No signal comes for a parent that died before it was asked for.
+    if os.getppid() != parent:
+        os._exit(1)
     # A collection would touch, and so copy, every object shared with the parent.
     gc.freeze()
 

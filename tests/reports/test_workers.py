@@ -72,3 +72,18 @@ def test_workers_end_with_a_killed_program():
     run.kill()
     # The pipes end only when no worker holds them any more.
     assert run.communicate() == ("", "")
+
+
+@linux
+@pytest.mark.timeout(120)
+def test_so_does_a_worker_that_had_not_yet_started():
+    code = """
+parent = os.getpid()
+def kill_the_program_first():
+    if os.getppid() == parent: os.kill(parent, signal.SIGKILL)
+    while os.getppid() == parent: time.sleep(0.01)
+os.register_at_fork(after_in_child=kill_the_program_first)
+list(scanned(lambda *_: None))
+"""
+    run = python(code)
+    assert run.communicate() == ("", "") and run.returncode == -9
