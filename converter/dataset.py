@@ -17,6 +17,7 @@ from converter.readers.base import Source
 from converter.records import Batch, Column
 from converter.schema import Field, Schema
 from converter.views import as_origins, open_view
+from converter.wording import counted
 
 Sample = dict[str, Any]
 
@@ -123,7 +124,7 @@ class Dataset:
         if self._values is None:
             return "<converter.Dataset, closed>"
         length = self.source.length
-        size = "one pass" if length is None else f"{length:,} sample{'s' * (length != 1)}"
+        size = "one pass" if length is None else counted(length, "sample")
         classes = f", {len(self.classes):,} classes" if self.classes else ""
         return printable(f"<converter.Dataset {self.format}, {size}{classes} ({self.schema})>")
 

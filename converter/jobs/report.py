@@ -11,6 +11,7 @@ from typing import Any
 from converter.errors import printable
 from converter.schema import Schema
 from converter.snippets import loading_code
+from converter.wording import counted
 
 _IMAGE_COUNTS = ("kept", "resized", "transcoded")
 _ADVICE = {
@@ -79,7 +80,7 @@ class Report:
         from converter.writers import writer_class
 
         notes = [
-            _counted(advice, self.counts[name]) for name, advice in _ADVICE.items() if self.counts.get(name)
+            _filled_in(advice, self.counts[name]) for name, advice in _ADVICE.items() if self.counts.get(name)
         ]
         if self.sorted_by_class and writer_class(self.dest, self.format).needs_shuffling:
             notes.append(
@@ -122,15 +123,15 @@ class Report:
                 ("images", ", ".join(f"{self.counts.get(name, 0):,} {name}" for name in _IMAGE_COUNTS))
             )
         if self.resumed:
-            details.append(("resumed", _counted("# [sample|samples] from an interrupted run", self.resumed)))
+            details.append(("resumed", f"{counted(self.resumed, 'sample')} from an interrupted run"))
         if self.skipped:
             listed = "" if self.dry_run else f", listed in {self.dest}.rejects.jsonl"
-            details.append(("skipped", _counted("# bad [sample|samples]", self.skipped) + listed))
+            details.append(("skipped", counted(self.skipped, "bad sample") + listed))
         if self.ignored_files:
             details.append(
                 (
                     "ignored",
-                    _counted("# [file that is no sample|files that are no samples]", self.ignored_files),
+                    counted(self.ignored_files, "file that is no sample", "files that are no samples"),
                 )
             )
         if self.warnings:
@@ -151,13 +152,13 @@ class Report:
 
     def _headline(self) -> str:
         size, time = in_units(self.bytes), in_time(self.seconds)
-        samples = _counted("# [sample|samples]", self.samples)
+        samples = counted(self.samples, "sample")
         if self.dry_run:
             return f"Would write {samples} to {self.dest}: about {size}, in about {time}"
         return f"Wrote {samples} to {self.dest}: {size} in {time}"
 
 
-def _counted(words: str, count: int) -> str:
+def _filled_in(words: str, count: int) -> str:
     """`words` with the count for `#`, and the fitting half of each `[one|several]`."""
     return re.sub(r"\[(.*?)\|(.*?)]", r"\1" if count == 1 else r"\2", words).replace("#", f"{count:,}")
 

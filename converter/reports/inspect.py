@@ -20,10 +20,10 @@ from converter.prepare.values import coerce
 from converter.readers import Source
 from converter.readers.sharded import ShardSet
 from converter.records import Indices
-from converter.reports.wording import counted
 from converter.schema import Field, Schema
 from converter.snippets import loading_code
 from converter.views import as_origins, open_view, view_splits
+from converter.wording import counted
 
 _LABELS_READ = 100_000
 _IMAGES_READ = 128

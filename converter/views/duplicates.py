@@ -13,6 +13,7 @@ from converter.views.copies import firsts
 from converter.views.digests import digests
 from converter.views.notes import few
 from converter.views.sources import Picked
+from converter.wording import counted
 
 
 def drop_duplicates(
@@ -45,7 +46,7 @@ def drop_duplicates(
             differs |= unequal
             names.append(field.name)
     for rows, news in (
-        (copies, f"Dropped {len(copies):,} exact duplicate{'s' * (len(copies) > 1)}"),
+        (copies, f"Dropped {counted(len(copies), 'exact duplicate')}"),
         (copies[differs], f"{int(differs.sum()):,} of those differed in {few(names)}"),
     ):
         if len(rows):
@@ -69,7 +70,7 @@ class Leaks:
                 at = [rows.argmin()]
                 copy, original = view.read(rows[at], []).keys, other_view.read(their_rows[at], []).keys
                 warnings.append(
-                    f"{few([split])} shares {len(rows):,} exact duplicate{'s' * (len(rows) > 1)} with "
+                    f"{few([split])} shares {counted(len(rows), 'exact duplicate')} with "
                     f"{few([other])}: {few(copy)} repeats {few(original)}, for one. --drop-duplicates works "
                     "within each split, so both stay. `converter audit SOURCE --json` lists the leaks: "
                     "remove one side's copies from the source, or leave them out with --keys."

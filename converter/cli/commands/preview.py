@@ -5,7 +5,7 @@ import click
 import converter
 from converter.cli.arguments import read_options
 from converter.cli.output import say
-from converter.reports.wording import counted
+from converter.wording import counted
 
 _EXAMPLES = """\b
 Examples:

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 from converter.errors import printable
-from converter.reports.wording import counted
+from converter.wording import counted
 
 _SHOWN = 5
 

@@ -20,9 +20,9 @@ from converter.reports.labels import class_names
 from converter.reports.preview.cards import Card, draw_cards
 from converter.reports.preview.page import page
 from converter.reports.preview.sheet import contact_sheet
-from converter.reports.wording import counted
 from converter.storage.writing import write_file
 from converter.views import as_origins, open_view, view_splits
+from converter.wording import counted
 
 __all__ = ["Preview", "preview"]
 

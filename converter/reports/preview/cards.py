@@ -19,9 +19,9 @@ from converter.readers import Source
 from converter.records import Batch
 from converter.reports.labels import class_names
 from converter.reports.preview.lettering import Lettering
-from converter.reports.wording import counted
 from converter.schema import Field, Schema
 from converter.views.sources import Head, Picked
+from converter.wording import counted
 
 SIDE = 200
 """The longer side of a thumbnail."""

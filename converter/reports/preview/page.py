@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from converter.errors import printable
 from converter.reports.preview.cards import SIDE, Card
-from converter.reports.wording import counted
+from converter.wording import counted
 
 _MOST_BARS = 60
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"

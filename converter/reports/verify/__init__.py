@@ -22,8 +22,8 @@ from converter.reports.verify.checks import Checks
 from converter.reports.verify.compare import Comparison
 from converter.reports.verify.recordio import RecordIOChecks
 from converter.reports.verify.result import Findings, Problem, Verification
-from converter.reports.wording import counted
 from converter.views import as_origins, open_view
+from converter.wording import counted
 
 __all__ = ["Problem", "Verification", "verify"]
 

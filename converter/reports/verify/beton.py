@@ -15,7 +15,7 @@ from converter.readers.beton import BetonSource
 from converter.records import Batch, Indices
 from converter.reports.verify.checks import NO_CHECKSUMS, Checks, Faults
 from converter.reports.verify.result import Findings
-from converter.reports.wording import counted
+from converter.wording import counted
 
 _MEND = "Converting the file to a new .beton mends this."
 

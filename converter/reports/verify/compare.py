@@ -18,10 +18,10 @@ from converter.reports.verify.checks import BATCH_BYTES, Checks, Faults
 from converter.reports.verify.expectation import Expectation
 from converter.reports.verify.recorded import Recorded
 from converter.reports.verify.result import Findings
-from converter.reports.wording import counted
 from converter.schema import SCALAR_DTYPES, Field
 from converter.views import open_view
 from converter.views.notes import few
+from converter.wording import counted
 from converter.writers import WRITERS, writer_class
 
 _KEYS_AT_ONCE = 1 << 14

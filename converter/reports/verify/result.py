@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from converter.errors import printable
-from converter.reports.wording import counted
+from converter.wording import counted
 
 _MOST_KEPT = 100_000
 _MOST_SHOWN = 20
