@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import codecs
 import numbers
 import os
 import re
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from converter.limits import MAX_PIXELS, MAX_SIDE
 
@@ -127,3 +128,45 @@ def scheduler(value: Any) -> Any:
     if not isinstance(value, str) and not hasattr(value, "submit"):
         raise ValueError("give the scheduler's address, or a distributed.Client")
     return value
+
+
+def encoding(value: Any) -> str:
+    try:
+        "".encode(text(value))
+        return codecs.lookup(value).name
+    except LookupError:
+        raise ValueError("give the name of an encoding, such as cp1250, gbk or utf-16-le") from None
+
+
+class Kind(NamedTuple):
+    """A kind of value that options take."""
+
+    parse: Callable[[Any], Any]
+    annotation: str
+    """What the keyword accepts, for type checkers."""
+    flag_type: type = str
+    """What the command line makes of its text. `bool` is a switch, and `list` a flag that repeats."""
+
+
+def number_from(least: int, most: int = 2**63 - 1) -> Kind:
+    return Kind(whole(least, most), "int", int)
+
+
+def one_of(*choices: str) -> Kind:
+    return Kind(choice(*choices), "Literal[{}]".format(", ".join(f'"{each}"' for each in choices)))
+
+
+SWITCH = Kind(switch, "bool", bool)
+SHARE = Kind(share, "float", float)
+NAME = Kind(text, "str")
+PATH = Kind(text, "str | PathLike[str]")
+NAMES = Kind(texts, "str | Iterable[str | int]", list)
+ASSIGNMENTS = Kind(texts, "str | Iterable[str] | Mapping[str, object]", list)
+PATH_OR_NAMES = Kind(path_or_texts, "str | PathLike[str] | Iterable[str | int]")
+ENCODING = Kind(encoding, "str")
+SIZE = Kind(size, "int | str | Sequence[int]")
+COLOUR = Kind(colour, "str | Sequence[int]")
+SCHEMA = Kind(schema, "Mapping[str, str] | Iterable[Field | Mapping[str, Any]]")
+SHARD_SIZE = Kind(shard_size, "int | str")
+SLURM_VALUE = Kind(slurm_value, "str | int")
+SCHEDULER = Kind(scheduler, "Any")

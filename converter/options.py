@@ -1,112 +1,217 @@
-"""The options of a conversion: one checked, frozen value that the command line and the library share."""
+"""The table of options. It yields the flags, their help, the keywords and what a manifest records."""
 
 from __future__ import annotations
 
+import dataclasses
 import difflib
+import textwrap
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING, Any, Literal
+from dataclasses import dataclass
+from enum import Enum
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from converter import option_values
+from converter import option_values as kinds
 from converter.errors import UsageError
 from converter.limits import MAX_SIDE
 
 if TYPE_CHECKING:
     from converter.schema import Schema
 
-_SLURM_OPTIONS = ("partition", "account", "time", "memory", "cpus", "sbatch", "detach")
-ENGINE_OPTIONS = ("engine", "job", "parts", "scheduler", *_SLURM_OPTIONS)
-# These say how a job runs and never change the bytes that it writes.
-_RUN_OPTIONS = frozenset({"workers", "overwrite", "on_error", "dry_run", "quiet", *ENGINE_OPTIONS})
-# These go into the manifest. None holds a path, so the output does not depend on where it was made.
-RECORDED_OPTIONS = (
-    "split", "max_side", "min_side", "size", "fit", "image_format", "quality", "reencode", "jpeg_share",
-    "background", "max_tokens", "shuffle", "limit", "seed", "from_", "config", "fields", "no_labels",
-    "constants", "source_field", "fill", "keep_classes", "drop_duplicates", "val_share",
-)  # fmt: skip
-# These hold a path or a long list, so the manifest says only that they were given.
-_NOTED_OPTIONS = ("labels", "classes", "keys")
-# A repeatable flag is singular, and its keyword may be too.
-_ALIASES = {"field": "fields", "constant": "constants", "keep_class": "keep_classes", "from": "from_"}
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Group(Enum):
+    """What an option acts on. Commands and functions take whole groups."""
+
+    READING = "Reading the source"
+    SAMPLES = "Choosing and adding"
+    PREPARING = "Images and tokens"
+    OUTPUT = "The output and the run"
+    JOB = "Jobs for many machines"
+    ENGINE = "Slurm and Dask"
+
+
+READING, SAMPLES, PREPARING, OUTPUT, JOB, ENGINE = Group
 
 
 @dataclass(frozen=True)
-class Options:
-    """Documented in docs/options.md. Build one with `Options.parse`."""
+class Option:
+    group: Group
+    kind: kinds.Kind
+    metavar: str
+    help: str
+    alias: str | None = None
+    """A second keyword, which is also the flag's name."""
+    everyday: bool = False
+    has_flag: bool = True
+    affects_output: bool = True
+    recorded: bool = False
+    """Whether a manifest records it."""
+    is_path: bool = False
+    """If so, a manifest says only that it was given, so that the output does not depend on a machine."""
+    engine: str | None = None
+    """The engine that it needs."""
 
-    # What is read
-    from_: str | None = None
-    split: str | None = None
-    config: str | None = None
-    schema: Schema | None = None
-    labels: str | None = None
-    allow_outside_paths: bool = False
-    # Which fields
-    fields: tuple[str, ...] = ()
-    no_labels: bool = False
-    classes: str | tuple[str, ...] | None = None
-    constants: tuple[str, ...] = ()
-    source_field: str | None = None
-    fill: tuple[str, ...] = ()
-    tokenizer: str | None = None
-    max_tokens: int | None = None
-    # Which samples, in what order
-    keep_classes: tuple[str, ...] = ()
-    keys: str | tuple[str, ...] | None = None
-    drop_duplicates: bool = False
-    val_share: float | None = None
-    shuffle: int | None = None
-    limit: int | None = None
-    seed: int = 0
-    # Images
-    max_side: int | None = None
-    min_side: int | None = None
-    size: tuple[int, int] | None = None
-    fit: Literal["crop", "pad", "stretch"] = "crop"
-    image_format: Literal["auto", "jpeg", "png", "raw"] = "auto"
-    quality: int = 90
-    reencode: bool = False
-    jpeg_share: float | None = None
-    background: tuple[int, int, int] = (255, 255, 255)
-    check: Literal["structure", "decode"] = "structure"
-    # The run
-    to: str | None = None
-    shard_size: int | str | None = None
+
+def _option(default: Any, group: Group, kind: kinds.Kind, metavar: str, help: str, **more: Any) -> Any:
+    more.setdefault("affects_output", group not in (JOB, ENGINE))
+    return dataclasses.field(default=default, metadata={"option": Option(group, kind, metavar, help, **more)})
+
+
+_SIDE = kinds.number_from(1, MAX_SIDE)
+_SEED = kinds.number_from(0)
+
+
+# fmt: off
+@dataclass(frozen=True)
+class Options:
+    """Checked values. Build one with `Options.parse`; docs/options.md describes each."""
+
+    from_: str | None = _option(
+        None, READING, kinds.NAME, "FORMAT", "The source's format or layout. Default: detected by content.",
+        alias="from", recorded=True)
+    split: str | None = _option(
+        None, READING, kinds.NAME, "NAME", "The split to read.", everyday=True, recorded=True)
+    config: str | None = _option(
+        None, READING, kinds.NAME, "NAME", "Which configuration, where a source has several.", recorded=True)
+    schema: Schema | None = _option(
+        None, READING, kinds.SCHEMA, "", "The types of some or all columns.", has_flag=False)
+    labels: str | None = _option(
+        None, READING, kinds.PATH, "TABLE", "A CSV, TSV, JSON Lines, Parquet or .lst table for the samples.",
+        everyday=True, recorded=True, is_path=True)
+    encoding: str | None = _option(
+        None, READING, kinds.ENCODING, "NAME",
+        "Of tables, captions, lists and names in a zip that are not Unicode.", recorded=True)
+    allow_outside_paths: bool = _option(
+        False, READING, kinds.SWITCH, "", "Let a dataset's paths reach outside its folder.")
+    fields: tuple[str, ...] = _option(
+        (), READING, kinds.ASSIGNMENTS, "NAME=COLUMN[:TYPE]", "Choose, order, rename and retype fields.",
+        alias="field", everyday=True, recorded=True)
+    no_labels: bool = _option(False, READING, kinds.SWITCH, "", "Read no label.", recorded=True)
+    classes: str | tuple[str, ...] | None = _option(
+        None, READING, kinds.PATH_OR_NAMES, "FILE|numeric",
+        "The class list, from a text file or dataset; or folders' numbers.", recorded=True, is_path=True)
+
+    constants: tuple[str, ...] = _option(
+        (), SAMPLES, kinds.ASSIGNMENTS, "NAME=VALUE", "Add a constant field.",
+        alias="constant", recorded=True)
+    source_field: str | None = _option(
+        None, SAMPLES, kinds.NAME, "NAME", "Add a field with the position of each sample's SOURCE.",
+        recorded=True)
+    fill: tuple[str, ...] = _option(
+        (), SAMPLES, kinds.ASSIGNMENTS, "NAME=VALUE", "The value that stands in for a field's nulls.",
+        recorded=True)
+    keep_classes: tuple[str, ...] = _option(
+        (), SAMPLES, kinds.NAMES, "NAME", "Keep only the classes named.", alias="keep_class", recorded=True)
+    keys: str | tuple[str, ...] | None = _option(
+        None, SAMPLES, kinds.PATH_OR_NAMES, "FILE", "Keep only the samples whose keys are listed.",
+        recorded=True, is_path=True)
+    drop_duplicates: bool = _option(
+        False, SAMPLES, kinds.SWITCH, "", "Keep the first of identical samples.", recorded=True)
+    val_share: float | None = _option(
+        None, SAMPLES, kinds.SHARE, "P", "Split by class into train and val; put {split} in DEST.",
+        recorded=True)
+    shuffle: int | None = _option(
+        None, SAMPLES, _SEED, "SEED", "Store the samples in a seeded random order.",
+        everyday=True, recorded=True)
+    limit: int | None = _option(
+        None, SAMPLES, kinds.number_from(1), "N", "Keep the first N samples of that order.", recorded=True)
+    seed: int = _option(
+        0, SAMPLES, _SEED, "SEED", "For --val-share and --jpeg-share. Default: 0.", recorded=True)
+
+    max_side: int | None = _option(
+        None, PREPARING, _SIDE, "N", "Shrink so that the longer side is N. Never enlarges.",
+        everyday=True, recorded=True)
+    min_side: int | None = _option(
+        None, PREPARING, _SIDE, "N", "Shrink so that the shorter side is N. Never enlarges.", recorded=True)
+    size: tuple[int, int] | None = _option(
+        None, PREPARING, kinds.SIZE, "HxW", "One fixed size; 224 is square.", recorded=True)
+    fit: Literal["crop", "pad", "stretch"] = _option(
+        "crop", PREPARING, kinds.one_of("crop", "pad", "stretch"), "crop|pad|stretch",
+        "How an image reaches --size. Default: crop.", recorded=True)
+    image_format: Literal["auto", "jpeg", "png", "raw"] = _option(
+        "auto", PREPARING, kinds.one_of("auto", "jpeg", "png", "raw"), "auto|jpeg|png|raw",
+        "auto keeps JPEGs that fit, and lossless images lossless.", recorded=True)
+    quality: int = _option(
+        90, PREPARING, kinds.number_from(1, 100), "Q", "Of the JPEGs that are encoded. Default: 90.",
+        recorded=True)
+    reencode: bool = _option(
+        False, PREPARING, kinds.SWITCH, "", "Recompress even the JPEGs that fit.", recorded=True)
+    jpeg_share: float | None = _option(
+        None, PREPARING, kinds.SHARE, "P", "Store this share as JPEG, and the rest uncompressed.",
+        recorded=True)
+    background: tuple[int, int, int] = _option(
+        (255, 255, 255), PREPARING, kinds.COLOUR, "COLOUR",
+        "What shows through transparency. Default: white.", recorded=True)
+    check: Literal["structure", "decode"] = _option(
+        "structure", PREPARING, kinds.one_of("structure", "decode"), "structure|decode",
+        "How far a copied JPEG is checked. Default: structure.")
+    tokenizer: str | None = _option(
+        None, PREPARING, kinds.PATH, "NAME_OR_PATH", "Store F_ids and F_len beside each text field F.",
+        is_path=True)
+    max_tokens: int | None = _option(
+        None, PREPARING, kinds.number_from(1, 1 << 24), "N", "The length of F_ids.", recorded=True)
+
+    to: str | None = _option(
+        None, OUTPUT, kinds.NAME, "FORMAT", "The target's format. Default: by the suffix of DEST.")
+    shard_size: int | str | None = _option(
+        None, OUTPUT, kinds.SHARD_SIZE, "N|SIZE",
+        "Make DEST a folder of shards of N samples, or of about 10GB, say.")
     """Samples, or bytes in the form "1000B"."""
-    workers: int | None = None
-    overwrite: bool = False
-    on_error: Literal["stop", "skip"] = "stop"
-    dry_run: bool = False
-    quiet: bool = False
-    # Where it runs
-    engine: Literal["local", "slurm", "dask"] = "local"
-    job: str | None = None
-    parts: int | None = None
-    scheduler: Any = None
+    on_error: Literal["stop", "skip"] = _option(
+        "stop", OUTPUT, kinds.one_of("stop", "skip"), "stop|skip",
+        "skip lists bad samples in DEST.rejects.jsonl.", everyday=True, affects_output=False)
+    workers: int | None = _option(
+        None, OUTPUT, kinds.number_from(1, 1024), "N", "Default: the CPUs that this process may use.",
+        affects_output=False)
+    overwrite: bool = _option(
+        False, OUTPUT, kinds.SWITCH, "", "Replace DEST if it exists.", everyday=True, affects_output=False)
+    dry_run: bool = _option(
+        False, OUTPUT, kinds.SWITCH, "", "Show the fields, decisions, size and time. Write nothing.",
+        everyday=True, affects_output=False)
+    quiet: bool = _option(False, OUTPUT, kinds.SWITCH, "", "Show no progress.", affects_output=False)
+
+    job: str | None = _option(
+        None, JOB, kinds.PATH, "DIR",
+        "The job folder, which all machines can reach. Default: hidden, beside DEST.", is_path=True)
+    parts: int | None = _option(
+        None, JOB, kinds.number_from(1, 100_000), "N",
+        "How many parts the job has. Default: by the size of the source.")
+
+    engine: Literal["local", "slurm", "dask"] = _option(
+        "local", ENGINE, kinds.one_of("local", "slurm", "dask"), "local|slurm|dask",
+        "Where the parts run. Default: local.")
+    scheduler: Any = _option(
+        None, ENGINE, kinds.SCHEDULER, "ADDRESS", "Dask: the scheduler.", engine="dask")
     """Dask's address, or a Client."""
-    partition: str | None = None
-    account: str | None = None
-    time: str | None = None
-    memory: str | None = None
-    cpus: int | None = None
-    sbatch: tuple[str, ...] = ()
-    detach: bool = False
+    partition: str | None = _option(
+        None, ENGINE, kinds.SLURM_VALUE, "NAME", "Slurm: the partition.", engine="slurm")
+    account: str | None = _option(
+        None, ENGINE, kinds.SLURM_VALUE, "NAME", "Slurm: the account.", engine="slurm")
+    time: str | None = _option(
+        None, ENGINE, kinds.SLURM_VALUE, "LIMIT", "Slurm: the time limit of each task.", engine="slurm")
+    memory: str | None = _option(
+        None, ENGINE, kinds.SLURM_VALUE, "SIZE", "Slurm: the memory of each task.", engine="slurm")
+    cpus: int | None = _option(
+        None, ENGINE, kinds.number_from(1, 1024), "N", "Slurm: the CPUs of each task.", engine="slurm")
+    sbatch: tuple[str, ...] = _option(
+        (), ENGINE, kinds.NAMES, "FLAGS", "Slurm: further flags for sbatch.", engine="slurm")
+    detach: bool = _option(False, ENGINE, kinds.SWITCH, "", "Slurm: submit, and do not wait.", engine="slurm")
+    # fmt: on
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Options:
         """Check keywords as users give them. None stands for the default."""
-        known = [option.name for option in fields(cls)]
         values = {}
         for keyword, value in given.items():
-            name = _ALIASES.get(keyword, keyword)
-            if name not in known:
-                close = difflib.get_close_matches(name, known, n=1)
-                hint = f"Did you mean {close[0]!r}?" if close else f"The options are: {', '.join(known)}."
+            name = ALIASES.get(keyword, keyword)
+            if name not in OPTIONS:
+                close = difflib.get_close_matches(name, OPTIONS, n=1)
+                hint = f"Did you mean {close[0]!r}?" if close else f"The options are: {', '.join(OPTIONS)}."
                 raise UsageError(f"There is no option {keyword!r}. {hint}")
             if value is not None:
                 try:
-                    parser: Callable[[Any], Any] = _PARSERS.get(name, option_values.text)
-                    values[name] = parser(value)
+                    values[name] = OPTIONS[name].kind.parse(value)
                 except (ValueError, TypeError) as error:
                     raise UsageError(f"{flag(name)} cannot be {value!r}: {error}.") from None
         options = cls(**values)
@@ -114,7 +219,7 @@ class Options:
         return options
 
     def _check_together(self) -> None:
-        sizing = [flag(name) for name in ("max_side", "min_side", "size") if getattr(self, name)]
+        sizing = [flag(name) for name in self.given("max_side", "min_side", "size")]
         if self.size and len(sizing) > 1:
             raise UsageError(f"{' and '.join(sizing)} contradict each other. Give one of them.")
         if self.fit != "crop" and not self.size:
@@ -125,75 +230,83 @@ class Options:
             raise UsageError("--jpeg-share chooses each image's format. Leave out --image-format.")
         if self.no_labels and self.classes is not None:
             raise UsageError("--no-labels and --classes contradict each other. Give one of them.")
-        for name, engine in (("scheduler", "dask"), *((name, "slurm") for name in _SLURM_OPTIONS)):
-            if getattr(self, name) and self.engine != engine:
-                raise UsageError(f"{flag(name)} needs --engine {engine}.")
+        for name in self.given(*OPTIONS):
+            if OPTIONS[name].engine not in (None, self.engine):
+                raise UsageError(f"{flag(name)} needs --engine {OPTIONS[name].engine}.")
 
-    def but(self, **changes: Any) -> Options:
-        return replace(self, **changes)
+    def replace(self, **changes: Any) -> Options:
+        return dataclasses.replace(self, **changes)
+
+    def given(self, *names: str) -> dict[str, Any]:
+        """Those of the named options that differ from their defaults."""
+        return {name: value for name in names if (value := getattr(self, name)) != getattr(Options, name)}
 
     def to_json(self) -> dict[str, Any]:
         """The options that differ from their defaults, in a form that `parse` takes."""
-        plain = vars(self) | {"schema": self.schema and self.schema.to_json()}
+        plain = self.given(*OPTIONS)
+        if self.schema is not None:
+            plain["schema"] = self.schema.to_json()
         if not isinstance(self.scheduler, str):
-            plain["scheduler"] = None
-        return {
-            option.name: list(value) if isinstance(value, tuple) else value
-            for option in fields(self)
-            if (value := plain[option.name]) != option.default
-        }
+            plain.pop("scheduler", None)
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in plain.items()}
 
-    def deciding(self) -> dict[str, Any]:
+    def output_affecting(self) -> dict[str, Any]:
         """The options that decide the output's bytes."""
-        return {name: value for name, value in self.to_json().items() if name not in _RUN_OPTIONS}
+        return {name: value for name, value in self.to_json().items() if OPTIONS[name].affects_output}
 
     def recorded(self) -> dict[str, Any]:
         """The options that a manifest records."""
         return {
-            name: value if name in RECORDED_OPTIONS or (name, value) == ("classes", "numeric") else True
+            name: True if OPTIONS[name].is_path and (name, value) != ("classes", "numeric") else value
             for name, value in self.to_json().items()
-            if name in RECORDED_OPTIONS or name in _NOTED_OPTIONS
+            if OPTIONS[name].recorded
         }
+
+
+OPTIONS: dict[str, Option] = {each.name: each.metadata["option"] for each in dataclasses.fields(Options)}
+ALIASES = {option.alias: name for name, option in OPTIONS.items() if option.alias}
+
+
+def names_in(*groups: Group) -> tuple[str, ...]:
+    return tuple(name for name, option in OPTIONS.items() if option.group in groups)
+
+
+OPEN_OPTIONS = (*names_in(READING, SAMPLES), "background", "on_error", "quiet")
+"""What `converter.open` takes, and with it the loaders and the reports."""
+REPORT_OPTIONS = (*OPEN_OPTIONS, "workers")
+PLAN_OPTIONS = tuple(name for name in OPTIONS if name not in (*names_in(ENGINE), "dry_run"))
 
 
 def flag(name: str) -> str:
     """The command line's name for a keyword."""
-    singular = {plural: one for one, plural in _ALIASES.items()}
-    return "--" + singular.get(name, name).replace("_", "-")
+    option = OPTIONS.get(name)
+    if option and not option.has_flag:
+        return f"{name}="
+    return "--" + ((option and option.alias) or name).replace("_", "-")
 
 
-_SWITCHES = (
-    "detach",
-    "allow_outside_paths",
-    "no_labels",
-    "drop_duplicates",
-    "reencode",
-    "overwrite",
-    "dry_run",
-    "quiet",
-)
-_PARSERS: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys(_SWITCHES, option_values.switch),
-    **dict.fromkeys(("fields", "constants", "fill", "keep_classes", "sbatch"), option_values.texts),
-    **dict.fromkeys(("partition", "account", "time", "memory"), option_values.slurm_value),
-    **dict.fromkeys(("classes", "keys"), option_values.path_or_texts),
-    **dict.fromkeys(("max_side", "min_side"), option_values.whole(1, MAX_SIDE)),
-    **dict.fromkeys(("shuffle", "seed"), option_values.whole(0)),
-    **dict.fromkeys(("jpeg_share", "val_share"), option_values.share),
-    "limit": option_values.whole(1),
-    "parts": option_values.whole(1, 100_000),
-    "cpus": option_values.whole(1, 1024),
-    "shard_size": option_values.shard_size,
-    "scheduler": option_values.scheduler,
-    "engine": option_values.choice("local", "slurm", "dask"),
-    "workers": option_values.whole(1, 1024),
-    "max_tokens": option_values.whole(1, 1 << 24),
-    "quality": option_values.whole(1, 100),
-    "schema": option_values.schema,
-    "size": option_values.size,
-    "background": option_values.colour,
-    "fit": option_values.choice("crop", "pad", "stretch"),
-    "image_format": option_values.choice("auto", "jpeg", "png", "raw"),
-    "check": option_values.choice("structure", "decode"),
-    "on_error": option_values.choice("stop", "skip"),
-}
+def parse_for(caller: str, accepted: tuple[str, ...], given: Mapping[str, Any]) -> Options:
+    """Check the keywords of a function that takes only some options."""
+    for keyword, value in given.items():
+        name = ALIASES.get(keyword, keyword)
+        if name in OPTIONS and name not in accepted and value not in (None, getattr(Options, name)):
+            resizes = " All loaders take size=." if name in ("size", "max_side", "min_side") else ""
+            raise UsageError(
+                f"{caller} does not take {name} ({flag(name)}). Give it to converter.convert.{resizes}"
+            )
+    return Options.parse(given)
+
+
+def listing_options(names: tuple[str, ...]) -> Callable[[Function], Function]:
+    """Adds the options that a function takes to what `help` shows."""
+
+    def decorate(function: Function) -> Function:
+        lines = [textwrap.dedent("    " + (function.__doc__ or "")).rstrip()]
+        for group in Group:
+            if taken := [name for name in names_in(group) if name in names]:
+                lines += ["", f"{group.value}:"]
+                lines += [f"  {name}={getattr(Options, name)!r}: {OPTIONS[name].help}" for name in taken]
+        function.__doc__ = "\n".join(lines)
+        return function
+
+    return decorate

@@ -61,11 +61,13 @@ class _Program(click.Group):
                 import traceback
 
                 traceback.print_exc()
-            fail(_explained(error, ctx), 2 if isinstance(error, UsageError) else 1)
+            command = self.commands.get(ctx.invoked_subcommand or "", self)
+            can_skip = any(parameter.name == "on_error" for parameter in command.params)
+            fail(_explained(error, can_skip), 2 if isinstance(error, UsageError) else 1)
 
 
-def _explained(error: Exception, context: click.Context) -> str:
-    if isinstance(error, SampleError) and context.meta.get("can_skip") and "--on-error" not in str(error):
+def _explained(error: Exception, can_skip: bool) -> str:
+    if isinstance(error, SampleError) and can_skip and "--on-error" not in str(error):
         return f"{error} To go on without bad samples, give --on-error skip."
     if isinstance(error, (ConverterError, OSError)):
         return str(error)

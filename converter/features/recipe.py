@@ -11,10 +11,10 @@ from converter.errors import DataError, UsageError
 from converter.features.extractor import Extractor
 from converter.features.settings import Settings
 from converter.features.step import FeatureStep
+from converter.format_table import writer_class
 from converter.jobs.plan import Plan, Recipe
 from converter.options import Options, flag
 from converter.views import open_view, view_splits
-from converter.writers import writer_class
 
 _FOR_STORED_IMAGES = ("max_side", "min_side", "size", "image_format", "quality", "reencode", "jpeg_share")
 

@@ -9,6 +9,8 @@ from converter.errors import DataError
 from converter.formats.manifest import fingerprint
 
 VERSION = 1
+SHARD_INDEX = "converter.shards.json"
+"""Marks a folder of shards, whatever their format."""
 
 
 class Shard(NamedTuple):

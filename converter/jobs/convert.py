@@ -4,28 +4,31 @@ from __future__ import annotations
 
 import os
 import tempfile
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from typing_extensions import Unpack
+
 from converter import storage
-from converter.errors import UsageError
 from converter.jobs.dry_run import dry_run
 from converter.jobs.local import run_locally
+from converter.jobs.outputs import naming_leaks, outputs_of
 from converter.jobs.plan import Plan, Recipe
 from converter.jobs.report import Report
-from converter.jobs.targets import check_apart, dest_of_split, names_splits, targets_of
-from converter.options import Options
-from converter.views import Leaks, View, as_origins, view_splits
+from converter.jobs.targets import check_apart, names_splits, targets_of
+from converter.keywords import ConvertKeywords
+from converter.options import OPTIONS, Options, listing_options
+from converter.views import as_origins
 
 
-def convert(source: Any, dest: str | os.PathLike[str], **options: Any) -> Report:
+@listing_options(tuple(OPTIONS))
+def convert(source: Any, dest: str | os.PathLike[str], **options: Unpack[ConvertKeywords]) -> Report:
     """Convert `source` to `dest`, whose suffix chooses the format.
 
     `source` is a path or URL, a Hugging Face dataset, any sequence or iterable of dicts or tuples, or a
     list of several sources. Each option of `converter convert` is a keyword: `max_side=500`,
-    `fields=["image", "y=label"]`, `on_error="skip"`. docs/options.md lists them.
+    `fields=["image", "y=label"]`, `on_error="skip"`.
 
     `dest` appears only when it is complete, and a repeated call goes on where an interrupted one stopped.
     """
@@ -55,30 +58,3 @@ def run(origins: list[Any], dest: str, options: Options, recipe: Recipe) -> Repo
     else:
         reports = run_locally(planners, options)
     return Report.total(dest, reports) if names_splits(dest) else reports[0]
-
-
-def naming_leaks(recipe: Recipe, dest: str, options: Options) -> Recipe:
-    """The same recipe, whose plans warn of the duplicates that `--drop-duplicates` leaves across splits."""
-    if not options.drop_duplicates or not names_splits(dest):
-        return recipe
-    leaks = Leaks()
-
-    def make(*arguments: Any, **keywords: Any) -> Plan:
-        plan = recipe.make(*arguments, **keywords)
-        if isinstance(plan.source, View) and plan.options.split:
-            plan.source.compare(plan.options.split, leaks)
-        return plan
-
-    return replace(recipe, make=make)
-
-
-def outputs_of(origins: list[Any], dest: str, options: Options) -> dict[str, Options]:
-    """Each DEST with its options: one for each split if `dest` holds `{split}`."""
-    if not names_splits(dest):
-        return {dest: options}
-    splits = [options.split] if options.split and options.val_share is None else view_splits(origins, options)
-    if not splits:
-        raise UsageError(
-            "DEST holds {split}, but the source has no splits. Leave it out, or give --val-share."
-        )
-    return {dest_of_split(dest, split): options.but(split=split) for split in splits}

@@ -4,14 +4,14 @@ from converter.errors import UsageError
 from converter.jobs.estimate import THOROUGH, estimate
 from converter.jobs.local import warn
 from converter.jobs.plan import Plan
-from converter.jobs.report import Report
+from converter.jobs.report import Report, warnings_from
 
 
 def dry_run(plan: Plan) -> Report:
     if plan.source.length is None:
         raise UsageError("A dry run needs the number of samples, and an iterable has none. Pass a sequence.")
     guess = estimate(plan, THOROUGH)
-    warnings = plan.warnings
+    warnings = list(dict.fromkeys([*plan.warnings, *warnings_from(guess.counts)]))
     if guess.rejects:
         key, reason = guess.rejects[0]
         stops = " The run would stop there, unless you give --on-error skip." * (
@@ -32,5 +32,6 @@ def dry_run(plan: Plan) -> Report:
         ignored_files=plan.source.ignored_files,
         counts=guess.counts,
         warnings=tuple(warnings),
+        decisions=tuple(plan.source.decisions),
         dry_run=True,
     )

@@ -45,11 +45,11 @@ def estimate(plan: Plan, tries: int) -> Estimate:
     # A model takes long over each sample, and gives the same size for all.
     tries = min(tries, 4 * (plan.step.rows_per_task or tries))
     candidates = np.linspace(0, length - 1, min(length, _MOST_WEIGHED)).round().astype(np.int64)
-    weights = plan.source.weights(candidates).clip(0).astype(np.float64) + 1
+    weights = plan.source.estimated_bytes(candidates).clip(0).astype(np.float64) + 1
     picked, stands_for = _pick(weights, tries)
     stands_for *= length / stands_for.sum()
 
-    lenient = replace(plan, options=plan.options.but(on_error="skip"))
+    lenient = replace(plan, options=plan.options.replace(on_error="skip"))
     receipts, seconds = [], []
     for position in candidates[picked].tolist():
         started = time.perf_counter()

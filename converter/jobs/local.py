@@ -13,7 +13,7 @@ from converter import storage
 from converter.errors import OutputError, SampleError, printable
 from converter.jobs.assembly import Filling, OneFile
 from converter.jobs.plan import Plan
-from converter.jobs.report import Report
+from converter.jobs.report import Report, warnings_from
 from converter.jobs.staging import staging_for
 from converter.jobs.targets import check_apart, check_replaceable, targets_of
 from converter.options import Options
@@ -85,7 +85,8 @@ class Output:
 
     @property
     def warnings(self) -> list[str]:
-        return list(dict.fromkeys([*self._files.plan.warnings, *self._staging.warnings]))
+        found = warnings_from(self._files.tally.counts)
+        return list(dict.fromkeys([*self._files.plan.warnings, *self._staging.warnings, *found]))
 
     def check_replaceable(self) -> None:
         """Unless this run, before an interruption, had begun to replace the targets."""
@@ -136,6 +137,7 @@ class Output:
             ignored_files=plan.source.ignored_files,
             counts=dict(tally.counts),
             warnings=tuple(self.warnings),
+            decisions=tuple(plan.source.decisions),
             sorted_by_class=tally.sorted_by_class and plan.options.shuffle is None,
         )
 

@@ -70,7 +70,7 @@ class _Coordinator:
             else:
                 count = min(self._samples_per_task, math.ceil((stop - start) / len(self._workers)))
                 indices = np.arange(start, start + count, dtype=np.int64)
-                indices = indices[: source.fitting(indices, INPUT_BUDGET)]
+                indices = indices[: source.count_within(indices, INPUT_BUDGET)]
             batch = None if source.shareable else source.read(indices, source.schema.names)
             yield Task(start, start + len(indices), batch)
             start += len(indices)

@@ -8,14 +8,15 @@ from importlib import import_module
 from typing import Any, Protocol
 
 from converter.errors import DataError
+from converter.format_table import writer_class
 from converter.formats.manifest import Manifest
 from converter.options import Options, flag
 from converter.prepare import Preparer
-from converter.readers import Source
+from converter.readers.base import Source
 from converter.records import Batch, Indices, Prepared
 from converter.schema import Schema
 from converter.views import open_view
-from converter.writers import Writer, writer_class
+from converter.writers.base import Writer
 
 JOB_VERSION = 1
 """Of receipts, and of the folders that hold them."""
@@ -61,7 +62,7 @@ class Plan:
             "target": self.writer.format,
             "fields": self.writer.schema.to_json(),
             "about": self.step.about,
-            "options": self.options.deciding(),
+            "options": self.options.output_affecting(),
         }
 
     def manifest(self, samples: int) -> Manifest:

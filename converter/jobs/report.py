@@ -8,9 +8,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from converter.decisions import Decision, summary_lines
 from converter.errors import printable
 from converter.schema import Schema
 from converter.snippets import loading_code
+from converter.storage.text import CAPTIONS_WARNING
 from converter.wording import counted
 
 _IMAGE_COUNTS = ("kept", "resized", "transcoded")
@@ -55,6 +57,8 @@ class Report:
     """After `detach`: the scheduler's ids of the jobs that will write DEST, which does not exist yet."""
     job: str | None = None
     """After `detach`: the job folder."""
+    decisions: tuple[Decision, ...] = ()
+    """What was inferred about the source, each with its evidence and the option that overrides it."""
 
     @classmethod
     def total(cls, dest: str, outputs: list[Report]) -> Report:
@@ -68,6 +72,7 @@ class Report:
             outputs[0].schema,
             counts=dict(sum((Counter(output.counts) for output in outputs), Counter())),
             warnings=tuple(dict.fromkeys(warning for output in outputs for warning in output.warnings)),
+            decisions=tuple(dict.fromkeys(each for output in outputs for each in output.decisions)),
             sorted_by_class=any(output.sorted_by_class for output in outputs),
             dry_run=outputs[0].dry_run,
             outputs=tuple(outputs),
@@ -77,7 +82,7 @@ class Report:
     @property
     def notes(self) -> list[str]:
         """What is worth knowing before training, each with the option that helps."""
-        from converter.writers import writer_class
+        from converter.format_table import writer_class
 
         notes = [
             _filled_in(advice, self.counts[name]) for name, advice in _ADVICE.items() if self.counts.get(name)
@@ -103,6 +108,7 @@ class Report:
             "classes": self.schema.classes,
             "counts": dict.fromkeys(_IMAGE_COUNTS, 0) | dict(sorted(self.counts.items())),
             "warnings": list(self.warnings),
+            "decisions": [decision.to_json() for decision in self.decisions],
             "notes": self.notes,
             "code": self.code,
             **({"job": self.job, "submitted": list(self.submitted)} if self.submitted else {}),
@@ -122,6 +128,7 @@ class Report:
             details.append(
                 ("images", ", ".join(f"{self.counts.get(name, 0):,} {name}" for name in _IMAGE_COUNTS))
             )
+        details += summary_lines(self.decisions)
         if self.resumed:
             details.append(("resumed", f"{counted(self.resumed, 'sample')} from an interrupted run"))
         if self.skipped:
@@ -156,6 +163,11 @@ class Report:
         if self.dry_run:
             return f"Would write {samples} to {self.dest}: about {size}, in about {time}"
         return f"Wrote {samples} to {self.dest}: {size} in {time}"
+
+
+def warnings_from(counts: Mapping[str, int]) -> list[str]:
+    """What only showed as the samples were read."""
+    return [CAPTIONS_WARNING] if counts.get("not_unicode") else []
 
 
 def _filled_in(words: str, count: int) -> str:

@@ -13,13 +13,13 @@ from pathlib import Path
 import numpy as np
 
 from converter.errors import UsageError
-from converter.formats.shards import Shard, pack_index
+from converter.formats.shards import SHARD_INDEX, Shard, pack_index
 from converter.jobs.assembly import OneFile, check_not_empty, copy_chunks, finish, list_rejects
 from converter.jobs.chunks import Task, make_chunk
 from converter.jobs.plan import Plan
 from converter.jobs.receipts import Receipt
 from converter.jobs.store import Store
-from converter.readers import SHARD_INDEX, Source
+from converter.readers.base import Source
 from converter.records import Batch, Indices
 from converter.storage.writing import flush, write_file
 
@@ -65,19 +65,21 @@ def _size_model(plan: Plan, length: int) -> Callable[[Indices], Indices]:
     count = min(length, _TRIES)
     jitter = np.random.RandomState(0).randint(0, length // count, count, dtype=np.int64)
     positions = np.arange(count) * length // count + jitter
-    lenient = replace(plan, options=plan.options.but(on_error="skip"))
+    lenient = replace(plan, options=plan.options.replace(on_error="skip"))
     receipts = [make_chunk(lenient, Task(at, at + 1)).receipt for at in positions.tolist()]
     tables = plan.writer.table_bytes
     sizes = [
         int(each.sizes.sum()) + tables(len(each.sizes), len(each.notes)) - tables(0, 0) for each in receipts
     ]
-    weights = plan.source.weights(positions).clip(0).tolist()
+    weights = plan.source.estimated_bytes(positions).clip(0).tolist()
     spread = count * sum(x * x for x in weights) - sum(weights) ** 2
     together = count * sum(x * y for x, y in zip(weights, sizes, strict=True)) - sum(weights) * sum(sizes)
     slope = max(0, together) / spread if spread else 0.0
     base = (sum(sizes) - slope * sum(weights)) / count
     least = max(1, min(sizes))
-    return lambda indices: np.ceil(base + slope * plan.source.weights(indices)).clip(least).astype(np.int64)
+    return lambda indices: (
+        np.ceil(base + slope * plan.source.estimated_bytes(indices)).clip(least).astype(np.int64)
+    )
 
 
 class ShardSet(OneFile):
@@ -187,8 +189,8 @@ class _Cut(Source):
     def read(self, indices: Indices, columns: Sequence[str]) -> Batch:
         return self._source.read(indices, columns)
 
-    def weights(self, indices: Indices) -> Indices:
-        return self._source.weights(indices)
+    def estimated_bytes(self, indices: Indices) -> Indices:
+        return self._source.estimated_bytes(indices)
 
     def stream(self, columns: Sequence[str]) -> Iterator[Batch]:
         position = 0

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from converter import storage
 from converter.errors import OutputError, UsageError
+from converter.format_table import writer_class
+from converter.formats.shards import SHARD_INDEX
 from converter.options import Options
-from converter.readers import SHARD_INDEX
-from converter.writers import writer_class
 
 _SPLIT = "{split}"
 _NEVER_READ_FROM_A_FOLDER = (

@@ -11,8 +11,8 @@ from pathlib import Path
 from converter import storage
 from converter.errors import OutputError
 from converter.formats.manifest import fingerprint
+from converter.formats.shards import SHARD_INDEX
 from converter.jobs.staging import Staging
-from converter.readers import SHARD_INDEX
 from converter.storage.uploads import Upload, lease
 from converter.storage.writing import remove, write_file
 

@@ -10,7 +10,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import NDArray
 
-from converter import dataset
+from converter import samples
 from converter.errors import SampleError, UsageError
 from converter.loaders import _arguments as arguments
 from converter.prepare.images import Geometry, decode_rgb, fit_boxes, fit_mask, image_size, load_fitted
@@ -42,7 +42,7 @@ class Samples:
         leaders = {field.name: arguments.leading_image(schema, field) for field in self.fields}
         self._leaders = {name: image.name for name, image in leaders.items() if image and self._size}
         needed = {*leaders, *self._leaders.values()}
-        self._encoded = dataset.undecoded(self.data, (field for field in schema if field.name in needed))
+        self._encoded = samples.undecoded(self.data, (field for field in schema if field.name in needed))
         self._length = len(self.data)
         self._chosen: Indices | None = None
         self._labels: NDArray[Any] | None = None
@@ -71,7 +71,7 @@ class Samples:
         """The main label of every sample, read without the images. None if there is no such label."""
         label = self.data.schema.label
         if self._labels is None and label is not None and label.type != "ragged":
-            only = dataset.undecoded(self.data, [label])
+            only = samples.undecoded(self.data, [label])
             chosen = np.arange(self._length) if self._chosen is None else self._chosen
             blocks = (only.read(chosen[at : at + 4096].tolist()) for at in range(0, len(chosen), 4096))
             self._labels = np.array([sample[label.name] for block in blocks for sample in block])
@@ -139,13 +139,13 @@ class Samples:
             yield planes
 
 
-def _opened(source: Any, options: Mapping[str, Any]) -> dataset.Dataset:
+def _opened(source: Any, options: Mapping[str, Any]) -> samples.Samples:
     if options.get("on_error") == "skip":
         raise UsageError(
             'A dataset with a fixed length cannot skip samples. Convert it with on_error="skip".'
         )
     if "background" in options:
         raise UsageError("Transparency is shown on white here. For another colour, convert with background=.")
-    if isinstance(source, dataset.Dataset) and not options:
+    if isinstance(source, samples.Samples) and not options:
         return source
-    return dataset.open(source, **options)
+    return samples.open_samples(source, **options)

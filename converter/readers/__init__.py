@@ -8,14 +8,13 @@ from typing import Any, cast
 
 from converter import storage
 from converter.errors import DataError, UsageError
+from converter.formats.shards import SHARD_INDEX
 from converter.options import Options
 from converter.readers.base import Reader, Source
 from converter.readers.detect import detect_format
 
-__all__ = ["READERS", "SHARD_INDEX", "Source", "list_splits", "open_source"]
+__all__ = ["READERS", "Source", "list_splits", "open_source"]
 
-SHARD_INDEX = "converter.shards.json"
-"""Marks a folder of shards, whatever their format."""
 
 # Imported on use: pyarrow alone takes longer than converting a small folder.
 READERS = {
@@ -48,7 +47,7 @@ def open_source(origin: Any, options: Options, listing: bytes | None = None) -> 
     name = origin if isinstance(origin, str) else f"The {type(origin).__name__}"
     try:
         split = _chosen_split(name, reader.splits(origin, options), options.split)
-        return reader.open_source(origin, options.but(split=split), listing)
+        return reader.open_source(origin, options.replace(split=split), listing)
     except OSError as error:
         raise DataError(f"Cannot read {name}: {error}. Check the path and its rights.") from error
 

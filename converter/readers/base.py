@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from converter.decisions import Decision
 from converter.formats.manifest import Manifest
 from converter.options import Options
 from converter.records import Batch, Indices
@@ -38,6 +39,7 @@ class Source(ABC):
     paths: Sequence[str] = ()
     """The files and folders that it reads, so that no output replaces one of them."""
     warnings: Sequence[str] = ()
+    decisions: Sequence[Decision] = ()
     ignored_files: int = 0
     """Files that were passed over as no data."""
     manifest: Manifest | None = None
@@ -55,7 +57,7 @@ class Source(ABC):
         """
 
     @abstractmethod
-    def weights(self, indices: Indices) -> Indices:
+    def estimated_bytes(self, indices: Indices) -> Indices:
         """About how many bytes reading each sample takes, without reading it. This bounds memory."""
 
     def stream(self, columns: Sequence[str]) -> Iterator[Batch]:
@@ -64,13 +66,13 @@ class Source(ABC):
         start = 0
         while start < self.length:
             indices = np.arange(start, min(start + 4096, self.length), dtype=np.int64)
-            indices = indices[: self.fitting(indices, 8 << 20)]
+            indices = indices[: self.count_within(indices, 8 << 20)]
             yield self.read(indices, columns)
             start += len(indices)
 
-    def fitting(self, indices: Indices, budget: int) -> int:
+    def count_within(self, indices: Indices, budget: int) -> int:
         """How many of the first `indices` weigh no more than `budget` together; at least one."""
-        return max(1, int(np.searchsorted(np.cumsum(self.weights(indices)), budget, side="right")))
+        return max(1, int(np.searchsorted(np.cumsum(self.estimated_bytes(indices)), budget, side="right")))
 
     def image_files(self, column: str) -> ImageFiles | None:
         """None if nothing is known of this image field before it is read."""
@@ -79,6 +81,14 @@ class Source(ABC):
     def listing(self) -> bytes | None:
         """What was slow to find out, as plain data, so that the workers of a job need not look again."""
         return None
+
+
+class Opened(ABC):
+    """What `converter.open` gives. As a SOURCE, it is read with its images still encoded."""
+
+    @property
+    @abstractmethod
+    def source(self) -> Source: ...
 
 
 class Reader(Protocol):

@@ -10,7 +10,7 @@ import numpy as np
 from converter import readers, storage
 from converter.errors import DataError
 from converter.formats.manifest import fingerprint
-from converter.formats.shards import parse_index
+from converter.formats.shards import SHARD_INDEX, parse_index
 from converter.limits import MAX_MANIFEST_BYTES
 from converter.options import Options
 from converter.readers.base import Source
@@ -35,7 +35,7 @@ class ShardSet(Source):
 
     def __init__(self, folder: str, options: Options) -> None:
         folder = storage.absolute(folder)
-        index = storage.join(folder, readers.SHARD_INDEX)
+        index = storage.join(folder, SHARD_INDEX)
         self._listed = parse_index(storage.read_file(index, MAX_MANIFEST_BYTES), index)
         self._options = Options(allow_outside_paths=options.allow_outside_paths)
         self._opened: dict[int, Source] = {}
@@ -81,10 +81,10 @@ class ShardSet(Source):
             number = int(numbers[rows[0]]) if len(rows) else 0
             yield self.shard(number), rows, indices[rows] - self._starts[number]
 
-    def weights(self, indices: Indices) -> Indices:
+    def estimated_bytes(self, indices: Indices) -> Indices:
         weights = np.empty(len(indices), np.int64)
         for shard, rows, places in self._by_shard(indices):
-            weights[rows] = shard.weights(places)
+            weights[rows] = shard.estimated_bytes(places)
         return weights
 
     def read(self, indices: Indices, columns: Sequence[str]) -> Batch:

@@ -10,14 +10,17 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from typing_extensions import Unpack
 
 from converter import storage
+from converter.decisions import Decision, summary_lines
 from converter.errors import SampleError, printable
 from converter.formats.signatures import image_suffix
 from converter.jobs.report import in_units
-from converter.options import Options, flag
+from converter.keywords import ReportKeywords
+from converter.options import REPORT_OPTIONS, flag, listing_options, parse_for
 from converter.prepare.values import coerce
-from converter.readers import Source
+from converter.readers.base import Source
 from converter.readers.sharded import ShardSet
 from converter.records import Indices
 from converter.schema import Field, Schema
@@ -73,6 +76,7 @@ class Inspection:
     """The options that it was inspected with, which the loading code repeats."""
     ignored_files: int = 0
     warnings: tuple[str, ...] = ()
+    decisions: tuple[Decision, ...] = ()
 
     @property
     def classes(self) -> list[str] | None:
@@ -106,6 +110,7 @@ class Inspection:
             "class_counts_estimated": self.class_counts_estimated,
             "images": {name: asdict(sizes) for name, sizes in self.images.items()},
             "warnings": list(self.warnings),
+            "decisions": [decision.to_json() for decision in self.decisions],
             "code": self.code,
         }
 
@@ -126,6 +131,7 @@ class Inspection:
                     counted(self.ignored_files, "file that is no sample", "files that are no samples"),
                 )
             )
+        details += summary_lines(self.decisions)
         details += [("warning", warning) for warning in self.warnings]
         lines += [f"  {name:<9}{text}" for name, text in details if text]
         if self.code:
@@ -146,17 +152,20 @@ class Inspection:
         return text
 
 
-def inspect(source: Any, **options: Any) -> Inspection:
+@listing_options(REPORT_OPTIONS)
+def inspect(source: Any, **options: Unpack[ReportKeywords]) -> Inspection:
     """Describe anything that `convert` reads, with the options that choose fields and samples.
 
     It reads no more than a few samples of a file, however large. `verify` reads them all.
     """
-    parsed, origins = Options.parse(options), as_origins(source)
+    parsed, origins = parse_for("converter.inspect", REPORT_OPTIONS, options), as_origins(source)
     path = origins[0] if len(origins) == 1 and isinstance(origins[0], str) else None
     names = [parsed.split] if parsed.split else view_splits(origins, parsed)
     if not names:
-        return replace(_describe(path, open_view(origins, parsed), None), opened_with=parsed.deciding())
-    views = {name: open_view(origins, parsed.but(split=name)) for name in names}
+        return replace(
+            _describe(path, open_view(origins, parsed), None), opened_with=parsed.output_affecting()
+        )
+    views = {name: open_view(origins, parsed.replace(split=name)) for name in names}
     main = "train" if "train" in views else names[0]
     whole = _describe(path, views[main], main)
     splits = {name: view.length for name, view in views.items()}
@@ -166,13 +175,14 @@ def inspect(source: Any, **options: Any) -> Inspection:
     is_file = path is not None and _is_file(path)
     return replace(
         whole,
-        opened_with=parsed.deciding(),
+        opened_with=parsed.output_affecting(),
         splits=splits,
         options=_shared_options(parts) if others else whole.options,
         samples=None if None in splits.values() else sum(count or 0 for count in splits.values()),
         bytes=whole.bytes if is_file else sum(part.bytes or 0 for part in parts) or None,
         class_counts=None if whole.class_counts is None else dict(sorted(counts.items())),
         class_counts_estimated=any(part.class_counts_estimated for part in parts),
+        decisions=tuple(dict.fromkeys(each for part in parts for each in part.decisions)),
         ignored_files=sum(part.ignored_files for part in parts),
         warnings=tuple(dict.fromkeys(warning for part in parts for warning in part.warnings)),
     )
@@ -202,6 +212,7 @@ def _describe(path: str | None, source: Source, split: str | None, images: bool 
         about=manifest.about if manifest else {},
         ignored_files=source.ignored_files,
         warnings=tuple(source.warnings),
+        decisions=tuple(source.decisions),
     )
     if not length:
         return known
@@ -210,7 +221,7 @@ def _describe(path: str | None, source: Source, split: str | None, images: bool 
     elif isinstance(source, ShardSet):
         size = sum(size for size, _ in storage.gather(storage.stamp, source.shards))
     else:
-        size = round(float(source.weights(_spread(length, _LABELS_READ)).mean()) * length)
+        size = round(float(source.estimated_bytes(_spread(length, _LABELS_READ)).mean()) * length)
     label, faults = source.schema.label, list[SampleError]()
     counts = _class_counts(source, label, length) if label and label.type == "class" else None
     sizes = _image_sizes(source, length, faults) if images else {}
@@ -264,8 +275,8 @@ def _image_sizes(source: Source, length: int, faults: list[SampleError]) -> dict
 
     reach = length if source.cheap_to_shuffle else min(length, _IMAGES_READ)
     indices = _spread(reach, _IMAGES_READ)
-    indices = _spread(reach, source.fitting(indices, _IMAGE_BYTES))
-    batch = source.read(indices[: source.fitting(indices, 2 * _IMAGE_BYTES)], names)
+    indices = _spread(reach, source.count_within(indices, _IMAGE_BYTES))
+    batch = source.read(indices[: source.count_within(indices, 2 * _IMAGE_BYTES)], names)
     described = {}
     for name in names:
         sizes, encodings = [], Counter[str]()

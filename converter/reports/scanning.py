@@ -11,7 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from converter.jobs.chunks import INPUT_BUDGET
-from converter.readers import Source
+from converter.readers.base import Source
 from converter.records import Batch, Indices
 from converter.reports.pools import pool_for
 
@@ -59,6 +59,6 @@ def _runs(source: Source, columns: Sequence[str], most: int) -> Iterator[tuple[I
         return
     while start < source.length:
         indices = np.arange(start, min(start + most, source.length), dtype=np.int64)
-        indices = indices[: source.fitting(indices, INPUT_BUDGET)]
+        indices = indices[: source.count_within(indices, INPUT_BUDGET)]
         yield indices, None
         start += len(indices)

@@ -6,7 +6,7 @@ import stat
 from typing import Any, NamedTuple
 
 from converter.storage.latency import gather
-from converter.storage.remote import ask, filesystem
+from converter.storage.remote import filesystem, with_retries
 
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 
@@ -52,7 +52,7 @@ def is_folder(location: str) -> bool:
 def _kind(url: str) -> str | None:
     # fsspec's own `exists` and `isdir` answer no when the storage fails or refuses.
     try:
-        return str(ask(url, lambda system, path: system.info(path))["type"])
+        return str(with_retries(url, lambda system, path: system.info(path))["type"])
     except (FileNotFoundError, NotADirectoryError):
         return None
 
@@ -62,7 +62,7 @@ def stamp(location: str) -> tuple[int, int | str]:
     if not is_url(location):
         status = os.stat(location)
         return status.st_size, status.st_mtime_ns
-    entry = _remote_entry(ask(location, lambda system, path: system.info(path)))
+    entry = _remote_entry(with_retries(location, lambda system, path: system.info(path)))
     return entry.size, entry.version
 
 
@@ -70,7 +70,7 @@ def scan(folder: str) -> list[Entry]:
     """What a folder holds, in no order. Links are followed."""
     if is_url(folder):
         path = filesystem(folder)[1]
-        listed = ask(folder, lambda system, path: system.ls(path, detail=True))
+        listed = with_retries(folder, lambda system, path: system.ls(path, detail=True))
         return [_remote_entry(info) for info in listed if info["name"].strip("/") != path.strip("/")]
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:

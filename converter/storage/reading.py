@@ -9,7 +9,7 @@ from converter.errors import DataError, SampleError
 from converter.limits import MAX_SAMPLE_BYTES
 from converter.storage.latency import gather
 from converter.storage.locations import is_url, stamp
-from converter.storage.remote import ask
+from converter.storage.remote import with_retries
 
 # Neighbouring ranges are fetched as one up to this size. Locally that pays only for small ones,
 # because cutting them apart copies them again.
@@ -22,7 +22,7 @@ def open_stream(location: str) -> IO[bytes]:
     """A seekable binary file, for libraries that want one."""
     if not is_url(location):
         return open(location, "rb")
-    stream: IO[bytes] = ask(location, lambda system, path: system.open(path, "rb"))
+    stream: IO[bytes] = with_retries(location, lambda system, path: system.open(path, "rb"))
     return stream
 
 
@@ -48,7 +48,7 @@ def _read_listed(listed: tuple[str, int]) -> bytes | SampleError:
         if is_url(location):
             # Without a range, s3fs first asks for the size, which doubles the requests.
             span = {"start": 0, "end": size + 1} if size and location.startswith("s3") else {}
-            data: bytes = ask(location, lambda system, path: system.cat_file(path, **span))
+            data: bytes = with_retries(location, lambda system, path: system.cat_file(path, **span))
         else:
             descriptor = os.open(location, os.O_RDONLY)
             try:
@@ -123,7 +123,7 @@ class RandomFile:
             if self._descriptor is not None:
                 return os.pread(self._descriptor, size, offset)
             span = {"start": offset, "end": offset + size}
-            return bytes(ask(self.location, lambda system, path: system.cat_file(path, **span)))
+            return bytes(with_retries(self.location, lambda system, path: system.cat_file(path, **span)))
         except OSError as error:
             raise DataError(f"Reading {self.location} failed: {error}. Check it and run again.") from error
 

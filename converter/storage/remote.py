@@ -26,7 +26,7 @@ def filesystem(url: str) -> tuple[Any, str]:
     return system, path
 
 
-def ask(url: str, request: Callable[[Any, str], Result]) -> Result:
+def with_retries(url: str, request: Callable[[Any, str], Result]) -> Result:
     """`request(file system, path)`, repeated while it fails in a way that may pass. It raises OSError."""
     system, path = filesystem(url)
     pauses = iter(PAUSES)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from converter.storage.locations import stamp
-from converter.storage.remote import ask, filesystem
+from converter.storage.remote import filesystem, with_retries
 from converter.storage.writing import read_if_present, remove, upload, with_parent
 
 PART_BYTES = 16 << 20
@@ -62,7 +62,7 @@ class Upload:
             self._s3("complete_multipart_upload", UploadId=self.token, MultipartUpload={"Parts": self._parts})
         else:
             hidden = filesystem(self._hidden)[1]
-            ask(self.url, lambda system, path: system.mv(hidden, path))
+            with_retries(self.url, lambda system, path: system.mv(hidden, path))
 
     def abandon(self) -> None:
         with contextlib.suppress(OSError):
@@ -76,7 +76,7 @@ class Upload:
             bucket, key, _ = system.split_path(path)
             return system.call_s3(method, Bucket=bucket, Key=key, **arguments)
 
-        return ask(self.url, request)
+        return with_retries(self.url, request)
 
 
 @contextmanager
@@ -89,7 +89,7 @@ def lease(url: str, owner: str) -> Iterator[Callable[[], None]]:
 
     def write(mode: str) -> None:
         content = mark + os.urandom(8).hex().encode()
-        ask(url, lambda system, path: with_parent(system, path).pipe_file(path, content, mode=mode))
+        with_retries(url, lambda system, path: with_parent(system, path).pipe_file(path, content, mode=mode))
 
     def is_ours() -> bool:
         return (read_if_present(url, 1024) or b"").startswith(mark)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from converter.storage.locations import is_url
-from converter.storage.remote import ask
+from converter.storage.remote import with_retries
 
 
 def flush(path: Path) -> None:
@@ -27,7 +27,7 @@ def flush(path: Path) -> None:
 def write_file(location: str | Path, data: bytes) -> None:
     """Create or replace a file in one step, with the folders above it."""
     if is_url(str(location)):
-        ask(str(location), lambda system, path: with_parent(system, path).pipe_file(path, data))
+        with_retries(str(location), lambda system, path: with_parent(system, path).pipe_file(path, data))
         return
     path = Path(location)
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -45,7 +45,7 @@ def read_if_present(location: str, limit: int) -> bytes | None:
     """Up to `limit` bytes of a file that may be replaced or removed at any moment."""
     try:
         if is_url(location):
-            return bytes(ask(location, lambda system, path: system.cat_file(path))[:limit])
+            return bytes(with_retries(location, lambda system, path: system.cat_file(path))[:limit])
         with open(location, "rb") as file:
             return file.read(min(limit, os.fstat(file.fileno()).st_size))
     except (FileNotFoundError, NotADirectoryError):
@@ -56,7 +56,7 @@ def remove(location: str) -> None:
     """Remove a file or a whole folder, if it is there."""
     with contextlib.suppress(FileNotFoundError):
         if is_url(location):
-            ask(location, _remove_remote)
+            with_retries(location, _remove_remote)
         elif os.path.isdir(location) and not os.path.islink(location):
             shutil.rmtree(location, ignore_errors=True)
         else:
@@ -71,11 +71,11 @@ def _remove_remote(system: Any, path: str) -> None:
 
 
 def upload(file: Path, url: str) -> None:
-    ask(url, lambda system, path: with_parent(system, path).put_file(str(file), path))
+    with_retries(url, lambda system, path: with_parent(system, path).put_file(str(file), path))
 
 
 def download(url: str, file: Path) -> None:
-    ask(url, lambda system, path: system.get_file(path, str(file)))
+    with_retries(url, lambda system, path: system.get_file(path, str(file)))
 
 
 def with_parent(system: Any, path: str) -> Any:

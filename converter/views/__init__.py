@@ -104,7 +104,7 @@ def _with_samples(
         )
     if view.length is None and options.keep_classes:
         view = Filtered(view, *class_filter(view.schema, options.keep_classes))
-        options = options.but(keep_classes=())
+        options = options.replace(keep_classes=())
     selects = _given(options, "keep_classes", "keys", "drop_duplicates", "val_share")
     if not selects and options.shuffle is None:
         return Head(view, options.limit) if options.limit else view

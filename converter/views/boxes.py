@@ -15,8 +15,8 @@ from converter.options import Options
 from converter.readers.base import Source
 from converter.records import Batch
 from converter.views.cells import listed
-from converter.views.notes import few
 from converter.views.sources import Replayed
+from converter.wording import few
 
 _BOX_NAME = re.compile(r"(.*[ ._]|bounding)?(b|bnd)?box(es)?", re.IGNORECASE)
 _SIDES = {

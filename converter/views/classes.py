@@ -23,10 +23,11 @@ from converter.schema import Field, Schema
 from converter.views import cells
 from converter.views.fields import any_label
 from converter.views.lists import begins_with_heading, composed, read_list
-from converter.views.notes import Notes, few
+from converter.views.notes import Notes
 from converter.views.part import Part
 from converter.views.recipe import Recipe
 from converter.views.retype import retype
+from converter.wording import few
 
 NUMERIC = "numeric"
 MOST_NUMBERED = 1 << 20
@@ -83,7 +84,7 @@ def _as_label(part: Part, recipe: Recipe, wanted: Sequence[str]) -> Recipe:
             f"--classes must have one name for each place of {printable(field)}. If those are lists of "
             f"labels, give {retyping(field.name, 'class')}."
         )
-    return recipe.but(classes=tuple(wanted))
+    return recipe.with_field(classes=tuple(wanted))
 
 
 def _wanted(options: Options, notes: Notes) -> Sequence[str]:

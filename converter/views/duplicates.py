@@ -11,9 +11,8 @@ from converter.options import Options
 from converter.readers.base import Source
 from converter.views.copies import firsts
 from converter.views.digests import digests
-from converter.views.notes import few
 from converter.views.sources import Picked
-from converter.wording import counted
+from converter.wording import counted, few
 
 
 def drop_duplicates(

@@ -16,11 +16,12 @@ from converter.options import Options
 from converter.prepare.values import coerce, parse_text
 from converter.schema import SCALAR_DTYPES, Field, Schema
 from converter.views import cells
-from converter.views.notes import Notes, few
+from converter.views.notes import Notes
 from converter.views.part import Part
 from converter.views.recipe import Recipe
 from converter.views.retype import retype
 from converter.views.specs import Spec, parse_spec
+from converter.wording import few
 
 # No leading zeros, so that an id such as 007 stays text.
 _WHOLE = re.compile(r"-?(0|[1-9][0-9]{0,17})")
@@ -93,7 +94,9 @@ def _still_following(schema: Schema, recipes: list[Recipe]) -> list[Recipe]:
                 f"Field {field.name!r} belongs to the image {before!r}, which is left out. "
                 "Add it with --field."
             )
-        result.append(recipe.but(follows=None if field.follows is None and follows == first else follows))
+        result.append(
+            recipe.with_field(follows=None if field.follows is None and follows == first else follows)
+        )
     return result
 
 
@@ -118,7 +121,7 @@ def _recipe(spec: Spec, columns: Mapping[str, Recipe], part: Part) -> Recipe:
     if spec.gathered:
         recipe = _gathered(spec.name, [columns[column] for column in spec.columns], spec)
     else:
-        recipe = columns[spec.columns[0]].but(name=spec.name)
+        recipe = columns[spec.columns[0]].with_field(name=spec.name)
     if spec.path:
         whole, recipe = recipe, recipe.then_each(cells.at_path, spec.path).giving(Field(spec.name, "json"))
         if complaint := part.remember(f"path of {spec.name}", lambda: _missing_path(whole, spec.path, part)):

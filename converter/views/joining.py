@@ -8,9 +8,9 @@ from dataclasses import replace
 from converter.errors import UsageError, printable
 from converter.prepare.values import retyping
 from converter.schema import Field, Schema
-from converter.views.notes import few
 from converter.views.part import Part
 from converter.views.recipe import Recipe
+from converter.wording import few
 
 
 def in_one_order(parts: Sequence[Part], recipes: list[list[Recipe]]) -> list[list[Recipe]]:

@@ -13,8 +13,9 @@ from converter.errors import ConverterError, DataError, printable
 from converter.options import Options
 from converter.readers import Source, open_source
 from converter.views.lists import Comment, composed, read_list
-from converter.views.notes import Notes, few
+from converter.views.notes import Notes
 from converter.views.part import Part, splits_of
+from converter.wording import few
 
 
 def read_keys(options: Options, notes: Notes) -> Sequence[str] | None:
@@ -60,7 +61,7 @@ def _other_splits(parts: Sequence[Part]) -> Iterator[tuple[str, int, Source]]:
             if split == part.split:
                 continue
             try:
-                source = open_source(part.origin, part.options.but(split=split))
+                source = open_source(part.origin, part.options.replace(split=split))
             except ConverterError:
                 # A fault of another split must not stop this one.
                 continue

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from numpy.typing import NDArray
 
-from converter.errors import DataError, printable
+from converter.errors import DataError
 
 Found = TypeVar("Found")
 
@@ -49,10 +49,3 @@ class Notes:
                 raise ValueError("its size is wrong")
         except (ValueError, KeyError, TypeError, RecursionError) as error:
             raise DataError(f"The saved listing is damaged ({error}). Plan the job again.") from error
-
-
-def few(names: Iterable[str], most: int = 5) -> str:
-    """The first of some names, for a message."""
-    names = list(names)
-    first = ", ".join(f"'{printable(name[:100])}'" for name in names[:most])
-    return first if len(names) <= most else f"{first} and {len(names) - most:,} more"

@@ -8,6 +8,7 @@ from typing import Any
 from converter.errors import printable
 from converter.options import Options
 from converter.readers import Source, list_splits, open_source
+from converter.readers.base import Opened
 from converter.records import Column
 from converter.views.cells import is_value, listed
 from converter.views.notes import Found, Notes
@@ -18,7 +19,7 @@ from converter.views.spool import Spool
 
 def opened(origin: Any) -> Source | None:
     """The source behind what `converter.open` gave, whose images are still encoded."""
-    if any(kind.__module__ == "converter.dataset" for kind in type(origin).__mro__):
+    if isinstance(origin, Opened):
         origin = origin.source
     return origin if isinstance(origin, Source) else None
 
@@ -63,7 +64,9 @@ class Part:
         chosen = self.options.split
         for split in splits_of(self.origin, self.options) if chosen else [None]:
             source = (
-                self.source if split == chosen else open_source(self.origin, self.options.but(split=split))
+                self.source
+                if split == chosen
+                else open_source(self.origin, self.options.replace(split=split))
             )
             if all(column in source.schema for column in recipe.columns):
                 yield from map(

@@ -38,7 +38,7 @@ class Recipe:
         """The same cells, taken as `field`."""
         return replace(self, field=field, unlisted=None)
 
-    def but(self, **changes: Any) -> Recipe:
+    def with_field(self, **changes: Any) -> Recipe:
         """The same cells, with some attributes of the field changed."""
         return replace(self, field=replace(self.field, **changes))
 

@@ -24,9 +24,10 @@ from converter.views.duplicates import drop_duplicates
 from converter.views.fields import any_label
 from converter.views.keys import with_keys
 from converter.views.lists import composed
-from converter.views.notes import Notes, few
+from converter.views.notes import Notes
 from converter.views.order import held_out
 from converter.views.part import Part
+from converter.wording import few
 
 Mask: TypeAlias = NDArray[np.bool_]
 

@@ -27,8 +27,8 @@ class Wrapper(Source):
     def read(self, indices: Indices, columns: Sequence[str]) -> Batch:
         return self.inner.read(indices, columns)
 
-    def weights(self, indices: Indices) -> Indices:
-        return self.inner.weights(indices)
+    def estimated_bytes(self, indices: Indices) -> Indices:
+        return self.inner.estimated_bytes(indices)
 
     def stream(self, columns: Sequence[str]) -> Iterator[Batch]:
         return self.inner.stream(columns)
@@ -70,8 +70,8 @@ class Picked(Wrapper):
     def read(self, indices: Indices, columns: Sequence[str]) -> Batch:
         return self.inner.read(self._order[indices], columns)
 
-    def weights(self, indices: Indices) -> Indices:
-        return self.inner.weights(self._order[indices])
+    def estimated_bytes(self, indices: Indices) -> Indices:
+        return self.inner.estimated_bytes(self._order[indices])
 
     def stream(self, columns: Sequence[str]) -> Iterator[Batch]:
         return Source.stream(self, columns)
@@ -152,10 +152,10 @@ class Joined(Source):
         whole = Batch(keys, {name: _end_to_end([each.columns[name] for each in batches]) for name in columns})
         return whole.take(np.argsort(np.concatenate([rows for _, rows, _ in shares])))
 
-    def weights(self, indices: Indices) -> Indices:
+    def estimated_bytes(self, indices: Indices) -> Indices:
         weights = np.zeros(len(indices), np.int64)
         for owner, rows, own in self._shares(indices):
-            weights[rows] = self.parts[owner].weights(own)
+            weights[rows] = self.parts[owner].estimated_bytes(own)
         return weights
 
     def stream(self, columns: Sequence[str]) -> Iterator[Batch]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from converter.errors import UsageError
 from converter.schema import KINDS, Field, without_types
-from converter.views.notes import few
+from converter.wording import few
 
 
 class Spec(NamedTuple):

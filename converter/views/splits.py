@@ -7,8 +7,9 @@ from typing import Any
 from converter import storage
 from converter.errors import UsageError, printable
 from converter.options import Options
-from converter.views.notes import Notes, few
+from converter.views.notes import Notes
 from converter.views.part import name_of, splits_of
+from converter.wording import few
 
 MADE = ("train", "val")
 """What `--val-share` makes."""
@@ -51,15 +52,15 @@ def reading_options(origins: list[Any], options: Options, notes: Notes) -> tuple
     if options.val_share is not None:
         divided = _divided(origins, own, options)
         if options.split in MADE:
-            return [options.but(split=split) for split in divided], options
+            return [options.replace(split=split) for split in divided], options
         if options.split in divided or not any(options.split in each for each in own):
             raise _choose(f"--val-share makes the splits train and val, not {options.split}")
         notes.warnings.append(
             f"--val-share divides only the train split, so {few([options.split])} is whole."
         )
-        options = options.but(val_share=None)
+        options = options.replace(val_share=None)
     # A SOURCE without splits is taken whole, so that one split of another can extend a converted file.
-    return [options if splits or not any(own) else options.but(split=None) for splits in own], options
+    return [options if splits or not any(own) else options.replace(split=None) for splits in own], options
 
 
 def _choose(fact: str) -> UsageError:

@@ -61,14 +61,14 @@ class Spool(Source):
 
     def read(self, indices: Indices, columns: Sequence[str]) -> Batch:
         descriptor = self._file.fileno()
-        spans = zip(self.weights(indices).tolist(), self._bounds[indices].tolist(), strict=True)
+        spans = zip(self.estimated_bytes(indices).tolist(), self._bounds[indices].tolist(), strict=True)
         rows = [pickle.loads(os.pread(descriptor, size, offset)) for size, offset in spans]
         places = {name: self._places[name] for name in columns}
         return Batch(
             [row[0] for row in rows], {name: [row[at] for row in rows] for name, at in places.items()}
         )
 
-    def weights(self, indices: Indices) -> Indices:
+    def estimated_bytes(self, indices: Indices) -> Indices:
         weights: Indices = self._bounds[indices + 1] - self._bounds[indices]
         return weights
 

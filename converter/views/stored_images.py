@@ -38,4 +38,8 @@ def _files(reader: Source, column: str | None, alone: bool) -> ImageFiles | None
         each.name == column or (each is schema.label and each.type in SCALAR_DTYPES) for each in schema
     )
     # Such a record is its image and a header of one size. It compares with no other format's.
-    return ImageFiles(reader.weights) if alone and bare and reader.format in ("recordio", "beton") else None
+    return (
+        ImageFiles(reader.estimated_bytes)
+        if alone and bare and reader.format in ("recordio", "beton")
+        else None
+    )

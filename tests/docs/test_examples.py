@@ -10,10 +10,10 @@ import pytest
 import yaml
 
 import converter
-from tests.cluster.s3_server import s3_server, use_bucket
-from tests.cluster.slurm_cluster import ask, slurm_cluster
 from tests.docs.pages import BLOCKS, runs
 from tests.docs.shell import call, path_with
+from tests.jobs.cluster.s3_server import s3_server, use_bucket
+from tests.jobs.cluster.slurm_cluster import slurm_cluster, with_retries
 from tests.support import ROOT
 
 _READER = """
@@ -97,7 +97,7 @@ def test_on_dask(blocks, read, tmp_path):
 def test_on_slurm(blocks, read, monkeypatch):
     with slurm_cluster(monkeypatch):
         read(blocks)
-        assert "JobState=COMPLETED" in ask("scontrol", "show", "job")
+        assert "JobState=COMPLETED" in with_retries("scontrol", "show", "job")
 
 
 @runs("s3")

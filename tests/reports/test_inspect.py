@@ -3,7 +3,7 @@ import json
 import pytest
 
 import converter
-from tests.binary.files import JPEGS, convert, record, write_rec
+from tests.readers.binary.files import JPEGS, convert, record, write_rec
 from tests.support import ROOT, encode, picture, run_cli, write_files
 
 SAMPLES = ROOT / "samples/data"

@@ -8,7 +8,7 @@ import pytest
 import converter
 from converter import UsageError
 from converter.formats.manifest import Manifest
-from tests.binary.files import convert
+from tests.readers.binary.files import convert
 from tests.reports.test_verify import reasons, verify
 from tests.support import ROOT, encode, picture, write_files
 from tests.test_contract import TARGETS

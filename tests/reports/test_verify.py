@@ -6,7 +6,8 @@ import pytest
 from PIL import Image
 
 import converter
-from tests.binary.files import (
+from tests.judges import ffcv_rows
+from tests.readers.binary.files import (
     JPEGS,
     RICH_SCHEMA,
     array_arguments,
@@ -20,7 +21,6 @@ from tests.binary.files import (
     write_photos,
     write_rec,
 )
-from tests.judges import ffcv_rows
 from tests.support import ROOT, encode, picture, run_cli, write_files
 
 both = pytest.mark.parametrize("suffix", [".beton", ".rec"])

@@ -1,7 +1,7 @@
 import re
 
 import converter
-from tests.binary.files import convert
+from tests.readers.binary.files import convert
 from tests.reports.test_verify import verify
 from tests.support import encode, picture, run_cli, write_files
 

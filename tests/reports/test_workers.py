@@ -7,7 +7,7 @@ import sys
 import pytest
 from PIL import Image
 
-from tests.binary.files import convert, write_beton_images
+from tests.readers.binary.files import convert, write_beton_images
 from tests.support import ROOT, encode, picture, run_cli, write_files
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="workers are forked on Linux alone")

@@ -13,7 +13,7 @@ from converter.cli import program
 from converter.features.extract import FeatureReport
 from converter.features.settings import Settings
 from converter.loaders import ffcv, gluon, torch
-from converter.options import _ALIASES, Options
+from converter.options import ALIASES, Options
 
 BETON = Path(__file__).with_name("v1") / "beton/out.beton"
 # Other modules of converter use these, so their names have no underscore.
@@ -90,7 +90,7 @@ def library():
     yield from attribute_facts(converter.SampleError("cause"))
     for option in dataclasses.fields(Options):
         yield f"option {option.name}={option.default!r}"
-    yield from (f"option {alias} stands for {name}" for alias, name in _ALIASES.items())
+    yield from (f"option {alias} stands for {name}" for alias, name in ALIASES.items())
     for option in dataclasses.fields(Settings):
         yield f"option of extract_features {option.name}" + f"={option.default!r}" * (option.name != "model")
 

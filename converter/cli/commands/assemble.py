@@ -1,7 +1,7 @@
 import click
 
 import converter
-from converter.cli.arguments import json_option, quiet_option
+from converter.cli.arguments import flags, json_option
 from converter.cli.output import show
 
 
@@ -9,7 +9,7 @@ from converter.cli.output import show
 @click.argument("job", metavar="DIR")
 @click.option("--overwrite", is_flag=True, help="Replace DEST if it exists.")
 @json_option
-@quiet_option
+@flags("quiet")
 def command(job: str, overwrite: bool, as_json: bool, quiet: bool) -> None:
     """Join the parts of the job in DIR into its DEST, and free them.
 

@@ -3,8 +3,9 @@ from typing import Any
 import click
 
 import converter
-from converter.cli.arguments import json_option, quiet_option, read_options
+from converter.cli.arguments import flags, json_option
 from converter.cli.output import show
+from converter.options import READING, names_in
 
 _EXAMPLES = """\b
 Examples:
@@ -15,10 +16,10 @@ Examples:
 
 @click.command("audit", epilog=_EXAMPLES, short_help="Find duplicates, leaks, outliers, mean and deviation.")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
-@read_options
-@click.option("--workers", metavar="N", type=int, help="Default: the CPUs that this process may use.")
+@flags(*names_in(READING))
+@flags("workers")
 @json_option
-@quiet_option
+@flags("quiet")
 def command(paths: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Decode every sample, and report what to know before training.
 

@@ -5,8 +5,9 @@ from typing import Any
 import click
 
 import converter
-from converter.cli.arguments import convert_options, json_option, quiet_option, with_paths
+from converter.cli.arguments import GroupedCommand, flags, json_option, with_paths
 from converter.cli.output import show
+from converter.options import OPTIONS
 
 _EXAMPLES = """\b
 Examples:
@@ -20,11 +21,15 @@ Examples:
 """
 
 
-@click.command("convert", epilog=_EXAMPLES, short_help="Convert a dataset to .beton, .rec or another format.")
+@click.command(
+    "convert",
+    cls=GroupedCommand,
+    epilog=_EXAMPLES,
+    short_help="Convert a dataset to .beton, .rec or another format.",
+)
 @click.argument("paths", metavar="SOURCE... DEST | JOB.toml", nargs=-1, required=True)
-@convert_options
+@flags(*OPTIONS)
 @json_option
-@quiet_option
 def command(paths: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Convert each SOURCE into DEST, whose suffix chooses the format.
 

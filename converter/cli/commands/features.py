@@ -3,8 +3,9 @@ from typing import Any
 import click
 
 import converter
-from converter.cli.arguments import convert_options, json_option, quiet_option, switch, together, valued
+from converter.cli.arguments import flags, json_option, switch, together, valued
 from converter.cli.output import show
+from converter.options import OPTIONS
 
 _EXAMPLES = """\b
 Examples:
@@ -37,9 +38,8 @@ _model_options = together(
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
 @click.argument("dest")
 @_model_options
-@convert_options
+@flags(*OPTIONS)
 @json_option
-@quiet_option
 def command(sources: tuple[str, ...], dest: str, as_json: bool, **options: Any) -> None:
     """Write one vector for each image of SOURCE to DEST: a .npy, .parquet, .beton or .rec.
 

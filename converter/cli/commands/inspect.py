@@ -3,8 +3,9 @@ from typing import Any
 import click
 
 import converter
-from converter.cli.arguments import json_option, read_options
+from converter.cli.arguments import flags, json_option
 from converter.cli.output import show
+from converter.options import READING, names_in
 
 _EXAMPLES = """\b
 Examples:
@@ -16,7 +17,7 @@ Examples:
 
 @click.command("inspect", epilog=_EXAMPLES, short_help="Show what a dataset holds, and how to load it.")
 @click.argument("path")
-@read_options
+@flags(*names_in(READING))
 @json_option
 def command(path: str, as_json: bool, **options: Any) -> None:
     """Show the fields, counts, classes and image sizes of PATH, and the code that loads it.

@@ -3,8 +3,9 @@ from typing import Any
 import click
 
 import converter
-from converter.cli.arguments import json_option, plan_options, quiet_option, with_paths
+from converter.cli.arguments import GroupedCommand, flags, json_option, with_paths
 from converter.cli.output import show
+from converter.options import PLAN_OPTIONS
 
 _EXAMPLES = """\b
 Examples:
@@ -14,11 +15,12 @@ Examples:
 """
 
 
-@click.command("plan", epilog=_EXAMPLES, short_help="Cut a conversion into parts for many machines.")
+@click.command(
+    "plan", cls=GroupedCommand, epilog=_EXAMPLES, short_help="Cut a conversion into parts for many machines."
+)
 @click.argument("paths", metavar="SOURCE... DEST | JOB.toml", nargs=-1, required=True)
-@plan_options
+@flags(*PLAN_OPTIONS)
 @json_option
-@quiet_option
 def command(paths: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """List each SOURCE once, and write the job folder that `work` and `assemble` take.
 

@@ -3,8 +3,9 @@ from typing import Any
 import click
 
 import converter
-from converter.cli.arguments import read_options
+from converter.cli.arguments import flags
 from converter.cli.output import say
+from converter.options import READING, names_in
 from converter.wording import counted
 
 _EXAMPLES = """\b
@@ -20,7 +21,7 @@ Examples:
 @click.option("--samples", metavar="N", type=int, default=60, help="How many to show. Default: 60.")
 @click.option("--seed", metavar="SEED", type=int, help="Chooses the samples. Default: 0.")
 @click.option("--overwrite", is_flag=True, help="Replace OUT even if it is not an earlier preview.")
-@read_options
+@flags(*names_in(READING))
 def command(path: str, out: str, **options: Any) -> None:
     """Show images from PATH with their labels, captions, boxes and masks.
 

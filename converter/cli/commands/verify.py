@@ -4,8 +4,9 @@ from typing import Any
 import click
 
 import converter
-from converter.cli.arguments import json_option, quiet_option, read_options, sample_options
+from converter.cli.arguments import flags, json_option
 from converter.cli.output import show
+from converter.options import READING, SAMPLES, names_in
 
 _EXAMPLES = """\b
 Examples:
@@ -22,11 +23,10 @@ Examples:
 @click.option(
     "--source", "sources", metavar="SOURCE", multiple=True, help="Compare with what it was made from."
 )
-@click.option("--workers", metavar="N", type=int, help="Default: the CPUs that this process may use.")
-@read_options
-@sample_options
+@flags("workers")
+@flags(*names_in(READING, SAMPLES))
 @json_option
-@quiet_option
+@flags("quiet")
 def command(path: str, sources: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Check the structure and checksums of PATH. The exit status is 1 if anything is wrong.
 

@@ -1,7 +1,7 @@
 import click
 
 import converter
-from converter.cli.arguments import json_option, quiet_option
+from converter.cli.arguments import flags, json_option
 from converter.cli.output import show
 
 
@@ -10,7 +10,7 @@ from converter.cli.output import show
 @click.option("--part", metavar="I", type=int, help="From 0. Default: the index of this task in its array.")
 @click.option("--workers", metavar="N", type=int, help="Default: as planned, or the CPUs that this may use.")
 @json_option
-@quiet_option
+@flags("quiet")
 def command(job: str, part: int | None, workers: int | None, as_json: bool, quiet: bool) -> None:
     """Do one part of the job in DIR, going on where an earlier attempt stopped.
 

@@ -8,12 +8,13 @@ import shutil
 import threading
 from bisect import bisect_right
 from collections.abc import Callable
-from dataclasses import fields, replace
+from dataclasses import asdict, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
 from converter import storage
+from converter.decisions import Decision
 from converter.errors import DataError, OutputError
 from converter.jobs.assembly import Filling, copy_chunks
 from converter.jobs.cluster.folder import Job, Piece, parts_are
@@ -42,7 +43,7 @@ def assemble(job: str | os.PathLike[str], *, overwrite: bool = False, quiet: boo
     saved = opened.assembly()
     if saved is None:
         reports = _assemble(
-            opened, opened.options.but(overwrite=overwrite or opened.options.overwrite), quiet
+            opened, opened.options.replace(overwrite=overwrite or opened.options.overwrite), quiet
         )
     else:
         reports = list(map(_restored, saved))
@@ -88,13 +89,14 @@ def _clear_up_after_a_kill(targets: list[str]) -> None:
 
 def _saved(report: Report) -> dict[str, Any]:
     plain = {each.name: getattr(report, each.name) for each in fields(report)}
-    return plain | {"schema": report.schema.to_json()}
+    return plain | {"schema": report.schema.to_json(), "decisions": list(map(asdict, report.decisions))}
 
 
 def _restored(saved: dict[str, Any]) -> Report:
     try:
         report = replace(Report(**saved), schema=Schema.from_json(saved["schema"]))
-        return replace(report, warnings=tuple(report.warnings), outputs=(), submitted=())
+        decisions = tuple(Decision(**each) for each in saved.get("decisions", ()))
+        return replace(report, warnings=tuple(report.warnings), decisions=decisions, outputs=(), submitted=())
     except (KeyError, TypeError, ValueError) as error:
         raise DataError(f"The job is assembled, but its assembled.json is damaged ({error}).") from error
 

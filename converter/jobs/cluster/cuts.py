@@ -53,7 +53,7 @@ class _Work:
         self._step = plan.step.rows_per_task or 1
         count = min(length, _MOST_WEIGHED)
         positions = np.arange(count + 1, dtype=np.int64) * length // count
-        weights = plan.source.weights(positions[:-1]).clip(0) + float(_WEIGHT_OF_ANY_SAMPLE)
+        weights = plan.source.estimated_bytes(positions[:-1]).clip(0) + float(_WEIGHT_OF_ANY_SAMPLE)
         self._sums = np.concatenate([[0], np.cumsum(weights * np.diff(positions))])
         self._positions = positions.astype(np.float64)
         self.total = float(self._sums[-1])

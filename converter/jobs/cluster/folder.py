@@ -16,10 +16,10 @@ import xxhash
 from converter import storage
 from converter.errors import DataError, UsageError
 from converter.formats.manifest import fingerprint
+from converter.formats.shards import SHARD_INDEX
 from converter.jobs.plan import Plan, Recipe, differences
 from converter.limits import MAX_MANIFEST_BYTES
 from converter.options import Options
-from converter.readers import SHARD_INDEX
 from converter.storage.writing import read_if_present, write_file
 
 FORMAT = "converter job"
@@ -148,7 +148,7 @@ class Job:
     def remake_plan(self, number: int, scratch: Path, **run_options: Any) -> Plan:
         """The plan of an output, from the saved listing. It must be the plan that was saved."""
         output = self.outputs[number]
-        options = self.options.but(split=output.split, **run_options)
+        options = self.options.replace(split=output.split, **run_options)
         plan = self._restored_recipe.make(
             list(self.sources), output.dest, options, listing=self._listing(number), scratch=str(scratch)
         )

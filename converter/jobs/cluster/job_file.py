@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import sys
 from typing import Any
 
 from converter import storage
 from converter.errors import UsageError, printable
-from converter.options import Options
-from converter.readers.tables.text import decode_text
+from converter.options import ALIASES, OPTIONS, Options
+from converter.storage.text import GuessedText, decode_text
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -17,14 +18,8 @@ else:
     import tomli as tomllib
 
 _MOST_BYTES = 16 << 20
-_PATHS = ("source", "dest", "job", "labels", "keys", "classes", "tokenizer")
-_OTHER_NAMES = {
-    "sources": "source",
-    "field": "fields",
-    "constant": "constants",
-    "keep_class": "keep_classes",
-    "from": "from_",
-}
+_PATHS = ("dest", *(name for name, option in OPTIONS.items() if option.is_path))
+_OTHER_NAMES = {"sources": "source", **ALIASES}
 
 
 def read_job_file(path: str | os.PathLike[str]) -> dict[str, Any]:
@@ -33,7 +28,11 @@ def read_job_file(path: str | os.PathLike[str]) -> dict[str, Any]:
     It has `source`, `dest` and any options. Its relative paths count from its own folder.
     """
     location = os.fsdecode(path)
-    text = decode_text(storage.read_file(location, _MOST_BYTES), location)
+    text = decode_text(storage.read_file(location, _MOST_BYTES), location, None)
+    if isinstance(text, GuessedText):
+        logging.getLogger("converter").warning(
+            f"{printable(location)} is not Unicode, and was read as Windows-1252. Save it as UTF-8."
+        )
     try:
         content = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
         return _keywords(content, storage.absolute(location).rpartition("/")[0] or "/")
@@ -60,7 +59,7 @@ def _keywords(content: dict[str, Any], folder: str) -> dict[str, Any]:
     if not sources or not all(each and isinstance(each, str) for each in [*sources, keywords.get("dest")]):
         raise UsageError('it must begin with paths, such as source = "photos" and dest = "train.beton".')
     keywords["source"] = [_placed(source, folder) for source in sources]
-    for name in _PATHS[1:]:
+    for name in _PATHS:
         value = keywords.get(name)
         if isinstance(value, str) and (name, value) != ("classes", "numeric"):
             placed = _placed(value, folder)

@@ -9,35 +9,44 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from typing_extensions import Unpack
+
 from converter import storage
 from converter.errors import OutputError, UsageError
 from converter.jobs.cluster.cuts import cut
 from converter.jobs.cluster.folder import Job, Target, listing_checksum
 from converter.jobs.cluster.status import JobStatus, status_of
-from converter.jobs.convert import naming_leaks, outputs_of
 from converter.jobs.estimate import check_free_space
 from converter.jobs.local import explaining_failed_writes, warn
+from converter.jobs.outputs import naming_leaks, outputs_of
 from converter.jobs.plan import Plan, Recipe, differences
 from converter.jobs.shards import shard_bounds
 from converter.jobs.staging import staging_for
 from converter.jobs.targets import check_apart, check_replaceable, targets_of
-from converter.options import ENGINE_OPTIONS, Options
+from converter.keywords import PlanKeywords
+from converter.options import (
+    ENGINE,
+    JOB,
+    OPTIONS,
+    PLAN_OPTIONS,
+    Options,
+    listing_options,
+    names_in,
+    parse_for,
+)
 from converter.storage.writing import remove, write_file
 from converter.views import as_origins
 
-_PATH_OPTIONS = ("labels", "classes", "keys", "tokenizer")
 
-
-def plan(source: Any, dest: str | os.PathLike[str], **options: Any) -> JobStatus:
+@listing_options(PLAN_OPTIONS)
+def plan(source: Any, dest: str | os.PathLike[str], **options: Unpack[PlanKeywords]) -> JobStatus:
     """List `source` once, and cut its conversion into `parts` in the folder `job`.
 
     The other options are those of `convert`. Any machine that reaches the source and the job folder can
     then call `work` for a part, and `assemble` writes `dest`. A repeated call keeps the finished parts,
     unless the source or an option has changed.
     """
-    parsed = Options.parse(options)
-    if parsed.engine != "local" or parsed.dry_run:
-        raise UsageError("A plan is the same for all engines and runs nothing. Give that option to convert.")
+    parsed = parse_for("converter.plan", PLAN_OPTIONS, options)
     dest = os.fsdecode(dest)
     job, _ = make_job(as_origins(source), dest, parsed, naming_leaks(Recipe(), dest, parsed))
     return status_of(job)
@@ -95,9 +104,9 @@ def _default_location(dest: str) -> str:
 
 def _portable(options: Options) -> Options:
     """The options as any machine, in any working folder, must understand them."""
-    plain = {name: value for name, value in options.to_json().items() if name not in ENGINE_OPTIONS}
+    plain = {name: value for name, value in options.to_json().items() if name not in names_in(JOB, ENGINE)}
     plain.pop("quiet", None)
-    for name in _PATH_OPTIONS:
+    for name in [name for name in plain if OPTIONS[name].is_path]:
         # The others are words, such as `numeric`, or names on the Hub.
         if isinstance(value := plain.get(name), str) and value != "numeric" and os.path.exists(value):
             plain[name] = storage.absolute(value)

@@ -12,10 +12,11 @@ import numpy as np
 from ffcv.reader import Reader
 from numpy.typing import NDArray
 
-from converter import dataset, storage
+from converter import storage
 from converter.errors import DataError, UsageError
+from converter.samples import Samples, open_samples
 
-Paths: TypeAlias = "str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | dataset.Dataset"
+Paths: TypeAlias = "str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Samples"
 
 _POINTERS = ("ptr", "data_ptr")
 
@@ -24,7 +25,7 @@ class Files:
     def __init__(self, paths: Paths) -> None:
         self.paths = _file_paths(paths)
         # Our reader goes first: FFCV's trusts every count, and opens a half-written file.
-        self._datasets = [dataset.open(path) for path in self.paths]
+        self._datasets = [open_samples(path) for path in self.paths]
         self.schema = self._datasets[0].schema
         for path, data in zip(self.paths, self._datasets, strict=True):
             _check_loadable(path, data)
@@ -93,7 +94,7 @@ class Files:
 
 
 def _file_paths(given: Paths) -> list[str]:
-    if isinstance(given, dataset.Dataset):
+    if isinstance(given, Samples):
         shards = _shards(given)
         if not shards:
             raise UsageError("FFCV reads files, not an opened dataset. Give the path of the .beton.")
@@ -105,16 +106,16 @@ def _file_paths(given: Paths) -> list[str]:
     path = os.fsdecode(given)
     if storage.is_url(path):
         raise UsageError(f"FFCV reads local files only. Download {path}, or load it with torch.dataset.")
-    shards = _shards(dataset.open(path))
+    shards = _shards(open_samples(path))
     # FFCV opens the file again for each pass, whatever the working folder is by then.
     return [os.path.abspath(each) for each in shards or [path]]
 
 
-def _shards(data: dataset.Dataset) -> list[str]:
+def _shards(data: Samples) -> list[str]:
     return list(getattr(data.source, "shards", None) or ()) if data.format == "beton" else []
 
 
-def _check_loadable(path: str, data: dataset.Dataset) -> None:
+def _check_loadable(path: str, data: Samples) -> None:
     if data.format != "beton":
         raise UsageError(
             f"FFCV reads .beton files, and {path} is in the format {data.format}. Convert it with "

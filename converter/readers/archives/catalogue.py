@@ -11,6 +11,7 @@ from converter.formats.signatures import has_image_suffix
 from converter.formats.values import pack_key, unpack_key
 from converter.readers.imagefolder import names as rules
 from converter.readers.imagefolder.trees import UNREADABLE, Facts
+from converter.wording import some
 
 _MAX_LINK_HOPS = 40
 _MAX_DEPTH = 256
@@ -57,7 +58,7 @@ class Catalogue:
         ]
         if repeated:
             self.warnings.append(
-                f"The archive holds files of one name twice, in {rules.some(repeated)}. "
+                f"The archive holds files of one name twice, in {some(repeated)}. "
                 "As on unpacking, the last of each was taken."
             )
         # Archives usually wrap a dataset in a folder of its name.
@@ -90,7 +91,7 @@ class Catalogue:
                 self.add_file(path, files[parent + slash].get(name, UNREADABLE))
         if unfollowed:
             self.warnings.append(
-                f"Links to folders are not followed within an archive: {rules.some(unfollowed)}. "
+                f"Links to folders are not followed within an archive: {some(unfollowed)}. "
                 "Unpack it, or make it again with tar --dereference."
             )
 

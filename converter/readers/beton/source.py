@@ -42,7 +42,7 @@ class BetonSource(Source):
                 f"the file. Here the fields are {', '.join(map(repr, self.schema.names))}."
             ]
 
-    def weights(self, indices: Indices) -> Indices:
+    def estimated_bytes(self, indices: Indices) -> Indices:
         rows = self.tables.rows(indices)
         weights: Indices = self.tables.places(indices, rows).sizes.sum(axis=1) + rows.shape[1]
         return weights

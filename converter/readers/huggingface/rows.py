@@ -33,8 +33,8 @@ class _Rows(Source):
     def read(self, indices: Indices, columns: Sequence[str]) -> Batch:
         return self._moved(self._inner.read(indices, columns))
 
-    def weights(self, indices: Indices) -> Indices:
-        return self._inner.weights(indices)
+    def estimated_bytes(self, indices: Indices) -> Indices:
+        return self._inner.estimated_bytes(indices)
 
     def stream(self, columns: Sequence[str]) -> Iterator[Batch]:
         return map(self._moved, self._inner.stream(columns))

@@ -47,7 +47,7 @@ class ShardSource(Source):
         """Where the samples lie in the shards."""
         return indices
 
-    def weights(self, indices: Indices) -> Indices:
+    def estimated_bytes(self, indices: Indices) -> Indices:
         return self._row_bytes[np.searchsorted(self._chunk_bounds, self.rows_of(indices), side="right") - 1]
 
     def read(self, indices: Indices, columns: Sequence[str]) -> Batch:

@@ -148,7 +148,7 @@ class DescribedSource(Source):
             return storage.read_files([file.path], [file.size])[0]
         return self.tree.read([file.path], [file.size], [file.place])[0]
 
-    def weights(self, indices: Indices) -> Indices:
+    def estimated_bytes(self, indices: Indices) -> Indices:
         weights = np.full(len(indices), 16 * len(self.schema), np.int64)
         for links in self._links.values():
             listed = links.listed[indices]

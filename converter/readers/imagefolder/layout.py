@@ -15,10 +15,10 @@ from converter.formats.signatures import has_image_suffix
 from converter.options import Options
 from converter.readers.imagefolder import names as rules
 from converter.readers.imagefolder.listing import Listing
-from converter.readers.imagefolder.names import some
 from converter.readers.imagefolder.trees import LocalTree, Tree
 from converter.readers.imagefolder.walk import Walk
 from converter.readers.python.pictures import named_like_mask
+from converter.wording import some
 
 _IMAGE_FOLDER = re.compile("image|img|photo|frame|rgb", re.IGNORECASE)
 

@@ -12,12 +12,12 @@ import numpy as np
 from converter.errors import DataError, SampleError
 from converter.formats.signatures import has_image_suffix
 from converter.readers.imagefolder.matching import Found, Matcher, Unlisted
-from converter.readers.imagefolder.names import some
 from converter.readers.python.pictures import named_like_image, named_like_mask
 from converter.readers.tables.requests import Requests, plain_name
 from converter.readers.tables.table import PATH_COLUMNS, Table
 from converter.records import Indices
 from converter.schema import Field
+from converter.wording import some
 
 _FURTHER = re.compile(r"(.+?)[ _]file[ _]?name", re.IGNORECASE)
 

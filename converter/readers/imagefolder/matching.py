@@ -15,9 +15,10 @@ import numpy as np
 from converter import storage
 from converter.errors import DataError, SampleError
 from converter.readers.imagefolder.listing import Listing
-from converter.readers.imagefolder.names import is_split, some
+from converter.readers.imagefolder.names import is_split
 from converter.readers.imagefolder.trees import Tree
 from converter.readers.imagefolder.walk import stem
+from converter.wording import some
 
 _SAMPLED = 500
 _SEVERAL = -1

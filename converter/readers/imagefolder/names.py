@@ -1,9 +1,6 @@
 """What the names of files and folders say about them."""
 
 import re
-from collections.abc import Sequence
-
-from converter.errors import printable
 
 METADATA_NAMES = ("metadata.csv", "metadata.jsonl", "metadata.parquet", "metadata.tsv")
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
@@ -52,10 +49,3 @@ def is_paperwork(file_name: str) -> bool:
 
 def may_be_image(file_name: str) -> bool:
     return not is_paperwork(file_name) and not file_name.lower().endswith(_CAMERA_RAW + TABLE_SUFFIXES)
-
-
-def some(names: Sequence[str], count: int | None = None) -> str:
-    """The first few of `count` names, for a message."""
-    shown = ", ".join(f"'{printable(name.rstrip('/'))}'" for name in names[:3])
-    more = (len(names) if count is None else count) - min(3, len(names))
-    return f"{shown} and {more:,} more" if more else shown

@@ -21,12 +21,12 @@ from converter.readers.imagefolder.layout import find_splits
 from converter.readers.imagefolder.links import Links, file_columns
 from converter.readers.imagefolder.listing import Listing
 from converter.readers.imagefolder.matching import Found, Matcher
-from converter.readers.imagefolder.names import some
 from converter.readers.imagefolder.trees import Tree
 from converter.readers.tables.columns import declare, settle_names
 from converter.readers.tables.files import MAX_TABLE_BYTES, read_table
 from converter.readers.tables.requests import Requests
 from converter.readers.tables.table import Cells, Table
+from converter.wording import some
 
 
 class _Placed(NamedTuple):

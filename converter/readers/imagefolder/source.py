@@ -11,7 +11,6 @@ from converter.errors import DataError, SampleError
 from converter.options import Options
 from converter.readers.base import ImageFiles, Source
 from converter.readers.imagefolder.listing import NO_CAPTION, Listing
-from converter.readers.imagefolder.names import some
 from converter.readers.imagefolder.pieces import listed_images
 from converter.readers.imagefolder.trees import Tree
 from converter.readers.imagefolder.walk import caption_path
@@ -19,6 +18,7 @@ from converter.readers.tables.requests import Requests
 from converter.readers.tables.text import decode_text
 from converter.records import Batch, Column, Indices
 from converter.schema import Field, Schema
+from converter.wording import some
 
 
 class FolderSource(Source):
@@ -90,7 +90,7 @@ class FolderSource(Source):
             captions[row] = data if isinstance(data, SampleError) else _caption(data, path)
         return captions
 
-    def weights(self, indices: Indices) -> Indices:
+    def estimated_bytes(self, indices: Indices) -> Indices:
         weights: Indices = np.maximum(self.files.columns["size"][indices], 0)
         if "caption_size" in self.files.columns:
             weights += self.files.columns["caption_size"][indices]

@@ -60,7 +60,7 @@ class ObjectSource(Source):
     layout: Layout
     fetch: Callable[[str], bytes]
 
-    def weights(self, indices: Indices) -> Indices:
+    def estimated_bytes(self, indices: Indices) -> Indices:
         return np.full(len(indices), self.sample_bytes, np.int64)
 
     def _batch(self, numbers: Iterable[int], samples: Sequence[Sample], columns: Sequence[str]) -> Batch:

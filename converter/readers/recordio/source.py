@@ -228,7 +228,7 @@ class RecordIOSource(Source):
             self._stamp + self.records.take(np.flatnonzero(self.records.starts < self.file.size)).to_bytes()
         )
 
-    def weights(self, indices: Indices) -> Indices:
+    def estimated_bytes(self, indices: Indices) -> Indices:
         numbers = self.order[indices]
         return self.records.ends[numbers] - self.records.starts[numbers]
 

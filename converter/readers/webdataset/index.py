@@ -16,9 +16,9 @@ from converter.formats.manifest import Manifest
 from converter.formats.signatures import has_image_suffix
 from converter.formats.values import pack_key, unpack_key
 from converter.limits import MAX_FIELDS, MAX_MANIFEST_BYTES
-from converter.readers.imagefolder.names import some
 from converter.readers.shards import Shards, split_member
 from converter.records import Indices
+from converter.wording import some
 
 ABSENT = -2
 """In place of a member's size."""

@@ -99,7 +99,7 @@ class ShardSource(Source):
             [present[np.unique(sizes[present], return_index=True)[1]], present[:_ARRAYS_SAMPLED]]
         )
         rows = rows[:: len(rows) // (2 * _ARRAYS_SAMPLED) + 1]
-        rows = rows[: max(2, self.fitting(rows, 1 << 26))]
+        rows = rows[: max(2, self.count_within(rows, 1 << 26))]
         arrays = [_decoded(data, "npy") for data in self._members(rows, [name])]
         arrays = [each.item() if each.ndim == 0 else each for each in arrays if isinstance(each, np.ndarray)]
         field = infer_field("values", arrays, False, []) if arrays else Field(name, "bytes")
@@ -131,7 +131,7 @@ class ShardSource(Source):
     def image_files(self, column: str) -> ImageFiles:
         return ImageFiles(lambda indices: np.maximum(self.index.members[indices, self._parts[column], 1], 0))
 
-    def weights(self, indices: Indices) -> Indices:
+    def estimated_bytes(self, indices: Indices) -> Indices:
         weights: Indices = np.maximum(self.index.members[indices, :, 1], 0).sum(axis=1)
         return weights
 

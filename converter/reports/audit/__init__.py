@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from typing_extensions import Unpack
 
 from converter.errors import UsageError
 from converter.jobs.local import warn
-from converter.options import Options
-from converter.readers import Source
+from converter.keywords import ReportKeywords
+from converter.options import REPORT_OPTIONS, Options, listing_options, parse_for
+from converter.readers.base import Source
 from converter.records import Indices
 from converter.reports.audit.duplicates import groups_of
 from converter.reports.audit.pictures import TRAITS
@@ -27,14 +29,15 @@ _ODD_AREA, _ODD_SHAPE = 10, 3
 """By what factor an outlier's pixels, or its proportions, differ from the median's."""
 
 
-def audit(*sources: Any, **options: Any) -> Audit:
+@listing_options(REPORT_OPTIONS)
+def audit(*sources: Any, **options: Unpack[ReportKeywords]) -> Audit:
     """Decode every sample of each source, and compare the samples with one another.
 
     Each source, and each split of one, is a dataset of its own. The options are those of `converter.open`.
     """
     if not sources:
         raise UsageError("Give audit at least one dataset.")
-    parsed = Options.parse(options)
+    parsed = parse_for("converter.audit", REPORT_OPTIONS, options)
     datasets = dict(_datasets([origin for source in sources for origin in as_origins(source)], parsed))
     warn(dict.fromkeys(warning for source in datasets.values() for warning in source.warnings))
     surveys = {name: survey(name, source, parsed) for name, source in datasets.items()}
@@ -54,7 +57,7 @@ def _datasets(origins: list[Any], options: Options) -> Iterator[tuple[str, Sourc
         splits = [options.split] if options.split else view_splits([origin], options)
         # Training data comes first, since its mean and deviation are the ones to normalise by.
         for split in sorted(splits, key=lambda split: split != "train"):
-            yield f"{name} [{split}]", open_view([origin], options.but(split=split))
+            yield f"{name} [{split}]", open_view([origin], options.replace(split=split))
         if not splits:
             yield name, open_view([origin], options)
 

@@ -17,7 +17,7 @@ from converter.jobs.progress import showing_progress
 from converter.options import Options
 from converter.prepare.images import decode_rgb
 from converter.prepare.values import coerce
-from converter.readers import Source
+from converter.readers.base import Source
 from converter.records import Batch, Indices
 from converter.reports.audit.detail import DETAIL, detail_of
 from converter.reports.audit.pictures import TRAITS, Pictures

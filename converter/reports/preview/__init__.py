@@ -9,17 +9,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from converter.dataset import Dataset
+from typing_extensions import Unpack
+
 from converter.errors import OutputError, UsageError
 from converter.jobs.local import warn
 from converter.jobs.targets import check_apart
-from converter.options import Options
-from converter.readers import Source
+from converter.keywords import ReportKeywords
+from converter.options import REPORT_OPTIONS, listing_options, parse_for
+from converter.readers.base import Source
 from converter.reports.inspect import inspect
 from converter.reports.labels import class_names
 from converter.reports.preview.cards import Card, draw_cards
 from converter.reports.preview.page import page
 from converter.reports.preview.sheet import contact_sheet
+from converter.samples import Samples
 from converter.storage.writing import write_file
 from converter.views import as_origins, open_view, view_splits
 from converter.wording import counted
@@ -81,8 +84,13 @@ class Preview:
         return f"<converter.Preview of {counted(len(self._cards), 'sample')}>"
 
 
+@listing_options(REPORT_OPTIONS)
 def preview(
-    source: Any, out: str | os.PathLike[str] | None = None, *, samples: int = 60, **options: Any
+    source: Any,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    samples: int = 60,
+    **options: Unpack[ReportKeywords],
 ) -> Preview:
     """Show a seeded sample of anything that `convert` reads, and save it as `out`: a `.png` or an `.html`.
 
@@ -93,11 +101,11 @@ def preview(
     path = None if out is None else Path(out)
     if path and path.suffix.lower() not in (".png", ".html", ".htm"):
         raise UsageError(f"Cannot tell the format of {path}. End it in .png or .html.")
-    parsed = Options.parse(options)
-    origins = as_origins(source.source if isinstance(source, Dataset) else source)
+    parsed = parse_for("converter.preview", REPORT_OPTIONS, options)
+    origins = as_origins(source.source if isinstance(source, Samples) else source)
     title = ", ".join(origin if isinstance(origin, str) else "Dataset" for origin in origins)
     if splits := view_splits(origins, parsed):
-        parsed = parsed.but(split=parsed.split or ("train" if "train" in splits else splits[0]))
+        parsed = parsed.replace(split=parsed.split or ("train" if "train" in splits else splits[0]))
         title += f" [{parsed.split}]"
     view = open_view(origins, parsed)
     if path:

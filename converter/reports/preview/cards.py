@@ -15,7 +15,7 @@ from PIL import Image, ImageDraw
 from converter.errors import SampleError
 from converter.prepare.images import Geometry, decode_mask, fit_mask, image_size, load_fitted
 from converter.prepare.values import coerce
-from converter.readers import Source
+from converter.readers.base import Source
 from converter.records import Batch
 from converter.reports.labels import class_names
 from converter.reports.preview.lettering import Lettering

@@ -80,7 +80,7 @@ def _opened(origin: Any, options: Options, deep: bool, findings: Findings) -> It
         splits = [options.split] if options.split else list_splits(origin, options)
         for split in [*splits] if splits else (None,):
             findings.split = split if len(splits) > 1 else None
-            yield Checks(open_view([origin], options.but(split=split)), deep)
+            yield Checks(open_view([origin], options.replace(split=split)), deep)
     except DataError as error:
         findings.fail(error)
 

@@ -6,14 +6,14 @@ from collections import Counter
 from typing import Any
 
 from converter.errors import SampleError
+from converter.format_table import WRITERS, writer_class
 from converter.formats import jpeg
 from converter.prepare.images import decode_exact, decode_mask, decode_rgb, image_size
 from converter.prepare.values import coerce, is_image
-from converter.readers import Source
+from converter.readers.base import Source
 from converter.records import Batch, Indices
 from converter.reports.verify.result import Findings
 from converter.schema import Field
-from converter.writers import WRITERS, writer_class
 
 BATCH_BYTES = 8 << 20
 NO_CHECKSUMS = "converter did not write this file, so it has no checksums, and a changed value can go unseen."

@@ -11,8 +11,9 @@ import numpy as np
 
 from converter import storage
 from converter.errors import ConverterError, UsageError
+from converter.format_table import WRITERS, writer_class
 from converter.options import Options
-from converter.readers import Source
+from converter.readers.base import Source
 from converter.records import Batch, ImageEncodings, Indices
 from converter.reports.verify.checks import BATCH_BYTES, Checks, Faults
 from converter.reports.verify.expectation import Expectation
@@ -20,9 +21,7 @@ from converter.reports.verify.recorded import Recorded
 from converter.reports.verify.result import Findings
 from converter.schema import SCALAR_DTYPES, Field
 from converter.views import open_view
-from converter.views.notes import few
-from converter.wording import counted
-from converter.writers import WRITERS, writer_class
+from converter.wording import counted, few
 
 _KEYS_AT_ONCE = 1 << 14
 _TRIAL_SAMPLES = 32
@@ -111,7 +110,7 @@ class Comparison:
         others = set(_keys(self._stored)).difference(_keys(self._source))
         if not others:
             return
-        whole = open_view(origins, self._options.but(limit=None, shuffle=None), scratch=scratch)
+        whole = open_view(origins, self._options.replace(limit=None, shuffle=None), scratch=scratch)
         if others == others.intersection(_keys(whole)):
             raise UsageError(
                 f"The source has {few([min(others)])}, but not among the samples that --limit "
@@ -147,7 +146,7 @@ class Comparison:
         indices = matched[:: max(len(matched) // _TRIAL_SAMPLES, 1)].astype(np.int64)
         if not free or not len(indices):
             return None
-        indices = indices[: self._stored.fitting(indices, BATCH_BYTES)]
+        indices = indices[: self._stored.count_within(indices, BATCH_BYTES)]
         leaders = {name: known[name] for name in known if self._stored.schema[name].type == "image"}
         batch = self._stored.read(indices, [field.name, *leaders])
         differing = {}
@@ -185,7 +184,7 @@ class Comparison:
         faults = dict.fromkeys(np.flatnonzero(partners < 0).tolist(), "the source has no such sample")
         rows = np.flatnonzero(partners >= 0)
         while len(rows):
-            some, rows = np.split(rows, [self._source.fitting(partners[rows], BATCH_BYTES)])
+            some, rows = np.split(rows, [self._source.count_within(partners[rows], BATCH_BYTES)])
             found = expected.differences(partners[some], batch.take(some))
             faults |= {int(some[row]): reason for row, reason in found.items()}
         return faults

@@ -13,7 +13,7 @@ from converter.options import Options
 from converter.prepare import Preparer
 from converter.prepare.images import decode_mask, decode_rgb, image_size
 from converter.prepare.values import coerce, parse_fills
-from converter.readers import Source
+from converter.readers.base import Source
 from converter.records import Batch, ImageEncodings, Indices
 from converter.reports.verify.checks import BATCH_BYTES, Faults
 from converter.reports.verify.likeness import foreign_image_difference, image_difference, value_difference
@@ -45,7 +45,7 @@ class Expectation:
         self._prepare = None
         if encodings:
             self._prepare = Preparer(
-                schema, options.but(fill=fill, tokenizer=None, max_tokens=None), encodings
+                schema, options.replace(fill=fill, tokenizer=None, max_tokens=None), encodings
             )
 
     def _read(self, positions: Indices) -> Batch:

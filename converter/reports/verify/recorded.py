@@ -7,10 +7,12 @@ from typing import Any
 
 from converter.errors import DataError, UsageError
 from converter.formats.manifest import Manifest
-from converter.options import RECORDED_OPTIONS, Options, flag
-from converter.readers import Source
+from converter.options import OPTIONS, Options, flag
+from converter.readers.base import Source
 from converter.views import open_view, view_splits
 from converter.views.fields import any_label
+
+_REPEATED = {name for name, each in OPTIONS.items() if each.recorded and not each.is_path} - {"max_tokens"}
 
 
 class Recorded:
@@ -27,7 +29,7 @@ class Recorded:
         self.warnings: list[str] = []
         recorded = {k: v for k, v in (manifest.options if manifest else {}).items() if k not in self._given}
         # A file must not choose what else is opened, so no path is taken from it.
-        self._taken = {k: v for k, v in recorded.items() if k in RECORDED_OPTIONS and k != "max_tokens"}
+        self._taken = {k: v for k, v in recorded.items() if k in _REPEATED}
         if "labels" in recorded and any(isinstance(origin, str) for origin in origins):
             raise _give_again("labels")
         if manifest and "classes" in recorded and not given.no_labels:
@@ -41,7 +43,7 @@ class Recorded:
                 raise _give_again("keys")
             self._taken["keys"] = tuple(own_keys)
             self.warnings.append("It was made with --keys. Give that again to check that none is missing.")
-        if "split" in self._taken and not view_splits(origins, self.options.but(split=given.split)):
+        if "split" in self._taken and not view_splits(origins, self.options.replace(split=given.split)):
             del self._taken["split"]  # The source is that split's own folder.
 
     @property

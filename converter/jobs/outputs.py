@@ -1,0 +1,37 @@
+"""The outputs of one conversion: one, or one for each split."""
+
+from dataclasses import replace
+from typing import Any
+
+from converter.errors import UsageError
+from converter.jobs.plan import Plan, Recipe
+from converter.jobs.targets import dest_of_split, names_splits
+from converter.options import Options
+from converter.views import Leaks, View, view_splits
+
+
+def naming_leaks(recipe: Recipe, dest: str, options: Options) -> Recipe:
+    """The same recipe, whose plans warn of the duplicates that `--drop-duplicates` leaves across splits."""
+    if not options.drop_duplicates or not names_splits(dest):
+        return recipe
+    leaks = Leaks()
+
+    def make(*arguments: Any, **keywords: Any) -> Plan:
+        plan = recipe.make(*arguments, **keywords)
+        if isinstance(plan.source, View) and plan.options.split:
+            plan.source.compare(plan.options.split, leaks)
+        return plan
+
+    return replace(recipe, make=make)
+
+
+def outputs_of(origins: list[Any], dest: str, options: Options) -> dict[str, Options]:
+    """Each DEST with its options: one for each split if `dest` holds `{split}`."""
+    if not names_splits(dest):
+        return {dest: options}
+    splits = [options.split] if options.split and options.val_share is None else view_splits(origins, options)
+    if not splits:
+        raise UsageError(
+            "DEST holds {split}, but the source has no splits. Leave it out, or give --val-share."
+        )
+    return {dest_of_split(dest, split): options.replace(split=split) for split in splits}

@@ -1,0 +1,44 @@
+"""Write converter/keywords.py from the table of options. Type checkers cannot read the table itself."""
+
+import keyword
+from pathlib import Path
+
+from converter.options import OPEN_OPTIONS, OPTIONS, PLAN_OPTIONS, REPORT_OPTIONS
+
+TARGET = Path(__file__).resolve().parent.parent / "converter" / "keywords.py"
+HEAD = '''"""The options as typed keywords. scripts/write_keywords.py writes this file from `options.py`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
+from typing import Any, Literal, TypedDict
+
+from converter.schema import Field
+'''
+# Each class adds to the one before it. A loader's own arguments take the place of `fields` and `seed`.
+CLASSES = {
+    "LoaderKeywords": [name for name in OPEN_OPTIONS if name not in ("fields", "seed")],
+    "OpenKeywords": OPEN_OPTIONS,
+    "ReportKeywords": REPORT_OPTIONS,
+    "PlanKeywords": PLAN_OPTIONS,
+    "ConvertKeywords": OPTIONS,
+}
+
+
+def source() -> str:
+    lines, base, inherited = [HEAD], "TypedDict", set[str]()
+    for title, names in CLASSES.items():
+        lines.append(f"\nclass {title}({base}, total=False):")
+        for name in (name for name in names if name not in inherited):
+            option = OPTIONS[name]
+            for spelling in (name, option.alias):
+                if spelling and not keyword.iskeyword(spelling):
+                    lines += [f"    {spelling}: {option.kind.annotation} | None", f'    """{option.help}"""']
+        lines.append("")
+        base, inherited = title, set(names)
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    TARGET.write_text(source())
