@@ -66,11 +66,16 @@ class Field:
     boxes: BoxLayout | None = None
     """Set when the rows of a `ragged` are boxes."""
     follows: str | None = None
-    """The image that a mask or boxes belong to (default: the first), or the text that tokens came from."""
+    """The image that a mask, boxes or points belong to (default: the first), the boxes of which this field
+    has a value for each, or the text that tokens came from."""
     pad_id: int | None = None
     """Set when an `array` holds token ids: the id that fills the rest of a row."""
     blank_ids: tuple[int, ...] | None = None
     """Beside `pad_id`: the token ids of the empty text."""
+    points: bool | None = None
+    """Set when the last axis of a `ragged` is x and y in pixels, and perhaps COCO's visibility."""
+    mirrored: tuple[int, ...] | None = None
+    """Beside `points`: the place of each keypoint's left or right partner, or else its own."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name:
@@ -79,13 +84,15 @@ class Field:
             raise self._wrong(f"has the unknown type {self.type!r}. Choose from: {', '.join(FIELD_TYPES)}")
         if self.boxes not in (None, *get_args(BoxLayout)):
             raise self._wrong(f"has the unknown box layout {self.boxes!r}. Choose mxnet, xyxy or xywh")
-        for name, kind in (("shape", int), ("classes", str), ("blank_ids", int)):
+        for name, kind in (("shape", int), ("classes", str), ("blank_ids", int), ("mirrored", int)):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, tuple(map(kind, getattr(self, name))))
         if self.dtype is not None:
             self._normalise_dtype()
         if self.type in ("array", "ragged"):
             self._check_shape()
+        if self.points and (self.shape or (0,))[-1] not in (2, 3):
+            raise self._wrong("holds points, so its last axis must be x, y and perhaps a visibility")
 
     def _wrong(self, complaint: str) -> UsageError:
         return UsageError(f"Field {self.name!r} {complaint}.")
@@ -159,9 +166,30 @@ class Schema:
 
     @property
     def classes(self) -> list[str] | None:
-        """The class names of the main label."""
+        """The class names of the main label, or else of the boxes' labels."""
         label = self.label
+        if label is None or label.classes is None:
+            label = self.box_labels
         return list(label.classes) if label and label.classes is not None else None
+
+    @property
+    def box_labels(self) -> Field | None:
+        """The class of each box."""
+        found = [each for field in self.fields if field.boxes for each in self.per_box(field)]
+        return next((each for each in found if each.classes is not None or each.name == "labels"), None)
+
+    def per_box(self, boxes: Field) -> list[Field]:
+        """The fields that have a value for each of these boxes."""
+        return [field for field in self.fields if field.follows == boxes.name and field.type == "ragged"]
+
+    def image_of(self, field: Field) -> Field | None:
+        """The image on which a mask, boxes or points lie."""
+        if field.type != "mask" and not field.boxes and not field.points:
+            return None
+        leader = self[field.follows] if field.follows and field.follows in self else None
+        if leader and leader.boxes and not field.boxes:
+            return self.image_of(leader)
+        return leader or self.image
 
     def of_type(self, *types: FieldType) -> list[Field]:
         return [field for field in self.fields if field.type in types]

@@ -20,6 +20,7 @@ BETON = Path(__file__).with_name("v1") / "beton/out.beton"
 INTERNAL = {
     "Dataset.source", "DatasetAudit.lines", "FeatureReport.summary", "FeatureReport.total",
     "JobStatus.what_is_left", "Report.total", "SampleError.at",
+    "Schema.box_labels", "Schema.image_of", "Schema.per_box",
 }  # fmt: skip
 BUILT_BY_USERS = {"Field", "Schema", "SampleError"}
 PROTOCOLS = {"__bool__", "__contains__", "__enter__", "__getitem__", "__iter__", "__len__", "_repr_html_"}
