@@ -8,13 +8,13 @@ from converter.errors import ConverterError, DataError, OutputError, SampleError
 
 if TYPE_CHECKING:
     from converter.dataset import Dataset, open
-    from converter.features.extract import extract_features
     from converter.jobs.cluster.assembling import assemble
     from converter.jobs.cluster.job_file import read_job_file
     from converter.jobs.cluster.planning import plan
     from converter.jobs.cluster.status import JobStatus, status
     from converter.jobs.cluster.working import PartReport, work
     from converter.jobs.convert import convert
+    from converter.jobs.extract_features import extract_features
     from converter.jobs.report import Report
     from converter.reports.audit import Audit, audit
     from converter.reports.doctor import Diagnosis, doctor
@@ -40,7 +40,7 @@ _HOMES = {
     "audit": "converter.reports.audit",
     "convert": "converter.jobs.convert",
     "doctor": "converter.reports.doctor",
-    "extract_features": "converter.features.extract",
+    "extract_features": "converter.jobs.extract_features",
     "inspect": "converter.reports.inspect",
     "open": "converter.dataset",
     "plan": "converter.jobs.cluster.planning",

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from importlib import import_module
-from typing import Any, Protocol
+from functools import partial
+from typing import TYPE_CHECKING, Any, Protocol
 
 from converter.errors import DataError
 from converter.format_table import writer_class
@@ -17,6 +17,9 @@ from converter.records import Batch, Indices, Prepared
 from converter.schema import Schema
 from converter.views import open_view
 from converter.writers.base import Writer
+
+if TYPE_CHECKING:
+    from converter.features.extraction import Extraction
 
 JOB_VERSION = 1
 """Of receipts, and of the folders that hold them."""
@@ -48,6 +51,8 @@ class Plan:
     options: Options
     forkable: bool = True
     """False when the step holds something that does not survive a fork, such as a model."""
+    behaviour: str | None = None
+    """A digest of what the user's own code does. Work is resumed only while it stays the same."""
 
     @property
     def warnings(self) -> list[str]:
@@ -61,7 +66,7 @@ class Plan:
             "samples": self.source.length,
             "target": self.writer.format,
             "fields": self.writer.schema.to_json(),
-            "about": self.step.about,
+            "about": self.step.about | ({"behaviour": self.behaviour} if self.behaviour else {}),
             "options": self.options.output_affecting(),
         }
 
@@ -78,11 +83,19 @@ def make_plan(
     *,
     listing: bytes | None = None,
     scratch: str | None = None,
+    extraction: Extraction | None = None,
 ) -> Plan:
     kind = writer_class(dest, options.to)
+    if extraction:
+        extraction.load(origins, kind.format, options, is_listed=listing is not None)
     source = open_view(origins, options, listing=listing, scratch=scratch)
     if source.length == 0:
         raise DataError("The source has no samples. Check the path and the options that choose samples.")
+    step: Step
+    if extraction:
+        step = extraction.step(source.schema, options, kind.encodings)
+        writer = kind(step.schema)
+        return Plan(source, step, writer, dest, options, forkable=False, behaviour=extraction.behaviour)
     step = Preparer(source.schema, options, kind.encodings)
     return Plan(source, step, kind(step.schema), dest, options)
 
@@ -92,22 +105,25 @@ class Recipe:
     """How plans are made, in a form that a job folder can store."""
 
     name: str = "convert"
-    """`convert`, or a key of `_RECIPES`."""
+    """`convert`, or `features`."""
     settings: dict[str, Any] | None = field(default_factory=dict)
     """JSON from which `restore` makes it again. None if it holds a live object, such as a model."""
     make: Callable[..., Plan] = make_plan
 
     @classmethod
+    def of_features(cls, extraction: Extraction) -> Recipe:
+        return cls("features", extraction.settings.to_json(), partial(make_plan, extraction=extraction))
+
+    @classmethod
     def restore(cls, name: str, settings: dict[str, Any]) -> Recipe:
         if name == "convert":
             return cls()
-        if name not in _RECIPES:
+        if name != "features":
             raise DataError(f"This converter does not know jobs of the kind {name!r}. Upgrade converter.")
-        recipe: Recipe = import_module(_RECIPES[name]).restore_recipe(settings)
-        return recipe
+        from converter.features.extraction import Extraction
+        from converter.features.settings import Settings
 
-
-_RECIPES = {"features": "converter.features.recipe"}
+        return cls.of_features(Extraction(Settings.parse(settings)))
 
 
 def differences(before: dict[str, Any], now: dict[str, Any]) -> list[str]:

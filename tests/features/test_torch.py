@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 from converter import ConverterError, UsageError
-from converter.features.recipe import Planner, restore_recipe
+from converter.features.extraction import Extraction
 from converter.features.settings import Settings
+from converter.jobs.plan import Recipe
 from converter.options import Options
 from tests.features.kit import assert_close, extract, imagenet_inputs, recorded
 from tests.support import ROOT, run_cli
@@ -148,10 +149,10 @@ def test_damaged_onnx_and_unknown_processors(photos, dest, tmp_path):
 def test_a_job_makes_the_same_plan_from_another_folder(photos, dest, tmp_path, monkeypatch):
     export(network(), tmp_path / "m.onnx")
     monkeypatch.chdir(tmp_path)
-    recipe = Planner(Settings.parse({"model": "m.onnx", "l2": True, "mean": 0.5})).recipe
+    recipe = Recipe.of_features(Extraction(Settings.parse({"model": "m.onnx", "l2": True, "mean": 0.5})))
     identity = recipe.make([str(photos)], str(dest), Options()).identity()
     monkeypatch.chdir(photos)
-    restored = restore_recipe(json.loads(json.dumps(recipe.settings)))
+    restored = Recipe.restore(recipe.name, json.loads(json.dumps(recipe.settings)))
     assert restored.make([str(photos)], str(dest), Options()).identity() == identity
 
 

@@ -10,8 +10,8 @@ import click
 
 import converter
 from converter.cli import program
-from converter.features.extract import FeatureReport
 from converter.features.settings import Settings
+from converter.jobs.extract_features import FeatureReport
 from converter.loaders import ffcv, gluon, torch
 from converter.options import ALIASES, Options
 

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from converter.errors import printable
-from converter.features.recipe import Planner
+from converter.features.extraction import Extraction
 from converter.features.settings import KEYWORDS, Settings
 from converter.jobs.convert import run
+from converter.jobs.plan import Recipe
 from converter.jobs.report import Report
 from converter.options import Options
 from converter.views import as_origins
@@ -41,9 +42,11 @@ def extract_features(source: Any, dest: str | os.PathLike[str], model: Any, **op
     `on_error="skip"`. docs/features.md lists them.
     """
     own = {name: options.pop(name) for name in KEYWORDS if name in options}
-    planner = Planner(Settings.parse(own | {"model": model}))
-    with planner.cleanup:
-        report = run(as_origins(source), os.fsdecode(dest), Options.parse(options), planner.recipe)
+    extraction = Extraction(Settings.parse(own | {"model": model}))
+    with extraction.cleanup:
+        report = run(
+            as_origins(source), os.fsdecode(dest), Options.parse(options), Recipe.of_features(extraction)
+        )
         return FeatureReport(
-            **vars(report), model=planner.extractor.to_json(), summary=planner.extractor.summary()
+            **vars(report), model=extraction.extractor.to_json(), summary=extraction.extractor.summary()
         )
