@@ -273,6 +273,8 @@ def names_in(*groups: Group) -> tuple[str, ...]:
 
 OPEN_OPTIONS = (*names_in(READING, SAMPLES), "background", "on_error", "quiet")
 """What `converter.open` takes, and with it the loaders and the reports."""
+LOADER_OPTIONS = tuple(name for name in OPEN_OPTIONS if name not in ("fields", "seed"))
+"""A loader's own arguments take the place of those two."""
 REPORT_OPTIONS = (*OPEN_OPTIONS, "workers")
 PLAN_OPTIONS = tuple(name for name in OPTIONS if name not in (*names_in(ENGINE), "dry_run"))
 

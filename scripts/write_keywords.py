@@ -3,7 +3,7 @@
 import keyword
 from pathlib import Path
 
-from converter.options import OPEN_OPTIONS, OPTIONS, PLAN_OPTIONS, REPORT_OPTIONS
+from converter.options import LOADER_OPTIONS, OPEN_OPTIONS, OPTIONS, PLAN_OPTIONS, REPORT_OPTIONS
 
 TARGET = Path(__file__).resolve().parent.parent / "converter" / "keywords.py"
 HEAD = '''"""The options as typed keywords. scripts/write_keywords.py writes this file from `options.py`."""
@@ -16,9 +16,9 @@ from typing import Any, Literal, TypedDict
 
 from converter.schema import Field
 '''
-# Each class adds to the one before it. A loader's own arguments take the place of `fields` and `seed`.
+# Each class adds to the one before it.
 CLASSES = {
-    "LoaderKeywords": [name for name in OPEN_OPTIONS if name not in ("fields", "seed")],
+    "LoaderKeywords": LOADER_OPTIONS,
     "OpenKeywords": OPEN_OPTIONS,
     "ReportKeywords": REPORT_OPTIONS,
     "PlanKeywords": PLAN_OPTIONS,

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from importlib import import_module
 from typing import Any, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
 
 from converter.errors import SampleError, UsageError
+from converter.loaders import _numpy_bool  # noqa: F401
 from converter.loaders._samples import Samples
 from converter.schema import Field
 
-# A spawned worker gets here by unpickling a dataset, and mxnet needs the public module's mend first.
-import_module("converter.loaders.gluon")
-mx: Any = import_module("mxnet")
+# isort: split
+import mxnet as mx
 
 _SCALARS: dict[str, Any] = {"class": np.int32, "int": np.int64, "bool": np.bool_}
 _WIDER = {"int16": "int32", "uint16": "int32", "uint32": "int64", "uint64": "int64"}
@@ -56,6 +55,9 @@ class GluonDataset(mx.gluon.data.Dataset):  # type: ignore[misc]
     def key(self, index: SupportsIndex) -> str:
         """What a person can find a sample by."""
         return self._samples.data.key(self._samples.position(index))
+
+    def __repr__(self) -> str:
+        return f"<gluon.dataset {self._samples}>"
 
     def __len__(self) -> int:
         return len(self._samples)

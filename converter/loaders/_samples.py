@@ -11,12 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converter import samples
-from converter.errors import SampleError, UsageError
+from converter.errors import SampleError, UsageError, printable
 from converter.loaders import _arguments as arguments
 from converter.prepare.images import Geometry, decode_rgb, fit_boxes, fit_mask, image_size, load_fitted
 from converter.prepare.images import plan_geometry as plan
 from converter.records import Indices
 from converter.schema import Field
+from converter.wording import counted
 
 
 class Samples:
@@ -49,6 +50,10 @@ class Samples:
 
     def __len__(self) -> int:
         return self._length
+
+    def __str__(self) -> str:
+        size = "stored size" if self._size is None else f"{self._size[0]}x{self._size[1]} {self._fit}"
+        return printable(f"{counted(self._length, 'sample')}, {size} ({', '.join(map(str, self.fields))})")
 
     def position(self, index: SupportsIndex) -> int:
         """Where a sample lies in the source."""

@@ -61,6 +61,9 @@ class TorchDataset(Dataset[Any]):
         """What a person can find a sample by."""
         return self._samples.data.key(self._samples.position(index))
 
+    def __repr__(self) -> str:
+        return f"<torch.dataset {self._samples}>"
+
     def __len__(self) -> int:
         return len(self._samples)
 

@@ -113,4 +113,6 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     _require()
-    return getattr(import_module("converter.loaders._ffcv.images"), name)
+    from converter.loaders._ffcv import images
+
+    return getattr(images, name)

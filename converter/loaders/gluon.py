@@ -9,9 +9,12 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
+from typing_extensions import Unpack
 
 from converter.errors import UsageError, install_command
+from converter.keywords import LoaderKeywords
+from converter.loaders import _numpy_bool  # noqa: F401
+from converter.options import LOADER_OPTIONS, listing_options
 
 if TYPE_CHECKING:
     from converter.loaders._arguments import Normalize, Size
@@ -19,10 +22,8 @@ if TYPE_CHECKING:
 
 __all__ = ["dataset"]
 
-# NumPy 1.24 to 1.26 lack it; before, it was Python's bool.
-vars(np).setdefault("bool", bool)
 
-
+@listing_options(LOADER_OPTIONS)
 def dataset(
     path: Any,
     size: Size = 224,
@@ -31,7 +32,7 @@ def dataset(
     *,
     fit: str = "crop",
     normalize: Normalize = None,
-    **options: Any,
+    **options: Unpack[LoaderKeywords],
 ) -> GluonDataset:
     """A Dataset that Gluon's DataLoader batches, with worker processes or threads.
 

@@ -5,7 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from typing_extensions import Unpack
+
 from converter.errors import require
+from converter.keywords import LoaderKeywords
+from converter.options import LOADER_OPTIONS, listing_options
 
 if TYPE_CHECKING:
     from torch.utils.data import DataLoader
@@ -16,6 +20,7 @@ if TYPE_CHECKING:
 __all__ = ["dataset", "mixed_loader"]
 
 
+@listing_options(LOADER_OPTIONS)
 def dataset(
     path: Any,
     size: Size = 224,
@@ -25,7 +30,7 @@ def dataset(
     fit: str = "crop",
     normalize: Normalize = None,
     transform: Callable[[Any], Any] | None = None,
-    **options: Any,
+    **options: Unpack[LoaderKeywords],
 ) -> TorchDataset:
     """A Dataset that the default DataLoader batches, with `.targets`, `.classes` and `.balanced(count)`.
 

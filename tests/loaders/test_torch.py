@@ -150,3 +150,9 @@ def test_a_mismatch_is_named_before_the_first_batch(every_beton):
     ]:
         with pytest.raises(UsageError, match=message):
             torch.mixed_loader(datasets, 2)
+
+
+def test_help_and_repr():
+    assert "split=None: The split to read." in torch.dataset.__doc__
+    shown = repr(torch.dataset(DATA / "shapes", size=(32, 48)))
+    assert shown == "<torch.dataset 24 samples, 32x48 crop (image: image, label: class)>"

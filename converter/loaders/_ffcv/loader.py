@@ -17,10 +17,11 @@ from ffcv.loader.epoch_iterator import EpochIterator
 from ffcv.pipeline.compiler import Compiler
 from numpy.typing import NDArray
 
-from converter.errors import SampleError, UsageError
+from converter.errors import SampleError, UsageError, printable
 from converter.loaders._arguments import checked_whole
 from converter.loaders._ffcv.files import Files
 from converter.loaders._ffcv.operation import BadSample, Epochal, deliver
+from converter.wording import counted
 
 _COMPILER_SWITCH = threading.Lock()
 
@@ -75,6 +76,10 @@ class SchemaLoader(Loader):  # type: ignore[misc]
         if files.memory is not None:
             self.memory_manager.context.mmap = files.memory
         self.generate_code()
+
+    def __repr__(self) -> str:
+        samples = counted(len(self.indices), "sample")
+        return printable(f"<ffcv.loader {samples} in batches of {self.batch_size} ({self.schema})>")
 
     @property
     def reader(self) -> Any:
