@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Callable
 from contextlib import ExitStack
-from importlib import import_module
 from typing import Any
 
 from converter.errors import UsageError
@@ -28,8 +28,21 @@ def load_model(settings: Settings, cleanup: ExitStack) -> Model:
     backend = _backend_of_name(model) if isinstance(model, str) else _backend_of_object(model)
     if settings.weights and (backend != "gluon" or not isinstance(model, str)):
         raise UsageError("--weights is for an exported Gluon model or a model-zoo name. Leave it out.")
-    loaded: Model = import_module(f"{__name__}.{backend}").load(settings, cleanup)
-    return loaded
+    return _loader(backend)(settings, cleanup)
+
+
+def _loader(backend: str) -> Callable[[Settings, ExitStack], Model]:
+    if backend == "huggingface":
+        from converter.features.models.huggingface import load
+    elif backend == "onnx":
+        from converter.features.models.onnx import load
+    elif backend == "gluon":
+        from converter.features.models.gluon import load
+    elif backend == "pytorch":
+        from converter.features.models.pytorch import load
+    else:
+        from converter.features.models.function import load
+    return load
 
 
 def _backend_of_object(model: Any) -> str:

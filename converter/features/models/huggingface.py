@@ -31,7 +31,7 @@ def load(settings: Settings, cleanup: ExitStack) -> Model:
 
     if not isinstance(settings.model, str):
         return transformer.adopt(settings, cleanup)
-    model = transformer.read(folder, name, settings, cleanup)
+    model = transformer.read(folder, name, settings, cleanup, use_safetensors=_has_safe_weights(folder))
     model.revision = revision
     return model
 
@@ -41,12 +41,14 @@ def _find(settings: Settings) -> tuple[Path, str, str | None]:
     folder, name, revision = Path(settings.model), Path(settings.model).resolve().name, None
     if not folder.is_dir():
         name = settings.model.partition("@")[0]
-        files = _CONFIGS + _SAFE_WEIGHTS + ["*.py"] * settings.trust_remote_code
+        files = _CONFIGS + _SAFE_WEIGHTS
+        if settings.trust_remote_code:
+            files.append("*.py")
         folder = _download(settings.model, files)
-        if settings.allow_pickle and not has_safe_weights(folder):
+        if settings.allow_pickle and not _has_safe_weights(folder):
             folder = _download(settings.model, files + _PICKLED_WEIGHTS)
         revision = folder.name
-    if not has_safe_weights(folder) and not settings.allow_pickle:
+    if not _has_safe_weights(folder) and not settings.allow_pickle:
         raise UsageError(
             f"{settings.model} has no model.safetensors here. If it has yet to be downloaded, check the "
             "network. Weights in pytorch_model.bin are a pickle, which can run code; if you trust them, "
@@ -55,7 +57,7 @@ def _find(settings: Settings) -> tuple[Path, str, str | None]:
     return folder, name, revision
 
 
-def has_safe_weights(folder: Path) -> bool:
+def _has_safe_weights(folder: Path) -> bool:
     return any((folder / name).exists() for name in _SAFE_WEIGHTS[:2])
 
 

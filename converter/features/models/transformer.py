@@ -15,7 +15,6 @@ from PIL import Image
 
 from converter.errors import ConverterError, UsageError
 from converter.features.models.base import Model, gist
-from converter.features.models.huggingface import has_safe_weights
 from converter.features.models.pytorch import TorchModel, choose_device
 from converter.features.preprocessing import Custom, Floats, Standard, as_floats, noise
 from converter.features.processors import from_config
@@ -105,10 +104,10 @@ def _agree(standard: Standard, process: Any) -> bool:
     return True
 
 
-def read(folder: Path, name: str, settings: Settings, cleanup: ExitStack) -> Model:
+def read(folder: Path, name: str, settings: Settings, cleanup: ExitStack, *, use_safetensors: bool) -> Model:
     choose_device(settings.device)
     with _hushed():
-        module, missing = _read_module(folder, name, settings)
+        module, missing = _read_module(folder, name, settings, use_safetensors)
         random = sorted(key for key in missing if not key.endswith(_UNUSED_WEIGHTS))
         # A classifier's checkpoint often has no pooler. Its class token is the embedding then.
         if random and ("pooler" in (settings.layer or "") or not all("pooler" in key for key in random)):
@@ -134,14 +133,14 @@ def adopt(settings: Settings, cleanup: ExitStack) -> Model:
     return model
 
 
-def _read_module(folder: Path, name: str, settings: Settings) -> tuple[Any, list[str]]:
+def _read_module(folder: Path, name: str, settings: Settings, use_safetensors: bool) -> tuple[Any, list[str]]:
     wants_scores = settings.layer == "logits"
     kind = transformers.AutoModelForImageClassification if wants_scores else transformers.AutoModel
     try:
         module, facts = kind.from_pretrained(
             folder,
             trust_remote_code=settings.trust_remote_code,
-            use_safetensors=has_safe_weights(folder),
+            use_safetensors=use_safetensors,
             dtype=torch.float32,
             output_loading_info=True,
         )

@@ -2,7 +2,6 @@
 
 import re
 import sys
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,6 @@ from converter.prepare.images.jpeg import JpegPicture
 from converter.prepare.images.picture import ArrayPicture, Picture
 from converter.prepare.images.png import PngPicture
 
-_MODULES = {"HEIF": "heif", "PNM": "pnm", "TIFF": "tiff"}
 _SAVE_AS_PNG = "Save it as PNG or JPEG."
 _LOOK_ALIKES = [
     (rb"\Z", "the file is empty", "Copy or download it again."),
@@ -58,6 +56,13 @@ def _open_file(data: bytes) -> Picture:
     if kind is None:
         head = data[:512]
         raise next(SampleError(*words) for start, *words in _LOOK_ALIKES if re.match(start, head, re.DOTALL))
-    module = import_module(f"converter.prepare.images.{_MODULES.get(kind, 'pillow')}")
-    picture: Picture = module.open_file(data, kind)
-    return picture
+    # Imported on use, so that JPEG and PNG do not wait for Pillow.
+    if kind == "HEIF":
+        from converter.prepare.images.heif import open_file
+    elif kind == "PNM":
+        from converter.prepare.images.pnm import open_file
+    elif kind == "TIFF":
+        from converter.prepare.images.tiff import open_file
+    else:
+        from converter.prepare.images.pillow import open_file
+    return open_file(data, kind)

@@ -1,0 +1,51 @@
+"""No module imports itself in a circle, and no import by a string hides one."""
+
+import ast
+
+import pytest
+
+from tests.support import ROOT
+
+# The lazy exports, the list of commands, and `require`, which imports extras.
+IMPORT_BY_NAME = {"converter/__init__.py", "converter/cli/__init__.py", "converter/errors.py"}
+# Yet to be mended.
+KNOWN_CIRCLES = {("converter.jobs.staging", "converter.jobs.uploading")}
+KNOWN_STRING_IMPORTS = {"converter/format_table.py", "converter/readers/__init__.py"}
+
+
+@pytest.mark.needs("grimp")
+def test_there_is_no_circle():
+    """Imports in functions and for type checkers count too."""
+    import grimp
+
+    graph = grimp.build_graph("converter", cache_dir=None)
+    assert graph.direct_import_exists(importer="converter.dataset", imported="converter.reports.preview")
+    for importer, imported in KNOWN_CIRCLES:
+        graph.remove_import(importer=importer, imported=imported)
+    circles = [
+        " -> ".join([importer, *way_back])
+        for importer in sorted(graph.modules)
+        for imported in graph.find_modules_directly_imported_by(importer)
+        if (way_back := graph.find_shortest_chain(importer=imported, imported=importer))
+    ]
+    assert circles == []
+
+
+def may_import_ours(node):
+    """Whether this imports by a string that does not plainly begin with another package's name."""
+    if not isinstance(node, ast.Call):
+        return False
+    if ast.unparse(node.func).rpartition(".")[2] not in ("import_module", "__import__"):
+        return False
+    name = node.args[0] if node.args else None
+    start = name.values[0] if isinstance(name, ast.JoinedStr) else name
+    return not isinstance(start, ast.Constant) or start.value.startswith(("converter", "."))
+
+
+def test_no_module_of_ours_is_imported_by_a_string():
+    found = {
+        path.relative_to(ROOT).as_posix()
+        for path in ROOT.glob("converter/**/*.py")
+        if any(map(may_import_ours, ast.walk(ast.parse(path.read_text()))))
+    }
+    assert found - KNOWN_STRING_IMPORTS == IMPORT_BY_NAME
