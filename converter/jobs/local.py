@@ -14,8 +14,8 @@ from converter.errors import OutputError, SampleError, printable
 from converter.jobs.assembly import Filling, OneFile
 from converter.jobs.plan import Plan
 from converter.jobs.report import Report, warnings_from
-from converter.jobs.staging import staging_for
-from converter.jobs.targets import check_apart, check_replaceable, targets_of
+from converter.jobs.staging import Staging
+from converter.jobs.targets import Targets, check_apart, targets_of
 from converter.options import Options
 
 Planner = Callable[[Path], Plan]
@@ -35,7 +35,7 @@ def run_locally(planners: Mapping[str, Planner], options: Options) -> list[Repor
 def published(outputs: list[Output]) -> Iterator[list[Report]]:
     """Write each output, and publish them together, so that the same command resumes all of them."""
     with ExitStack() as stack:
-        stack.enter_context(explaining_failed_writes(outputs[0].targets[0]))
+        stack.enter_context(explaining_failed_writes(outputs[0].targets.dest))
         for output in outputs:
             stack.enter_context(output)
         for output in outputs:
@@ -53,6 +53,14 @@ def published(outputs: list[Output]) -> Iterator[list[Report]]:
 def warn(warnings: Iterable[str]) -> None:
     for warning in warnings:
         logging.getLogger("converter").warning(printable(warning))
+
+
+def staging_for(targets: Targets, overwrite: bool) -> Staging:
+    if not storage.is_url(targets.dest):
+        return Staging(targets, overwrite)
+    from converter.jobs.uploading import RemoteStaging
+
+    return RemoteStaging(targets, overwrite)
 
 
 class Output:
@@ -89,9 +97,7 @@ class Output:
         return list(dict.fromkeys([*self._files.plan.warnings, *self._staging.warnings, *found]))
 
     def check_replaceable(self) -> None:
-        """Unless this run, before an interruption, had begun to replace the targets."""
-        if not self._staging.is_publishing:
-            check_replaceable(self.targets, self._options)
+        self._staging.check_replaceable()
 
     def prepare(self) -> None:
         started = time.monotonic()

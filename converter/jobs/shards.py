@@ -96,8 +96,7 @@ class ShardSet(OneFile):
         self.resumed = resumed
         check_not_empty(self.tally)
         rejects = list_rejects(self._receipts(), self.folder) if self.tally.skipped else None
-        # The side files of a single file that the set replaces must go.
-        return [self._gather(), *[None for _ in self.plan.writer.side_files(self.plan.dest)], rejects]
+        return [self._gather(), rejects]
 
     def _write_shards(self, ranges: list[tuple[int, int]]) -> None:
         self._forget_others(ranges)

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import errno
-import fcntl
 import json
 import os
 import shutil
@@ -13,9 +11,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from converter import storage
 from converter.errors import OutputError
+from converter.jobs.locks import Lock
+from converter.jobs.ownership import are_our_side_files, foreign_files
 from converter.jobs.plan import differences
+from converter.jobs.targets import Targets, check_replaceable
 from converter.storage.writing import flush, remove, write_file
 
 _PATIENCE_SECONDS = 3
@@ -23,62 +23,12 @@ _PATIENCE_WITH_ORPHANS = 120
 """The workers of a killed run hold the lock until they have finished their chunk."""
 
 
-class Lock:
-    """A file lock, which ends with the last process that holds it."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.is_real = True
-        """False on a file system without locks, where everybody gets it."""
-
-    def try_acquire(self) -> bool:
-        try:
-            self._open()
-        except (FileNotFoundError, FileExistsError):
-            # The holder before us removed the folder this moment.
-            self._open()
-        try:
-            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if os.path.samestat(os.fstat(self._descriptor), self.path.stat()):
-                with contextlib.suppress(OSError):
-                    os.pwrite(self._descriptor, f"{os.getpid():<12}{os.uname().nodename:<256}".encode(), 0)
-                return True
-        except OSError as error:
-            if error.errno in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
-                self.is_real = False
-                return True
-        self.release()
-        return False
-
-    def _open(self) -> None:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        self._descriptor = os.open(self.path, os.O_RDWR | os.O_CREAT, 0o666)
-
-    def release(self) -> None:
-        os.close(self._descriptor)
-
-    def is_orphaned(self) -> bool:
-        """Whether the process that took it ran on this machine and has died."""
-        try:
-            pid, host = self.path.read_text().split()
-            return host == os.uname().nodename and os.path.isdir("/proc/self") and not _is_running(int(pid))
-        except (OSError, ValueError):
-            return False
-
-
-def _is_running(pid: int) -> bool:
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
-    except FileNotFoundError:
-        return False
-
-
 class Staging:
-    """Locked for one run. `targets` are DEST and then the files that belong beside it."""
+    """Locked for one run."""
 
-    def __init__(self, targets: Sequence[str]) -> None:
-        self._name = targets[0]
-        self._dest, *self._sides = map(Path, targets)
+    def __init__(self, targets: Targets, overwrite: bool) -> None:
+        self.targets, self._overwrite = targets, overwrite
+        self._name, self._dest = targets.dest, Path(targets.dest)
         self.folder = self._dest.with_name(f".{self._dest.name}.partial")
         self.warnings: list[str] = []
 
@@ -110,6 +60,13 @@ class Staging:
     def check_writable(self) -> None:
         """Here the lock, which lies beside DEST, shows that."""
 
+    def check_replaceable(self) -> None:
+        """A run that had begun to replace the targets may go on without --overwrite."""
+        if not self.is_publishing:
+            check_replaceable(self.targets, self._overwrite)
+        elif (main := self._ready_files()[0]) and main.exists():
+            check_replaceable(self.targets, overwrite=True)
+
     def _is_lost(self) -> bool:
         """Whether the output was published by a run that died before clearing up, and has been deleted."""
         main = self._ready_files()[0]
@@ -127,6 +84,7 @@ class Staging:
         if resumable and not changes:
             return
         if self.is_publishing:
+            self.check_replaceable()
             self.publish()
         elif self.holds_work() and changes and path.exists():
             self.warnings.append(f"The unfinished work on {self._name} is discarded: {'; '.join(changes)}.")
@@ -142,7 +100,9 @@ class Staging:
         write_file(self.folder / "ready.json", json.dumps(names).encode())
 
     def _ready_files(self) -> list[Path | None]:
-        return [name and self.folder / name for name in _read_json(self.folder / "ready.json")]
+        main, *sides = (name and self.folder / name for name in _read_json(self.folder / "ready.json"))
+        # The first release listed a set's former side files too.
+        return [main, *sides[-len(self.targets.sides) :]]
 
     def publish(self) -> None:
         """Move the output into place. DEST comes last, so it never stands beside another run's side files."""
@@ -152,12 +112,15 @@ class Staging:
             return
         (self.folder / "publishing").touch()
         flush(self.folder)
-        has_sides = any(sides) or any(map(os.path.lexists, self._sides))
+        has_sides = any(sides) or any(map(os.path.lexists, self.targets.sides))
         if (has_sides or main.is_dir() or dest.is_dir()) and os.path.lexists(dest):
-            remove(str(self.folder / "replaced"))
+            self._remove_replaced()
             os.replace(dest, self.folder / "replaced")
             flush(dest.parent)
-        for side, target in zip(sides, self._sides, strict=True):
+        if (self.folder / "replaced").is_file() and are_our_side_files(self.targets.former_sides):
+            for former in self.targets.former_sides:
+                remove(former)
+        for side, target in zip(sides, map(Path, self.targets.sides), strict=True):
             if side is None:
                 target.unlink(missing_ok=True)
             elif side.exists():
@@ -166,6 +129,20 @@ class Staging:
             flush(dest.parent)
         os.replace(main, dest)
         flush(dest.parent)
+        self._remove_replaced()
+
+    def _remove_replaced(self) -> None:
+        """Delete the old output, unless somebody added to it just before it was moved here."""
+        old, obsolete = self.folder / "replaced", self.folder / "obsolete"
+        if old.is_dir() and not old.is_symlink() and foreign_files(str(old)):
+            kept = self._dest.with_name(f"{self._dest.name}.old-{os.urandom(3).hex()}")
+            os.rename(old, kept)
+            self.warnings.append(f"The old {self._name} holds files of yours, and is kept as {kept}.")
+        elif os.path.lexists(old):
+            remove(str(obsolete))
+            # Half deleted, it would lack the index that shows it to be ours.
+            os.rename(old, obsolete)
+        remove(str(obsolete))
 
     def size(self) -> int:
         """Of the published DEST."""
@@ -181,21 +158,13 @@ class Staging:
             self.folder.rmdir()
 
     def _clear(self) -> None:
-        remove(str(self.folder / "replaced"))
+        self._remove_replaced()
         # The plan goes first, so that a half-cleared folder is never taken for finished work.
         for path in (self.folder / "plan.json", self.folder / "publishing", *self.folder.iterdir()):
             if path.is_dir() and not path.is_symlink():
                 shutil.rmtree(path)
             elif path.name != "lock":
                 path.unlink(missing_ok=True)
-
-
-def staging_for(targets: Sequence[str], overwrite: bool) -> Staging:
-    if not storage.is_url(targets[0]):
-        return Staging(targets)
-    from converter.jobs.uploading import RemoteStaging
-
-    return RemoteStaging(targets, overwrite)
 
 
 def _size(path: Path) -> int:

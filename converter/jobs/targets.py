@@ -1,14 +1,14 @@
 """Which files a conversion writes, and whether it may."""
 
 import os
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from converter import storage
 from converter.errors import OutputError, UsageError
 from converter.format_table import writer_class
-from converter.formats.shards import SHARD_INDEX
+from converter.jobs.ownership import check_ours, files_below
 from converter.options import Options
 
 _SPLIT = "{split}"
@@ -37,47 +37,56 @@ def dest_of_split(dest: str, split: str) -> str:
     return dest.replace(_SPLIT, split)
 
 
-def targets_of(dest: str, options: Options) -> list[str]:
-    """DEST, its side files, and last the list of rejected samples."""
+@dataclass(frozen=True)
+class Targets:
+    """The locations that one output takes."""
+
+    dest: str
+    sides: list[str]
+    """The files beside it. The list of rejected samples is the last."""
+    former_sides: list[str]
+    """If DEST is a set of shards: the side files of the single file that it may replace."""
+    is_folder: bool
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([self.dest, *self.sides])
+
+
+def targets_of(dest: str, options: Options) -> Targets:
     kind = writer_class(dest, options.to)
     dest = dest.rstrip("/")
     if os.path.basename(dest) in ("", ".", ".."):
         raise UsageError(f"DEST must end in the name of the output, and {dest or '/'!r} does not.")
-    if kind.folder_marks and options.shard_size:
+    if kind.is_folder and options.shard_size:
         raise UsageError("A folder of images has no shards. Leave out --shard-size, or write a .tar.")
-    if kind.folder_marks and storage.is_url(dest):
+    if kind.is_folder and storage.is_url(dest):
         raise UsageError("A folder of images cannot appear in object storage all at once. Write a .tar.")
-    targets = [dest, *kind.side_files(dest), dest + ".rejects.jsonl"]
-    if dest in targets[1:]:
+    sides, rejects = kind.side_files(dest), dest + ".rejects.jsonl"
+    if dest in sides:
         raise UsageError(f"{dest} is the name of one of its own side files. Give DEST another suffix.")
-    return targets
+    if options.shard_size:
+        return Targets(dest, [rejects], sides, is_folder=True)
+    return Targets(dest, [*sides, rejects], [], kind.is_folder)
 
 
-def check_replaceable(targets: Sequence[str], options: Options) -> None:
-    marks = writer_class(targets[0], options.to).folder_marks
-    is_remote = storage.is_url(targets[0])
+def check_replaceable(targets: Targets, overwrite: bool, also_ours: Collection[str] = ()) -> None:
+    """`also_ours` are files within DEST that an interrupted publication left without an index."""
+    is_remote = storage.is_url(targets.dest)
     for target in filter(storage.exists if is_remote else os.path.lexists, targets):
         if storage.is_folder(target):
-            names = [entry.name for entry in storage.scan(target)] if is_remote else os.listdir(target)
-            if not names and (marks or options.shard_size):
-                continue
-            if target != targets[0] or not _is_ours(target, names, marks):
+            is_empty = next(files_below(target), None) is None
+            if target != targets.dest or (is_empty and not targets.is_folder):
                 raise OutputError(f"{target} is a folder that converter did not write. Choose another DEST.")
+            if is_empty:
+                continue
+            check_ours(target, also_ours)
         elif not is_remote and not os.path.isfile(target) and not os.path.islink(target):
             raise OutputError(f"{target} is not an ordinary file. Choose another DEST.")
-        if not options.overwrite:
+        if not overwrite:
             raise OutputError(f"{target} exists. Give --overwrite to replace it, or choose another DEST.")
 
 
-def _is_ours(folder: str, names: list[str], marks: Sequence[str]) -> bool:
-    if marks:
-        return all(mark in names for mark in marks)
-    shard = re.compile(re.escape(Path(folder).stem) + r"-\d{5}-of-\d{5}(\.|$)")
-    # Replacing it deletes all that it holds.
-    return bool(names) and all(name == SHARD_INDEX or name[0] == "." or shard.match(name) for name in names)
-
-
-def check_apart(targets: Sequence[str], sources: Iterable[str]) -> None:
+def check_apart(targets: Collection[str] | Targets, sources: Iterable[str]) -> None:
     """Refuse to write over a source, or over a folder that holds one."""
     sources = list(sources)
     for name in filter(storage.is_url, targets):

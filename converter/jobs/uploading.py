@@ -5,14 +5,16 @@ from __future__ import annotations
 import json
 import os
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 from converter import storage
 from converter.errors import OutputError
 from converter.formats.manifest import fingerprint
 from converter.formats.shards import SHARD_INDEX
+from converter.jobs.ownership import are_our_side_files, check_ours, files_below
 from converter.jobs.staging import Staging
+from converter.jobs.targets import Targets, check_replaceable
 from converter.storage.uploads import Upload, lease
 from converter.storage.writing import remove, write_file
 
@@ -29,10 +31,20 @@ def local_folder(url: str) -> Path:
 class RemoteStaging(Staging):
     """The output is made on this machine and uploaded unseen. Only then is the old one touched."""
 
-    def __init__(self, targets: Sequence[str], overwrite: bool) -> None:
-        super().__init__(targets)
-        self.folder = local_folder(targets[0])
-        self._urls, self._overwrite = list(targets), overwrite
+    def __init__(self, targets: Targets, overwrite: bool) -> None:
+        super().__init__(targets, overwrite)
+        self.folder = local_folder(targets.dest)
+        self._urls = list(targets)
+
+    def check_replaceable(self) -> None:
+        check_replaceable(self.targets, self._overwrite or self.is_publishing, self._noted_names())
+
+    def _noted_names(self) -> list[str]:
+        """The files within DEST that an interrupted publication had found to be ours, or was adding."""
+        if not self.is_publishing:
+            return []
+        names: list[str] = json.loads((self.folder / "publishing").read_bytes() or b"[]")
+        return [*names, *(path.name for path in self.folder.glob("set/*"))]
 
     def check_writable(self) -> None:
         """A mistyped bucket or a missing right should show before the work, not after it."""
@@ -77,13 +89,16 @@ class RemoteStaging(Staging):
         return int(url.startswith(f"{dest}/") and os.path.splitext(url)[1] == os.path.splitext(dest)[1])
 
     def _clear_the_way(self, new: list[str], renew: Callable[[], None]) -> None:
-        dest = self._urls[0]
-        old = [url for url in self._urls if storage.exists(url)]
-        if old and not self._overwrite and not self.is_publishing:
-            raise OutputError(f"{old[0]} has appeared meanwhile. Give --overwrite, or choose another DEST.")
+        dest = self.targets.dest
+        self.check_replaceable()
+        old, names = [url for url in self._urls if storage.exists(url)], []
         if dest in old and storage.is_folder(dest):
-            old[:1] = [f"{dest}/{entry.name}" for entry in storage.scan(dest)]
-        (self.folder / "publishing").touch()
+            names = list(files_below(dest))
+            check_ours(dest, self._noted_names())
+            old[:1] = [f"{dest}/{name}" for name in names]
+        elif dest in old and are_our_side_files(self.targets.former_sides):
+            old += self.targets.former_sides
+        write_file(self.folder / "publishing", json.dumps(names).encode())
         # A file that has no side files is replaced in one step.
         for url in [] if old == new == [dest] else sorted(old, key=self._rank, reverse=True):
             renew()

@@ -58,8 +58,7 @@ class Writer(ABC):
     format: ClassVar[str]
     encodings: ClassVar[ImageEncodings]
     largest_sample: ClassVar[int] = MAX_SAMPLE_BYTES
-    folder_marks: ClassVar[tuple[str, ...]] = ()
-    """If DEST is a folder: the files by which one that converter wrote is known."""
+    is_folder: ClassVar[bool] = False
     has_checksums: ClassVar[bool] = True
     needs_shuffling: ClassVar[bool] = False
     """Whether its stock loaders mix samples only with those that lie near."""
@@ -70,7 +69,7 @@ class Writer(ABC):
 
     @staticmethod
     def side_files(dest: str) -> list[str]:
-        """The locations of the files that belong beside `dest`."""
+        """The locations of the files that belong beside `dest`. If there are any, a manifest is the last."""
         return []
 
     def layout(self, planned: int) -> Layout:

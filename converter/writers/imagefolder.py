@@ -6,13 +6,16 @@ import json
 import re
 import shutil
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any
 
+import xxhash
+
 from converter import storage
-from converter.errors import SampleError, UsageError, printable
+from converter.errors import DataError, SampleError, UsageError, printable
 from converter.formats import loose
 from converter.formats.manifest import Manifest
 from converter.formats.signatures import IMAGE_SUFFIXES
@@ -49,7 +52,7 @@ Images written by converter. `metadata.jsonl` has a row for each sample.
 class FolderWriter(Writer):
     format = "imagefolder"
     encodings = loose.ENCODINGS
-    folder_marks = ("metadata.jsonl", loose.FOLDER_MANIFEST)
+    is_folder = True
     has_checksums = False
 
     def __init__(self, schema: Schema) -> None:
@@ -108,7 +111,8 @@ class FolderWriter(Writer):
                         table.write(json.dumps(self._row(payload, names, files), ensure_ascii=False) + "\n")
                     storage.gather(lambda file: _create(top / file[0], file[1]), files)
         (top / "README.md").write_text(_README)
-        (top / loose.FOLDER_MANIFEST).write_bytes(manifest.to_bytes())
+        described = replace(manifest, layout={"file_names": _checksum(_listed_files(top, self.schema))})
+        (top / loose.FOLDER_MANIFEST).write_bytes(described.to_bytes())
         self.warnings += names.warnings(dest)
         return [top]
 
@@ -121,6 +125,39 @@ class FolderWriter(Writer):
             row[self._columns[field.name]] = path
             at += size
         return {column: row[column] for column in self._columns.values()}
+
+
+def written_files(folder: str) -> set[str]:
+    """The files that converter wrote in a folder of images. Where in doubt, a file is left out."""
+    top = Path(folder)
+    try:
+        manifest = Manifest.from_bytes((top / loose.FOLDER_MANIFEST).read_bytes(), folder)
+        listed = list(_listed_files(top, manifest.schema))
+        has_our_card = (top / "README.md").is_file() and (top / "README.md").read_text() == _README
+    except (FileNotFoundError, DataError, ValueError, LookupError, TypeError):
+        return set()
+    files = {loose.FOLDER_MANIFEST, "metadata.jsonl"}
+    if has_our_card:
+        files.add("README.md")
+    # People add rows for images of their own. The first release left only the number of rows to tell by.
+    most = manifest.samples * len(manifest.schema.of_type("image", "mask"))
+    if len(listed) <= most and manifest.layout.get("file_names") in (None, _checksum(listed)):
+        files.update(listed)
+    return files
+
+
+def _listed_files(top: Path, schema: Schema) -> Iterator[str]:
+    stored = zip(schema, loose.stored_names(schema), strict=True)
+    columns = [column for field, column in stored if field.type in ("image", "mask")]
+    with (top / "metadata.jsonl").open("rb") as table:
+        for row in map(json.loads, filter(bytes.strip, table)):
+            yield from (str(row[column]) for column in columns)
+
+
+def _checksum(paths: Iterable[str]) -> str:
+    """The same for any order of the rows."""
+    hashes = (xxhash.xxh3_64_intdigest(path.encode(errors="backslashreplace")) for path in paths)
+    return f"{sum(hashes) % (1 << 64):016x}"
 
 
 def _below_class(key: str, name: str) -> str:

@@ -20,14 +20,13 @@ from converter.jobs.assembly import Filling, copy_chunks
 from converter.jobs.cluster.folder import Job, Piece, parts_are
 from converter.jobs.cluster.pieces import DamageError, Mark, discard, is_sound, read_chunks, read_mark
 from converter.jobs.cluster.status import status_of
-from converter.jobs.local import Output, published
+from converter.jobs.local import Output, published, staging_for
 from converter.jobs.parts import run_part
 from converter.jobs.plan import Plan
 from converter.jobs.receipts import Tally
 from converter.jobs.report import Report, in_units
-from converter.jobs.staging import staging_for
 from converter.jobs.store import Store
-from converter.jobs.targets import names_splits, targets_of
+from converter.jobs.targets import Targets, names_splits, targets_of
 from converter.options import Options
 from converter.schema import Schema
 from converter.storage.writing import remove
@@ -80,7 +79,7 @@ def _assemble(job: Job, options: Options, quiet: bool) -> list[Report]:
     return reports
 
 
-def _clear_up_after_a_kill(targets: list[str]) -> None:
+def _clear_up_after_a_kill(targets: Targets) -> None:
     staging = staging_for(targets, overwrite=False)
     if staging.is_publishing:
         with staging:

@@ -17,12 +17,11 @@ from converter.jobs.cluster.cuts import cut
 from converter.jobs.cluster.folder import Job, Target, listing_checksum
 from converter.jobs.cluster.status import JobStatus, status_of
 from converter.jobs.estimate import check_free_space
-from converter.jobs.local import explaining_failed_writes, warn
+from converter.jobs.local import explaining_failed_writes, staging_for, warn
 from converter.jobs.outputs import naming_leaks, outputs_of
 from converter.jobs.plan import Plan, Recipe, differences
 from converter.jobs.shards import shard_bounds
-from converter.jobs.staging import staging_for
-from converter.jobs.targets import check_apart, check_replaceable, targets_of
+from converter.jobs.targets import check_apart, targets_of
 from converter.keywords import PlanKeywords
 from converter.options import (
     ENGINE,
@@ -127,8 +126,7 @@ def _check_replaceable(dests: list[str], options: Options) -> None:
         targets = targets_of(dest, options)
         staging = staging_for(targets, options.overwrite)
         with explaining_failed_writes(dest):
-            if not staging.is_publishing:
-                check_replaceable(targets, options)
+            staging.check_replaceable()
             staging.check_writable()
 
 
@@ -137,7 +135,7 @@ def _checked(plan: Plan, location: str) -> Plan:
         raise UsageError("This source can only be read once, from start to end. Convert it on one machine.")
     targets = targets_of(plan.dest, plan.options)
     check_apart(targets, plan.source.paths)
-    if f"{location}/".startswith(f"{targets[0]}/"):
+    if f"{location}/".startswith(f"{targets.dest}/"):
         raise UsageError(f"The job folder {location} would be replaced by DEST. Choose another --job.")
     return plan
 

@@ -25,11 +25,11 @@ from converter.jobs.assembly import copy_chunks
 from converter.jobs.cluster.folder import Job, Piece
 from converter.jobs.cluster.pieces import discard, hand_in, is_sound, piece_store, read_mark
 from converter.jobs.local import explaining_failed_writes
+from converter.jobs.locks import Lock
 from converter.jobs.parts import run_part
 from converter.jobs.plan import Plan
 from converter.jobs.progress import showing_progress
 from converter.jobs.report import in_time
-from converter.jobs.staging import Lock
 from converter.jobs.store import Store
 from converter.jobs.uploading import local_folder
 from converter.options import Options

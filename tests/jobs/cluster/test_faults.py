@@ -173,12 +173,14 @@ def test_kept_work_that_was_damaged_is_redone(photos, tmp_path, monkeypatch, fil
     assert files_in(dest.parent) == converted(photos, tmp_path / "local", "d.beton")
 
 
-def test_a_file_system_without_locks_works_and_warns(photos, tmp_path, monkeypatch):
+@pytest.mark.parametrize("number", [errno.ENOSYS, errno.EINVAL, 524])
+def test_a_file_system_without_locks_works_and_warns(photos, tmp_path, monkeypatch, number):
     def refuse(*_):
-        raise OSError(errno.ENOSYS, "no locks")
+        raise OSError(number, "no locks")
 
     monkeypatch.setattr(fcntl, "flock", refuse)
     assert "has no file locks" in converter.convert(photos, tmp_path / "d.rec").warnings[0]
+    assert converter.convert(photos, tmp_path / "job.rec", parts=2).samples == SAMPLES
 
 
 @pytest.mark.parametrize("name", ["d.beton", "d.rec"])

@@ -89,9 +89,10 @@ def test_dest_and_the_rules_of_overwriting(bucket, tmp_path):
         assert len(converter.open(f"{top}/{name}")) == 24
     assert not open_uploads(bucket) and not list(tmp_path.glob("tmp/converter-*/*"))
 
-    put({"mine.beton/notes.txt": b"mine"}, bucket)
-    with pytest.raises(converter.OutputError, match="folder that converter did not write"):
-        converter.convert(source, f"{bucket}/mine.beton", shard_size=9, overwrite=True)
+    for dest, name in (("mine.rec", "mine-00000-of-00002.rec"), ("2/d.rec", ".env"), ("2/d.rec", "a/b")):
+        put({f"{dest}/{name}": b"mine"}, bucket)
+        with pytest.raises(converter.OutputError, match=f"folder that converter did not write.*{name}"):
+            converter.convert(source, f"{bucket}/{dest}", shard_size=9, overwrite=True)
     with pytest.raises(converter.UsageError, match="would overwrite the source"):
         converter.convert(f"{bucket}/1/d.rec", f"{bucket}/1/d.rec", overwrite=True)
     with pytest.raises(converter.OutputError, match="bucket does not exist"):
