@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal, TypedDict
 
@@ -72,7 +72,7 @@ class ReportKeywords(OpenKeywords, total=False):
     """Default: the CPUs that this process may use."""
 
 
-class PlanKeywords(ReportKeywords, total=False):
+class VerifyKeywords(ReportKeywords, total=False):
     max_side: int | None
     """Shrink so that the longer side is N. Never enlarges."""
     min_side: int | None
@@ -95,6 +95,9 @@ class PlanKeywords(ReportKeywords, total=False):
     """Store F_ids and F_len beside each text field F."""
     max_tokens: int | None
     """The length of F_ids."""
+
+
+class PlanKeywords(VerifyKeywords, total=False):
     to: str | None
     """The target's format. Default: by the suffix of DEST."""
     shard_size: int | str | None
@@ -128,3 +131,36 @@ class ConvertKeywords(PlanKeywords, total=False):
     """Slurm: further flags for sbatch."""
     detach: bool | None
     """Slurm: submit, and do not wait."""
+
+
+class FeatureKeywords(ConvertKeywords, total=False):
+    layer: str | None
+    """An inner output; a wrong name lists them. Default: the pooled embedding."""
+    pool: Literal["auto", "mean", "max", "cls", "flatten"] | None
+    """How a map or a row of tokens becomes one vector."""
+    l2: bool | None
+    """Scale each vector to length 1."""
+    float16: bool | None
+    """Store the vectors as float16."""
+    keep_images: bool | None
+    """Store the images too. --size and the like apply to these."""
+    batch_size: int | None
+    """Images in each forward pass. Default: to suit the device."""
+    device: str | None
+    """Default: a GPU when there is one."""
+    input_size: int | str | Sequence[int] | None
+    """The size that the model sees. Default: its own."""
+    crop_share: float | None
+    """The share of the resized image that the centre crop keeps."""
+    mean: float | str | Sequence[float] | None
+    """Subtracted from the pixels. Default: the model's own."""
+    std: float | str | Sequence[float] | None
+    """Divides the pixels then. Default: the model's own."""
+    preprocess: Callable[[Any], Any] | None
+    """A function from an upright RGB PIL image to one input of the model."""
+    weights: str | PathLike[str] | None
+    """The .params file of a Gluon model."""
+    trust_remote_code: bool | None
+    """Run the code that comes with a Hugging Face model."""
+    allow_pickle: bool | None
+    """Load a Hugging Face model that has no safetensors."""

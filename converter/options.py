@@ -276,6 +276,7 @@ OPEN_OPTIONS = (*names_in(READING, SAMPLES), "background", "on_error", "quiet")
 LOADER_OPTIONS = tuple(name for name in OPEN_OPTIONS if name not in ("fields", "seed"))
 """A loader's own arguments take the place of those two."""
 REPORT_OPTIONS = (*OPEN_OPTIONS, "workers")
+VERIFY_OPTIONS = (*REPORT_OPTIONS, *(name for name in names_in(PREPARING) if name != "background"))
 PLAN_OPTIONS = tuple(name for name in OPTIONS if name not in (*names_in(ENGINE), "dry_run"))
 
 
@@ -299,11 +300,11 @@ def parse_for(caller: str, accepted: tuple[str, ...], given: Mapping[str, Any]) 
     return Options.parse(given)
 
 
-def listing_options(names: tuple[str, ...]) -> Callable[[Function], Function]:
+def listing_options(names: tuple[str, ...], *first_lines: str) -> Callable[[Function], Function]:
     """Adds the options that a function takes to what `help` shows."""
 
     def decorate(function: Function) -> Function:
-        lines = [textwrap.dedent("    " + (function.__doc__ or "")).rstrip()]
+        lines = [textwrap.dedent("    " + (function.__doc__ or "")).rstrip(), *first_lines]
         for group in Group:
             if taken := [name for name in names_in(group) if name in names]:
                 lines += ["", f"{group.value}:"]

@@ -3,14 +3,22 @@
 import keyword
 from pathlib import Path
 
-from converter.options import LOADER_OPTIONS, OPEN_OPTIONS, OPTIONS, PLAN_OPTIONS, REPORT_OPTIONS
+from converter.features.settings import KEYWORDS, SETTINGS
+from converter.options import (
+    LOADER_OPTIONS,
+    OPEN_OPTIONS,
+    OPTIONS,
+    PLAN_OPTIONS,
+    REPORT_OPTIONS,
+    VERIFY_OPTIONS,
+)
 
 TARGET = Path(__file__).resolve().parent.parent / "converter" / "keywords.py"
 HEAD = '''"""The options as typed keywords. scripts/write_keywords.py writes this file from `options.py`."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal, TypedDict
 
@@ -21,6 +29,7 @@ CLASSES = {
     "LoaderKeywords": LOADER_OPTIONS,
     "OpenKeywords": OPEN_OPTIONS,
     "ReportKeywords": REPORT_OPTIONS,
+    "VerifyKeywords": VERIFY_OPTIONS,
     "PlanKeywords": PLAN_OPTIONS,
     "ConvertKeywords": OPTIONS,
 }
@@ -34,10 +43,17 @@ def source() -> str:
             option = OPTIONS[name]
             for spelling in (name, option.alias):
                 if spelling and not keyword.iskeyword(spelling):
-                    lines += [f"    {spelling}: {option.kind.annotation} | None", f'    """{option.help}"""']
+                    lines += _entry(spelling, option.kind.annotation, option.help)
         lines.append("")
         base, inherited = title, set(names)
-    return "\n".join(lines)
+    lines.append(f"\nclass FeatureKeywords({base}, total=False):")
+    for name in KEYWORDS:
+        lines += _entry(name, SETTINGS[name].kind.annotation, SETTINGS[name].help)
+    return "\n".join([*lines, ""])
+
+
+def _entry(name: str, annotation: str, help: str) -> list[str]:
+    return [f"    {name}: {annotation} | None", f'    """{help}"""']
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The options of feature extraction, beside those that it shares with a conversion."""
+"""The table of the options of feature extraction, beside those that it shares with a conversion."""
 
 from __future__ import annotations
 
@@ -6,83 +6,30 @@ import math
 import os
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import MISSING, dataclass, field, fields
+from typing import Any, NamedTuple
 
-from converter import option_values
+from converter import option_values as kinds
 from converter.errors import UsageError
+from converter.option_values import Kind
 from converter.options import flag
 
 Triple = tuple[float, float, float]
 
 
-@dataclass(frozen=True)
-class Settings:
-    """Documented in docs/features.md. Build one with `Settings.parse`."""
-
-    model: Any
-    weights: str | None = None
-    trust_remote_code: bool = False
-    allow_pickle: bool = False
-    # What the model sees
-    input_size: tuple[int, int] | None = None
-    crop_share: float | None = None
-    mean: Triple | None = None
-    std: Triple | None = None
-    preprocess: Callable[[Any], Any] | None = None
-    # What is stored
-    layer: str | None = None
-    pool: str = "auto"
-    l2: bool = False
-    float16: bool = False
-    keep_images: bool = False
-    # The run
-    batch_size: int | None = None
-    device: str = "auto"
-
-    @classmethod
-    def parse(cls, given: Mapping[str, Any]) -> Settings:
-        """Check keywords as users give them. None stands for the default."""
-        values = {}
-        for name, value in given.items():
-            if value is not None:
-                try:
-                    values[name] = _PARSERS[name](value)
-                except (ValueError, TypeError) as error:
-                    raise UsageError(f"{flag(name)} cannot be {value!r}: {error}.") from None
-        if "model" not in values:
-            raise UsageError("Name a model, such as --model facebook/dinov2-small.")
-        settings = cls(**values)
-        if settings.preprocess and settings.overrides:
-            raise UsageError(f"preprocess does all of the preprocessing. Leave out {settings.overrides[0]}.")
-        return settings
-
-    @property
-    def overrides(self) -> list[str]:
-        """The flags that change the model's own preprocessing."""
-        return [flag(name) for name in ("input_size", "crop_share", "mean", "std") if getattr(self, name)]
-
-    @property
-    def holds_code(self) -> bool:
-        return not isinstance(self.model, str) or self.preprocess is not None
-
-    def to_json(self) -> dict[str, Any] | None:
-        """What `parse` takes, from any working directory. None if a live object is among the settings."""
-        if self.holds_code:
-            return None
-        plain = {name: getattr(self, name) for name in KEYWORDS}
-        for name in ("model", "weights"):
-            path = plain[name]
-            if path and (os.path.exists(path) or os.path.exists(f"{path}-symbol.json")):
-                plain[name] = os.path.abspath(path)
-        return {name: list(value) if isinstance(value, tuple) else value for name, value in plain.items()}
+class Setting(NamedTuple):
+    kind: Kind
+    metavar: str | None
+    """None if it has no flag."""
+    help: str
 
 
-KEYWORDS = tuple(setting.name for setting in fields(Settings))
+def _setting(default: Any, kind: Kind, metavar: str | None, help: str) -> Any:
+    return field(default=default, metadata={"setting": Setting(kind, metavar, help)})
 
 
 def _path(value: Any) -> str:
-    return os.path.expanduser(option_values.text(value))
+    return os.path.expanduser(kinds.text(value))
 
 
 def _model(value: Any) -> Any:
@@ -131,19 +78,91 @@ def _device(value: Any) -> str:
     return str(value)
 
 
-_PARSERS: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys(
-        ("trust_remote_code", "allow_pickle", "l2", "float16", "keep_images"), option_values.switch
-    ),
-    "model": _model,
-    "weights": _path,
-    "input_size": option_values.size,
-    "crop_share": _above_zero(option_values.share),
-    "mean": _mean,
-    "std": _above_zero(_triple),
-    "preprocess": _function,
-    "layer": option_values.text,
-    "pool": option_values.choice("auto", "mean", "max", "cls", "flatten"),
-    "batch_size": option_values.whole(1, 4096),
-    "device": _device,
-}
+_NUMBERS = "float | str | Sequence[float]"
+
+
+# fmt: off
+@dataclass(frozen=True)
+class Settings:
+    """Checked values. Build one with `Settings.parse`; docs/features.md describes each."""
+
+    model: Any = _setting(MISSING, Kind(_model, "Any"), "NAME_OR_PATH", "The pretrained model.")
+
+    layer: str | None = _setting(
+        None, kinds.NAME, "NAME", "An inner output; a wrong name lists them. Default: the pooled embedding.")
+    pool: str = _setting(
+        "auto", kinds.one_of("auto", "mean", "max", "cls", "flatten"), "auto|mean|max|cls|flatten",
+        "How a map or a row of tokens becomes one vector.")
+    l2: bool = _setting(False, kinds.SWITCH, "", "Scale each vector to length 1.")
+    float16: bool = _setting(False, kinds.SWITCH, "", "Store the vectors as float16.")
+    keep_images: bool = _setting(
+        False, kinds.SWITCH, "", "Store the images too. --size and the like apply to these.")
+
+    batch_size: int | None = _setting(
+        None, kinds.number_from(1, 4096), "N", "Images in each forward pass. Default: to suit the device.")
+    device: str = _setting(
+        "auto", Kind(_device, "str"), "auto|cpu|cuda[:N]|mps", "Default: a GPU when there is one.")
+
+    input_size: tuple[int, int] | None = _setting(
+        None, kinds.SIZE, "HxW", "The size that the model sees. Default: its own.")
+    crop_share: float | None = _setting(
+        None, Kind(_above_zero(kinds.share), "float", float), "P",
+        "The share of the resized image that the centre crop keeps.")
+    mean: Triple | None = _setting(
+        None, Kind(_mean, _NUMBERS), "R,G,B", "Subtracted from the pixels. Default: the model's own.")
+    std: Triple | None = _setting(
+        None, Kind(_above_zero(_triple), _NUMBERS), "R,G,B",
+        "Divides the pixels then. Default: the model's own.")
+    preprocess: Callable[[Any], Any] | None = _setting(
+        None, Kind(_function, "Callable[[Any], Any]"), None,
+        "A function from an upright RGB PIL image to one input of the model.")
+
+    weights: str | None = _setting(
+        None, Kind(_path, kinds.PATH.annotation), "FILE", "The .params file of a Gluon model.")
+    trust_remote_code: bool = _setting(
+        False, kinds.SWITCH, "", "Run the code that comes with a Hugging Face model.")
+    allow_pickle: bool = _setting(
+        False, kinds.SWITCH, "", "Load a Hugging Face model that has no safetensors.")
+    # fmt: on
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any]) -> Settings:
+        """Check keywords as users give them. None stands for the default."""
+        values = {}
+        for name, value in given.items():
+            if value is not None:
+                try:
+                    values[name] = SETTINGS[name].kind.parse(value)
+                except (ValueError, TypeError) as error:
+                    raise UsageError(f"{flag(name)} cannot be {value!r}: {error}.") from None
+        if "model" not in values:
+            raise UsageError("Name a model, such as --model facebook/dinov2-small.")
+        settings = cls(**values)
+        if settings.preprocess and settings.overrides:
+            raise UsageError(f"preprocess does all of the preprocessing. Leave out {settings.overrides[0]}.")
+        return settings
+
+    @property
+    def overrides(self) -> list[str]:
+        """The flags that change the model's own preprocessing."""
+        return [flag(name) for name in ("input_size", "crop_share", "mean", "std") if getattr(self, name)]
+
+    @property
+    def holds_code(self) -> bool:
+        return not isinstance(self.model, str) or self.preprocess is not None
+
+    def to_json(self) -> dict[str, Any] | None:
+        """What `parse` takes, from any working directory. None if a live object is among the settings."""
+        if self.holds_code:
+            return None
+        plain = {name: getattr(self, name) for name in SETTINGS}
+        for name in ("model", "weights"):
+            path = plain[name]
+            if path and (os.path.exists(path) or os.path.exists(f"{path}-symbol.json")):
+                plain[name] = os.path.abspath(path)
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in plain.items()}
+
+
+SETTINGS: dict[str, Setting] = {each.name: each.metadata["setting"] for each in fields(Settings)}
+KEYWORDS = tuple(name for name in SETTINGS if name != "model")
+"""Those that `extract_features` takes as keywords."""

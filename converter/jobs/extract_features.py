@@ -7,13 +7,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from typing_extensions import Unpack
+
 from converter.errors import printable
 from converter.features.extraction import Extraction
-from converter.features.settings import KEYWORDS, Settings
+from converter.features.settings import KEYWORDS, SETTINGS, Settings
 from converter.jobs.convert import run
 from converter.jobs.plan import Recipe
 from converter.jobs.report import Report
-from converter.options import Options
+from converter.keywords import FeatureKeywords
+from converter.options import OPTIONS, Options, listing_options
 from converter.views import as_origins
 
 
@@ -33,19 +36,28 @@ class FeatureReport(Report):
         return "\n".join(lines)
 
 
-def extract_features(source: Any, dest: str | os.PathLike[str], model: Any, **options: Any) -> FeatureReport:
+@listing_options(
+    tuple(OPTIONS),
+    "",
+    "The model and its vectors:",
+    *(f"  {name}={getattr(Settings, name)!r}: {SETTINGS[name].help}" for name in KEYWORDS),
+)
+def extract_features(
+    source: Any, dest: str | os.PathLike[str], model: Any, **options: Unpack[FeatureKeywords]
+) -> FeatureReport:
     """Write one vector for each image of `source` to `dest`: a .npy, .parquet, .beton or .rec.
 
     `model` is a Hugging Face name or folder, an ONNX file, an exported Gluon model or model-zoo name, a
     `torch.nn.Module`, a Gluon block, or a function from a float32 NCHW array to an array with a row for
     each image. Each option of `converter features` is a keyword: `layer="encoder.stages.2"`, `l2=True`,
-    `on_error="skip"`. docs/features.md lists them.
+    `on_error="skip"`.
     """
-    own = {name: options.pop(name) for name in KEYWORDS if name in options}
+    shared = dict(options)
+    own = {name: shared.pop(name) for name in KEYWORDS if name in shared}
     extraction = Extraction(Settings.parse(own | {"model": model}))
     with extraction.cleanup:
         report = run(
-            as_origins(source), os.fsdecode(dest), Options.parse(options), Recipe.of_features(extraction)
+            as_origins(source), os.fsdecode(dest), Options.parse(shared), Recipe.of_features(extraction)
         )
         return FeatureReport(
             **vars(report), model=extraction.extractor.to_json(), summary=extraction.extractor.summary()
