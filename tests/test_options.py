@@ -8,7 +8,8 @@ import sys
 import pytest
 
 import converter
-from converter.options import OPEN_OPTIONS, OPTIONS, PLAN_OPTIONS, flag
+from converter.features.settings import KEYWORDS
+from converter.options import OPEN_OPTIONS, OPTIONS, PLAN_OPTIONS, VERIFY_OPTIONS, flag
 from tests.support import ROOT, run_cli
 
 SHAPES = ROOT / "samples/data/shapes"
@@ -27,19 +28,36 @@ def test_mypy_checks_keywords(tmp_path):
         "converter.convert('a', 'b.beton', max_sid=5)",
         "converter.plan('a', 'b.beton', max_side='5')",
         "converter.open('a', engine='slurm')",
+        "converter.verify('a', deep=True, source='b', labels='c.csv', quality=80, workers=2)",
+        "converter.verify('a', label='c.csv')",
+        "converter.extract_features('a', 'b.npy', 'm', l2=True, mean=(0, 0, 0), limit=3)",
+        "converter.extract_features('a', 'b.npy', 'm', pool='sum')",
     ]
     (tmp_path / "user.py").write_text("\n".join(lines))
     command = [sys.executable, "-m", "mypy", "--follow-imports=silent", tmp_path / "user.py"]
     said = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
-    assert {line.split(":")[1] for line in said.splitlines() if ": error" in line} == {"3", "4", "5"}
+    assert {line.split(":")[1] for line in said.splitlines() if ": error" in line} == {
+        "3",
+        "4",
+        "5",
+        "7",
+        "9",
+    }
 
 
 @pytest.mark.parametrize(
-    ("function", "names"), [("convert", OPTIONS), ("plan", PLAN_OPTIONS), ("open", OPEN_OPTIONS)]
+    ("function", "names"),
+    [
+        ("convert", OPTIONS),
+        ("plan", PLAN_OPTIONS),
+        ("open", OPEN_OPTIONS),
+        ("verify", VERIFY_OPTIONS),
+        ("extract_features", [*OPTIONS, *KEYWORDS]),
+    ],
 )
 def test_help_lists_what_a_function_takes(function, names):
     text = pydoc.render_doc(getattr(converter, function))
-    assert {name for name in OPTIONS if f"      {name}=" in text} == set(names)
+    assert {name for name in (*OPTIONS, *KEYWORDS) if f"      {name}=" in text} == set(names)
 
 
 def test_the_command_lists_every_flag_with_the_everyday_ones_first():

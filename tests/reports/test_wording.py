@@ -2,7 +2,7 @@ import re
 
 import converter
 from tests.readers.binary.files import convert
-from tests.reports.test_verify import verify
+from tests.reports.verify.test_verify import verify
 from tests.support import encode, picture, run_cli, write_files
 
 

@@ -26,6 +26,15 @@ class BetonChecks(Checks):
         super().__init__(source, deep)
         self._tables = source.tables
         self._empty_pointers = np.zeros(0, np.int64)
+        self._damaged_tables = [name for name in self._tables.sections if not self._is_intact(name)]
+        if {"keys", "key_ends"}.intersection(self._damaged_tables):
+            self._tables.has_keys = False
+
+    def _is_intact(self, table: str) -> bool:
+        section, found = self._tables.sections[table], xxhash.xxh3_64()
+        for chunk in self._tables.chunks(section.offset, section.size):
+            found.update(chunk)
+        return found.hexdigest() == section.checksum
 
     @property
     def has_checksums(self) -> bool:
@@ -40,13 +49,8 @@ class BetonChecks(Checks):
         if tables.manifest is None:
             self._check_foreign(findings)
             return
-        for name, section in tables.sections.items():
-            found = xxhash.xxh3_64()
-            for chunk in tables.chunks(section.offset, section.size):
-                found.update(chunk)
-            if found.hexdigest() != section.checksum:
-                findings.fail(tables.damaged(f"its table '{name}' does not match its checksum"))
-                tables.has_keys &= name not in ("keys", "key_ends")
+        for name in self._damaged_tables:
+            findings.fail(tables.damaged(f"its table '{name}' does not match its checksum"))
         text = tables.manifest.to_bytes()
         end = tables.allocations_offset - beton.FOOTER.size
         stored = tables.file.read(max(end - len(text), 0), min(len(text), end) + beton.FOOTER.size)
@@ -126,4 +130,6 @@ class BetonChecks(Checks):
     def after(self, findings: Findings, noted: Counter[str]) -> None:
         if turned := noted["turned"]:
             some = counted(turned, "JPEG has", "JPEGs have")
-            findings.warnings.append(f"{some} an EXIF orientation, which FFCV ignores. {_MEND}")
+            findings.warnings.append(
+                findings.placed(f"{some} an EXIF orientation, which FFCV ignores. {_MEND}")
+            )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -13,17 +13,17 @@ from converter import storage
 from converter.errors import ConverterError, UsageError
 from converter.format_table import WRITERS, writer_class
 from converter.options import Options
-from converter.readers.base import Source
 from converter.records import Batch, ImageEncodings, Indices
-from converter.reports.verify.checks import BATCH_BYTES, Checks, Faults
+from converter.reports.verify.checks import BATCH_BYTES, Faults
 from converter.reports.verify.expectation import Expectation
+from converter.reports.verify.files import File
 from converter.reports.verify.recorded import Recorded
 from converter.reports.verify.result import Findings
-from converter.schema import SCALAR_DTYPES, Field
+from converter.reports.verify.stored import KEYS_AT_ONCE, ONE_PASS, Stored, keys_of
+from converter.schema import SCALAR_DTYPES, Field, Schema
 from converter.views import open_view
 from converter.wording import counted, few
 
-_KEYS_AT_ONCE = 1 << 14
 _TRIAL_SAMPLES = 32
 _GIVE_OPTIONS = (
     "If the conversion had options that choose fields or samples, such as --field or --keep-class, "
@@ -43,46 +43,43 @@ _RENAMED = (
 
 
 class Comparison:
-    def __init__(
-        self, checks: Checks, path: str | None, origins: list[Any], given: Options, scratch: str
-    ) -> None:
-        self._stored, manifest = checks.source, checks.source.manifest
-        recorded = Recorded(manifest, given, origins, _keys(self._stored) if checks.has_keys else None)
+    def __init__(self, stored: Stored, origins: list[Any], given: Options, scratch: str) -> None:
+        self._stored, manifest = stored, stored.manifest
+        recorded = Recorded(manifest, given, origins, stored.keys)
         self._source = recorded.open(scratch)
         self._options = recorded.options
         self._remedy = _CHECK_SOURCE if manifest else _GIVE_OPTIONS
-        if self._source.length is None or self._stored.length is None:
-            raise UsageError("A one-pass iterable cannot be compared. Give a source that has a length.")
+        if self._source.length is None:
+            raise UsageError(ONE_PASS)
         self.shareable = self._source.shareable
         self._encodings: ImageEncodings | None = None
         if manifest and manifest.format in WRITERS:
             self._encodings = writer_class("", manifest.format).encodings
         self.warnings = recorded.warnings
-        self._skipped = _skipped_keys(path)
+        self._skipped = _skipped_keys(stored)
         self._advice = f"{self._remedy}. {_IN_STEPS}" if manifest else self._remedy
-        self._partners = self._match_samples(checks.has_keys, self._stored.length, self._source.length)
+        self._partners = self._match_samples(self._source.length)
         """For each stored sample, its position in the source, or -1."""
-        by_key = checks.has_keys
-        if manifest and manifest.format == "imagefolder" and not self._keys_agree():
-            by_key = False
-            self._match_renamed()
-        if by_key and self._options.limit:
-            self._check_limit(origins, scratch)
+        if stored.keys is not None:
+            if manifest and manifest.format == "imagefolder" and self._unknown_keys():
+                self._match_renamed()
+            elif self._options.limit:
+                self._check_limit(origins, scratch)
         self._columns = self._match_fields()
         """For each stored field that is compared, the source's field."""
-        self._expected = self._expectation(self._columns)
 
-    def _match_samples(self, has_keys: bool, stored: int, available: int) -> Indices:
-        if has_keys:
+    def _match_samples(self, available: int) -> Indices:
+        stored = self._stored.length
+        if self._stored.keys is not None:
             positions: dict[str, int] = {}
             # Keys may repeat, as in joined sources. Each position leads to the next of the same key.
             following = np.full(available, -1, np.int64)
             for position, key in zip(
-                range(available - 1, -1, -1), list(_keys(self._source))[::-1], strict=True
+                range(available - 1, -1, -1), list(keys_of(self._source))[::-1], strict=True
             ):
                 following[position], positions[key] = positions.get(key, -1), position
             partners = np.full(stored, -1, np.int64)
-            for index, key in enumerate(_keys(self._stored)):
+            for index, key in enumerate(self._stored.keys):
                 if (position := positions.get(key, -1)) >= 0:
                     partners[index], positions[key] = position, int(following[position])
             if (partners >= 0).any():
@@ -90,12 +87,12 @@ class Comparison:
         self.warnings.append(_IN_ORDER)
         return np.where(np.arange(stored) < available, np.arange(stored), -1)
 
-    def _keys_agree(self) -> bool:
-        return set(_keys(self._source)).issuperset(_keys(self._stored))
+    def _unknown_keys(self) -> set[str]:
+        return set(self._stored.keys or ()).difference(keys_of(self._source))
 
     def _match_renamed(self) -> None:
         """A folder's keys are the paths that its writer chose, but its table keeps the source's order."""
-        kept = np.flatnonzero([key not in self._skipped for key in _keys(self._source)])
+        kept = np.flatnonzero([key not in self._skipped for key in keys_of(self._source)])
         if len(kept) != len(self._partners):
             self._advice = f"{_RENAMED}. {_IN_STEPS}"
             return
@@ -107,11 +104,11 @@ class Comparison:
 
     def _check_limit(self, origins: list[Any], scratch: str) -> None:
         """From a source that has gained or lost a sample, --limit takes others, which are not damage."""
-        others = set(_keys(self._stored)).difference(_keys(self._source))
+        others = self._unknown_keys()
         if not others:
             return
         whole = open_view(origins, self._options.replace(limit=None, shuffle=None), scratch=scratch)
-        if others == others.intersection(_keys(whole)):
+        if others == others.intersection(keys_of(whole)):
             raise UsageError(
                 f"The source has {few([min(others)])}, but not among the samples that --limit "
                 f"{self._options.limit} takes from it now. {self._remedy}."
@@ -135,10 +132,8 @@ class Comparison:
                 f"The source has none of its fields ({', '.join(stored.names)}). {self._remedy}."
             )
         if left := [name for name in stored.names if name not in columns]:
-            self.warnings.append(
-                f"Not compared, as the source has no such field: {', '.join(left)}."
-                + f" {_GIVE_OPTIONS}." * (self._stored.manifest is None)
-            )
+            remedy = "" if self._stored.manifest else f" {_GIVE_OPTIONS}."
+            self.warnings.append(f"Not compared, as the source has no such field: {', '.join(left)}.{remedy}")
         return columns
 
     def _renamed(self, field: Field, free: list[Field], known: dict[str, str]) -> str | None:
@@ -146,22 +141,22 @@ class Comparison:
         indices = matched[:: max(len(matched) // _TRIAL_SAMPLES, 1)].astype(np.int64)
         if not free or not len(indices):
             return None
-        indices = indices[: self._stored.count_within(indices, BATCH_BYTES)]
         leaders = {name: known[name] for name in known if self._stored.schema[name].type == "image"}
-        batch = self._stored.read(indices, [field.name, *leaders])
+        trials = list(self._stored.read_some(indices, [field.name, *leaders]))
+        column = [cell for _, _, batch in trials for cell in batch.columns[field.name]]
         differing = {}
         for other in free:
             with suppress(ConverterError):
-                expected = self._expectation(
-                    (leaders if _follows_image(field) else {}) | {field.name: other.name}
+                columns = (leaders if _follows_image(field) else {}) | {field.name: other.name}
+                differing[other.name] = sum(
+                    len(self._differences(self._expectation(schema, columns), some, batch))
+                    for schema, some, batch in trials
                 )
-                differing[other.name] = len(self._differences(expected, indices, batch))
         best = min(differing, key=differing.__getitem__, default=None)
-        if best is not None and 2 * differing[best] <= len(indices) - 1:
+        if best is not None and 2 * differing[best] < len(column):
             return best
         # A field that is wrong throughout must not pass for one that the source lacks, as a constant does.
         alike = [other.name for other in free if other.type == field.type and other.name in differing]
-        column = batch.columns[field.name]
         is_constant = field.type in (*SCALAR_DTYPES, "text") and len(set(map(str, column))) == 1
         if len(alike) != 1 or is_constant:
             return None
@@ -170,14 +165,19 @@ class Comparison:
         )
         return alike[0]
 
-    def _expectation(self, columns: dict[str, str]) -> Expectation:
-        return Expectation(self._source, self._stored.schema, columns, self._options, self._encodings)
+    def _expectation(self, schema: Schema, columns: dict[str, str]) -> Expectation:
+        return Expectation(self._source, schema, columns, self._options, self._encodings)
 
-    def samples(self, indices: Indices, batch: Batch, known: Faults) -> Faults:
-        """How the rows that have no `known` fault differ from the source."""
-        rows = [row for row in range(len(batch)) if row not in known]
-        found = self._differences(self._expected, indices[rows], batch.take(rows))
-        return {rows[row]: reason for row, reason in found.items()}
+    def of_file(self, file: File, schema: Schema) -> Callable[[Indices, Batch, Faults], Faults]:
+        """Tells how the rows without a known fault differ. Each file may have class names of its own."""
+        start, expected = self._stored.positions[file].start, self._expectation(schema, self._columns)
+
+        def compare(indices: Indices, batch: Batch, known: Faults) -> Faults:
+            rows = [row for row in range(len(batch)) if row not in known]
+            found = self._differences(expected, start + indices[rows], batch.take(rows))
+            return {rows[row]: reason for row, reason in found.items()}
+
+        return compare
 
     def _differences(self, expected: Expectation, indices: Indices, batch: Batch) -> Faults:
         partners = self._partners[indices]
@@ -198,12 +198,13 @@ class Comparison:
         """A sample of the source may be absent only if it was recorded as skipped, or cannot be converted."""
         assert self._source.length is not None
         absent = np.setdiff1d(np.arange(self._source.length), self._partners).astype(np.int64)
+        expected = self._expectation(self._stored.schema, self._columns)
         excused = missing = 0
-        for start in range(0, len(absent), _KEYS_AT_ONCE):
-            positions = absent[start : start + _KEYS_AT_ONCE]
+        for start in range(0, len(absent), KEYS_AT_ONCE):
+            positions = absent[start : start + KEYS_AT_ONCE]
             for position, key in zip(positions, self._source.read(positions, []).keys, strict=True):
                 # Once many good samples are missing, the verdict no longer rests on decoding the others.
-                if key in self._skipped or (missing < _TRIAL_SAMPLES and self._expected.is_bad(position)):
+                if key in self._skipped or (missing < _TRIAL_SAMPLES and expected.is_bad(position)):
                     excused += 1
                 else:
                     missing += 1
@@ -220,17 +221,11 @@ def _follows_image(field: Field) -> bool:
     return field.type == "mask" or field.boxes is not None
 
 
-def _keys(source: Source) -> Iterator[str]:
-    length = source.length or 0
-    for start in range(0, length, _KEYS_AT_ONCE):
-        yield from source.read(np.arange(start, min(start + _KEYS_AT_ONCE, length), dtype=np.int64), []).keys
-
-
-def _skipped_keys(path: str | None) -> set[str]:
-    if path is None or not storage.exists(path + ".rejects.jsonl"):
-        return set()
+def _skipped_keys(stored: Stored) -> set[str]:
     keys = set()
-    for line in storage.read_file(path + ".rejects.jsonl").splitlines():
-        with suppress(ValueError, KeyError, TypeError, RecursionError):
-            keys.add(str(json.loads(line)["key"]))
+    for dest in {file.set_folder or file.location for file in stored.positions}:
+        if dest and storage.exists(rejects := dest.rstrip("/") + ".rejects.jsonl"):
+            for line in storage.read_file(rejects).splitlines():
+                with suppress(ValueError, KeyError, TypeError, RecursionError):
+                    keys.add(str(json.loads(line)["key"]))
     return keys

@@ -18,14 +18,17 @@ class Problem:
     key: str | None = None
     """None for a problem of the file as a whole."""
     index: int | None = None
-    """The sample's position. None also for a sample that is missing."""
+    """The sample's position in its file, or in its set of shards. None also for a sample that is missing."""
     split: str | None = None
 
     def __str__(self) -> str:
         if self.key is None:
             return printable(self.reason)
-        place = [f"number {self.index}"] * (self.index is not None and str(self.index) != self.key)
-        place += [f"split {self.split}"] * (self.split is not None)
+        place = []
+        if self.index is not None and str(self.index) != self.key:
+            place.append(f"number {self.index}")
+        if self.split is not None:
+            place.append(f"split {self.split}")
         return printable(
             f"sample '{self.key}'{' (' + ', '.join(place) + ')' if place else ''}: {self.reason}"
         )
@@ -68,10 +71,10 @@ class Verification:
             read = counted(self.samples, "sample was", "samples were")
             verdict += f", {self.damaged:,} bad or missing; {read} read"
         lines = [f"{self.path or 'The source'}: {verdict} (checked: {', '.join(self.checked)})"]
-        lines += [f"  {problem}" for problem in self.problems[:_MOST_SHOWN]]
-        if len(self.problems) > _MOST_SHOWN:
-            lines.append(f"  and {len(self.problems) - _MOST_SHOWN:,} more, which --json lists")
-        lines += [f"  warning: {warning}" for warning in self.warnings]
+        for label, found in (("", self.problems), ("warning: ", self.warnings)):
+            lines += [f"  {label}{each}" for each in found[:_MOST_SHOWN]]
+            if len(found) > _MOST_SHOWN:
+                lines.append(f"  {label}and {len(found) - _MOST_SHOWN:,} more, which --json lists")
         return "\n".join(map(printable, lines))
 
 
@@ -80,15 +83,20 @@ class Findings:
     """Gathers problems as they are found. A sample is named once, for its first."""
 
     split: str | None = None
+    file: str | None = None
+    """The one in hand, if there are several."""
     damaged: int = 0
     of_file: list[Problem] = field(default_factory=list)
     of_samples: list[Problem] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
+    def placed(self, text: str) -> str:
+        return text if self.file is None or self.file in text else f"in {self.file}: {text}"
+
     def fail(self, reason: object) -> None:
-        self.of_file.append(Problem(str(reason)))
+        self.of_file.append(Problem(self.placed(str(reason))))
 
     def fail_sample(self, key: str, index: int | None, reason: str) -> None:
         self.damaged += 1
         if len(self.of_samples) < _MOST_KEPT:
-            self.of_samples.append(Problem(reason, key, index, self.split))
+            self.of_samples.append(Problem(self.placed(reason), key, index, self.split))

@@ -9,7 +9,7 @@ import converter
 from converter import UsageError
 from converter.formats.manifest import Manifest
 from tests.readers.binary.files import convert
-from tests.reports.test_verify import reasons, verify
+from tests.reports.verify.test_verify import reasons, verify
 from tests.support import ROOT, encode, picture, write_files
 from tests.test_contract import TARGETS
 

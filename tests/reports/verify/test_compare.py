@@ -6,7 +6,7 @@ import pytest
 import converter
 from converter import Field
 from tests.readers.binary.files import JPEGS, RICH_SCHEMA, convert, rich_samples, write_beton_images
-from tests.reports.test_verify import both, reasons, verify
+from tests.reports.verify.test_verify import both, reasons, verify
 from tests.support import ROOT, encode, picture, write_files
 
 SAMPLES = ROOT / "samples/data"
