@@ -1,8 +1,10 @@
-"""How many CPUs this process may use, and whether it may fork to use them."""
+"""How many CPUs and open files this process may use, and how it may fork to use them."""
 
 import contextlib
 import math
 import os
+import resource
+import signal
 import sys
 import threading
 from collections.abc import Iterator
@@ -15,6 +17,34 @@ def can_fork() -> bool:
     threads = [thread for thread in threading.enumerate() if type(thread).__name__ != "TMonitor"]
     uses_tbb = "numba.np.ufunc.tbbpool" in sys.modules
     return sys.platform == "linux" and len(threads) == 1 and not (uses_tbb and tbb_would_hang())
+
+
+@contextlib.contextmanager
+def deferred_interrupts() -> Iterator[None]:
+    """Take Ctrl-C and SIGTERM only after the block. Python drops an exception raised in a fork's hooks.
+
+    Blocking the signals would not do: a library's own thread would receive them in our place.
+    """
+    received: list[int] = []
+    handlers = {}
+    try:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                if callable(handler := signal.getsignal(number)):
+                    handlers[number] = handler
+                    signal.signal(number, lambda number, frame: received.append(number))
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        if received:
+            signal.raise_signal(received[0])
+
+
+def open_file_share() -> int:
+    """How many files each of these may hold open: reads in flight, open sources, and workers' pipes."""
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return max(2, (1 << 16 if limit == resource.RLIM_INFINITY else limit) // 4)
 
 
 def tbb_would_hang() -> bool:

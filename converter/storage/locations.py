@@ -1,5 +1,6 @@
 """Asking what lies at a location."""
 
+import errno
 import os
 import re
 import stat
@@ -8,6 +9,8 @@ from typing import Any, NamedTuple
 from converter.storage.latency import gather
 from converter.storage.remote import filesystem, with_retries
 
+FAULTS_OF_A_PATH = (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.EACCES)
+"""What may be wrong with one local file. Any other error is a failure of the storage."""
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 
 
@@ -82,7 +85,9 @@ def scan(folder: str) -> list[Entry]:
 def _local_entry(name: str, folder: int) -> Entry:
     try:
         status = os.stat(name, dir_fd=folder)
-    except OSError:
+    except OSError as error:
+        if error.errno not in FAULTS_OF_A_PATH:
+            raise
         return Entry(name, False, -1, 0, None)
     if stat.S_ISREG(status.st_mode):
         return Entry(name, False, status.st_size, status.st_mtime_ns, None)

@@ -1,29 +1,31 @@
-"""Reading whole files and ranges of files."""
+"""Reading whole files."""
 
+import errno
 import os
-import weakref
+import stat
 from collections.abc import Sequence
-from typing import IO, Any
+from typing import NamedTuple
 
 from converter.errors import DataError, SampleError
 from converter.limits import MAX_SAMPLE_BYTES
+from converter.storage.failures import (
+    holds_a_readable_file,
+    may_be_the_files_fault,
+    source_gone,
+    storage_error,
+)
 from converter.storage.latency import gather
 from converter.storage.locations import is_url, stamp
-from converter.storage.remote import with_retries
+from converter.storage.random_file import RandomFile
+from converter.storage.remote import is_s3, with_retries
 
-# Neighbouring ranges are fetched as one up to this size. Locally that pays only for small ones,
-# because cutting them apart copies them again.
-_LOCAL_SPAN = 1 << 16
-_REMOTE_SPAN = 1 << 21
-_GAP = 4096
+_FEW_FILES = 8
 
 
-def open_stream(location: str) -> IO[bytes]:
-    """A seekable binary file, for libraries that want one."""
-    if not is_url(location):
-        return open(location, "rb")
-    stream: IO[bytes] = with_retries(location, lambda system, path: system.open(path, "rb"))
-    return stream
+class _Lost(NamedTuple):
+    """A file that is gone, locked or changed. Whose fault that is depends on the files around it."""
+
+    error: SampleError
 
 
 def read_file(location: str, limit: int = MAX_SAMPLE_BYTES) -> bytes:
@@ -33,112 +35,86 @@ def read_file(location: str, limit: int = MAX_SAMPLE_BYTES) -> bytes:
     return file.read(0, file.size)
 
 
-def read_files(locations: Sequence[str], sizes: Sequence[int]) -> list[bytes | SampleError]:
-    """Whole files whose sizes are known from a listing, with an error in place of each that fails."""
-    return gather(_read_listed, list(zip(locations, sizes, strict=True)))
+def read_files(
+    locations: Sequence[str], sizes: Sequence[int] | None = None, *, named_in: str | None = None
+) -> list[bytes | SampleError]:
+    """The files of samples, with an error in place of each that is itself at fault.
+
+    Failing storage, or a source that has gone, raises StorageError. `sizes` are those of a listing, if it has
+    any. Files that no listing has seen may never have existed: then `named_in` is the folder of the table
+    that names them, and that shows whether the source is still there.
+    """
+    listed = list(zip(locations, [None] * len(locations) if sizes is None else sizes, strict=True))
+    found = gather(_read_listed, listed)
+    lost = {
+        location: each.error for location, each in zip(locations, found, strict=True) if type(each) is _Lost
+    }
+    if lost:
+        _check_source(lost, len(locations), named_in)
+    return [each.error if isinstance(each, _Lost) else each for each in found]
 
 
-def _read_listed(listed: tuple[str, int]) -> bytes | SampleError:
+def _check_source(lost: dict[str, SampleError], asked: int, named_in: str | None) -> None:
+    for folder, location in {named_in or os.path.dirname(each): each for each in lost}.items():
+        if not holds_a_readable_file(folder):
+            raise source_gone(f"{location} is lost ({lost[location].cause}), as is all else in {folder}")
+    if named_in is None and len(lost) > max(_FEW_FILES, asked // 2):
+        location, error = next(iter(lost.items()))
+        raise source_gone(f"{len(lost):,} of {asked:,} files are lost, such as {location} ({error.cause})")
+
+
+def _read_listed(listed: tuple[str, int | None]) -> bytes | SampleError | _Lost:
     location, size = listed
-    if size < 0:
-        return SampleError("it is a broken link, or not a regular file", "Mend or remove it.")
-    if size > MAX_SAMPLE_BYTES:
-        return SampleError(f"the file has {size:,} bytes; the limit is {MAX_SAMPLE_BYTES:,}", "Remove it.")
+    if size is not None and not 0 <= size <= MAX_SAMPLE_BYTES:
+        return _unreadable(size)
     try:
-        if is_url(location):
-            # Without a range, s3fs first asks for the size, which doubles the requests.
-            span = {"start": 0, "end": size + 1} if size and location.startswith("s3") else {}
-            data: bytes = with_retries(location, lambda system, path: system.cat_file(path, **span))
-        else:
-            descriptor = os.open(location, os.O_RDONLY)
-            try:
-                # One byte more than listed shows whether the file has grown.
-                data = os.read(descriptor, size + 1)
-                while len(data) < size and (more := os.read(descriptor, size + 1 - len(data))):
-                    data += more
-            finally:
-                os.close(descriptor)
-    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
-        return SampleError(
-            f"the file cannot be read ({error.strerror or error})", "Restore it, or its rights."
-        )
+        data = _read_remote(location, size) if is_url(location) else _read_local(location, size)
     except OSError as error:
-        # Failing storage is no fault of the sample, so it must not be skipped as one.
-        raise DataError(f"Reading {location} failed: {error}. Check the storage and run again.") from error
-    if len(data) != size:
-        return SampleError("the file changed after it was listed", "Run again once the source is at rest.")
+        if not may_be_the_files_fault(location, error):
+            raise storage_error(location, error) from error
+        cause = error.strerror or "there is no such file"
+        return _Lost(SampleError(f"the file cannot be read ({cause})", "Restore it, or its rights."))
+    if isinstance(data, bytes) and size not in (None, len(data)):
+        return _Lost(SampleError("the file changed after it was listed", "Run again once it is at rest."))
     return data
 
 
-class RandomFile:
-    """Ranged reads with no file position, so threads and forked processes can share it. It pickles."""
+def _unreadable(size: int) -> SampleError:
+    if size < 0:
+        return SampleError("it is a broken link, or not a regular file", "Mend or remove it.")
+    return SampleError(f"the file has {size:,} bytes; the limit is {MAX_SAMPLE_BYTES:,}", "Remove it.")
 
-    def __init__(self, location: str) -> None:
-        self.location = location if is_url(location) else os.path.abspath(location)
-        self._descriptor: int | None = None
-        self.version: int | str
-        try:
-            if is_url(location):
-                self.size, self.version = stamp(location)
-            else:
-                # Opening a named pipe would otherwise wait for a writer.
-                self._descriptor = os.open(location, os.O_RDONLY | os.O_NONBLOCK)
-                weakref.finalize(self, os.close, self._descriptor)
-                status = os.fstat(self._descriptor)
-                self.size, self.version = status.st_size, status.st_mtime_ns
-        except OSError as error:
-            raise DataError(f"Cannot open {location}: {error.strerror or error}. Check the path.") from error
 
-    def read(self, offset: int, size: int) -> bytes:
-        """Exactly `size` bytes. A range outside the file is an error, before anything is allocated."""
-        if offset < 0 or size < 0 or offset + size > self.size:
-            raise self._cut_short(offset + size)
-        data = self._read_some(offset, size) if size else b""
-        while len(data) < size:
-            more = self._read_some(offset + len(data), size - len(data))
-            if not more:
-                raise self._cut_short(offset + size)
+def _read_local(path: str, size: int | None) -> bytes | SampleError:
+    # Opening a named pipe would otherwise wait for a writer.
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        if size is None:
+            status = os.fstat(descriptor)
+            size = status.st_size if stat.S_ISREG(status.st_mode) else -1
+            if not 0 <= size <= MAX_SAMPLE_BYTES:
+                return _unreadable(size)
+        # One byte more than listed shows whether the file has grown.
+        data = os.read(descriptor, size + 1)
+        while len(data) < size and (more := os.read(descriptor, size + 1 - len(data))):
             data += more
         return data
-
-    def read_ranges(self, offsets: Sequence[int], sizes: Sequence[int]) -> list[bytes]:
-        """Many ranges, with neighbours fetched together and slow storage asked for several at once."""
-        longest = _REMOTE_SPAN if self._descriptor is None else _LOCAL_SPAN
-        spans: list[list[int]] = []
-        span_of_range = []
-        for offset, size in zip(offsets, sizes, strict=True):
-            if spans and 0 <= offset - spans[-1][1] <= _GAP and offset + size - spans[-1][0] <= longest:
-                spans[-1][1] = offset + size
-            else:
-                spans.append([offset, offset + size])
-            span_of_range.append(len(spans) - 1)
-        fetched = gather(lambda span: self.read(span[0], span[1] - span[0]), spans)
-        return [
-            fetched[span][offset - spans[span][0] : offset - spans[span][0] + size]
-            for span, offset, size in zip(span_of_range, offsets, sizes, strict=True)
-        ]
-
-    def _read_some(self, offset: int, size: int) -> bytes:
-        try:
-            if self._descriptor is not None:
-                return os.pread(self._descriptor, size, offset)
-            span = {"start": offset, "end": offset + size}
-            return bytes(with_retries(self.location, lambda system, path: system.cat_file(path, **span)))
-        except OSError as error:
-            raise DataError(f"Reading {self.location} failed: {error}. Check it and run again.") from error
-
-    def _cut_short(self, wanted: int) -> DataError:
-        return DataError(
-            f"{self.location} is cut short or damaged: it points to byte {wanted:,} and has "
-            f"{self.size:,}. Copy or convert it again."
-        )
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, (self.location, self.size, self.version)
+    finally:
+        os.close(descriptor)
 
 
-def _reopen(location: str, size: int, version: int | str) -> RandomFile:
-    file = RandomFile(location)
-    if (file.size, file.version) != (size, version):
-        raise DataError(f"{location} has changed since it was opened. Open it again.")
-    return file
+def _read_remote(url: str, size: int | None) -> bytes | SampleError:
+    # Without a range, s3fs first asks for the size, which doubles the requests.
+    span = {"start": 0, "end": (size or MAX_SAMPLE_BYTES) + 1} if is_s3(url) else {}
+    try:
+        data = bytes(with_retries(url, lambda system, path: system.cat_file(path, **span)))
+    except OSError as error:
+        # An empty object has no range.
+        if span and error.errno == errno.EINVAL and stamp(url)[0] == 0:
+            return b""
+        raise
+    if len(data) > MAX_SAMPLE_BYTES:
+        return _unreadable(stamp(url)[0])
+    if size not in (None, len(data)) and stamp(url)[0] == size:
+        raise OSError(f"the server sent {len(data):,} bytes of a file that has {size:,}")
+    return data

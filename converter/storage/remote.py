@@ -1,50 +1,104 @@
 """Calling fsspec file systems, with retries and with one kind of error."""
 
 import errno
+import os
+import random
 import time
 from collections.abc import Callable
+from itertools import chain, count, repeat
 from typing import Any, TypeVar
 
+from converter.cores import open_file_share
 from converter.errors import UsageError, install_command
 
 Result = TypeVar("Result")
 
-PAUSES = (0.2, 1.0, 4.0)
-"""Seconds before each further try. They come on top of whatever the file system's own client does."""
+PAUSES = (0.2, 0.5, 1.0, 2.0, 4.0, 8.0)
+"""The most seconds before each further try."""
+_PATIENCE_SECONDS = 20
+_PATIENCE_WHEN_THROTTLED = 300
 _FINAL = (FileNotFoundError, FileExistsError, PermissionError, IsADirectoryError, NotADirectoryError)
+
+_given_up: set[str] = set()
+"""The servers whose last request failed for good. Clearing up after that should not wait for each again."""
+
+
+def is_s3(url: str) -> bool:
+    return url.startswith(("s3://", "s3a://"))
 
 
 def filesystem(url: str) -> tuple[Any, str]:
     """The fsspec file system of a URL, and the path within it."""
     import fsspec
 
+    settings = {"config_kwargs": _s3_configuration(fsspec.config.conf)} if is_s3(url) else {}
     try:
-        system, path = fsspec.core.url_to_fs(url, use_listings_cache=False)
+        system, path = fsspec.core.url_to_fs(url, use_listings_cache=False, **settings)
     except (ImportError, ValueError) as error:
-        remedy = f" In converter's source folder, run: {install_command('s3')}" if url[:3] == "s3:" else ""
+        remedy = f" In converter's source folder, run: {install_command('s3')}" if is_s3(url) else ""
         raise UsageError(f"Cannot open {url}: {str(error).rstrip('.')}.{remedy}") from error
+    if is_s3(url):
+        system.retries = 1
     return system, path
+
+
+def _s3_configuration(users: dict[str, Any]) -> dict[str, Any]:
+    """By default botocore keeps ten connections, and its retries, s3fs's and ours would multiply."""
+    ours: dict[str, Any] = {"max_pool_connections": open_file_share()}
+    if "AWS_MAX_ATTEMPTS" not in os.environ:
+        ours["retries"] = {"total_max_attempts": 1}
+    return ours | dict(users.get("s3", {}).get("config_kwargs") or {})
 
 
 def with_retries(url: str, request: Callable[[Any, str], Result]) -> Result:
     """`request(file system, path)`, repeated while it fails in a way that may pass. It raises OSError."""
     system, path = filesystem(url)
-    pauses = iter(PAUSES)
-    while True:
+    server, started = "/".join(url.split("/", 3)[:3]), time.monotonic()
+    for tries, pause in zip(count(1), chain(PAUSES, repeat(PAUSES[-1]))):
         try:
-            return request(system, path)
+            result = request(system, path)
         except MemoryError:
             raise
         except Exception as error:
-            # Clients raise errors of their own, such as botocore's, which are no OSErrors.
-            failure = error if isinstance(error, OSError) else OSError(f"{url}: {error or type(error)}")
-            if _is_final(error) or (pause := next(pauses, None)) is None:
+            failure = _as_os_error(error, url)
+            is_final = _is_final(error, failure)
+            if is_final:
+                _given_up.discard(server)
+            elif not _is_worth_another_try(error, tries, time.monotonic() - started):
+                _given_up.add(server)
+            if is_final or server in _given_up:
                 raise failure from error.__cause__ if failure is error else error
-        time.sleep(pause)
+        else:
+            break
+        # At random, or all the requests that failed together would come back together.
+        time.sleep(pause * random.SystemRandom().uniform(0.5, 1))
+    _given_up.discard(server)
+    return result
 
 
-def _is_final(error: Exception) -> bool:
-    if isinstance(error, OSError):
-        return isinstance(error, _FINAL) or error.errno in (errno.EINVAL, errno.ENOSPC, errno.EDQUOT)
+def _as_os_error(error: Exception, url: str) -> OSError:
+    """Clients raise errors of their own, such as botocore's, which are no OSErrors."""
+    cause = error.__cause__
+    # fsspec calls a web server's file "not found" whatever went wrong in asking for it.
+    if isinstance(error, FileNotFoundError) and url.startswith("http") and isinstance(cause, Exception):
+        error = cause
+    status = getattr(error, "status", None)
+    if status in (404, 410):
+        return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), url)
+    if status in (401, 403):
+        return PermissionError(errno.EACCES, f"the server refuses it with status {status}", url)
+    return error if isinstance(error, OSError) else OSError(str(error) or type(error).__name__)
+
+
+def _is_final(error: Exception, failure: OSError) -> bool:
+    if isinstance(failure, _FINAL) or failure.errno in (errno.EINVAL, errno.ENOSPC, errno.EDQUOT):
+        return True
     is_mistake = isinstance(error, (ValueError, TypeError, NotImplementedError))
     return is_mistake or type(error).__name__.endswith(("CredentialsError", "ValidationError"))
+
+
+def _is_worth_another_try(error: Exception, tries: int, seconds: float) -> bool:
+    if getattr(error, "status", None) == 429 or "SlowDown" in str(error.__cause__):
+        return seconds < _PATIENCE_WHEN_THROTTLED
+    # One slow upload may take longer than all the patience.
+    return tries == 1 or (tries <= len(PAUSES) and seconds < _PATIENCE_SECONDS)

@@ -235,7 +235,7 @@ def test_storage_that_stays_slow_is_no_longer_tested_and_one_that_recovers_is_no
     def history():
         return [asked_here(0.005) for _ in range(5)], [asked_here(0) for _ in range(40)]
 
-    # Each thread has its own experience.
+    # Each thread has its own timings.
     with ThreadPoolExecutor(1) as pool:
         slow, quick = pool.submit(history).result()
     assert slow == [2, 2, 0, 2, 0]

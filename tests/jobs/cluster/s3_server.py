@@ -6,6 +6,7 @@ import sys
 from contextlib import contextmanager
 from http.client import HTTPConnection
 
+from converter import storage
 from tests.jobs.cluster.support import free_port, is_listening, running, wait_until
 from tests.support import missing
 
@@ -47,3 +48,19 @@ def use_bucket(server, bucket, folder, patch):
     assert connection.getresponse().status == 200
     connection.close()
     return f"s3://{bucket}"
+
+
+def objects_in(url, hidden=False):
+    system, path = storage.filesystem(url)
+    found = {key[len(path) + 1 :]: key for key in system.find(path)}
+    return {name: system.cat_file(key) for name, key in found.items() if hidden or name[0] != "."}
+
+
+def put(files, url):
+    system, path = storage.filesystem(url)
+    system.pipe({f"{path}/{name}": data for name, data in files.items()})
+
+
+def open_uploads(bucket):
+    system, name = storage.filesystem(bucket)
+    return system.call_s3("list_multipart_uploads", Bucket=name).get("Uploads", [])

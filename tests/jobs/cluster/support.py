@@ -3,17 +3,19 @@
 import functools
 import os
 import pickle
+import shutil
 import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 
 import converter
-from tests.support import ROOT
+from tests.support import ROOT, missing
 
 SAMPLES = 240
 GATED = 150
@@ -98,7 +100,7 @@ class Gate:
         (self.folder / "shut").unlink(missing_ok=True)
 
 
-def isolated(test):
+def isolated(test, prefix=()):
     """Run a test in a Python of its own.
 
     S3 and Dask clients leave threads behind, after which no later test's conversion would fork.
@@ -106,12 +108,31 @@ def isolated(test):
 
     @functools.wraps(test)
     def run(**fixtures):
+        if prefix and not _can_mount(*prefix):
+            missing("a private tmpfs cannot be mounted here")
         call = pickle.dumps((test.__module__, test.__name__, fixtures))
-        command = [sys.executable, "-c", f"import {__name__} as support; support.run_isolated()"]
+        command = [*prefix, sys.executable, "-c", f"import {__name__} as support; support.run_isolated()"]
         done = subprocess.run(command, input=call, cwd=ROOT, capture_output=True, timeout=550)
         assert done.returncode == 0, done.stderr.decode()[-6000:]
 
     return run
+
+
+@functools.cache
+def _can_mount(*prefix):
+    probe = [*prefix, "mount", "-t", "tmpfs", "tmpfs", tempfile.gettempdir()]
+    return shutil.which("unshare") and not subprocess.run(probe, capture_output=True).returncode
+
+
+def with_private_mounts(test):
+    """Like `isolated`, in a mount namespace of its own, where `mount_tmpfs` gives a real small disk."""
+    return isolated(test, ["unshare", "-m"] if os.geteuid() == 0 else ["unshare", "-rm"])
+
+
+def mount_tmpfs(folder, size):
+    folder.mkdir(exist_ok=True)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={int(size)}", "tmpfs", folder], check=True)
+    return folder
 
 
 def _keep_to_loopback(event, arguments):

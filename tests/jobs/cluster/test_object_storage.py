@@ -14,7 +14,7 @@ from converter import storage
 from converter.jobs.cluster import cuts
 from converter.storage import remote, uploads
 from tests.jobs.cluster.kills import run_until
-from tests.jobs.cluster.s3_server import s3_server, use_bucket
+from tests.jobs.cluster.s3_server import objects_in, open_uploads, put
 from tests.jobs.cluster.support import (
     converted,
     files_in,
@@ -25,33 +25,6 @@ from tests.jobs.cluster.support import (
 from tests.support import ROOT
 
 DATA = ROOT / "samples" / "data"
-
-
-@pytest.fixture(scope="module")
-def server():
-    with s3_server() as address:
-        yield address
-
-
-@pytest.fixture
-def bucket(server, tmp_path, monkeypatch):
-    return use_bucket(server, f"b{os.urandom(6).hex()}", tmp_path, monkeypatch)
-
-
-def objects_in(url, hidden=False):
-    system, path = storage.filesystem(url)
-    found = {key[len(path) + 1 :]: key for key in system.find(path)}
-    return {name: system.cat_file(key) for name, key in found.items() if hidden or name[0] != "."}
-
-
-def put(files, url):
-    system, path = storage.filesystem(url)
-    system.pipe({f"{path}/{name}": data for name, data in files.items()})
-
-
-def open_uploads(bucket):
-    system, name = storage.filesystem(bucket)
-    return system.call_s3("list_multipart_uploads", Bucket=name).get("Uploads", [])
 
 
 @isolated

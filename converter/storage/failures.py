@@ -1,0 +1,64 @@
+"""Telling a fault of one file, which may be skipped, from a failure of its surroundings, which may not."""
+
+import errno
+import os
+
+from converter.errors import DataError, printable
+from converter.storage.locations import FAULTS_OF_A_PATH, exists, is_url
+
+
+class StorageError(DataError):
+    """The storage failed, or the source went away. It says nothing of the data, and is never skipped."""
+
+
+def may_be_the_files_fault(location: str, error: OSError) -> bool:
+    if is_url(location):
+        # S3 refuses an expired token and an archived object in the same way as one forbidden file.
+        return isinstance(error, (FileNotFoundError, IsADirectoryError, NotADirectoryError))
+    return error.errno in FAULTS_OF_A_PATH
+
+
+def storage_error(location: str, error: OSError) -> StorageError:
+    if error.errno in (errno.EMFILE, errno.ENFILE):
+        remedy = "Raise the limit with `ulimit -n`, or give fewer --workers"
+    elif isinstance(error, PermissionError):
+        remedy = "Check that the credentials are still valid and that the object is not archived"
+    else:
+        remedy = "Check the storage"
+    cause = str(error.strerror or error).rstrip(".")
+    return StorageError(printable(f"Reading {location} failed: {cause}. {remedy}, then repeat the command."))
+
+
+def source_gone(what: str) -> StorageError:
+    return StorageError(
+        printable(
+            f"{what}, so the source seems to have been moved, changed or unmounted. "
+            "Bring it back and repeat the command. If the change was meant, a job must be planned again."
+        )
+    )
+
+
+def holds_a_readable_file(folder: str) -> bool:
+    """A folder that was unmounted is there but empty, and one that was emptied may keep hidden files."""
+    if is_url(folder):
+        try:
+            return exists(folder)
+        except OSError as error:
+            raise storage_error(folder, error) from error
+    try:
+        with os.scandir(folder or ".") as entries:
+            return any(_opens(entry) for entry in entries if not entry.name.startswith("."))
+    except OSError as error:
+        if may_be_the_files_fault(folder, error):
+            return False
+        raise storage_error(folder, error) from error
+
+
+def _opens(entry: os.DirEntry[str]) -> bool:
+    try:
+        os.close(os.open(entry.path, os.O_RDONLY | os.O_NONBLOCK))
+    except OSError as error:
+        if may_be_the_files_fault(entry.path, error):
+            return False
+        raise
+    return True
