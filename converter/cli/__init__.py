@@ -91,9 +91,19 @@ def _interrupt(*_: object) -> NoReturn:
     raise KeyboardInterrupt
 
 
+def _interrupt_again(unraisable: Any) -> None:
+    """Python drops an interrupt that falls into a finalizer or a fork's hook. It is raised again, soon."""
+    if isinstance(unraisable.exc_value, KeyboardInterrupt):
+        signal.signal(signal.SIGALRM, _interrupt)
+        signal.setitimer(signal.ITIMER_REAL, 0.01)
+    else:
+        sys.__unraisablehook__(unraisable)
+
+
 def main() -> None:
     # Schedulers pre-empt with SIGTERM. Taking it as Ctrl-C saves the work in hand.
     signal.signal(signal.SIGTERM, _interrupt)
+    sys.unraisablehook = _interrupt_again
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("warning: %(message)s"))
     logger = logging.getLogger("converter")
@@ -106,4 +116,5 @@ def main() -> None:
     try:
         program(prog_name="converter")
     finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
         gc.freeze()

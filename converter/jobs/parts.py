@@ -123,6 +123,11 @@ class _Coordinator:
                 "Please report it, with what --debug prints."
             )
             failure.__cause__, outcome = outcome, failure
+        elif isinstance(outcome, MemoryError):
+            outcome = ConverterError(
+                f"Memory ran out {self._whereabouts(worker)}. Give fewer --workers or more memory, "
+                "then repeat the command."
+            )
         elif isinstance(outcome, Receipt):
             self._learn(task, outcome, made.cpu_seconds)
         self._made[task.start] = worker, outcome

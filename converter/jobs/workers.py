@@ -19,7 +19,7 @@ from collections.abc import Iterator
 from multiprocessing.connection import Connection, Pipe
 from typing import NamedTuple
 
-from converter.cores import can_fork, usable_cpus
+from converter.cores import can_fork, deferred_interrupts, open_file_share, usable_cpus
 from converter.errors import ConverterError
 from converter.jobs.chunks import Task, make_chunk
 from converter.jobs.plan import Plan
@@ -127,6 +127,8 @@ class Worker:
             receipt, held[task.start] = make_chunk(plan, task, self._watch)
         except ConverterError as error:
             return Made(error)
+        except MemoryError:
+            return Made(MemoryError())
         except Exception:
             return Made(WorkerError(traceback.format_exc()))
         return Made(receipt, time.thread_time() - started)
@@ -153,8 +155,10 @@ def started_workers(plan: Plan, store: Store, count: int) -> Iterator[list[Worke
     fork = plan.forkable and can_fork()
     workers: list[Worker] = []
     try:
-        for _ in range(count):
-            workers.append(Worker(plan, store, workers, fork))
+        # A process keeps one end of each pipe here, and a thread both.
+        for _ in range(min(count, open_file_share() // (1 if fork else 2))):
+            with deferred_interrupts():
+                workers.append(Worker(plan, store, workers, fork))
         yield workers
     finally:
         for worker in workers:
