@@ -18,7 +18,7 @@ In a reader's list a cell may also be None (a null) or a SampleError (a value th
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -57,6 +57,9 @@ class Batch:
     def __len__(self) -> int:
         return len(self.keys)
 
+    def only(self, names: Sequence[str]) -> Batch:
+        return Batch(self.keys, {name: self.columns[name] for name in names})
+
     def take(self, rows: Sequence[int] | Indices) -> Batch:
         picked = np.asarray(rows, dtype=np.int64)
         listed = picked.tolist()
@@ -78,3 +81,37 @@ class Prepared:
     """The bad rows, by their position in the batch that came in."""
     counts: Counter[str] = field(default_factory=Counter)
     """Tallies over the good rows. Each image is one of `kept`, `resized` and `transcoded`."""
+
+
+def as_list(column: Column) -> list[Any]:
+    """A column as a list of cells, with None for what is masked."""
+    if not isinstance(column, np.ndarray):
+        return column
+    cells: list[Any] = column.tolist() if column.ndim == 1 or hasattr(column, "mask") else list(column)
+    return cells
+
+
+def is_value(cell: Any) -> bool:
+    return cell is not None and type(cell) is not SampleError
+
+
+def for_each_value(convert: Callable[[Any], Any], column: Column) -> Column:
+    """Nulls and errors pass through, and a SampleError that `convert` raises takes its cell."""
+    cells = list(as_list(column))
+    for row, cell in enumerate(cells):
+        if cell is not None and type(cell) is not SampleError:
+            try:
+                cells[row] = convert(cell)
+            except SampleError as error:
+                cells[row] = error
+    return cells
+
+
+def concatenate(columns: Sequence[Column]) -> Column:
+    if len(columns) == 1:
+        return columns[0]
+    # NumPy would turn integers into floats to join them with floats.
+    forms = {(each.dtype, each.shape[1:]) if type(each) is np.ndarray else None for each in columns}
+    if len(forms) == 1 and None not in forms:
+        return np.concatenate(columns)
+    return [cell for column in columns for cell in as_list(column)]

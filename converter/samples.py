@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, SupportsIndex, overload
@@ -16,6 +17,7 @@ from converter.prepare.values import coerce, is_image, parse_fills
 from converter.readers.base import Opened, Source
 from converter.records import Batch, Column
 from converter.schema import Field, Schema
+from converter.storage.text import CAPTIONS_WARNING
 from converter.views import as_origins, open_view
 from converter.wording import counted
 
@@ -161,6 +163,9 @@ class Values:
         if field.type in ("array", "ragged") and isinstance(column, list) and any(map(is_image, column)):
             return column, lambda cell: _exact_pixels(field, cell, fill)
         result = coerce(field, column, fill)
+        if result.guessed and CAPTIONS_WARNING not in self.source.warnings:
+            self.source.warnings = [*self.source.warnings, CAPTIONS_WARNING]
+            logging.getLogger("converter").warning(CAPTIONS_WARNING)
         values = result.column
         cells = values.tolist() if isinstance(values, np.ndarray) and values.ndim == 1 else list(values)
         for row, error in result.errors.items():

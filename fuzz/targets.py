@@ -12,8 +12,8 @@ from converter.errors import ConverterError
 from converter.formats import beton
 from converter.formats.jpeg import parse_jpeg
 from converter.formats.manifest import fingerprint
+from converter.opening import open_source
 from converter.options import Options
-from converter.readers import open_source
 from converter.reports.verify import verify
 from fuzz.seeds import NEXT_FILE, SUFFIXES, indexed_records
 

@@ -10,7 +10,7 @@ from tests.support import ROOT
 IMPORT_BY_NAME = {"converter/__init__.py", "converter/cli/__init__.py", "converter/errors.py"}
 # Yet to be mended.
 KNOWN_CIRCLES = {("converter.jobs.staging", "converter.jobs.uploading")}
-KNOWN_STRING_IMPORTS = {"converter/format_table.py", "converter/readers/__init__.py"}
+KNOWN_STRING_IMPORTS = set[str]()
 
 
 @pytest.mark.needs("grimp")

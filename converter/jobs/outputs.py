@@ -29,7 +29,11 @@ def outputs_of(origins: list[Any], dest: str, options: Options) -> dict[str, Opt
     """Each DEST with its options: one for each split if `dest` holds `{split}`."""
     if not names_splits(dest):
         return {dest: options}
-    splits = [options.split] if options.split and options.val_share is None else view_splits(origins, options)
+    splits = (
+        [options.split]
+        if options.split and options.val_share is None
+        else view_splits(origins, options, in_columns=True)
+    )
     if not splits:
         raise UsageError(
             "DEST holds {split}, but the source has no splits. Leave it out, or give --val-share."

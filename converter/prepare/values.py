@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-import shlex
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from dataclasses import field as default
@@ -18,6 +17,8 @@ from converter.limits import MAX_NESTING
 from converter.prepare.numbers import shown, to_array
 from converter.records import Column
 from converter.schema import SCALAR_DTYPES, Field, Schema
+from converter.storage.text import GuessedText
+from converter.wording import field_option
 
 _NULL = type(None)
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -33,6 +34,8 @@ class Coerced:
     nans: set[int] = default(default_factory=set)
     """The rows in which a null became NaN."""
     filled: set[int] = default(default_factory=set)
+    guessed: set[int] = default(default_factory=set)
+    """The rows whose text was not Unicode."""
 
 
 def coerce(field: Field, column: Column, fill: Any = None) -> Coerced:
@@ -56,6 +59,7 @@ def coerce(field: Field, column: Column, fill: Any = None) -> Coerced:
     elif field.type == "bytes" and kinds != {bytes}:
         _each(result, lambda _, cell: _bytes(cell))
     elif field.type == "text" and not (kinds == {str} and _encodable("".join(result.column))):
+        result.guessed = {row for row, cell in enumerate(result.column) if isinstance(cell, GuessedText)}
         _each(result, lambda _, cell: _text(cell))
     result.errors = {row: error.at(field=field.name) for row, error in result.errors.items()}
     return result
@@ -198,7 +202,7 @@ def _class_error(field: Field, cell: object) -> SampleError:
 
 def retyping(column: str, kind: str) -> str:
     """The options that give one field another type and keep the others, for a remedy."""
-    return f"--field '*' --field {shlex.quote(f'{column}:{kind}')}"
+    return field_option(f"{column}:{kind}")
 
 
 def _fits(field: Field, shape: tuple[int, ...]) -> bool:

@@ -1,18 +1,20 @@
-"""What every reader gives, and what a reader's module offers."""
+"""What every reader gives."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from converter.decisions import Decision
+from converter.errors import SampleError, UsageError
 from converter.formats.manifest import Manifest
-from converter.options import Options
 from converter.records import Batch, Indices
-from converter.schema import Schema
+from converter.schema import Field, Schema
 
 UNKNOWN_SIZE = -1
 
@@ -24,6 +26,21 @@ class ImageFiles(NamedTuple):
     """In bytes, or UNKNOWN_SIZE."""
     pieces: Callable[[Indices, Indices, Indices], list[bytes]] | None = None
     """Given samples of known size, and an offset and a length for each, those bytes."""
+    includes_header: bool = False
+    """If so, the sizes compare only with others of the same source."""
+
+
+class Untyped(NamedTuple):
+    """A column whose type its format does not state. Its cells are plain values, until it is interpreted."""
+
+    values: Sequence[Any] | None = None
+    """What to judge by. None: the first rows, which are then read."""
+    table: str | None = None
+    """The table that it comes from. `values` are then all that it holds, in all splits."""
+    delimiter: str | None = None
+    """Set when the cells are text as somebody typed it."""
+    declared: Field | None = None
+    """What the source says of it, where the values may tell more."""
 
 
 class Source(ABC):
@@ -49,6 +66,19 @@ class Source(ABC):
     cheap_to_shuffle: bool = True
     """False where reading one sample means decoding its neighbours, as in Parquet."""
 
+    options_taken: Collection[str] = ()
+    """`Inventory.takes`, once the source is open."""
+
+    is_interpreted: bool = False
+    """Whether the types are final. Until then, the attributes below count."""
+    untyped: Mapping[str, Untyped] = MappingProxyType({})
+    """`schema` lists these columns too, with any type."""
+    has_column_names: bool = True
+    """False for tuples, whose columns are numbered."""
+    has_column_order: bool = True
+    class_names: tuple[str, ...] | None = None
+    """Those that the source states without naming their column."""
+
     @abstractmethod
     def read(self, indices: Indices, columns: Sequence[str]) -> Batch:
         """The samples at `indices` (any order, repeats allowed). With no columns, just the keys.
@@ -71,16 +101,51 @@ class Source(ABC):
             start += len(indices)
 
     def count_within(self, indices: Indices, budget: int) -> int:
-        """How many of the first `indices` weigh no more than `budget` together; at least one."""
+        """How many of the first `indices` take no more than `budget` bytes together; at least one."""
         return max(1, int(np.searchsorted(np.cumsum(self.estimated_bytes(indices)), budget, side="right")))
 
     def image_files(self, column: str) -> ImageFiles | None:
         """None if nothing is known of this image field before it is read."""
         return None
 
+    def fetch_image(self, path: str) -> bytes:
+        """The image that a cell names by its path."""
+        raise SampleError(
+            f"its image is given by the path {path!r:.100}",
+            "Give the images' folder as SOURCE, and the table of paths with --labels.",
+        )
+
     def listing(self) -> bytes | None:
-        """What was slow to find out, as plain data, so that the workers of a job need not look again."""
+        """The cached file listing, which spares the workers of a job a scan of their own."""
         return None
+
+    def fingerprint_as(self, schema: Schema) -> str | None:
+        """The fingerprint, once the columns have these types."""
+        return self.fingerprint
+
+
+Splits = Mapping[str, Sequence[str]]
+"""Each split's name, with its data files where it has such. A source without splits has one called ""."""
+
+
+@dataclass
+class Inventory:
+    """What a reader finds at a SOURCE, before any sample is opened."""
+
+    open: Callable[[str, Splits], Source]
+    """Takes the name of a split, and all splits."""
+    splits: Splits = field(default_factory=dict)
+    """Those that the format or the layout states."""
+    files: Sequence[str] = ()
+    """Otherwise the data files below SOURCE, whose names may show splits."""
+    may_hold_configs: bool = False
+    """Whether the top folders of `files` may be configs."""
+    has_plain_reading: bool = False
+    """Whether `--from imagefolder` would read it otherwise."""
+    takes: Collection[str] = ()
+    """Which of the options `config`, `encoding` and `labels` it acts on."""
+    decisions: list[Decision] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 class Opened(ABC):
@@ -91,11 +156,10 @@ class Opened(ABC):
     def source(self) -> Source: ...
 
 
-class Reader(Protocol):
-    """A reader's module. `origin` is a location, or for live formats the user's object."""
-
-    def splits(self, origin: Any, options: Options) -> list[str]:
-        """The names of the splits, found cheaply; empty if the source has none."""
-
-    def open_source(self, origin: Any, options: Options, listing: bytes | None = None) -> Source:
-        """`options.split` is one of `splits`, or None if there are none. `listing` is `Source.listing()`."""
+def choose_config(source: str, configs: Sequence[str], wanted: str | None) -> str:
+    if wanted is None and (len(configs) == 1 or "default" in configs):
+        return "default" if "default" in configs else configs[0]
+    if wanted is None or wanted not in configs:
+        complaint = f"no config {wanted!r}" if wanted else "several configs"
+        raise UsageError(f"{source} has {complaint}. Give --config with one of: {', '.join(configs)}.")
+    return wanted

@@ -21,7 +21,7 @@ from converter.keywords import ReportKeywords
 from converter.options import REPORT_OPTIONS, flag, listing_options, parse_for
 from converter.prepare.values import coerce
 from converter.readers.base import Source
-from converter.readers.sharded import ShardSet
+from converter.readers.shard_set import ShardSet
 from converter.records import Indices
 from converter.schema import Field, Schema
 from converter.snippets import loading_code

@@ -14,20 +14,22 @@ import numpy as np
 from converter.errors import UsageError
 from converter.formats.manifest import fingerprint
 from converter.formats.signatures import has_image_suffix
-from converter.options import Options
-from converter.readers import Source, open_source
+from converter.interpret.boxes import warning_of_boxes
+from converter.opening import open_source, without_patterns
+from converter.options import Options, flag
+from converter.readers.base import Source
+from converter.readers.wrappers import Picked, Wrapper
 from converter.records import Indices
-from converter.views.boxes import warning_of_boxes
-from converter.views.classes import settle_classes
+from converter.views.classes import NUMERIC, settle_classes
 from converter.views.duplicates import Leaks
 from converter.views.fields import choose_fields
 from converter.views.joining import common_schema, in_one_order
 from converter.views.keys import read_keys
 from converter.views.notes import Notes
 from converter.views.order import shuffle
-from converter.views.part import Part, opened
+from converter.views.part import Part
 from converter.views.selection import class_filter, select
-from converter.views.sources import Filtered, Head, Joined, Picked, Shaped, Wrapper
+from converter.views.sources import Filtered, Head, Joined, Shaped
 from converter.views.splits import reading_options, view_splits
 from converter.views.spool import Spool
 
@@ -35,7 +37,6 @@ __all__ = ["Leaks", "View", "as_origins", "open_view", "view_splits"]
 
 _FIELD_OPTIONS = ("fields", "no_labels", "classes", "constants", "source_field")
 _SAMPLE_OPTIONS = ("keep_classes", "keys", "drop_duplicates", "val_share", "shuffle", "limit")
-_DEFAULTS = Options()
 
 
 def as_origins(source: Any) -> list[Any]:
@@ -61,25 +62,36 @@ def open_view(
     origins: list[Any], options: Options, listing: bytes | None = None, scratch: str | None = None
 ) -> Source:
     """`listing` is what `listing()` gave for the same options. Any temporary copy goes in `scratch`."""
-    if len(origins) == 1 and not _given(options, *_FIELD_OPTIONS, *_SAMPLE_OPTIONS):
-        return warning_of_boxes(opened(origins[0]) or open_source(origins[0], options, listing), options)
+    origins = without_patterns(origins, options)
+    if len(origins) == 1 and not options.given(*_FIELD_OPTIONS, *_SAMPLE_OPTIONS):
+        source = open_source(origins[0], options, listing)
+        _refuse_unused(options, [source])
+        return warning_of_boxes(source, options)
     notes = Notes(listing, len(origins))
     keys = read_keys(options, notes)
     reading, options = reading_options(origins, options, notes)
     parts = [Part(origin, place, reading[place], notes, scratch) for place, origin in enumerate(origins)]
+    _refuse_unused(options, [part.reader for part in parts])
     view = _with_fields(parts, options, notes)
     view = _with_samples(view, parts, keys, options, notes, scratch)
     return warning_of_boxes(View(view, parts, notes, keys, options), options)
 
 
-def _given(options: Options, *names: str) -> dict[str, Any]:
-    return {name: value for name in names if (value := getattr(options, name)) != getattr(_DEFAULTS, name)}
+def _refuse_unused(options: Options, sources: Sequence[Source]) -> None:
+    taken = {name for source in sources for name in source.options_taken}
+    if options.labels or any(
+        isinstance(each, str) and each != NUMERIC for each in (options.classes, options.keys)
+    ):
+        taken.add("encoding")
+    for name, lacked in (("config", "no configs"), ("encoding", "no text of an unknown encoding")):
+        if getattr(options, name) is not None and name not in taken:
+            raise UsageError(f"A {sources[0].format} source has {lacked}. Leave out {flag(name)}.")
 
 
 def _with_fields(parts: list[Part], options: Options, notes: Notes) -> Source:
-    if len(parts) == 1 and not _given(options, *_FIELD_OPTIONS):
+    if len(parts) == 1 and not options.given(*_FIELD_OPTIONS):
         return parts[0].source
-    if options.limit and list(_given(options, *_SAMPLE_OPTIONS)) == ["limit"]:
+    if options.limit and list(options.given(*_SAMPLE_OPTIONS)) == ["limit"]:
         # The search for an endless iterable's classes must end too.
         for part in parts:
             part.source = Head(part.source, options.limit) if part.source.length is None else part.source
@@ -105,7 +117,7 @@ def _with_samples(
     if view.length is None and options.keep_classes:
         view = Filtered(view, *class_filter(view.schema, options.keep_classes))
         options = options.replace(keep_classes=())
-    selects = _given(options, "keep_classes", "keys", "drop_duplicates", "val_share")
+    selects = options.given("keep_classes", "keys", "drop_duplicates", "val_share")
     if not selects and options.shuffle is None:
         return Head(view, options.limit) if options.limit else view
     if view.length is None:
@@ -142,17 +154,19 @@ class View(Wrapper):
         self.manifest = readers[0].manifest if len(parts) == 1 else None
         self.warnings = [
             *(
-                f"{part.name}: " * (len(parts) > 1) + warning
+                f"{part.name}: {warning}" if len(parts) > 1 else warning
                 for part in parts
                 for warning in part.reader.warnings
             ),
             *notes.warnings,
             *notes.remember("leaks", list[str]),
         ]
+        self.decisions = list(dict.fromkeys(each for reader in readers for each in reader.decisions))
+        self.is_interpreted, self.fingerprint = True, None
         contents = [reader.fingerprint for reader in readers]
         if None not in contents:
             # The schema holds the class list, so neither list counts by its path.
-            shaping = _given(options, *_FIELD_OPTIONS, *_SAMPLE_OPTIONS, "seed", "split") | {
+            shaping = options.given(*_FIELD_OPTIONS, *_SAMPLE_OPTIONS, "seed", "split") | {
                 "classes": None,
                 "keys": keys,
             }

@@ -12,35 +12,12 @@ import numpy as np
 from converter.errors import SampleError
 from converter.prepare.numbers import shown, to_array
 from converter.prepare.values import coerce, parse_text, to_json
-from converter.records import Batch, Column
+from converter.records import Batch, Column, as_list
 from converter.schema import Field
 
 _FLOAT = Field("number", "float")
 # Python's own parser can run out of stack on a long enough text.
 _LONGEST_LITERAL = 1 << 16
-
-
-def listed(column: Column) -> list[Any]:
-    """A column as a list of cells, with None for what is masked."""
-    if not isinstance(column, np.ndarray):
-        return column
-    cells: list[Any] = column.tolist() if column.ndim == 1 or hasattr(column, "mask") else list(column)
-    return cells
-
-
-def is_value(cell: Any) -> bool:
-    return cell is not None and type(cell) is not SampleError
-
-
-def each(convert: Callable[[Any], Any], column: Column) -> Column:
-    cells = list(listed(column))
-    for row, cell in enumerate(cells):
-        if cell is not None and type(cell) is not SampleError:
-            try:
-                cells[row] = convert(cell)
-            except SampleError as error:
-                cells[row] = error
-    return cells
 
 
 def constant(value: Any, batch: Batch) -> Column:
@@ -126,23 +103,12 @@ def gather(makers: Mapping[str, Callable[[Batch], Column]], guard: bool, batch: 
             errors.setdefault(row, SampleError(f"in the column {name!r}, {error.cause}", error.remedy))
     blanks = np.isnan(rows)
     column = np.ma.MaskedArray(rows, blanks) if blanks.any() else rows
-    return [errors.get(row, cell) for row, cell in enumerate(listed(column))] if errors else column
+    return [errors.get(row, cell) for row, cell in enumerate(as_list(column))] if errors else column
 
 
 def class_texts(field: Field, cell: Any) -> list[str]:
     """The names behind a list of labels."""
     return [name for label in as_array("int64", cell).ravel() if (name := class_text(field, label))]
-
-
-def relabelled(table: Sequence[int], cell: Any) -> Any:
-    """Lists of labels, however nested, through `table`."""
-    if isinstance(cell, (list, tuple, np.ndarray)):
-        return [relabelled(table, item) for item in cell]
-    if cell is None or cell == -1:
-        return cell
-    if not isinstance(cell, (int, np.integer)) or not 0 <= cell < len(table):
-        raise SampleError(f"{shown(cell)} is not one of the {len(table):,} classes", "Correct it.")
-    return table[int(cell)]
 
 
 def class_name(cell: Any) -> str | None:
@@ -201,10 +167,10 @@ def renumbered(field: Field, table: Any, column: Column) -> Column:
     if not labels.errors:
         moved: Column = table[labels.column]
         return moved
-    cells = listed(column)
+    cells = as_list(column)
     return [
         (None if cells[row] is None else labels.errors[row]) if row in labels.errors else int(table[label])
-        for row, label in enumerate(listed(labels.column))
+        for row, label in enumerate(as_list(labels.column))
     ]
 
 

@@ -7,22 +7,24 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from converter import storage
+from converter import class_lists, storage
+from converter.class_lists import renumber
 from converter.errors import DataError, UsageError, printable
+from converter.interpret.labels import doubt_about_lists
+from converter.opening import format_of, list_splits, open_source
 from converter.options import Options
 from converter.prepare.values import retyping
-from converter.readers import list_splits, open_source
-from converter.readers.detect import detect_format
-from converter.readers.tables.spellings import doubt_about_lists
-from converter.readers.tables.text import refuse_pipe
+from converter.records import is_value
 from converter.schema import Field, Schema
+from converter.storage.text import refuse_pipe
 from converter.views import cells
 from converter.views.fields import any_label
-from converter.views.lists import begins_with_heading, composed, read_list
+from converter.views.lists import begins_with_heading, read_list
 from converter.views.notes import Notes
 from converter.views.part import Part
 from converter.views.recipe import Recipe
@@ -94,18 +96,18 @@ def _wanted(options: Options, notes: Notes) -> Sequence[str]:
         return NUMERIC
     if isinstance(given, str) and not storage.is_folder(given):
         notes.files.append(given)
-    names = _read_classes(given) if isinstance(given, str) else list(given)
+    names = _read_classes(given, options, notes) if isinstance(given, str) else list(given)
     if not names:
         raise UsageError("--classes has no names. Give at least one.")
-    if twice := [name for name, count in Counter(names).items() if count > 1]:
+    if twice := [name for name, count in Counter(map(class_lists.composed, names)).items() if count > 1]:
         raise DataError(f"The class list has {few(twice)} more than once. Give each class its own name.")
     return names
 
 
-def _read_classes(location: str) -> list[str]:
+def _read_classes(location: str, options: Options, notes: Notes) -> list[str]:
     refuse_pipe(location)
     if not _is_dataset(location):
-        return read_list(location, "class name")
+        return read_list(location, "class name", options.encoding, notes.warnings)
     splits = list_splits(location, Options())
     names = open_source(location, Options(split=next(iter(splits), None))).schema.classes
     if names is None:
@@ -117,7 +119,7 @@ def _is_dataset(location: str) -> bool:
     if location.lower().endswith(_TEXT_SUFFIXES) and not storage.is_folder(location):
         return False
     try:
-        return bool(detect_format(location))
+        return bool(format_of(location))
     except DataError:
         return False
 
@@ -157,7 +159,7 @@ def _scan(part: Part, recipe: Recipe) -> list[str]:
     names: set[str] = set()
     lengths: set[int] = set()
     for column in part.scan(recipe):
-        values = list(filter(cells.is_value, column))
+        values = list(filter(is_value, column))
         if _has_several(recipe):
             lengths.update(map(len, values))
             values = [name for cell in values for name in cell]
@@ -211,7 +213,7 @@ def _settle(
         final = None if nameless else _numbered(numbers)
     else:
         final = wanted or _merged(found, own, notes)
-        numbers = _matched(own, final)
+        numbers = dict(zip(own, class_lists.places(own, final), strict=True))
         if wanted is not None:
             _check_list(own, numbers, wanted, options, notes)
     return [_numbering(labels, numbers, final, notes) for labels in found]
@@ -250,12 +252,7 @@ def _numbered(numbers: dict[str, int]) -> list[str] | None:
 def _merged(found: list[_Labels], own: list[str], notes: Notes) -> list[str]:
     """The first SOURCE keeps its labels, so that extending a dataset does not shift them."""
     scanned = all(labels.recipe.unlisted for labels in found)
-    final = [] if scanned else list(found[0].names or ())
-    known = set(map(composed, final))
-    for name in own:
-        if composed(name) not in known:
-            known.add(composed(name))
-            final.append(name)
+    final = class_lists.extended(() if scanned else found[0].names or (), own)
     if not scanned:
         return final
     final = _in_order(set(final))
@@ -265,13 +262,6 @@ def _merged(found: list[_Labels], own: list[str], notes: Notes) -> list[str]:
             f"order: {few(final[-1:])} has label {len(final) - 1}. To keep them, give --classes numeric."
         )
     return final
-
-
-def _matched(own: list[str], final: Sequence[str]) -> dict[str, int]:
-    """The label of each name. One that the list lacks gets -1."""
-    exact = {name: label for label, name in reversed(list(enumerate(final)))}
-    alike = {composed(name): label for name, label in exact.items()}
-    return {name: exact.get(name, alike.get(composed(name), -1)) for name in own}
 
 
 def _check_list(
@@ -287,7 +277,7 @@ def _check_list(
     used = set(numbers.values())
     unused = [name for label, name in enumerate(wanted) if label not in used]
     file = options.classes if isinstance(options.classes, str) else None
-    if file and 0 not in used and not _is_dataset(file) and begins_with_heading(file):
+    if file and 0 not in used and not _is_dataset(file) and begins_with_heading(file, options.encoding):
         raise DataError(
             f"{printable(file)} begins with {few(wanted[:1])}, which looks like a heading and "
             "would shift every label by one. Remove that line, or any blank line below it."
@@ -304,7 +294,7 @@ def _numbering(labels: _Labels, numbers: dict[str, int], final: Sequence[str] | 
     places = [numbers[name] for name in labels.names]
     if not _has_several(recipe):
         if had.type != "class":
-            recipe = recipe.then_each(cells.relabelled, places)
+            recipe = recipe.then_each(partial(renumber, table=places))
         elif recipe.unlisted:
             recipe = recipe.then_each(cells.class_number, {"-1": -1} | numbers)
         else:

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from converter.formats.manifest import fingerprint
 from converter.readers.base import UNKNOWN_SIZE, Source
+from converter.readers.wrappers import Picked
 from converter.records import Indices
 from converter.schema import Field
 from converter.views.digests import digests
-from converter.views.sources import Picked
 from converter.views.stored_images import Stored, stored_images
 
 _PIECE_BYTES = 512

@@ -10,9 +10,8 @@ import xxhash
 
 from converter.errors import SampleError
 from converter.prepare.values import coerce, is_image
-from converter.records import Batch, Column
+from converter.records import Batch, Column, as_list
 from converter.schema import Field
-from converter.views.cells import listed
 
 
 def digests(batch: Batch, fields: Sequence[Field], split: str | None = None) -> Iterator[bytes]:
@@ -30,13 +29,13 @@ def digests(batch: Batch, fields: Sequence[Field], split: str | None = None) -> 
 
 def _exact_cells(field: Field, column: Column) -> list[Any]:
     """Cells that are equal if their values are, whichever reader gave them."""
-    cells = listed(column)
+    cells = as_list(column)
     if field.type in ("image", "mask") or any(map(is_image, cells)):
         return [
             SampleError("it is null") if cell is None and field.type == "image" else cell for cell in cells
         ]
     exact = coerce(field, column)
-    values = list(listed(exact.column))
+    values = list(as_list(exact.column))
     for row, error in exact.errors.items():
         values[row] = None if cells[row] is None else error
     return values

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from converter.options import Options
 from converter.readers.base import Source
+from converter.readers.wrappers import Picked
 from converter.views.copies import firsts
 from converter.views.digests import digests
-from converter.views.sources import Picked
 from converter.wording import counted, few
 
 

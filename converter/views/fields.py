@@ -14,6 +14,7 @@ import numpy as np
 from converter.errors import SampleError, UsageError
 from converter.options import Options
 from converter.prepare.values import coerce, parse_text
+from converter.records import as_list
 from converter.schema import SCALAR_DTYPES, Field, Schema
 from converter.views import cells
 from converter.views.notes import Notes
@@ -240,5 +241,5 @@ def _constant(field: Field, text: str) -> Recipe:
             f"--constant {few([f'{field.name}={text}'])} does not suit {field}: {error.cause}."
         ) from None
     return Recipe(
-        field, (), partial(cells.constant, value if field.type == "json" else cells.listed(exact.column)[0])
+        field, (), partial(cells.constant, value if field.type == "json" else as_list(exact.column)[0])
     )

@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from converter.class_lists import composed
 from converter.errors import ConverterError, DataError, printable
+from converter.opening import list_splits, open_source
 from converter.options import Options
-from converter.readers import Source, open_source
-from converter.views.lists import Comment, composed, read_list
+from converter.readers.base import Source
+from converter.views.lists import Comment, read_list
 from converter.views.notes import Notes
-from converter.views.part import Part, splits_of
+from converter.views.part import Part
 from converter.wording import few
 
 
@@ -22,7 +24,7 @@ def read_keys(options: Options, notes: Notes) -> Sequence[str] | None:
     if not isinstance(options.keys, str):
         return options.keys
     notes.files.append(options.keys)
-    return read_list(options.keys, "key", with_comments=True)
+    return read_list(options.keys, "key", options.encoding, notes.warnings, with_comments=True)
 
 
 def with_keys(
@@ -35,7 +37,7 @@ def with_keys(
         chosen += wanted.find(batch.keys)
     holders = []
     for split, position, source in _other_splits(parts) if wanted.missing() or not any(chosen) else ():
-        mark = f"{position}:" * (len(parts) > 1)
+        mark = f"{position}:" if len(parts) > 1 else ""
         if sum(sum(wanted.find(mark + key for key in batch.keys)) for batch in source.stream([])):
             holders.append(split)
     missing = wanted.missing()
@@ -57,7 +59,7 @@ def with_keys(
 
 def _other_splits(parts: Sequence[Part]) -> Iterator[tuple[str, int, Source]]:
     for part in parts:
-        for split in splits_of(part.origin, part.options) if part.split else ():
+        for split in list_splits(part.origin, part.options) if part.split else ():
             if split == part.split:
                 continue
             try:
@@ -106,4 +108,4 @@ class _Wanted:
 
 
 def _plain_key(key: str) -> str:
-    return composed(key).replace("\\", "/").removeprefix("./")
+    return composed(key).strip().replace("\\", "/").removeprefix("./")

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import json
 import re
-import unicodedata
 
 from converter import storage
 from converter.errors import DataError, printable
 from converter.limits import MAX_MANIFEST_BYTES
-from converter.readers.tables.text import decode_text, refuse_pipe
+from converter.storage.text import GuessedText, decode_text, encoding_warning, refuse_pipe
 
 # What a spreadsheet adds to a single column: a line that names the separator, and empty cells.
 _SEPARATOR_HINT = re.compile(r"sep=.?", re.IGNORECASE)
@@ -21,14 +20,18 @@ class Comment(str):
     """A line that counts only if something has this very name."""
 
 
-def read_list(location: str, what: str, *, with_comments: bool = False) -> list[str]:
+def read_list(
+    location: str, what: str, encoding: str | None, warnings: list[str], *, with_comments: bool = False
+) -> list[str]:
     """One item a line, or a JSON list."""
     refuse_pipe(location)
     if not storage.exists(location) or storage.is_folder(location):
         raise DataError(
             f"{printable(location)} is not a file. Give a text file with one {what} on each line."
         )
-    text = _read_text(location)
+    text = _read_text(location, encoding)
+    if isinstance(text, GuessedText):
+        warnings.append(encoding_warning(printable(location)))
     items = _json_items(text, location)
     if items is None:
         items = list(filter(None, _lines(text, with_comments)))
@@ -37,16 +40,16 @@ def read_list(location: str, what: str, *, with_comments: bool = False) -> list[
     return items
 
 
-def begins_with_heading(location: str) -> bool:
+def begins_with_heading(location: str, encoding: str | None) -> bool:
     """Whether the first item is a column's usual name, or is the only one that a blank line sets apart."""
-    first, _, rest = "\n".join(_lines(_read_text(location))).strip().partition("\n")
+    first, _, rest = "\n".join(_lines(_read_text(location, encoding))).strip().partition("\n")
     return bool(_HEADINGS.fullmatch(first)) or (
         rest.startswith("\n") and "\n\n" not in rest.strip() and "\n" in rest.strip()
     )
 
 
-def _read_text(location: str) -> str:
-    return decode_text(storage.read_file(location, MAX_MANIFEST_BYTES), location)
+def _read_text(location: str, encoding: str | None) -> str:
+    return decode_text(storage.read_file(location, MAX_MANIFEST_BYTES), location, encoding)
 
 
 def _lines(text: str, with_comments: bool = False) -> list[str]:
@@ -78,8 +81,3 @@ def _unquoted(line: str) -> str:
     line = re.sub(r'([,;\t]"")+$', "", line) if line.endswith('""') else line
     quoted = re.fullmatch(r'"((?:[^"]|"")*)"', line) if line.startswith('"') else None
     return quoted[1].replace('""', '"').strip(_PADDING) if quoted else line
-
-
-def composed(name: str) -> str:
-    """macOS and Linux spell the same accented name differently."""
-    return (name if name.isascii() else unicodedata.normalize("NFC", name)).strip()

@@ -6,26 +6,14 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from converter.errors import printable
+from converter.interpret.splits import matching_split
+from converter.opening import list_splits, open_source
 from converter.options import Options
-from converter.readers import Source, list_splits, open_source
-from converter.readers.base import Opened
-from converter.records import Column
-from converter.views.cells import is_value, listed
+from converter.readers.wrappers import Replayed
+from converter.records import Column, as_list, is_value
 from converter.views.notes import Found, Notes
 from converter.views.recipe import Recipe
-from converter.views.sources import Replayed
 from converter.views.spool import Spool
-
-
-def opened(origin: Any) -> Source | None:
-    """The source behind what `converter.open` gave, whose images are still encoded."""
-    if isinstance(origin, Opened):
-        origin = origin.source
-    return origin if isinstance(origin, Source) else None
-
-
-def splits_of(origin: Any, options: Options) -> list[str]:
-    return [] if opened(origin) else list_splits(origin, options)
 
 
 def name_of(origin: Any, position: int) -> str:
@@ -39,7 +27,7 @@ class Part:
         self.origin, self.position, self.name = origin, position, name_of(origin, position)
         self.options, self._notes, self._scratch = options, notes, scratch
         self.split = options.split
-        self.reader = opened(origin) or open_source(origin, options, notes.listings[position])
+        self.reader = open_source(origin, options, notes.listings[position])
         self.source = self.reader
         """The reader, or what stands in for it once a one-pass reader has been looked at."""
 
@@ -51,7 +39,7 @@ class Part:
         if self.source.length is None and not isinstance(self.source, Replayed):
             self.source = Replayed(self.source)
         for column in self._columns(recipe):
-            yield from filter(is_value, listed(column))
+            yield from filter(is_value, as_list(column))
 
     def scan(self, recipe: Recipe) -> Iterator[Column]:
         """Every cell."""
@@ -62,7 +50,9 @@ class Part:
     def _columns(self, recipe: Recipe) -> Iterator[Column]:
         """From all splits in their own order, so that each split is given the same classes and types."""
         chosen = self.options.split
-        for split in splits_of(self.origin, self.options) if chosen else [None]:
+        splits = list_splits(self.origin, self.options, in_columns=True) if chosen else []
+        chosen = chosen and matching_split(splits, chosen)
+        for split in [*splits] if splits else (None,):
             source = (
                 self.source
                 if split == chosen

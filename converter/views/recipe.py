@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
-from converter.records import Batch, Column
+from converter.records import Batch, Column, for_each_value
 from converter.schema import Field
-from converter.views.cells import each
 
 
 @dataclass(frozen=True)
@@ -48,4 +47,4 @@ class Recipe:
 
     def then_each(self, convert: Callable[..., Any], *arguments: Any) -> Recipe:
         """Followed by `convert(*arguments, cell)` for each cell that holds a value."""
-        return self.then(each, partial(convert, *arguments))
+        return self.then(for_each_value, partial(convert, *arguments))

@@ -11,19 +11,18 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from converter.class_lists import composed
 from converter.errors import DataError, UsageError, printable
 from converter.options import Options
 from converter.prepare.values import coerce
 from converter.readers.base import Source
-from converter.records import Column
+from converter.records import Column, as_list
 from converter.schema import Field, Schema
-from converter.views.cells import listed
 from converter.views.copies import leaders
 from converter.views.digests import content
 from converter.views.duplicates import drop_duplicates
 from converter.views.fields import any_label
 from converter.views.keys import with_keys
-from converter.views.lists import composed
 from converter.views.notes import Notes
 from converter.views.order import held_out
 from converter.views.part import Part
@@ -83,11 +82,11 @@ def class_filter(schema: Schema, wanted: Sequence[str]) -> tuple[str, Callable[[
             f"--keep-class needs a label that holds classes, and the fields are {printable(schema)}. "
             "Name one with --field '*' --field label=COLUMN:class."
         )
-    numbers = {composed(name): number for number, name in enumerate(label.classes or ())}
+    numbers = {composed(name).strip(): number for number, name in enumerate(label.classes or ())}
     names = [
-        composed(name)
+        composed(name).strip()
         for item in wanted
-        for name in ([item] if composed(item) in numbers else item.split(","))
+        for name in ([item] if composed(item).strip() in numbers else item.split(","))
     ]
     if label.classes is None:
         numbers = {name: int(name) for name in names if name.removeprefix("-").isdecimal() and len(name) < 19}
@@ -106,7 +105,7 @@ def _in_classes(label: Field, numbers: list[int], column: Column) -> Mask:
         (values[:, numbers] > 0).any(axis=1) if values.ndim > 1 else np.isin(values, numbers)
     )
     # A label that cannot be read stays, to be reported. A null is in no class.
-    cells = listed(column) if labels.errors else []
+    cells = as_list(column) if labels.errors else []
     for row in labels.errors:
         keep[row] = cells[row] is not None
     return keep

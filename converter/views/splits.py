@@ -6,18 +6,20 @@ from typing import Any
 
 from converter import storage
 from converter.errors import UsageError, printable
+from converter.opening import list_splits, without_patterns
 from converter.options import Options
 from converter.views.notes import Notes
-from converter.views.part import name_of, splits_of
+from converter.views.part import name_of
 from converter.wording import few
 
 MADE = ("train", "val")
 """What `--val-share` makes."""
 
 
-def view_splits(origins: list[Any], options: Options) -> list[str]:
+def view_splits(origins: list[Any], options: Options, in_columns: bool = False) -> list[str]:
     """The names that `options.split` can take; empty if there are none."""
-    own = [splits_of(origin, options) for origin in origins]
+    origins = without_patterns(origins, options)
+    own = [list_splits(origin, options, in_columns and options.val_share is None) for origin in origins]
     if options.val_share is not None:
         divided = _divided(origins, own, options)
         if options.split is not None:
@@ -48,7 +50,7 @@ def reading_options(origins: list[Any], options: Options, notes: Notes) -> tuple
             subject = "The SOURCEs have" if options.val_share is None else "With --val-share there are"
             raise _choose(f"{subject} the splits {', '.join(names)}")
         return [options] * len(origins), options
-    own = [splits_of(origin, options) for origin in origins]
+    own = [list_splits(origin, options, options.val_share is None) for origin in origins]
     if options.val_share is not None:
         divided = _divided(origins, own, options)
         if options.split in MADE:

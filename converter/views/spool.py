@@ -14,8 +14,7 @@ import numpy as np
 
 from converter.errors import OutputError, SampleError, UsageError
 from converter.readers.base import Source
-from converter.records import Batch, Indices
-from converter.views.cells import listed
+from converter.records import Batch, Indices, as_list
 
 
 class Spool(Source):
@@ -38,7 +37,7 @@ class Spool(Source):
             raise self._no_room(error) from error
         weakref.finalize(self, self._file.close)
         for batch in inner.stream(self.schema.names):
-            columns = (listed(batch.columns[name]) for name in self.schema.names)
+            columns = (as_list(batch.columns[name]) for name in self.schema.names)
             rows = list(map(_packed, zip(batch.keys, *columns, strict=True)))
             bounds.extend((bounds[-1] + np.cumsum(list(map(len, rows)), dtype=np.int64)).tolist())
             self._append(b"".join(rows))

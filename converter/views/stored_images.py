@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from converter.readers.base import ImageFiles, Source
-from converter.schema import SCALAR_DTYPES
-from converter.views.sources import Joined, Shaped, Wrapper
+from converter.views.sources import Joined, Shaped
 
 
 class Stored(NamedTuple):
@@ -27,19 +26,5 @@ def stored_images(view: Source, name: str) -> list[Stored]:
 
 
 def _files(reader: Source, column: str | None, alone: bool) -> ImageFiles | None:
-    schema = reader.schema
-    images = [field.name for field in schema.of_type("image")]
-    # What `converter.open` gave may hide fields that its weights still count.
-    if column is None or images != [column] or isinstance(reader, Wrapper):
-        return None
-    if files := reader.image_files(column):
-        return files
-    bare = all(
-        each.name == column or (each is schema.label and each.type in SCALAR_DTYPES) for each in schema
-    )
-    # Such a record is its image and a header of one size. It compares with no other format's.
-    return (
-        ImageFiles(reader.estimated_bytes)
-        if alone and bare and reader.format in ("recordio", "beton")
-        else None
-    )
+    files = reader.image_files(column) if column and reader.schema[column].type == "image" else None
+    return None if files and files.includes_header and not alone else files

@@ -1,7 +1,6 @@
 """Writes a `.rec`, with `.idx`, `.lst` and manifest, that stock Gluon and ImageRecordIter read."""
 
 import re
-import shlex
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -18,6 +17,7 @@ from converter.formats.manifest import Manifest
 from converter.formats.values import pack_column
 from converter.records import Batch, ImageEncodings, Indices
 from converter.schema import SCALAR_DTYPES, Schema
+from converter.wording import field_option
 from converter.writers.base import Encoded, Layout, Placed, Writer
 
 _SIDE_FILES = (".idx", ".lst", ".manifest.json")
@@ -46,13 +46,18 @@ class RecordIOWriter(Writer):
             for field in self._further
             if field.type in kinds and not field.follows and not _CAPTION.search(field.name)
         ]
-        if not others or (self._label and self._label.name == "label"):
+        if (not others and "label" not in self.schema) or (self._label and self._label.name == "label"):
             return None
         seen = f"{self._label.name!r} as the label" if self._label else "the dummy label 0 for every image"
-        choice = shlex.quote(f"label={others[0].name}{':class' * (others[0].type == 'text')}")
+        if "label" in self.schema:
+            return (
+                f"The field label is of type {self.schema['label'].type}, so MXNet's own readers see {seen}. "
+                f"To give them its classes, add: {field_option('label:class')}"
+            )
+        choice = f"label={others[0].name}{':class' if others[0].type == 'text' else ''}"
         return (
             f"No field is called label, so MXNet's own readers see {seen}. To make another field the label, "
-            f"give for example: --field '*' --field {choice}"
+            f"give for example: {field_option(choice)}"
         )
 
     @staticmethod

@@ -6,8 +6,8 @@ from functools import cache
 
 import numpy as np
 
+from converter.opening import open_source
 from converter.options import Options
-from converter.readers import open_source
 from tests.support import encode, picture, write_files
 
 

@@ -14,9 +14,12 @@ from hypothesis import strategies as st
 
 import converter
 from converter.errors import DataError, SampleError, UsageError
+from converter.layouts import walk
+from converter.layouts.table import find_in_tree
+from converter.opening import list_splits, open_source
 from converter.options import Options
-from converter.readers import list_splits, open_source
-from converter.readers.imagefolder import trees, walk
+from converter.trees.base import Contents, Tree
+from converter.trees.folders import LocalTree
 from tests.layouts.helpers import contents, folder, images, jpeg, opened, read, warning
 from tests.support import encode, picture, write_files
 
@@ -107,8 +110,8 @@ def test_a_class_that_sounds_like_a_split_is_a_class(tmp_path, other):
     assert (source.schema.classes, source.length, source.warnings) == (sorted(["car", other]), 2, [])
 
 
-def test_splits_beside_another_folder_are_pointed_out(tmp_path):
-    source = opened(folder(tmp_path, "train/a/1.jpg", "val/a/1.jpg", "extra/1.jpg"))
+def test_the_plain_reading_of_splits_beside_another_folder_is_pointed_out(tmp_path):
+    source = opened(folder(tmp_path, "train/a/1.jpg", "val/a/1.jpg", "extra/1.jpg"), from_="imagefolder")
     assert "'extra'" in warning(source, "taken as classes")
 
 
@@ -214,28 +217,28 @@ def test_a_url_reads_like_a_folder(tmp_path):
         memory.rm(f"/{tmp_path.name}", recursive=True)
 
 
-@pytest.mark.parametrize("method", ["contents", "_facts"])
+@pytest.mark.parametrize("method", ["contents", "_look_up_each"])
 def test_slow_storage_is_asked_about_many_folders_at_once(tmp_path, monkeypatch, method):
     folder(tmp_path, *(f"c{number}/1.jpg" for number in range(20)))
-    quick, threads = getattr(trees.LocalTree, method), set()
+    quick, threads = getattr(LocalTree, method), set()
 
     def slow(tree, path):
         threads.add(threading.current_thread())
         time.sleep(0.02)
         return quick(tree, path)
 
-    monkeypatch.setattr(trees.LocalTree, method, slow)
+    monkeypatch.setattr(LocalTree, method, slow)
     assert read(tmp_path)["label"] == list(range(20))
     assert len(threads) > 2
 
 
-class Generated(trees.Tree):
+class Generated(Tree):
     location = "generated"
 
     def contents(self, folder):
         if not folder:
-            return trees.Contents([f"n{number:08}" for number in range(400)], [])
-        return trees.Contents([], [f"{folder[:-1]}_{number:05}.JPEG" for number in range(250)])
+            return Contents([f"n{number:08}" for number in range(400)], [])
+        return Contents([], [f"{folder[:-1]}_{number:05}.JPEG" for number in range(250)])
 
     def look_up(self, paths):
         return [(100_000, 1, 0)] * len(paths)
@@ -244,10 +247,9 @@ class Generated(trees.Tree):
 
 
 def test_the_listing_is_packed():
-    from converter.readers.imagefolder import open_tree
 
     tracemalloc.start()
-    source = open_tree(Generated(), Options(), None)
+    source = find_in_tree(Generated(), Options(), None).open("", {})
     held, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert source.read(np.array([99_999]), []).keys == ["n00000399/n00000399_00249.JPEG"]
@@ -257,7 +259,7 @@ def test_the_listing_is_packed():
 
 def test_a_plain_folder_imports_nothing_heavy(tmp_path):
     code = (
-        "import sys; from converter.readers import open_source; from converter.options import Options;"
+        "import sys; from converter.opening import open_source; from converter.options import Options;"
         "open_source(sys.argv[1], Options());"
         "print([m for m in ('pyarrow', 'PIL', 'fsspec') if m in sys.modules])"
     )
@@ -272,13 +274,11 @@ def test_captions_are_read_as_editors_save_them(tmp_path, encoding):
     assert read(tmp_path)["text"] == ["Un café\u00a0» – “äöüß”\n007", "NA", ""]
 
 
-@pytest.mark.parametrize(
-    "data", ["Кошка спит".encode("cp1251"), "café\0 au lait.".encode(), "é".encode() + b" \xe9"]
-)
-def test_a_caption_in_doubt_is_an_error_and_not_garbled(tmp_path, data):
+@pytest.mark.parametrize("data", ["café\0 au lait.".encode(), "ťava".encode("cp1250")])
+def test_a_caption_that_cannot_be_decoded_is_an_error(tmp_path, data):
     [cell] = read(folder(tmp_path, "a.jpg", **{"a.txt": data}))["text"]
     assert isinstance(cell, SampleError)
-    assert "a.txt" in str(cell)
+    assert "a.txt" in str(cell) and "--encoding" in str(cell)
 
 
 def test_missing_and_stray_captions_are_reported(tmp_path):

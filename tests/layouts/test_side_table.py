@@ -54,7 +54,8 @@ def labelled(tmp_path, table, name="labels.csv", files=("a.jpg", "b.jpg"), **opt
 @pytest.mark.parametrize("saved", SAVED)
 def test_a_table_reads_the_same_however_it_was_saved(tmp_path, saved):
     source = opened(folder(tmp_path, "x/a.jpg", "b.jpg", **{"metadata.csv": SAVED[saved]}))
-    assert (contents(source), source.schema.classes, source.warnings) == (EXPECTED, ["cat", "émeu"], [])
+    assert (contents(source), source.schema.classes) == (EXPECTED, ["cat", "émeu"])
+    assert ["--encoding" in each for each in source.warnings] == ([True] if saved == "cp1252" else [])
 
 
 @pytest.mark.parametrize("form", ["jsonl", "list", "parquet"])

@@ -7,8 +7,8 @@ import pytest
 
 import converter
 from converter.errors import DataError, SampleError
+from converter.opening import open_source
 from converter.options import Options
-from converter.readers import open_source
 from tests.layouts.helpers import contents, folder, jpeg, opened, read, tar_of, warning
 from tests.support import decode, encode, picture, write_files
 

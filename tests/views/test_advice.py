@@ -132,7 +132,8 @@ def test_boxes_in_python_objects(tmp_path, form):
     ],
 )
 def test_folders_that_are_no_classes(tmp_path, names, advice):
-    warnings = converter.open(folder(tmp_path, *(f"{name}/1.jpg" for name in names))).warnings
+    root = folder(tmp_path, *(f"{name}/1.jpg" for name in names))
+    warnings = converter.open(root, from_="imagefolder").warnings
     assert advice in warnings[0] if advice else not warnings
 
 
@@ -156,9 +157,10 @@ def test_paths_in_parquet(photos, tmp_path):
     assert data.schema.image and not data.warnings
 
 
-def test_mac_roman_is_not_taken_for_windows(labelled):
-    with pytest.raises(DataError, match=r"Mac Roman.*line 2.*UTF-8"):
-        labelled(table("label", "café").replace("\n", "\r").encode("mac_roman"))
+def test_mac_roman_gets_a_warning_and_reads_with_its_name(labelled):
+    saved = table("label", "café").replace("\n", "\r").encode("mac_roman")
+    assert any("--encoding" in warning for warning in labelled(saved).warnings)
+    assert labelled(saved, encoding="mac_roman").classes == ["café"]
     assert labelled(table("label", "Škoda’s café").encode("cp1252")).classes == ["Škoda’s café"]
 
 

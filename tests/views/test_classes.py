@@ -91,7 +91,7 @@ def test_a_class_list_as_people_save_it(animals, tmp_path, content):
     (tmp_path / "classes").write_bytes(content)
     data = converter.open(animals, classes=tmp_path / "classes")
     assert (data.classes, column(data, "label")) == (CLASSES, [1, 2])
-    assert "'zebra'" in data.warnings[0]
+    assert "'zebra'" in data.warnings[-1]
 
 
 def test_names_from_macos_match(animals):

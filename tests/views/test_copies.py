@@ -6,7 +6,7 @@ import pytest
 
 import converter
 from converter import DataError, UsageError
-from converter.readers.imagefolder.source import FolderSource
+from converter.layouts.image_table import ImageTable
 from tests.support import encode, picture, write_files
 from tests.views.tools import folder, keys, rows
 
@@ -72,14 +72,14 @@ def test_only_likely_copies_are_read_and_only_once(tmp_path, monkeypatch):
     files = {f"{n}.jpg": jpeg(n) for n in range(8)}
     files |= {f"{n}.bmp": encode(picture(n, 30, 30), "BMP") for n in range(4)} | {"copy.jpg": jpeg(0)}
     write_files(tmp_path, files)
-    read, whole = FolderSource.read, []
+    read, whole = ImageTable.read, []
 
     def noting(self, indices, columns):
         batch = read(self, indices, columns)
         whole.extend(batch.keys if "image" in columns else ())
         return batch
 
-    monkeypatch.setattr(FolderSource, "read", noting)
+    monkeypatch.setattr(ImageTable, "read", noting)
     sides(tmp_path)
     assert whole == ["0.jpg", "copy.jpg"]
 

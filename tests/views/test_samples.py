@@ -9,8 +9,8 @@ import xxhash
 
 import converter
 from converter import DataError, UsageError
+from converter.opening import open_source
 from converter.options import Options
-from converter.readers import open_source
 from converter.views import open_view, view_splits
 from converter.views.order import shuffle
 from tests.support import write_files

@@ -6,25 +6,18 @@ Files are read with pyarrow alone, because importing `datasets` takes longer tha
 from typing import Any
 
 from converter.options import Options
-from converter.readers.base import Source
+from converter.readers.base import Inventory, Source, Splits
 from converter.readers.huggingface import hub, live
-from converter.readers.huggingface.files import open_files
-from converter.readers.huggingface.folders import find_files
-
-__all__ = ["open_source", "splits"]
+from converter.readers.huggingface.files import find_in_files
 
 
-def splits(origin: Any, options: Options) -> list[str]:
-    if not isinstance(origin, str):
-        return live.splits(origin)
-    if origin.startswith(hub.SCHEME):
-        return hub.splits(origin, options)
-    return [name for name in find_files(origin, options.config).splits if name]
+def find(origin: Any, options: Options, listing: bytes | None) -> Inventory:
+    is_live = not isinstance(origin, str)
+    if not is_live and not origin.startswith(hub.SCHEME):
+        return find_in_files(origin, options, listing)
 
+    def open_split(split: str, _: Splits) -> Source:
+        return (live.open_live if is_live else hub.open_hub)(origin, options.replace(split=split or None))
 
-def open_source(origin: Any, options: Options, listing: bytes | None = None) -> Source:
-    if not isinstance(origin, str):
-        return live.open_live(origin, options)
-    if origin.startswith(hub.SCHEME):
-        return hub.open_hub(origin, options)
-    return open_files(origin, options, listing)
+    names = live.splits(origin) if is_live else hub.splits(origin, options)
+    return Inventory(open_split, dict.fromkeys(names, ()), takes=() if is_live else {"config"})

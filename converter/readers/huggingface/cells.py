@@ -70,6 +70,20 @@ def to_cells(field: Field, array: Any, feature: Any, paths: ImagePaths) -> Colum
     return numbers.astype({"float": np.float64, "bool": np.bool_}.get(field.type, np.int64))
 
 
+def files_with_paths(array: Any) -> list[Any]:
+    """A column of `struct<bytes, path>`, as `datasets` gives it undecoded."""
+    array = arrays.plain(array)
+    if pa.types.is_null(array.type):
+        return [None] * len(array)
+    members = {each.name: arrays.plain(array.field(each.name)) for each in array.type}
+    columns = [
+        [None] * len(each) if pa.types.is_null(each.type) else arrays.blobs(each) for each in members.values()
+    ]
+    return arrays.with_nulls(
+        array, [dict(zip(members, row, strict=True)) for row in zip(*columns, strict=True)]
+    )
+
+
 def _json_value(array: Any, feature: Any) -> Any:
     try:
         return json_values(array, feature)[0]

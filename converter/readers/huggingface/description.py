@@ -1,4 +1,4 @@
-"""Finding out the fields, classes and weights of a dataset from its shards."""
+"""Finding out the fields, classes and sizes of a dataset from its shards."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from converter import class_lists
 from converter.errors import DataError, UsageError
 from converter.readers.huggingface import arrays
 from converter.readers.huggingface import features as mapping
@@ -36,6 +37,8 @@ class Description:
     warnings: list[str] = field(default_factory=list)
     manifest: str | None = None
     key_column: str | None = None
+    untyped: list[str] = field(default_factory=list)
+    """The columns that hold files of an unknown kind."""
 
 
 def describe(
@@ -61,12 +64,12 @@ def describe(
     )
     own = [{name: mapping.class_names(each.get(name)) for name in types} for each in features]
     classes = {
-        name: mapping.merged_classes(mapping.class_names(each.get(name)) for each in (*all_splits, *features))
+        name: class_lists.merged(mapping.class_names(each.get(name)) for each in (*all_splits, *features))
         for name in types
         if any(names[name] for names in own)
     }
     described.renumbered = [
-        {name: places for name in classes if (places := mapping.renumbering(names[name], classes[name]))}
+        {name: places for name in classes if (places := class_lists.renumbering(names[name], classes[name]))}
         for names in own
     ]
     head = _Head(shards, list(types), order)
@@ -77,6 +80,11 @@ def describe(
         try:
             fields, described.warnings = mapping.map_columns(types, features[0], classes, probe)
             schema = Schema(fields)
+            described.untyped = [
+                name
+                for name, kind in types.items()
+                if mapping.holds_unknown_files(kind, features[0].get(name))
+            ]
         except UsageError as error:
             raise DataError(f"{shards[0].name} cannot be read. {error}") from error
     for name in sorted({name for each in described.renumbered for name in each}):

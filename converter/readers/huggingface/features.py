@@ -2,16 +2,14 @@
 
 import json
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import pyarrow as pa
 
 from converter.errors import DataError, UsageError
-from converter.formats.signatures import has_image_suffix
 from converter.limits import MAX_DIMENSIONS, MAX_NESTING
 from converter.readers.huggingface import arrays
-from converter.readers.python import pictures
 from converter.schema import Field
 
 Features = dict[str, Any]
@@ -48,19 +46,6 @@ def class_names(feature: Any) -> list[str] | None:
     return list(map(str, names)) if isinstance(names, list) and names else None
 
 
-def merged_classes(lists: Iterable[Sequence[str] | None]) -> list[str]:
-    """The list that holds all the others' names, or else the first followed by what the others add."""
-    distinct = list(dict.fromkeys(tuple(names) for names in lists if names))
-    longest: Sequence[str] = max(distinct, key=len, default=())
-    merged = list(longest)
-    if not all(set(names) <= set(merged) for names in distinct):
-        merged = list(distinct[0])
-        for names in distinct[1:]:
-            known = set(merged)
-            merged += [name for name in names if name not in known]
-    return merged
-
-
 def check_nesting(name: str, kind: Any) -> None:
     level = [kind]
     for _ in range(MAX_NESTING + 1):
@@ -85,14 +70,6 @@ class Probe:
         """Up to so many of a column's first rows, in Arrow arrays."""
         self.may_hold = may_hold
 
-    def blobs(self, name: str, member: str) -> list[Any]:
-        found = [arrays.plain(array) for array in self.first(name, 8)]
-        found = [
-            arrays.plain(each.field(member)) if pa.types.is_struct(each.type) else each for each in found
-        ]
-        found = [each for each in found if arrays.is_bytes(each.type) or arrays.is_text(each.type)]
-        return [value for each in found for value in arrays.blobs(each) if isinstance(value, (bytes, str))]
-
     def shape(self, name: str) -> tuple[int, ...] | None:
         """The one shape that all of a column's lists have."""
         shapes = set()
@@ -113,39 +90,24 @@ def map_columns(
         _field(name, arrays.value_type(kind), features.get(name), classes.get(name), probe)
         for name, kind in types.items()
     ]
-    images = [field.name for field in fields if field.type == "image"]
-    warnings = []
-    if any(not pictures.named_like_mask(name) for name in images):
-        for name in filter(pictures.named_like_mask, images):
-            found = probe.blobs(name, "bytes")
-            if found and all(map(pictures.holds_ids, found)):
-                fields[list(types).index(name)] = Field(name, "mask")
-            else:
-                warnings.append(pictures.mask_warning(name))
-    for name in [field.name for field in fields if field.type == "text" and not images]:
-        if _holds_paths(name, probe):
-            warnings.append(
-                f"Column {name!r} names image files, and is stored as text. To store the images, give their "
-                "folder as SOURCE and this table with --labels."
-            )
-    for name in images:
-        if (mode := as_features(features.get(name)).get("mode")) not in (None, "RGB"):
-            warnings.append(
-                f"Column {name!r} asks for the mode {mode!r}, but its files are taken as they are."
-            )
-    return fields, warnings
+    modes = {field.name: as_features(features.get(field.name)).get("mode") for field in fields}
+    return fields, [
+        f"Column {field.name!r} asks for the mode {mode!r}, but its files are taken as they are."
+        for field in fields
+        if field.type == "image" and (mode := modes[field.name]) not in (None, "RGB")
+    ]
 
 
-def _holds_paths(name: str, probe: Probe) -> bool:
-    """Keys look like paths too, as in a table of features."""
-    values = [] if name.strip("_") == "key" else probe.blobs(name, "path")
-    return bool(values) and all(has_image_suffix(value) and "://" not in value for value in values)
+def holds_unknown_files(kind: Any, feature: Any) -> bool:
+    """Whether a column holds bytes, or bytes with a path, that no feature describes."""
+    kind, declared = arrays.value_type(kind), kind_of(feature)
+    return (arrays.is_bytes(kind) and declared != "Image") or (_is_image_struct(kind) and declared is None)
 
 
 def _field(name: str, kind: Any, feature: Any, classes: list[str] | None, probe: Probe) -> Field:
     declared = kind_of(feature)
     if _is_image_struct(kind) or arrays.is_bytes(kind):
-        if declared == "Image" or (_may_be_image(kind, feature) and _holds_images(name, kind, probe)):
+        if declared == "Image":
             return Field(name, "image")
         return Field(name, "bytes" if arrays.is_bytes(kind) else "json")
     if arrays.is_text(kind):
@@ -158,19 +120,6 @@ def _field(name: str, kind: Any, feature: Any, classes: list[str] | None, probe:
         return Field(name, "bool")
     # A list of class ids is a set of labels, even where each sample happens to have as many.
     return Field(name, "json", classes=tuple(classes)) if classes else _list_field(name, kind, feature, probe)
-
-
-def _may_be_image(kind: Any, feature: Any) -> bool:
-    return kind_of(feature) is None or arrays.is_bytes(kind)
-
-
-def _holds_images(name: str, kind: Any, probe: Probe) -> bool:
-    if found := probe.blobs(name, "bytes"):
-        images = sum(map(pictures.is_image_file, found))
-        return images >= (1 if pictures.named_like_image(name) else len(found))
-    if paths := probe.blobs(name, "path"):
-        return any(map(has_image_suffix, paths))
-    return _is_image_struct(kind) and pictures.named_like_image(name)
 
 
 def _list_field(name: str, kind: Any, feature: Any, probe: Probe) -> Field:
@@ -187,11 +136,3 @@ def _list_field(name: str, kind: Any, feature: Any, probe: Probe) -> Field:
         return Field(name, "array", dtype, found) if found else Field(name, "json")
     except (UsageError, TypeError, ValueError):
         return Field(name, "json")
-
-
-def renumbering(names: Sequence[str] | None, merged: Sequence[str]) -> list[int] | None:
-    """The place in `merged` of each name; None if that changes nothing."""
-    if not names or list(names) == list(merged[: len(names)]):
-        return None
-    places = {name: place for place, name in reversed(list(enumerate(merged)))}
-    return [places[name] for name in names]

@@ -1,7 +1,7 @@
 """A dataset in Arrow or Parquet files."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from converter import storage
@@ -9,13 +9,16 @@ from converter.errors import DataError
 from converter.formats import parquet as layout
 from converter.formats.manifest import Manifest, fingerprint
 from converter.options import Options
+from converter.readers.base import Inventory, Source, Splits
 from converter.readers.huggingface.cells import ImagePaths
 from converter.readers.huggingface.description import Description, describe
 from converter.readers.huggingface.features import Features, class_names, kind_of, stored_features
 from converter.readers.huggingface.folders import Found, Split, find_files, shard_warnings
 from converter.readers.huggingface.ipc import IpcShard
+from converter.readers.huggingface.partitions import with_partitions
 from converter.readers.huggingface.shards import FileShard, reading
-from converter.readers.huggingface.source import ShardSource
+from converter.readers.huggingface.source import ArrowSource
+from converter.schema import Schema
 
 
 def open_shard(location: str) -> FileShard:
@@ -31,7 +34,7 @@ def open_shard(location: str) -> FileShard:
         return IpcShard(file)
 
 
-class FileSource(ShardSource):
+class FileSource(ArrowSource):
     def __init__(self, root: str, listed: dict[str, Any], options: Options) -> None:
         paths = ImagePaths(
             storage.join(root, listed["images"]), None if options.allow_outside_paths else [root]
@@ -42,7 +45,10 @@ class FileSource(ShardSource):
         self.shards: dict[int, FileShard] = {}
         self.format = listed["format"]
         self.paths = [*self._locations, *(storage.join(root, name) for name in listed["side_files"])]
-        self.fingerprint = fingerprint([listed["stamps"], self.described.fields, self.described.renumbered])
+        self.fingerprint = self.fingerprint_as(self.schema)
+
+    def fingerprint_as(self, schema: Schema) -> str:
+        return fingerprint([self._listed["stamps"], schema.to_json(), self.described.renumbered])
 
     def shard(self, number: int) -> FileShard:
         if number not in self.shards:
@@ -60,11 +66,28 @@ class FileSource(ShardSource):
         return vars(self) | {"shards": {}}
 
 
-def open_files(origin: str, options: Options, listing: bytes | None) -> FileSource:
+def find_in_files(origin: str, options: Options, listing: bytes | None) -> Inventory:
     found = find_files(origin, options.config)
+
+    def open_split(name: str, splits: Splits) -> Source:
+        every = found.splits or {each: Split(list(files), found.features) for each, files in splits.items()}
+        chosen = options.replace(split=name or None)
+        if listing is None:
+            source = _open(origin, replace(found, splits=every), chosen)
+        else:
+            source = _relisted(origin, found, every[name], listing, chosen)
+        return with_partitions(source, origin, name, splits, list(map(sum, source.described.rows)))
+
+    stated = {name: split.files for name, split in found.splits.items()}
+    return Inventory(open_split, stated, found.files, found.may_hold_configs, takes={"config"})
+
+
+def open_file(location: str) -> Source:
+    return _open(location, find_files(location, None), Options())
+
+
+def _open(origin: str, found: Found, options: Options) -> FileSource:
     split = found.splits[options.split or ""]
-    if listing is not None:
-        return _relisted(origin, found, split, listing, options)
     if not split.files:
         raise DataError(f"{origin} has no samples{f' in {options.split!r}' if options.split else ''}.")
     shards = storage.gather(open_shard, [storage.join(found.root, name) for name in split.files])
@@ -72,7 +95,7 @@ def open_files(origin: str, options: Options, listing: bytes | None) -> FileSour
     others = _features_of_splits(found, split, features[0])
     with reading(shards[0].name):
         described = _describe_own(shards) or describe(shards, features, others)
-    described.warnings += found.warnings + shard_warnings(split.files)
+    described.warnings += shard_warnings(split.files)
     listed = {
         "format": "parquet" if type(shards[0]) is not IpcShard else "huggingface",
         "files": split.files,
@@ -104,7 +127,9 @@ def _features(shard: FileShard, split: Split) -> Features:
     with reading(shard.name):
         own = stored_features(shard.schema)
     telling = {name: feature for name, feature in own.items() if kind_of(feature) != "Value"}
-    return own | split.features if split.saved else own | split.features | telling
+    # As in `datasets`, a card's class names come before the file's.
+    named = {name: feature for name, feature in split.features.items() if class_names(feature)}
+    return own | split.features if split.saved else own | split.features | telling | named
 
 
 def _features_of_splits(found: Found, chosen: Split, features: Features) -> list[Features]:

@@ -11,16 +11,13 @@ from typing import Any
 from converter import storage
 from converter.errors import DataError, UsageError
 from converter.limits import MAX_MANIFEST_BYTES
+from converter.readers.base import choose_config
 from converter.readers.huggingface import card
 from converter.readers.huggingface.features import Features, as_features
+from converter.storage.patterns import expand, is_pattern
 
 _DEEPEST = 6
-_SHARD_NAME = re.compile(r"(\w+(?:\.\w+)*)-\d{5}-of-\d{5}")
 _SHARD_COUNT = re.compile(r"(.*)(\d{5})-of-(\d{5})")
-_SPLIT_WORD = re.compile(
-    r"(?<![a-z])(train|training|validation|valid|val|dev|test|testing|eval|evaluation)(?![a-z])"
-)
-_USUAL_ORDER = ("train", "val", "dev", "test")
 
 
 @dataclass
@@ -39,14 +36,21 @@ class Split:
 class Found:
     root: str
     splits: dict[str, Split]
-    """A dataset without splits has one called ""."""
+    """Those that the dataset states. One without splits has one called ""."""
     side_files: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
+    """Those whose splits nothing states."""
+    may_hold_configs: bool = False
+    features: Features = field(default_factory=dict)
+    """Those described beside `files`."""
 
 
 def find_files(origin: str, config: str | None) -> Found:
     root = origin.rstrip("/") if storage.is_url(origin) else os.path.abspath(origin)
-    if not storage.is_folder(root):
+    if is_pattern(root):
+        folder = root.partition("{")[0].rpartition("/")[0]
+        found = Found(folder or "/", {"": Split([path[len(folder) + 1 :] for path in expand(root)])})
+    elif not storage.is_folder(root):
         folder, _, name = root.rpartition("/")
         found = Found(folder or "/", {"": Split([name])})
     else:
@@ -117,7 +121,8 @@ def _saved(root: str, folder: str) -> Split:
 def _data_files(root: str, folder: str = "", depth: int = 0) -> Iterator[str]:
     for entry in storage.scan(storage.join(root, folder).rstrip("/") or "/"):
         name = storage.join(folder, entry.name)
-        if entry.name.startswith((".", "__")):
+        # Spark leaves unfinished work in `_temporary`.
+        if entry.name.startswith((".", "__")) or (entry.is_folder and entry.name.startswith("_")):
             continue
         if entry.is_folder and depth < _DEEPEST:
             yield from _data_files(root, name, depth + 1)
@@ -133,26 +138,17 @@ def _repository(root: str, names: set[str], config: str | None) -> Found:
             f"{root} holds no state.json and no Parquet or Arrow files. Check the path and --from."
         )
     readme = card.read_card(storage.join(root, "README.md")) if "README.md" in names else card.Card()
-    warnings = []
+    found = Found(root, {}, ["README.md"] if "README.md" in names else [], files, not readme.configs)
     if readme.configs:
-        config = _chosen_config(root, list(readme.configs), config or readme.default)
-        groups = _declared_splits(root, files, readme.configs[config])
-    else:
-        groups = _guessed_splits(files)
-        by_folder = _config_folders(groups)
-        if by_folder:
-            config = _chosen_config(root, list(by_folder), config)
-            groups = _guessed_splits(by_folder[config])
-        elif config not in (None, "default", *{name.partition("/")[0] for name in files}):
-            raise UsageError(f"{root} has no configs. Leave out --config.")
-    if len(groups) > 1 and (strays := groups.pop("", None)):
-        warnings.append(
-            f"{len(strays)} of the files belong to no split and are left out, such as {strays[0]!r}. "
-            "Put a split's name in their names, or give them as a source of their own."
-        )
-    features = readme.features.get(config or "default") or _info_features(root, names)
-    splits = {name: Split(group, features) for name, group in groups.items()}
-    return Found(root, splits, ["README.md"] if "README.md" in names else [], warnings)
+        config = choose_config(root, list(readme.configs), config or readme.default)
+    found.features = readme.features.get(config or "default") or _info_features(root, names)
+    if readme.configs:
+        declared = readme.configs[config or ""]
+        found.files = [] if declared.patterns else _matching(files, posixpath.join(declared.folder, "**"))
+        if not found.files:
+            groups = _declared_splits(root, files, declared)
+            found.splits = {name: Split(group, found.features) for name, group in groups.items()}
+    return found
 
 
 def _info_features(root: str, names: set[str]) -> Features:
@@ -163,20 +159,7 @@ def _info_features(root: str, names: set[str]) -> Features:
     return as_features(as_features(infos[0]).get("features")) if len(infos) == 1 else {}
 
 
-def _chosen_config(root: str, configs: list[str], wanted: str | None) -> str:
-    if wanted is None and (len(configs) == 1 or "default" in configs):
-        return "default" if "default" in configs else configs[0]
-    if wanted is None or wanted not in configs:
-        complaint = f"no config {wanted!r}" if wanted else "several configs"
-        raise UsageError(f"{root} has {complaint}. Give --config with one of: {', '.join(configs)}.")
-    return wanted
-
-
 def _declared_splits(root: str, files: list[str], config: card.Config) -> dict[str, list[str]]:
-    if not config.patterns:
-        inside = _matching(files, posixpath.join(config.folder, "**"))
-        if inside:
-            return _guessed_splits(inside)
     groups = {}
     for split, patterns in (config.patterns or {"train": ["**"]}).items():
         matches = [_matching(files, posixpath.join(config.folder, pattern)) for pattern in patterns]
@@ -196,39 +179,6 @@ def _matching(files: list[str], pattern: str) -> list[str]:
     except (ValueError, re.error) as error:
         raise DataError(f"The pattern {pattern!r} in README.md is not valid ({error}). Mend it.") from error
     return [name for name in files if expression.match(name)]
-
-
-def _split_of(path: str) -> str:
-    *folders, name = path.split("/")
-    # A folder counts only by its whole name, so that `bullet_train` is no split.
-    for folder in folders:
-        if match := _SPLIT_WORD.fullmatch(folder.lower().removeprefix("partial-").removeprefix("split=")):
-            return match[1]
-    if folders and (match := _SHARD_NAME.match(name)) and match[1] not in ("data", "part", "shard"):
-        return match[1]
-    words = _SPLIT_WORD.findall(name.lower())
-    return str(words[0]) if len(set(words)) == 1 else ""
-
-
-def _guessed_splits(files: list[str]) -> dict[str, list[str]]:
-    groups: dict[str, list[str]] = {}
-    for name in files:
-        groups.setdefault(_split_of(name), []).append(name)
-
-    def rank(split: str) -> tuple[int, str]:
-        return next((place for place, word in enumerate(_USUAL_ORDER) if split.startswith(word)), 9), split
-
-    return {split: groups[split] for split in sorted(groups, key=rank)}
-
-
-def _config_folders(groups: dict[str, list[str]]) -> dict[str, list[str]]:
-    """Top folders that each hold a split of the same name are configs, which must not be run together."""
-    by_folder: dict[str, list[str]] = {}
-    for name in sorted(name for group in groups.values() for name in group):
-        by_folder.setdefault(name.partition("/")[0] if "/" in name else "default", []).append(name)
-    named = [group for split, group in groups.items() if split]
-    spread = any(len({name.partition("/")[0] for name in group if "/" in name}) > 1 for group in named)
-    return by_folder if spread else {}
 
 
 def shard_warnings(files: list[str]) -> list[str]:

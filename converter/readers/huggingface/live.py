@@ -16,7 +16,7 @@ from converter.readers.huggingface.features import features_json
 from converter.readers.huggingface.mappings import Mappings
 from converter.readers.huggingface.rows import open_rows
 from converter.readers.huggingface.shards import Piece, Shard, bounds_of, pick, runs
-from converter.readers.huggingface.source import ShardSource
+from converter.readers.huggingface.source import ArrowSource
 from converter.records import Indices
 
 # The kernel maps the neighbours of each page that is touched, so scattered rows are let go of this often.
@@ -81,7 +81,7 @@ class _TableShard(Shard):
         return True
 
 
-class LiveSource(ShardSource):
+class LiveSource(ArrowSource):
     """Arrow tables never change, so any thread or forked process may read them."""
 
     def __init__(self, dataset: Any, all_splits: Sequence[mapping.Features], paths: ImagePaths) -> None:

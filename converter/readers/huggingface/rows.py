@@ -1,48 +1,22 @@
 """A transformed Dataset or an IterableDataset: the user's code makes each row, so Arrow cannot tell."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from converter import class_lists
 from converter.options import Options
 from converter.readers.base import Source
 from converter.readers.huggingface import arrays
 from converter.readers.huggingface import features as mapping
 from converter.readers.huggingface.cells import ImagePaths
-from converter.readers.huggingface.source import renumber
-from converter.readers.python.layout import Refine
 from converter.readers.python.snapshots import snapshot
 from converter.readers.python.sources import open_objects
-from converter.records import Batch, Indices
 from converter.schema import Field
 
 _COMPARED_CLASSES = 64
-
-
-class _Rows(Source):
-    format = "huggingface"
-    shareable = False
-
-    def __init__(self, inner: Source, places: Mapping[str, list[int]], warnings: list[str]) -> None:
-        """`places` move class ids to the list that all splits share."""
-        self._inner, self._places = inner, places
-        self.schema, self.length, self.warnings = inner.schema, inner.length, [*inner.warnings, *warnings]
-
-    def read(self, indices: Indices, columns: Sequence[str]) -> Batch:
-        return self._moved(self._inner.read(indices, columns))
-
-    def estimated_bytes(self, indices: Indices) -> Indices:
-        return self._inner.estimated_bytes(indices)
-
-    def stream(self, columns: Sequence[str]) -> Iterator[Batch]:
-        return map(self._moved, self._inner.stream(columns))
-
-    def _moved(self, batch: Batch) -> Batch:
-        for name in self._places.keys() & batch.columns.keys():
-            batch.columns[name] = [renumber(cell, self._places[name]) for cell in batch.columns[name]]
-        return batch
 
 
 def open_rows(
@@ -51,7 +25,7 @@ def open_rows(
     features = mapping.features_json(dataset.features)
     types = {each.name: each.type for each in dataset.features.arrow_schema} if features else {}
     classes = {
-        name: mapping.merged_classes(mapping.class_names(each.get(name)) for each in all_splits)
+        name: class_lists.merged(mapping.class_names(each.get(name)) for each in all_splits)
         for name in features
         if mapping.class_names(features[name])
     }
@@ -69,13 +43,27 @@ def open_rows(
         ]
     elif features:
         dataset = dataset.with_format(None).cast(type(dataset.features).from_dict(_undecoded(features)))
-    inner = open_objects(dataset, options.schema, refine=_refiner(declared, types), fetch=paths)
-    places = {
-        name: moved
-        for name in classes.keys() & declared.keys() & set(inner.schema.names)
-        if (moved := mapping.renumbering(mapping.class_names(features[name]), classes[name]))
+    source = open_objects(dataset, options.schema)
+    source.format, source.warnings, source.fetch = "huggingface", warnings, paths
+    source.untyped = {
+        name: column._replace(declared=_declared(declared.get(name), types.get(name), features.get(name)))
+        for name, column in source.untyped.items()
     }
-    return _Rows(inner, places, warnings)
+    source.renumbered = {
+        name: places
+        for name in classes.keys() & declared.keys()
+        if (places := class_lists.renumbering(mapping.class_names(features[name]), classes[name]))
+    }
+    return source
+
+
+def _declared(field: Field | None, kind: Any, feature: Any) -> Field | None:
+    if field is None or field.type != "json" or field.classes:
+        return field
+    if mapping.holds_unknown_files(kind, feature):
+        return None
+    axes, items = arrays.list_axes(kind)
+    return replace(field, dtype=arrays.number_dtype(items)) if axes else field
 
 
 def _undecoded(feature: Any) -> Any:
@@ -100,20 +88,3 @@ def _keeps_labels(dataset: Any, name: str) -> bool:
         except Exception:  # Reading the sample reports it.
             continue
     return True
-
-
-def _refiner(declared: Mapping[str, Field], types: Mapping[str, Any]) -> Refine:
-    """The features decide, except where values tell more: masks, image files and lists of one length."""
-
-    def refine(inferred: Field) -> Field:
-        field = declared.get(inferred.name, inferred)
-        if field.type in ("image", "bytes") and inferred.type in ("image", "mask"):
-            return inferred
-        if field.type == "class" and inferred.type not in ("int", "json"):
-            return inferred
-        if field.type == "json" and not field.classes and inferred.type == "array":
-            axes, items = arrays.list_axes(types[field.name])
-            return replace(inferred, dtype=arrays.number_dtype(items)) if axes else field
-        return field
-
-    return refine

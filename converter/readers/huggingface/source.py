@@ -5,28 +5,33 @@ from typing import Any
 
 import numpy as np
 
-from converter.errors import SampleError
+from converter.class_lists import renumber
 from converter.formats.manifest import Manifest
 from converter.formats.parquet import unescape_key
-from converter.readers.base import Source
+from converter.readers.base import Source, Untyped
 from converter.readers.huggingface import arrays
-from converter.readers.huggingface.cells import ImagePaths, to_cells
+from converter.readers.huggingface.cells import ImagePaths, files_with_paths, to_cells
 from converter.readers.huggingface.description import Description
 from converter.readers.huggingface.shards import Shard, bounds_of, reading, runs
-from converter.records import Batch, Column, Indices
+from converter.records import Batch, Column, Indices, as_list, concatenate
 from converter.schema import Schema
 
 # What holding a cell as a Python object adds.
 _CELL_BYTES = 32
 
 
-class ShardSource(Source):
+class ArrowSource(Source):
     format = "huggingface"
     length: int
 
     def __init__(self, described: Description, paths: ImagePaths) -> None:
         self.described, self._paths = described, paths
         self.schema = Schema.from_json(described.fields)
+        self.is_interpreted = described.key_column is not None
+        self.untyped = {
+            name: Untyped(declared=self.schema[name] if self.schema[name].type == "bytes" else None)
+            for name in described.untyped
+        }
         self.cheap_to_shuffle = described.seeks
         self.warnings = list(described.warnings)
         self.manifest = Manifest.from_bytes(described.manifest.encode(), "") if described.manifest else None
@@ -42,6 +47,9 @@ class ShardSource(Source):
 
     def shard(self, number: int) -> Shard:
         raise NotImplementedError
+
+    def fetch_image(self, path: str) -> bytes:
+        return self._paths(path)
 
     def rows_of(self, indices: Indices) -> Indices:
         """Where the samples lie in the shards."""
@@ -66,7 +74,7 @@ class ShardSource(Source):
                 for piece in shard.pieces(wanted, names):
                     for name in names:
                         parts[name].append(self._cells(number, name, piece[name]))
-        cells = {name: _joined(parts[name], order) for name in names}
+        cells = {name: _in_order(concatenate(parts[name]), order) for name in names}
         keys = (
             _stored_keys(cells.pop(key_column), indices) if key_column else list(map(str, indices.tolist()))
         )
@@ -75,22 +83,13 @@ class ShardSource(Source):
     def _cells(self, shard: int, name: str, array: Any) -> Column:
         if name == self.described.key_column:
             return arrays.blobs(array)
+        if name in self.described.untyped and self.schema[name].type == "json":
+            return files_with_paths(array)
         cells = to_cells(self.schema[name], array, self.described.json_features.get(name), self._paths)
         places = self.described.renumbered[shard].get(name) if self.described.renumbered else None
         if places is None:
             return cells
-        return [renumber(cell, places) for cell in (cells if isinstance(cells, list) else cells.tolist())]
-
-
-def renumber(cell: Any, places: Sequence[int]) -> Any:
-    if isinstance(cell, list):
-        items = [renumber(item, places) for item in cell]
-        return next((item for item in items if isinstance(item, SampleError)), items)
-    if not isinstance(cell, int) or cell < 0:
-        return cell
-    if cell >= len(places):
-        return SampleError(f"its class is {cell}, and its split has {len(places)} classes", "Mend the label.")
-    return places[cell]
+        return [renumber(cell, places) for cell in as_list(cells)]
 
 
 def _stored_keys(cells: Column, indices: Indices) -> list[str]:
@@ -98,16 +97,7 @@ def _stored_keys(cells: Column, indices: Indices) -> list[str]:
     return [unescape_key(key) if isinstance(key, str) else str(index) for key, index in pairs]
 
 
-def _joined(parts: list[Column], order: Indices | None) -> Column:
-    whole: Column
-    if len(parts) == 1:
-        whole = parts[0]
-    elif parts and all(isinstance(part, np.ndarray) for part in parts):
-        whole = np.concatenate(parts)
-    else:
-        whole = []
-        for part in parts:
-            whole += part if isinstance(part, list) else part.tolist() if part.ndim == 1 else list(part)
+def _in_order(whole: Column, order: Indices | None) -> Column:
     if order is None:
         return whole
     return whole[order] if isinstance(whole, np.ndarray) else [whole[row] for row in order.tolist()]

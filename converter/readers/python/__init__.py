@@ -5,20 +5,22 @@ from typing import Any
 
 from converter.errors import UsageError
 from converter.options import Options
-from converter.readers.base import Source
+from converter.readers.base import Inventory, Source
 from converter.readers.python.sources import open_objects
 
-__all__ = ["open_source", "splits"]
+__all__ = ["find"]
 
 
-def splits(origin: Any, options: Options) -> list[str]:
-    return []
+def find(origin: Any, options: Options, listing: bytes | None) -> Inventory:
+    return Inventory(lambda *_: _open(origin, options))
 
 
-def open_source(origin: Any, options: Options, listing: bytes | None = None) -> Source:
+def _open(origin: Any, options: Options) -> Source:
     if remedy := _better_form(origin):
         raise UsageError(f"A {type(origin).__name__} is no sequence or iterable of samples. {remedy}")
-    return open_objects(origin, options.schema, classes=_class_names(origin))
+    source = open_objects(origin, options.schema)
+    source.class_names = _class_names(origin)
+    return source
 
 
 def _better_form(origin: Any) -> str | None:

@@ -35,6 +35,11 @@ def is_pil(value: Any) -> bool:
     return module is not None and isinstance(value, module.Image)
 
 
+def is_image_struct(value: Any) -> bool:
+    """Whether it is an image as `datasets` gives one that it has not decoded."""
+    return isinstance(value, dict) and value.keys() == {"bytes", "path"}
+
+
 def snapshot(value: Any, depth: int = 0) -> Any:
     """An atom, an array, a PIL image, an ImageFile, or lists and dicts of those. Raises SampleError."""
     if type(value) in _ATOMS:

@@ -9,30 +9,21 @@ from typing import Any
 
 import numpy as np
 
+from converter.class_lists import renumber
 from converter.errors import DataError, SampleError, UsageError
-from converter.readers.base import Source
-from converter.readers.python.cells import to_cells
-from converter.readers.python.layout import Layout, Refine, Sample, find_layout, take_apart
+from converter.readers.base import Source, Untyped
+from converter.readers.python.samples import Columns, Sample, take_apart
 from converter.readers.python.snapshots import read_image, size_of
 from converter.records import Batch, Column, Indices
-from converter.schema import Schema
+from converter.schema import Field, Schema
 
 _PEEKED_SAMPLES = 256
 _PEEKED_BYTES = 16 << 20
 _BATCH_SAMPLES = 4096
 _BATCH_BYTES = 4 << 20
-# What a sample is taken to weigh for each image that is only a path until it is read.
-_UNREAD_IMAGE_BYTES = 1 << 19
 
 
-def open_objects(
-    origin: Any,
-    given: Schema | None,
-    *,
-    classes: tuple[str, ...] | None = None,
-    refine: Refine = lambda field: field,
-    fetch: Callable[[str], bytes] = read_image,
-) -> "ObjectSource":
+def open_objects(origin: Any, given: Schema | None) -> "ObjectSource":
     # PyTorch's IterableDataset inherits a __getitem__ that only raises, and pandas indexes by label.
     one_pass = {"IterableDataset", "Series", "deque"} & {kind.__name__ for kind in type(origin).__mro__}
     indexed = hasattr(origin, "__getitem__") and hasattr(origin, "__len__") and not one_pass
@@ -43,12 +34,14 @@ def open_objects(
         if peeked and isinstance(peeked[0], SampleError):
             raise peeked[0].at(key="0")
         raise DataError(f"The {type(origin).__name__} has no samples. A generator can be read only once.")
-    source.layout = find_layout(good, given, classes, refine)
-    source.schema, source.warnings, source.fetch = source.layout.schema, source.layout.warnings, fetch
-    for field in source.schema.of_type("image", "mask"):
-        if any(isinstance(sample.get(source.layout.places[field.name]), (str, dict)) for sample in good):
-            source.unread_bytes += _UNREAD_IMAGE_BYTES
-    source.sample_bytes = sum(map(size_of, good)) // len(good) + source.unread_bytes
+    source.columns = Columns(good, given.names if given else ())
+    source.has_column_names = source.columns.are_named
+    if not source.has_column_names:
+        good = [sample for sample in good if sample.keys() == good[0].keys()]
+    places = source.columns.places
+    source.schema = Schema(Field(name, "json") for name in places)
+    source.untyped = {name: Untyped([each.get(place) for each in good]) for name, place in places.items()}
+    source.sample_bytes = sum(map(size_of, good)) // len(good)
     return source
 
 
@@ -56,23 +49,28 @@ class ObjectSource(Source):
     format = "python"
     shareable = False
     sample_bytes = 0
-    unread_bytes = 0
-    layout: Layout
-    fetch: Callable[[str], bytes]
+    columns: Columns
+
+    def __init__(self) -> None:
+        self.fetch: Callable[[str], bytes] = read_image
+        self.renumbered: dict[str, list[int]] = {}
+        """For columns of labels, each one's place in the class list that all splits share."""
+
+    def fetch_image(self, path: str) -> bytes:
+        return self.fetch(path)
 
     def estimated_bytes(self, indices: Indices) -> Indices:
         return np.full(len(indices), self.sample_bytes, np.int64)
 
     def _batch(self, numbers: Iterable[int], samples: Sequence[Sample], columns: Sequence[str]) -> Batch:
-        values = self.layout.columns(samples, columns)
-        cells: dict[str, Column] = {
-            name: to_cells(self.schema[name], values[name], self.fetch) for name in columns
-        }
+        cells: dict[str, Column] = dict(self.columns.of(samples, columns))
+        for name in self.renumbered.keys() & cells.keys():
+            cells[name] = [renumber(cell, self.renumbered[name]) for cell in cells[name]]
         return Batch(list(map(str, numbers)), cells)
 
     def _batches(self, samples: Iterator[Sample], columns: Sequence[str]) -> Iterator[Batch]:
         start = 0
-        while some := _some(samples, _BATCH_SAMPLES, _BATCH_BYTES, self.unread_bytes):
+        while some := _some(samples, _BATCH_SAMPLES, _BATCH_BYTES):
             yield self._batch(range(start, start + len(some)), some, columns)
             start += len(some)
 
@@ -81,6 +79,7 @@ class SequenceSource(ObjectSource):
     length: int
 
     def __init__(self, sequence: Any) -> None:
+        super().__init__()
         self._sequence = sequence
         self.length = len(sequence)
 
@@ -118,6 +117,7 @@ class IterableSource(ObjectSource):
     length = None
 
     def __init__(self, iterable: Any) -> None:
+        super().__init__()
         self._rest: Iterator[Sample] | None = _samples_of(iterable)
         self._peeked = deque(_some(self._rest, _PEEKED_SAMPLES, _PEEKED_BYTES))
 
@@ -148,11 +148,11 @@ def _samples_of(iterable: Any) -> Iterator[Sample]:
         raise DataError(f"sample '{count}': the iterable raised {_described(error)}. Mend it.") from error
 
 
-def _some(samples: Iterator[Sample], most: int, budget: int, unread_bytes: int = 0) -> list[Sample]:
+def _some(samples: Iterator[Sample], most: int, budget: int) -> list[Sample]:
     taken = []
     for sample in itertools.islice(samples, most):
         taken.append(sample)
-        budget -= size_of(sample) + unread_bytes
+        budget -= size_of(sample)
         if budget < 0 and len(taken) > 1:
             break
     return taken

@@ -1,14 +1,13 @@
 """MXNet's RecordIO: ours, im2rec's, and the dialects in docs/recordio.md."""
 
 from converter.options import Options
+from converter.readers.base import Inventory
 from converter.readers.recordio.source import RecordIOSource
 
-__all__ = ["RecordIOSource", "open_source", "splits"]
+__all__ = ["RecordIOSource", "find"]
 
 
-def splits(origin: str, options: Options) -> list[str]:
-    return []
-
-
-def open_source(origin: str, options: Options, listing: bytes | None = None) -> RecordIOSource:
-    return RecordIOSource(origin, listing)
+def find(origin: str, options: Options, listing: bytes | None) -> Inventory:
+    return Inventory(
+        lambda *_: RecordIOSource(origin, listing, encoding=options.encoding), takes={"encoding"}
+    )

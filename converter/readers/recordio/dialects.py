@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from converter.decisions import Decision
 from converter.errors import DataError
 from converter.formats.manifest import Manifest
 from converter.formats.recordio import HEADER, record_checksum, split_trailer
@@ -16,6 +17,7 @@ from converter.formats.signatures import image_suffix
 from converter.limits import MAX_FIELDS
 from converter.readers.recordio.scan import Records
 from converter.schema import Field, Schema
+from converter.wording import field_option
 
 # A protobuf Record opens with an entry of its `features` or `label` map: a name, then a Value.
 _PROTOBUF = re.compile(rb"[\x0a\x12][\x80-\xff]{0,4}[\x01-\x7f]\x0a([\x01-\x7f])", re.DOTALL)
@@ -36,6 +38,7 @@ class Dialect:
     is_sample: NDArray[np.bool_] | None = None
     """Set if some records are bookkeeping."""
     warnings: list[str] = field(default_factory=list)
+    decisions: list[Decision] = field(default_factory=list)
 
     @property
     def schema(self) -> Schema:
@@ -91,7 +94,7 @@ def guess_dialect(records: Records, examples: list[bytes], location: str) -> Dia
     else:
         payload = _plain_field(examples)
         return Dialect(f"headerless {payload.type}", payload, has_header=False)
-    bookkeeping = headed & (payload_sizes == 0) & (heads["count"] == 2)
+    bookkeeping = headed & (payload_sizes == 0)
     if dialect.name == "images" and _is_insightface(heads[bookkeeping], int((headed & ~bookkeeping).sum())):
         dialect.name, dialect.is_sample = "InsightFace", ~bookkeeping
         headed &= ~bookkeeping
@@ -148,6 +151,7 @@ def _without_manifest(payloads: list[bytes], location: str) -> Dialect:
 
 def _is_insightface(bookkeeping: NDArray[Any], images: int) -> bool:
     """Key 0 holds the range of keys of the identities, which starts after the images."""
+    bookkeeping = bookkeeping[bookkeeping["count"] == 2]
     start, end = bookkeeping["labels"].T
     with np.errstate(invalid="ignore"):
         opens = (bookkeeping["id"] == 0) & (start >= np.float32(images)) & (end >= start) & (start % 1 == 0)
@@ -160,6 +164,9 @@ def _find_labels(dialect: Dialect, heads: NDArray[Any], location: str) -> None:
         labels = first_labels(heads)
         dialect.label = _scalar_field(labels)
         dialect.extras = _vector_field("label_extras", counts - 1)
+        evidence = "whole numbers from -1 on are classes, and a record holds any label as a float"
+        what = f"The label is of type {dialect.label.type}"
+        dialect.decisions.append(Decision(what, evidence, field_option("label:TYPE"), obvious=True))
         if dialect.label.type != "float" and np.abs(labels).max(initial=0) >= _EXACT_FLOAT32:
             dialect.warnings.append(
                 f"{location} has labels of {_EXACT_FLOAT32:,} or more, which RecordIO's float32 may have "
@@ -172,6 +179,8 @@ def _find_labels(dialect: Dialect, heads: NDArray[Any], location: str) -> None:
         dialect.name = dialect.name if dialect.has_checksums else "detection"
         dialect.label = Field("label", "ragged", "float32", (-1, object_widths[0]), boxes="mxnet")
         dialect.extras = _vector_field("label_extras", header_widths - 2)
+        evidence = "each begins with the widths of its header and of one object"
+        dialect.decisions.append(Decision("The labels are boxes", evidence, "--no-labels"))
     else:
         dialect.label = _vector_field("label", counts)
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from converter.errors import DataError, printable
 from converter.readers.recordio.scan import Records
-from converter.readers.tables.text import decode_text
 from converter.records import Indices
+from converter.storage.text import decode_text
 
 _LINE = re.compile(r"""["']?(.*?)["']?(?:\s*[\t,;|]\s*|\s)["']?([0-9]{1,18})(?:\.0+)?["']?[\s,;]*""")
 _PLAIN_LINE = re.compile(rb"[ -~]+\t *[0-9]+[ \t]*")
@@ -44,7 +44,7 @@ def parse_index(data: bytes, location: str) -> Index:
     if (numbers := _plain_numbers(data.replace(b"\r\n", b"\n"))) is not None:
         return Index(numbers[1::2], numbers[::2], True)
     keys, offsets = [], []
-    for number, line in enumerate(decode_text(data, location).splitlines(), 1):
+    for number, line in enumerate(decode_text(data, location, None).splitlines(), 1):
         if not line.strip(' \t,;"\x1a'):
             continue
         match = _LINE.fullmatch(" ".join(line.split())) if len(line) <= _LONGEST_LINE else None

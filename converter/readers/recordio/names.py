@@ -17,7 +17,6 @@ from converter.errors import DataError, printable
 from converter.formats.recordio import unescape_key
 from converter.formats.values import pack_key, unpack_key
 from converter.readers.recordio.index import is_title, repeats
-from converter.readers.tables.text import decode_text
 from converter.records import Indices
 
 _BLOCK = 1 << 20
@@ -50,8 +49,8 @@ class Lines(NamedTuple):
 _Columns = tuple[list[int], list[float], list[str]]
 
 
-def parse_lines(data: bytes, location: str) -> Lines:
-    text = decode_text(data, location).replace("\r\n", "\n").replace("\r", "\n")
+def parse_lines(text: str) -> Lines:
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
     delimiter = next((mark for mark in "\t;,|" if mark in text[:4096]), " ")
     ids, labels, paths = array("q"), array("d"), []
     start = number = 0

@@ -10,11 +10,12 @@ import numpy as np
 import xxhash
 
 from converter import storage
+from converter.decisions import Decision
 from converter.errors import DataError, SampleError
 from converter.formats.manifest import Manifest, fingerprint
 from converter.formats.recordio import FRAME, HEADER, LENGTH_BITS, MAGIC_BYTES, WHOLE, side_file
 from converter.limits import MAX_MANIFEST_BYTES
-from converter.readers.base import Source
+from converter.readers.base import ImageFiles, Source
 from converter.readers.recordio import names
 from converter.readers.recordio.dialects import (
     Dialect,
@@ -26,8 +27,10 @@ from converter.readers.recordio.dialects import (
 from converter.readers.recordio.index import Index, Selection, parse_index, repeats, select
 from converter.readers.recordio.scan import CUT, Records, scan, unframe
 from converter.readers.recordio.values import REMEDY, unpack_labels, unpack_record
-from converter.readers.tables.text import decode_text
 from converter.records import Batch, Indices
+from converter.schema import SCALAR_DTYPES
+from converter.storage.text import GuessedText, decode_text, encoding_warning
+from converter.wording import field_option
 
 _EXAMPLES = 16
 _EXAMPLE_BYTES = 4 << 20
@@ -39,9 +42,11 @@ class RecordIOSource(Source):
     length: int
     warnings: list[str]
 
-    def __init__(self, location: str, listing: bytes | None = None, *, strict: bool = True) -> None:
+    def __init__(
+        self, location: str, listing: bytes | None = None, *, strict: bool = True, encoding: str | None = None
+    ) -> None:
         """Unless `strict`, a manifest that does not match is only a fault, so that damage can be found."""
-        self.location, self._strict = location, strict
+        self.location, self._strict, self._encoding = location, strict, encoding
         self.file = storage.RandomFile(location)
         self.warnings = []
         self.faults: list[str] = []
@@ -77,6 +82,7 @@ class RecordIOSource(Source):
         self._keys = self._read_keys(selection)
         self.has_keys = self._keys is not None
         self.schema = self.manifest.schema if self.manifest else self.dialect.schema
+        self.decisions = self.dialect.decisions
         content = xxhash.xxh3_128(self.manifest.to_bytes() if self.manifest else self._stamp)
         for part in (self.order.data, self._lines.data, self._keys.data if self._keys else b""):
             content.update(part)
@@ -194,7 +200,13 @@ class RecordIOSource(Source):
 
     def _own_keys(self, data: bytes, path: str, manifest: Manifest) -> names.Keys:
         if xxhash.xxh3_64_hexdigest(data) != manifest.layout.get("lst"):
-            data = decode_text(data, path).replace("\r\n", "\n").rstrip("\n").encode(errors="replace") + b"\n"
+            data = (
+                decode_text(data, path, self._encoding)
+                .replace("\r\n", "\n")
+                .rstrip("\n")
+                .encode(errors="replace")
+                + b"\n"
+            )
             if xxhash.xxh3_64_hexdigest(data) != manifest.layout.get("lst"):
                 raise DataError("it was edited, or comes from another run")
         keys = names.Keys(data, escaped=True)
@@ -211,7 +223,10 @@ class RecordIOSource(Source):
             ids = selection.keys
         else:
             raise DataError("the records have no ids to find their lines by")
-        lines, label = names.parse_lines(data, path), self.dialect.label
+        text = decode_text(data, path, self._encoding)
+        if isinstance(text, GuessedText):
+            self.warnings.append(encoding_warning(path))
+        lines, label = names.parse_lines(text), self.dialect.label
         labels = first_labels(heads)[self.order] if label else None
         self._lines = names.matching_lines(lines, ids, labels, sound)
         if len(lines.ids) > len(self.records):
@@ -219,9 +234,20 @@ class RecordIOSource(Source):
                 f"{path} lists {len(lines.ids):,} images, and {self.location} has {len(self.records):,}. "
                 "im2rec leaves out the images that it cannot read."
             )
-        if label and label.type == "class":
-            self.dialect.label = replace(label, classes=names.class_names(lines))
+        if label and label.type == "class" and (classes := names.class_names(lines)):
+            self.dialect.label = replace(label, classes=classes)
+            evidence = f"in {path} each label has a folder of its own"
+            option = field_option("label:int")
+            self.dialect.decisions.append(
+                Decision("Folders name the classes", evidence, option, obvious=True)
+            )
         return lines.paths
+
+    def image_files(self, column: str) -> ImageFiles | None:
+        label = self.schema.label
+        if all(each.name == column or (each is label and each.type in SCALAR_DTYPES) for each in self.schema):
+            return ImageFiles(self.estimated_bytes, includes_header=True)
+        return None
 
     def listing(self) -> bytes:
         return (

@@ -1,4 +1,4 @@
-"""CSV and its relatives: finding the delimiter and the header, and splitting the rows."""
+"""CSV and its relatives: finding the delimiter, and splitting the rows."""
 
 from __future__ import annotations
 
@@ -7,25 +7,24 @@ import io
 import re
 from array import array
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
 
+from converter.decisions import Decision
 from converter.errors import DataError
 from converter.formats.signatures import has_image_suffix
-from converter.readers.tables.requests import plain_name
-from converter.readers.tables.table import PATH_COLUMNS, Cells, Table, column_names
+from converter.readers.tables.table import Cells, Table, column_names
 
-_HEADER_WORDS = {*PATH_COLUMNS, "label", "labels", "class", "text", "caption"}
 _SAMPLE_ROWS = 100
 _ROWS_AT_ONCE = 4096
 _MAX_CELL_CHARACTERS = 1 << 24
 _EXCEL_HINT = re.compile(r'\A"?sep=(.)"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
 
 
-class _Row(NamedTuple):
+class Row(NamedTuple):
     line: int
     cells: list[str]
 
@@ -34,40 +33,68 @@ class _Row(NamedTuple):
         return sum(bool(cell.strip()) for cell in self.cells)
 
     @property
+    def extent(self) -> int:
+        """Its cells up to the last that is filled."""
+        return max((place for place, cell in enumerate(self.cells, 1) if cell.strip()), default=0)
+
+    @property
     def has_file(self) -> bool:
         return any(has_image_suffix(cell.strip()) for cell in self.cells)
+
+
+class Header(NamedTuple):
+    names: list[str]
+    first_row: int
+    """Of the data."""
+    decisions: list[Decision]
+
+
+FindHeader = Callable[[list[Row], str, str], Header]
+"""Takes the first rows, the delimiter and the file's location."""
 
 
 class _BadQuote(DataError):
     pass
 
 
-def read_delimited(text: str, location: str) -> Table:
+def read_delimited(text: str, location: str, find_header: FindHeader) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_CHARACTERS))
     hint = _EXCEL_HINT.match(text)
     text = text[hint.end() :] if hint else text
     delimiter = hint[1] if hint else max(",;\t| ", key=lambda each: _fitness(text[: 1 << 20], each))
     try:
-        return _table(_rows(text, location, delimiter, strict=True), location, delimiter)
+        return _table(_rows(text, location, delimiter, strict=True), location, delimiter, find_header)
     except _BadQuote:
         # Writers of tab-separated files often do not quote, so a caption may begin with a quotation.
         quoting = csv.QUOTE_NONE if delimiter == "\t" else csv.QUOTE_MINIMAL
         unpadded = (
             text if delimiter == "\t" else re.sub(rf'" +(?=[{re.escape(delimiter)}\r\n]|\Z)', '"', text)
         )
-        return _table(_rows(unpadded, location, delimiter, strict=True, quoting=quoting), location, delimiter)
+        return _table(
+            _rows(unpadded, location, delimiter, strict=True, quoting=quoting),
+            location,
+            delimiter,
+            find_header,
+        )
 
 
-def _rows(text: str, location: str, delimiter: str, *, strict: bool, quoting: int = 0) -> Iterator[_Row]:
+def _rows(text: str, location: str, delimiter: str, *, strict: bool, quoting: int = 0) -> Iterator[Row]:
     lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict, quoting=quoting)  # type: ignore[arg-type]
     line = 1
     try:
         for cells in reader:
+            if delimiter == " " and cells and not cells[-1]:
+                cells.pop()
             if "".join(cells).strip():
-                yield _Row(line, cells)
+                yield Row(line, cells)
             line = reader.line_num + 1
     except csv.Error as error:
+        if "field limit" in str(error):
+            raise DataError(
+                f"{location}, line {line}: a cell is past the limit of {_MAX_CELL_CHARACTERS:,} characters. "
+                "Keep so large a value in a file of its own, or in JSON Lines or Parquet."
+            ) from None
         raise _BadQuote(
             f"{location}, line {line}: a quoted cell does not end properly ({error}). "
             'Close its quotes, and write a quote within it as "".'
@@ -87,51 +114,19 @@ def _fitness(text: str, delimiter: str) -> tuple[float, ...]:
     return width > 1, round(with_file, 1), regular, width
 
 
-def _find_header(rows: list[_Row]) -> int | None:
-    """Titles and notes may stand above the header, and lists of files often have none."""
-    first_file = next((place for place, row in enumerate(rows) if row.has_file), None)
-    above = rows[: 10 if first_file is None else first_file]
-    width = max(row.filled for row in rows)
-    wide = [place for place, row in enumerate(above) if row.filled >= min(2, width)]
-    usual = {place: sum(plain_name(cell) in _HEADER_WORDS for cell in above[place].cells) for place in wide}
-    if any(usual.values()):
-        return max(filter(usual.get, wide), key=lambda place: (usual[place], above[place].filled))
-    if first_file is None:
-        return next((place for place in wide if above[place].filled >= width - 1), 0)
-    return max(reversed(wide), key=lambda place: above[place].filled, default=None)
-
-
-def _invented_header(rows: list[_Row]) -> list[str]:
-    names = [""] * max(len(row.cells) for row in rows)
-    names[next(place for place, cell in enumerate(rows[0].cells) if has_image_suffix(cell.strip()))] = (
-        "file_name"
-    )
-    used = {
-        place for row in rows for place, cell in enumerate(row.cells) if cell.strip() and not names[place]
-    }
-    if len(used) == 1:
-        [place] = used
-        words = [len(row.cells[place].split()) for row in rows if len(row.cells) > place]
-        names[place] = "text" if sum(words) > 3 * len(words) else "label"
-    return names
-
-
-def _table(rows: Iterator[_Row], location: str, delimiter: str) -> Table:
+def _table(rows: Iterator[Row], location: str, delimiter: str, find_header: FindHeader) -> Table:
     first = list(islice(rows, _SAMPLE_ROWS))
     if not first:
         raise DataError(f"{location} is empty. Give a table with a row for each image.")
-    if (at := _find_header(first)) is None:
-        first = first[next(place for place, row in enumerate(first) if row.has_file) :]
-        header = _invented_header(first)
-    else:
-        header, first = first[at].cells, first[at + 1 :]
+    header, start, decisions = find_header(first, delimiter, location)
+    first = first[start:]
     names = column_names(header, location)
     width = len(names)
 
     known: list[dict[str, int]] = [{} for _ in names]
     codes = [array("i") for _ in names]
     lines = array("q")
-    short: list[int] = []
+    short = array("q")
     rows = chain(first, rows)
     while chunk := list(islice(rows, _ROWS_AT_ONCE)):
         # Files that were joined end to end repeat their header.
@@ -139,7 +134,8 @@ def _table(rows: Iterator[_Row], location: str, delimiter: str) -> Table:
         for line, cells in chunk:
             lines.append(line)
             if len(cells) < width:
-                short += [line] * (not short and any(header[len(cells) :]))
+                if any(header[len(cells) :]):
+                    short.append(line)
                 cells += [""] * (width - len(cells))
             elif len(cells) > width and "".join(cells[width:]).strip():
                 raise DataError(
@@ -151,11 +147,16 @@ def _table(rows: Iterator[_Row], location: str, delimiter: str) -> Table:
         ):
             column.extend([seen.setdefault(cell, len(seen)) for cell in spelled])
 
-    table = Table(location, {}, np.array(lines, np.int64), delimiter)
+    table = Table(location, {}, np.array(lines, np.int64), delimiter, decisions=decisions)
     for name, given, seen, column in zip(names, header, known, codes, strict=True):
         values = [cell.strip() or None for cell in seen]
         if given.strip() or any(values):
             table.columns[name] = Cells(np.array(column, np.int32), values)
+    if short and (delimiter == " " or len(short) == len(lines)):
+        raise DataError(
+            f"The header of {location} does not line up with its rows: it names {width} columns, and line "
+            f"{short[0]} has fewer cells. Give each row a cell for each name, and put no space in a name."
+        )
     if short:
         table.warnings.append(
             f"{location} has rows shorter than its header, first on line {short[0]}. The rest is blank."
@@ -163,5 +164,5 @@ def _table(rows: Iterator[_Row], location: str, delimiter: str) -> Table:
     return table
 
 
-def _is_remark(row: _Row) -> bool:
+def _is_remark(row: Row) -> bool:
     return row.cells[0].startswith("# ") and row.filled == 1 and not row.has_file

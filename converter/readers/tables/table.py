@@ -10,15 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from converter.class_lists import composed
+from converter.decisions import Decision
 from converter.errors import DataError, printable
 from converter.limits import MAX_FIELDS
 from converter.schema import Field
-
-PATH_COLUMNS = (
-    "filename", "filepath", "imagepath", "imgpath", "path", "file", "image", "img", "imagename", "imagefile",
-    "imagefilename", "fname", "imageid", "imgid", "imageindex", "name", "id",
-)  # fmt: skip
-"""What the column of file names is usually called, likeliest first, as `plain_name` spells it."""
 
 
 class Cells(NamedTuple):
@@ -36,6 +32,9 @@ class Cells(NamedTuple):
         starts = np.cumsum([0] + [len(part.values) for part in parts]).tolist()
         codes = np.concatenate([part.codes + start for part, start in zip(parts, starts, strict=False)])
         return cls(codes, [value for part in parts for value in part.values])
+
+    def at(self, rows: NDArray[Any]) -> Cells:
+        return Cells(self.codes[rows], self.values)
 
     def take(self, rows: NDArray[Any]) -> list[Any]:
         values = self.values
@@ -55,16 +54,21 @@ class Table:
     is_declared: bool = False
     """Whether `fields` come from a manifest, and are therefore final."""
     warnings: list[str] = field(default_factory=list)
+    decisions: list[Decision] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.lines)
+
+    def rename(self, old: str, new: str) -> None:
+        self.columns = {new if name == old else name: cells for name, cells in self.columns.items()}
+        self.fields = {new if name == old else name: each for name, each in self.fields.items()}
 
 
 def column_names(header: Sequence[str], location: str) -> list[str]:
     if len(header) > MAX_FIELDS:
         raise DataError(f"{location} has {len(header):,} columns; the limit is {MAX_FIELDS:,}.")
     names = [" ".join(name.split()) or f"column_{place}" for place, name in enumerate(header, 1)]
-    for name, count in Counter(names).items():
+    for name, count in Counter(map(composed, names)).items():
         if count > 1:
             raise DataError(f"{location} has {count} columns called '{printable(name)}'. Rename one.")
     return names

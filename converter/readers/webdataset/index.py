@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from array import array
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,8 +17,9 @@ from converter.formats.manifest import Manifest
 from converter.formats.signatures import has_image_suffix
 from converter.formats.values import pack_key, unpack_key
 from converter.limits import MAX_FIELDS, MAX_MANIFEST_BYTES
-from converter.readers.shards import Shards, split_member
+from converter.readers.webdataset.members import Named, samples_of, split_name
 from converter.records import Indices
+from converter.trees.tar_files import TarFiles
 from converter.wording import some
 
 ABSENT = -2
@@ -38,6 +40,7 @@ class Index:
     manifest: str | None
     warnings: list[str]
     ignored_files: int
+    has_dotted_keys: bool = False
 
     def key_list(self, indices: Indices) -> list[str]:
         bounds = zip(self.key_ends[indices].tolist(), self.key_ends[indices + 1].tolist(), strict=True)
@@ -45,6 +48,7 @@ class Index:
 
     def to_bytes(self) -> bytes:
         header = [len(self.members), self.parts, self.manifest, self.warnings, self.ignored_files]
+        header.append(self.has_dotted_keys)
         arrays = (each.astype("<i8").tobytes() for each in (self.members, self.key_ends))
         return b"".join([json.dumps(header).encode(), b"\n", *arrays, self.keys])
 
@@ -60,47 +64,48 @@ class Index:
             raise DataError(f"The saved list of samples is damaged ({error}). Plan the job again.") from error
 
 
-class _Shard:
-    def __init__(self, shards: Shards, number: int) -> None:
+class _IndexedTar:
+    def __init__(self, shards: TarFiles, number: int) -> None:
         self.file = shards.open(number)
         self.name = printable(self.file.location)
         self.parts: dict[str, array[int]] = {}
         """For each member: its sample, its place and its size."""
         self.others: dict[str, tar.Member] = {}
         self.ignored = 0
+        self.has_dotted_keys = False
         keys: list[str] = []
-        seen: set[str] = set()
-        for member in tar.members(self.file):
-            if member.kind == "folder":
-                continue
-            if (named := split_member(member.name)) is None:
-                if member.name in (loose.TAR_MARK, loose.TAR_KEYS, loose.TAR_MANIFEST):
-                    self.others[member.name] = member
-                else:
-                    self.ignored += 1
-                continue
-            key, part = named
-            if not keys or key != keys[-1]:
-                keys.append(key)
-                seen.clear()
-            if (
-                has_image_suffix(f".{part}")
-                and (any_image := part[: part.rfind(".") + 1] + IMAGE) not in seen
-            ):
-                part = any_image
-            if part in seen:
-                raise DataError(f"{self.name} holds '{printable(member.name)}' twice. Make the shard again.")
-            seen.add(part)
-            size = member.size if member.kind == "file" else -1
-            self.parts.setdefault(part, array("q")).extend(
-                (len(keys) - 1, shards.place(number, member.offset), size)
-            )
+        for sample in samples_of(self._named_members()):
+            keys.append(sample[0].key)
+            self.has_dotted_keys |= "." in keys[-1].rpartition("/")[2]
+            seen: set[str] = set()
+            for _, part, member in sample:
+                part = part.lower()
+                any_image = part[: part.rfind(".") + 1] + IMAGE
+                if has_image_suffix(f".{part}") and any_image not in seen:
+                    part = any_image
+                if part in seen:
+                    raise DataError(
+                        f"{self.name} holds '{printable(member.name)}' twice. Make the shard again."
+                    )
+                seen.add(part)
+                size = member.size if member.kind == "file" else -1
+                place = shards.place(number, member.offset)
+                self.parts.setdefault(part, array("q")).extend((len(keys) - 1, place, size))
             _check_count(len(self.parts), self.name)
         self._check_adjacent(keys)
         self.manifest = self._manifest(len(keys))
         packed = list(map(pack_key, self._own_keys(len(keys)) if self.manifest else keys))
         self.keys, self.key_sizes = b"".join(packed), array("q", map(len, packed))
         del self.file
+
+    def _named_members(self) -> Iterator[Named]:
+        for member in tar.members(self.file):
+            if named := split_name(member):
+                yield named
+            elif member.name in (loose.TAR_MARK, loose.TAR_KEYS, loose.TAR_MANIFEST):
+                self.others[member.name] = member
+            elif member.kind != "folder":
+                self.ignored += 1
 
     def _check_adjacent(self, keys: list[str]) -> None:
         """Files of one sample that lie apart would become two samples, each with half the fields."""
@@ -146,8 +151,8 @@ def _check_count(parts: int, name: str) -> None:
         )
 
 
-def index_shards(shards: Shards) -> Index:
-    found = storage.gather(lambda number: _Shard(shards, number), range(len(shards.locations)))
+def index_shards(shards: TarFiles) -> Index:
+    found = storage.gather(lambda number: _IndexedTar(shards, number), range(len(shards.locations)))
     warnings = []
     if empty := [shard.name for shard in found if not shard.key_sizes]:
         warnings.append(f"Shards without samples: {some(empty)}.")
@@ -180,4 +185,5 @@ def index_shards(shards: Shards) -> Index:
     key_ends = np.cumsum(np.concatenate([np.zeros(1, np.int64), *(shard.key_sizes for shard in found)]))
     manifest = first.manifest.to_bytes().decode() if first.manifest else None
     keys = b"".join(shard.keys for shard in found)
-    return Index(parts, members, key_ends, keys, manifest, warnings, sum(shard.ignored for shard in found))
+    ignored, dotted = sum(shard.ignored for shard in found), any(shard.has_dotted_keys for shard in found)
+    return Index(parts, members, key_ends, keys, manifest, warnings, ignored, dotted)

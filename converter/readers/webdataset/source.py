@@ -12,18 +12,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from converter.decisions import Decision
 from converter.errors import DataError, SampleError, printable
 from converter.formats import loose
 from converter.formats.manifest import Manifest, fingerprint
 from converter.formats.signatures import has_image_suffix
-from converter.readers.base import ImageFiles, Source
-from converter.readers.python.cells import to_cells
-from converter.readers.python.inference import infer_field
-from converter.readers.python.pictures import named_like_mask
-from converter.readers.shards import Shards
+from converter.readers.base import ImageFiles, Source, Untyped
 from converter.readers.webdataset.index import ABSENT, IMAGE, Index
-from converter.records import Batch, Column, Indices
+from converter.records import Batch, Column, Indices, is_value
 from converter.schema import Field, FieldType, Schema
+from converter.storage.text import decode_text
+from converter.trees.tar_files import TarFiles
 
 # The suffixes that the webdataset library decodes. All else is bytes, so no pickle is ever loaded.
 _TYPES: dict[str, FieldType] = {
@@ -35,16 +34,22 @@ _USUAL_NAMES = {IMAGE: "image", "cls": "label", "txt": "text"}
 _ARRAYS_SAMPLED = 64
 
 
-class ShardSource(Source):
+class WebDatasetSource(Source):
     format = "webdataset"
+    has_column_order = False
 
-    def __init__(self, shards: Shards, index: Index) -> None:
-        self.shards, self.index = shards, index
+    def __init__(self, shards: TarFiles, index: Index, encoding: str | None) -> None:
+        self.shards, self.index, self._encoding = shards, index, encoding
         self.length = len(index.members)
         self.paths = shards.locations
         self.fingerprint = fingerprint(shards.stamps)
         self.ignored_files = index.ignored_files
         self.warnings = list(index.warnings)
+        if index.has_dotted_keys:
+            evidence = "what follows the first dot differs from sample to sample"
+            self.decisions = [
+                Decision("Dots in the members' names belong to the keys", evidence, "--from archive")
+            ]
         if index.manifest:
             self.manifest = replace(
                 Manifest.from_bytes(index.manifest.encode(), self.paths[0]), samples=self.length
@@ -56,7 +61,7 @@ class ShardSource(Source):
                 for field, stem in zip(self.schema, stems, strict=True)
             }
         else:
-            self._infer_schema()
+            self._find_columns()
 
     def _own_part(self, field: Field, stem: str) -> int:
         part = (f"{stem}." if stem else "") + loose.MEMBER_SUFFIXES.get(field.type, IMAGE)
@@ -66,13 +71,12 @@ class ShardSource(Source):
             )
         return self.index.parts.index(part)
 
-    def _infer_schema(self) -> None:
+    def _find_columns(self) -> None:
         parts = self.index.parts
         usual = [part for part in _USUAL_NAMES if part in parts]
-        fields: list[Field] = []
+        rest = sorted(set(parts) - set(usual), key=lambda part: (not part.endswith(IMAGE), part))
+        fields, untyped, warnings = [], {}, list(self.warnings)
         self._parts = {}
-        rest = sorted(set(parts) - set(usual))
-        rest.sort(key=lambda part: (not part.endswith(IMAGE), named_like_mask(part)))
         for part in usual + rest:
             stem, _, suffix = part.rpartition(".")
             name = _USUAL_NAMES.get(part) or stem or suffix
@@ -80,19 +84,18 @@ class ShardSource(Source):
                 name += "_" + suffix.replace(IMAGE, "image")
             self._parts[name] = parts.index(part)
             kind = "image" if has_image_suffix(f".{suffix}") else _TYPES.get(suffix, "bytes")
-            if kind == "image" and named_like_mask(name) and any(each.type == "image" for each in fields):
-                kind = "mask"
-            fields.append(self._array_field(name) if kind == "array" else Field(name, kind))
-            lacking = int((self.index.members[:, self._parts[name], 1] == ABSENT).sum())
-            if lacking:
-                self.warnings = [
-                    *self.warnings,
-                    f"Samples without a member for {name!r} have a null: {lacking:,}.",
-                ]
-        self.schema = Schema(fields)
+            if kind == "array":
+                arrays = self._example_arrays(name)
+                if arrays:
+                    untyped[name] = Untyped(arrays)
+                kind = "json" if arrays else "bytes"
+            fields.append(Field(name, kind))
+            if lacking := int((self.index.members[:, self._parts[name], 1] == ABSENT).sum()):
+                warnings.append(f"Samples without a member for {name!r} have a null: {lacking:,}.")
+        self.schema, self.untyped, self.warnings = Schema(fields), untyped, warnings
 
-    def _array_field(self, name: str) -> Field:
-        """Typed from members of as many different sizes as there are, which shows shapes that vary."""
+    def _example_arrays(self, name: str) -> list[Any]:
+        """From members of as many different sizes as there are, which shows shapes that vary."""
         sizes = self.index.members[:, self._parts[name], 1]
         present = np.flatnonzero(sizes != ABSENT)
         rows = np.concatenate(
@@ -100,14 +103,7 @@ class ShardSource(Source):
         )
         rows = rows[:: len(rows) // (2 * _ARRAYS_SAMPLED) + 1]
         rows = rows[: max(2, self.count_within(rows, 1 << 26))]
-        arrays = [_decoded(data, "npy") for data in self._members(rows, [name])]
-        arrays = [each.item() if each.ndim == 0 else each for each in arrays if isinstance(each, np.ndarray)]
-        field = infer_field("values", arrays, False, []) if arrays else Field(name, "bytes")
-        if field.type == "image":
-            shapes = {each.shape for each in arrays}
-            shape = shapes.pop() if len(shapes) == 1 else (-1,) * arrays[0].ndim
-            return Field(name, "ragged" if -1 in shape else "array", arrays[0].dtype.name, shape)
-        return replace(field, name=name)
+        return [each for data in self._members(rows, [name]) if is_value(each := self._decoded(data, "npy"))]
 
     def _members(self, indices: Indices, names: Sequence[str]) -> list[Any]:
         """Sample by sample, so that neighbouring members are fetched together."""
@@ -123,10 +119,25 @@ class ShardSource(Source):
             field, column = self.schema[name], members[place :: len(columns)]
             if field.type not in ("image", "mask", "bytes"):
                 suffix = self.index.parts[self._parts[name]].rpartition(".")[2]
-                column = [_decoded(data, suffix) for data in column]
-                column = column if field.type == "json" else to_cells(field, column)
+                column = [self._decoded(data, suffix) for data in column]
             cells[name] = column
         return Batch(self.index.key_list(indices), cells)
+
+    def _decoded(self, data: Any, suffix: str) -> Any:
+        if not isinstance(data, bytes):
+            return data
+        kind = _TYPES[suffix]
+        try:
+            if kind == "array":
+                array = _npy(data)
+                return array.item() if array.ndim == 0 else array
+            if kind == "text":
+                return data.decode() if self.manifest else decode_text(data, "the text", self._encoding)
+            return json.loads(data) if kind == "json" else int(data)
+        except (ValueError, RecursionError, DataError) as error:
+            return SampleError(
+                f"its .{suffix} member cannot be read ({str(error)[:160]})", "Make the shard again."
+            )
 
     def image_files(self, column: str) -> ImageFiles:
         return ImageFiles(lambda indices: np.maximum(self.index.members[indices, self._parts[column], 1], 0))
@@ -137,20 +148,6 @@ class ShardSource(Source):
 
     def listing(self) -> bytes:
         return self.index.to_bytes()
-
-
-def _decoded(data: Any, suffix: str) -> Any:
-    if not isinstance(data, bytes):
-        return data
-    kind = _TYPES[suffix]
-    try:
-        if kind == "array":
-            return _npy(data)
-        return data.decode() if kind == "text" else json.loads(data) if kind == "json" else int(data)
-    except (ValueError, RecursionError) as error:
-        return SampleError(
-            f"its .{suffix} member cannot be read ({str(error)[:120]})", "Make the shard again."
-        )
 
 
 def _npy(data: bytes) -> NDArray[Any]:

@@ -18,13 +18,13 @@ from converter.options import Options
 from converter.prepare.images import decode_rgb
 from converter.prepare.values import coerce
 from converter.readers.base import Source
+from converter.readers.wrappers import Picked
 from converter.records import Batch, Indices
 from converter.reports.audit.detail import DETAIL, detail_of
 from converter.reports.audit.pictures import TRAITS, Pictures
 from converter.reports.labels import class_names
 from converter.reports.scanning import scan
 from converter.schema import Field, Schema
-from converter.views.sources import Picked
 
 
 @dataclass

@@ -16,11 +16,12 @@ from converter.errors import SampleError
 from converter.prepare.images import Geometry, decode_mask, fit_mask, image_size, load_fitted
 from converter.prepare.values import coerce
 from converter.readers.base import Source
+from converter.readers.wrappers import Picked
 from converter.records import Batch
 from converter.reports.labels import class_names
 from converter.reports.preview.lettering import Lettering
 from converter.schema import Field, Schema
-from converter.views.sources import Head, Picked
+from converter.views.sources import Head
 from converter.wording import counted
 
 SIDE = 200

@@ -6,7 +6,7 @@ from collections import Counter
 from typing import Any
 
 from converter.errors import SampleError
-from converter.format_table import WRITERS, writer_class
+from converter.format_table import formats_called, writer_class
 from converter.formats import jpeg
 from converter.prepare.images import decode_exact, decode_mask, decode_rgb, image_size
 from converter.prepare.values import coerce, is_image
@@ -41,7 +41,11 @@ class Checks:
         """Check the dataset as a whole."""
         findings.warnings += self.source.warnings
         manifest = self.source.manifest
-        if manifest and manifest.format in WRITERS and not writer_class("", manifest.format).has_checksums:
+        if (
+            manifest
+            and formats_called(manifest.format)
+            and not writer_class("", manifest.format).has_checksums
+        ):
             findings.warnings.append(
                 "A .tar or a folder holds no checksums, so a changed value can go unseen without --source."
             )

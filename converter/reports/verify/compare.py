@@ -11,7 +11,7 @@ import numpy as np
 
 from converter import storage
 from converter.errors import ConverterError, UsageError
-from converter.format_table import WRITERS, writer_class
+from converter.format_table import formats_called, writer_class
 from converter.options import Options
 from converter.records import Batch, ImageEncodings, Indices
 from converter.reports.verify.checks import BATCH_BYTES, Faults
@@ -53,7 +53,7 @@ class Comparison:
             raise UsageError(ONE_PASS)
         self.shareable = self._source.shareable
         self._encodings: ImageEncodings | None = None
-        if manifest and manifest.format in WRITERS:
+        if manifest and formats_called(manifest.format):
             self._encodings = writer_class("", manifest.format).encodings
         self.warnings = recorded.warnings
         self._skipped = _skipped_keys(stored)

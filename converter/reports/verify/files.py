@@ -12,13 +12,12 @@ from converter.errors import DataError, UsageError
 from converter.format_table import writer_class
 from converter.formats.shards import SHARD_INDEX, Shard, parse_index
 from converter.limits import MAX_MANIFEST_BYTES
+from converter.opening import format_of
 from converter.options import Options
-from converter.readers.detect import detect_format
-from converter.readers.shards import _expanded as expand
-from converter.readers.shards import is_pattern
 from converter.reports.verify.beton import BetonChecks
 from converter.reports.verify.checks import Checks
 from converter.reports.verify.recordio import RecordIOChecks
+from converter.storage.patterns import expand, is_pattern
 from converter.views import open_view, view_splits
 
 _CHECKS: dict[str, Callable[[str, bool], Checks]] = {"beton": BetonChecks, "recordio": RecordIOChecks}
@@ -100,7 +99,7 @@ def _own_checks(origin: Any, options: Options) -> Callable[[str, bool], Checks] 
         return None
     if not options.from_:
         with suppress(DataError):
-            return _CHECKS.get(detect_format(origin))
+            return _CHECKS.get(format_of(origin).name)
     # By any of its names, or by the suffix: damage to its first bytes hides a file's format.
     with suppress(UsageError):
         return _CHECKS.get(writer_class(origin, options.from_).format)

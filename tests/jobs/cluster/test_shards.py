@@ -8,7 +8,7 @@ import pytest
 
 import converter
 from converter.jobs import shards
-from converter.readers import sharded
+from converter.readers import shard_set
 from tests.jobs.cluster.support import SAMPLES, converted, files_in
 from tests.judges import ffcv_rows, gluon_rows
 from tests.support import write_files
@@ -20,7 +20,7 @@ def shard_files(dest):
 
 @pytest.mark.parametrize("name", ["d.beton", "d.rec", "d.tar"])
 def test_shards_are_complete_files_and_open_as_one_dataset(photos, tmp_path, monkeypatch, name):
-    monkeypatch.setattr(sharded, "_MOST_OPEN", 2)
+    monkeypatch.setattr(shard_set, "_MOST_OPEN", 2)
     dest, source = tmp_path / name, converter.open(photos)
     assert converter.convert(photos, dest, shard_size=100).samples == SAMPLES
     assert [len(converter.open(file)) for file in shard_files(dest)] == [100, 100, 40]

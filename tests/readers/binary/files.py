@@ -7,8 +7,8 @@ import numpy as np
 
 import converter
 from converter import Field
+from converter.opening import open_source
 from converter.options import Options
-from converter.readers import open_source
 from tests.support import encode, picture
 
 MAGIC = struct.pack("<I", 0xCED7230A)

@@ -33,7 +33,8 @@ def test_a_shuffled_index_and_its_list_however_they_are_saved(rec, saved_as):
     rec.with_suffix(".idx").write_bytes(SAVED_AS[saved_as]("".join(f"{n}\t{offsets[n]}\n" for n in order)))
     rec.with_suffix(".lst").write_bytes(SAVED_AS[saved_as](LST))
     source = opened(rec)
-    assert not source.warnings and source.schema.classes == ["cat", "dog", "émeu"]
+    assert ["--encoding" in each for each in source.warnings] == ([True] if saved_as == "cp1252" else [])
+    assert source.schema.classes == ["cat", "dog", "émeu"]
     assert column(source, "image") == [JPEGS[n] for n in order] and keys(source) == [PATHS[n] for n in order]
 
 

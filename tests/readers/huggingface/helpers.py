@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from converter.opening import list_splits, open_source
 from converter.options import Options
-from converter.readers import list_splits, open_source
 from tests.support import encode, picture
 
 NAMES = ["cat", "dog", "bird"]

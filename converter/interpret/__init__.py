@@ -1,0 +1,1 @@
+"""What raw columns mean: splits, types, image or mask, label and classes. Decided once, for all sources."""

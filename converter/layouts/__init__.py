@@ -1,0 +1,1 @@
+"""Layouts: how a tree of loose files makes a table. `table.py` lists them."""

@@ -1,0 +1,70 @@
+"""A folder of shards, as `--shard-size` writes it, read as one dataset."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from converter import storage
+from converter.errors import DataError
+from converter.formats.manifest import fingerprint
+from converter.formats.shards import SHARD_INDEX, parse_index
+from converter.limits import MAX_MANIFEST_BYTES
+from converter.readers.base import Source
+from converter.readers.wrappers import Concatenation
+
+_MOST_OPEN = 256
+"""An open shard holds a file descriptor, of which a process often may have 1,024."""
+
+
+class ShardSet(Concatenation):
+    """Shards are opened when they are first read."""
+
+    length: int
+    is_interpreted = True
+
+    def __init__(self, folder: str, open_shard: Callable[[str], Source]) -> None:
+        folder = storage.absolute(folder)
+        index = storage.join(folder, SHARD_INDEX)
+        self._listed = parse_index(storage.read_file(index, MAX_MANIFEST_BYTES), index)
+        self._open_shard = open_shard
+        self._opened: dict[int, Source] = {}
+        self.shards = [storage.join(folder, shard.name) for shard in self._listed]
+        """The location of each shard, in order."""
+        found = {entry.name: entry for entry in storage.scan(folder)}
+        for shard, location in zip(self._listed, self.shards, strict=True):
+            if shard.name not in found:
+                raise DataError(f"The shard {location} is missing. Copy or convert the whole set again.")
+            if found[shard.name].size != shard.bytes:
+                raise _foreign(location, f"it has {found[shard.name].size:,} bytes, not {shard.bytes:,}")
+
+        first = open_shard(self.shards[0])
+        self.format, self.schema, self.warnings = first.format, first.schema, first.warnings
+        self.cheap_to_shuffle = first.cheap_to_shuffle and len(self.shards) <= _MOST_OPEN
+        self._opened[0] = self._checked(0, first)
+        super().__init__([shard.samples for shard in self._listed])
+        self.paths = (folder,)
+        self.manifest = first.manifest and replace(first.manifest, samples=self.length, layout={})
+        versions = [found[shard.name].version for shard in self._listed]
+        self.fingerprint = fingerprint([self._listed, first.fingerprint, versions])
+
+    def part(self, number: int) -> Source:
+        source = self._opened.get(number)
+        if source is None:
+            source = self._checked(number, self._open_shard(self.shards[number]))
+            for oldest in list(self._opened)[: 1 - _MOST_OPEN]:
+                self._opened.pop(oldest, None)
+            self._opened[number] = source
+        return source
+
+    def _checked(self, number: int, source: Source) -> Source:
+        if source.length != self._listed[number].samples or source.schema != self.schema:
+            raise _foreign(self.shards[number], "its fields or its number of samples differ")
+        return source
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_opened": {}}
+
+
+def _foreign(location: str, cause: str) -> DataError:
+    return DataError(f"The shard {location} is damaged or from another set: {cause}. Copy the set again.")

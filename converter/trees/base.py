@@ -1,0 +1,107 @@
+"""What every tree offers."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import xxhash
+
+from converter import storage
+from converter.errors import DataError, SampleError, printable
+
+FileInfo: TypeAlias = tuple[int, int, int]
+"""A file's size, a number that changes when it does, and its place in an archive."""
+
+UNREADABLE: FileInfo = (-1, 0, 0)
+
+FOLDERS_AT_ONCE = 64
+
+
+class Contents(NamedTuple):
+    folders: list[str]
+    files: list[str]
+    identity: tuple[int, int] | None = None
+    """The same for all links to one folder."""
+
+
+class Tree(ABC):
+    """Paths are relative and use `/`. A folder's path ends in one, except the top's, which is empty."""
+
+    location: str
+    warnings: Sequence[str] = ()
+    is_archive = False
+
+    @abstractmethod
+    def contents(self, folder: str) -> Contents:
+        """Names alone, which are cheap to get, in no order."""
+
+    @abstractmethod
+    def look_up(self, paths: Sequence[str]) -> list[FileInfo]: ...
+
+    @abstractmethod
+    def head(self, path: str, info: FileInfo) -> bytes:
+        """A file's first bytes; none if it cannot be read."""
+
+    @abstractmethod
+    def read(
+        self, paths: Sequence[str], sizes: Sequence[int], places: Sequence[int]
+    ) -> list[bytes | SampleError]: ...
+
+    def read_one(self, path: str) -> bytes:
+        """A file that the whole source depends on."""
+        [(size, _, place)] = self.look_up([path])
+        [data] = self.read([path], [size], [place])
+        if isinstance(data, SampleError):
+            raise DataError(f"Cannot read {self.name(path)}: {data}")
+        return data
+
+    def holds(self, path: str) -> bool:
+        """Whether there is such a file."""
+        try:
+            return self.look_up([path])[0][0] >= 0
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+
+    def name(self, path: str) -> str:
+        """For messages."""
+        return printable(storage.join(self.location, path).rstrip("/"))
+
+    def parents(self) -> frozenset[tuple[int, int]]:
+        """The identities of the folders around the top. A link to one of them is a loop."""
+        return frozenset()
+
+
+class IndexedTree(Tree):
+    """A tree that learns the sizes of a folder's files together with their names."""
+
+    def __init__(self, location: str) -> None:
+        self.location = location
+        self._recent: dict[str, tuple[list[str], dict[str, FileInfo]]] = {}
+
+    @abstractmethod
+    def _index(self, folder: str) -> tuple[list[str], dict[str, FileInfo]]:
+        """The subfolders and the files."""
+
+    def _indexed(self, folder: str) -> tuple[list[str], dict[str, FileInfo]]:
+        if (found := self._recent.get(folder)) is None:
+            found = self._recent[folder] = self._index(folder)
+            for stale in list(self._recent)[: -2 * FOLDERS_AT_ONCE]:
+                self._recent.pop(stale, None)
+        return found
+
+    def contents(self, folder: str) -> Contents:
+        folders, files = self._indexed(folder)
+        return Contents(list(folders), list(files))
+
+    def look_up(self, paths: Sequence[str]) -> list[FileInfo]:
+        split = (path.rpartition("/") for path in paths)
+        return [self._indexed(folder + slash)[1].get(name, UNREADABLE) for folder, slash, name in split]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_recent": {}}
+
+
+def version_number(version: int | str) -> int:
+    return xxhash.xxh3_64_intdigest(str(version).encode()) >> 1

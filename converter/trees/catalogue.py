@@ -1,0 +1,125 @@
+"""The members of an archive, sorted into folders."""
+
+from __future__ import annotations
+
+import posixpath
+from abc import abstractmethod
+from array import array
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from converter.formats.values import pack_key, unpack_key
+from converter.trees.base import UNREADABLE, Contents, FileInfo, IndexedTree
+from converter.wording import some
+
+_MAX_LINK_HOPS = 40
+_MAX_DEPTH = 256
+
+
+@dataclass
+class _Folder:
+    folders: set[str] = field(default_factory=set)
+    names: bytearray = field(default_factory=bytearray)
+    info: array[int] = field(default_factory=lambda: array("q"))
+
+
+class Catalogue:
+    """Packed like a listing. Nothing is ever unpacked to disk, so no member's name can lead anywhere."""
+
+    def __init__(self) -> None:
+        self._folders: defaultdict[str, _Folder] = defaultdict(_Folder, {"": _Folder()})
+        self._by_spelling: dict[str, _Folder] = {}
+        self.warnings: list[str] = []
+
+    def add_folder(self, path: str) -> _Folder:
+        if path not in self._by_spelling:
+            parent = ""
+            for name in _parts(path):
+                self._folders[parent].folders.add(name)
+                parent += name + "/"
+            self._by_spelling[path] = self._folders[parent]
+        return self._by_spelling[path]
+
+    def add_file(self, path: str, info: FileInfo) -> None:
+        parent, _, name = path.rpartition("/")
+        folder = self.add_folder(parent)
+        folder.names += pack_key(name) + b"\0"
+        folder.info.extend(info)
+
+    def close(self, links: dict[str, str]) -> None:
+        """`links` are the paths of links, each with its target's path from the top of the archive."""
+        self._add_links({"/".join(_parts(path)): posixpath.normpath(to) for path, to in links.items()})
+        repeated = [
+            path or "."
+            for path, folder in self._folders.items()
+            if len(set(bytes(folder.names).split(b"\0"))) <= len(folder.info) // 3
+        ]
+        if repeated:
+            self.warnings.append(
+                f"The archive holds files of one name twice, in {some(repeated)}. "
+                "As on unpacking, the last of each was taken."
+            )
+
+    def _add_links(self, links: dict[str, str]) -> None:
+        files: dict[str, dict[str, FileInfo]] = {}
+        unfollowed = []
+        for path, target in links.items():
+            for _ in range(_MAX_LINK_HOPS):
+                target = links.get(target, target)
+            parent, slash, name = target.rpartition("/")
+            if parent + slash not in files:
+                files[parent + slash] = self.index(parent + slash)[1]
+            if target + "/" in self._folders or target == ".":
+                unfollowed.append(path)
+            else:
+                self.add_file(path, files[parent + slash].get(name, UNREADABLE))
+        if unfollowed:
+            self.warnings.append(
+                f"Links to folders are not followed within an archive: {some(unfollowed)}. "
+                "Unpack it, or make it again with tar --dereference."
+            )
+
+    def index(self, path: str) -> tuple[list[str], dict[str, FileInfo]]:
+        folder = self._folders.get(path) or _Folder()
+        numbers = iter(folder.info)
+        names = unpack_key(bytes(folder.names)).split("\0")
+        return list(folder.folders), dict(
+            zip(names, zip(numbers, numbers, numbers, strict=True), strict=False)
+        )
+
+
+def _parts(path: str) -> list[str]:
+    return [name for name in path.split("/") if name not in ("", ".", "..")][:_MAX_DEPTH]
+
+
+FindTop = Callable[[Callable[[str], Contents]], str]
+"""Given the contents of any folder of an archive, the folder at which the dataset begins."""
+
+
+class ArchiveTree(IndexedTree):
+    """Members are read by their places, so a job's workers never need the catalogue."""
+
+    is_archive = True
+
+    def __init__(self, location: str, find_top: FindTop) -> None:
+        super().__init__(location)
+        self._find_top = find_top
+
+    @abstractmethod
+    def _catalogue(self) -> Catalogue: ...
+
+    @cached_property
+    def _top(self) -> str:
+        catalogue = self._catalogue()
+        self.warnings = catalogue.warnings
+
+        def contents(folder: str) -> Contents:
+            folders, files = catalogue.index(folder)
+            return Contents(folders, list(files))
+
+        return self._find_top(contents)
+
+    def _index(self, folder: str) -> tuple[list[str], dict[str, FileInfo]]:
+        return self._catalogue().index(self._top + folder)
