@@ -67,8 +67,13 @@ def _converted(folder: Path, suffix: str) -> list[Path]:
 
 def beton_seeds(folder: Path) -> list[bytes]:
     ours = [path.read_bytes() for path in _converted(folder, ".beton")]
-    # Without its mark, a file is read as one from FFCV's writer.
-    return ours + [data.replace(beton.FOOTER_MAGIC, bytes(16)) for data in ours[:2]]
+    return ours + [_without_manifest(data) for data in ours[:2]]
+
+
+def _without_manifest(data: bytes) -> bytes:
+    """It is then read as a file from FFCV's writer."""
+    start, end = data.index(b'{\n "format"'), data.index(beton.FOOTER_MAGIC) + len(beton.FOOTER_MAGIC)
+    return data[:start] + bytes(end - start) + data[end:]
 
 
 def rec_seeds(folder: Path) -> list[bytes]:

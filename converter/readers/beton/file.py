@@ -22,6 +22,8 @@ from converter.records import Indices
 
 _U64 = np.dtype("<u8")
 _SECTIONS = ("head", "rows", "keys", "key_ends", "checksums", "allocations")
+_LIST_OF_SECTIONS = b'\n  "sections": {\n   "'
+_MANIFEST_END_BYTES = 4096
 _CHUNK_BYTES = 4 << 20
 _LONGEST_KEY = 1 << 20
 
@@ -90,7 +92,7 @@ class BetonFile:
         length, magic = beton.FOOTER.unpack(self.file.read(footer_offset, beton.FOOTER.size))
         # A file of ours with a scratched mark must not pass for FFCV's, which has no checksums.
         wrong = sum(a != b for a, b in zip(magic, beton.FOOTER_MAGIC, strict=True))
-        if wrong > 4:
+        if wrong > 4 and not self._ends_in_a_manifest():
             return None
         if wrong or length > min(footer_offset - self.rows_offset, MAX_MANIFEST_BYTES):
             raise self.damaged("the footer of its manifest is wrong")
@@ -104,6 +106,20 @@ class BetonFile:
         if xxhash.xxh3_64_hexdigest(self.head) != self.sections["head"].checksum:
             raise self.damaged("its header does not match its checksum")
         return manifest
+
+    def _ends_in_a_manifest(self) -> bool:
+        """Whether one's last lines lie before the allocation table, and are not part of a stored value."""
+        start = max(self.allocations_offset - _MANIFEST_END_BYTES, self.rows_offset)
+        found = self.file.read(start, self.allocations_offset - start).rfind(_LIST_OF_SECTIONS)
+        if found < 0:
+            return False
+        entry = beton.ALLOCATION.itemsize
+        size = (self.file.size - self.allocations_offset) // entry * entry
+        tables = (
+            np.frombuffer(chunk, beton.ALLOCATION)
+            for chunk in self.chunks(self.allocations_offset, size, entry)
+        )
+        return all((table["pointer"] + table["size"] <= start + found).all() for table in tables)
 
     def _check_tables(self) -> None:
         if self.data_start > self.allocations_offset:
