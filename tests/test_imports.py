@@ -1,6 +1,10 @@
-"""No module imports itself in a circle, and no import by a string hides one."""
+"""No module imports itself in a circle, no string hides an import, and all packages are declared."""
 
 import ast
+import re
+import sys
+from importlib import import_module
+from importlib.metadata import packages_distributions
 
 import pytest
 
@@ -8,6 +12,8 @@ from tests.support import ROOT
 
 # The lazy exports, the list of commands, and `require`, which imports extras.
 IMPORT_BY_NAME = {"converter/__init__.py", "converter/cli/__init__.py", "converter/errors.py"}
+# These come with datasets, ffcv and the extra `dask`.
+INDIRECT = {"huggingface_hub", "cv2", "numba", "llvmlite", "dask"}
 # Yet to be mended.
 KNOWN_CIRCLES = {("converter.jobs.staging", "converter.jobs.uploading")}
 KNOWN_STRING_IMPORTS = set[str]()
@@ -49,3 +55,25 @@ def test_no_module_of_ours_is_imported_by_a_string():
         if any(map(may_import_ours, ast.walk(ast.parse(path.read_text()))))
     }
     assert found - KNOWN_STRING_IMPORTS == IMPORT_BY_NAME
+
+
+@pytest.mark.needs("grimp")
+def test_every_imported_package_is_declared():
+    """The tests' environment has many more, such as SciPy, which a user's does not."""
+    import grimp
+
+    tomllib = import_module("tomllib" if sys.version_info >= (3, 11) else "tomli")
+
+    def plain(requirement):
+        return re.sub("[-_.]", "_", re.match(r"[\w.-]+", requirement)[0]).lower()
+
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = (each for extra in project["optional-dependencies"].values() for each in extra)
+    declared = set(map(plain, [*project["dependencies"], *extras])) | INDIRECT
+    graph = grimp.build_graph("converter", include_external_packages=True, cache_dir=None)
+    imported = {name.partition(".")[0] for name in graph.modules} - {"converter", *sys.stdlib_module_names}
+    providers = packages_distributions()
+    undeclared = {
+        name for name in imported if declared.isdisjoint(map(plain, [name, *providers.get(name, [])]))
+    }
+    assert "numpy" in imported and undeclared == set()

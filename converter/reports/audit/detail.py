@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
-from scipy.ndimage import uniform_filter
 
 from converter.records import Indices
 
@@ -37,7 +36,10 @@ def detail_of(pixels: NDArray[np.uint8]) -> NDArray[Any]:
 
 def _high_pass(grey: Image.Image, side: int) -> NDArray[Any]:
     cells = np.asarray(grey.resize((side, side), Image.Resampling.LANCZOS, reducing_gap=3), np.float32)
-    return np.asarray(np.rint(cells - uniform_filter(cells, 3)).clip(-127, 127).ravel())
+    padded = np.pad(cells, 1, "edge")
+    rows = padded[:-2] + padded[1:-1] + padded[2:]
+    around = (rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:]) / 9
+    return np.asarray(np.rint(cells - around).clip(-127, 127).ravel())
 
 
 def agree(details: NDArray[Any], one: Indices, other: Indices) -> NDArray[np.bool_]:

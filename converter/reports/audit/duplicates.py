@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import coo_matrix
-from scipy.sparse.csgraph import connected_components
 
 from converter.records import Indices
 from converter.reports.audit.detail import agree, sort_keys
@@ -74,9 +72,19 @@ def _alike(
         same = (difference.mean(axis=1) <= _MEAN_DIFFERENCE) & (difference.max(axis=1) <= _LARGEST_DIFFERENCE)
         if confirm:
             same[same] = confirm(one[same], other[same])
-        if same.any():
-            links = coo_matrix((same[same], (group[one[same]], group[other[same]])), (len(group),) * 2)
-            group = connected_components(links, directed=False)[1][group]
+        group = join_groups(group, one[same], other[same])
+    return group
+
+
+def join_groups(group: Indices, one: Indices, other: Indices) -> Indices:
+    """Union-find for many pairs at once. Before and after, a group's number is that of its first member."""
+    while (apart := group[one] != group[other]).any():
+        one, other = one[apart], other[apart]
+        lower, higher = np.sort([group[one], group[other]], axis=0)
+        group = group.copy()
+        np.minimum.at(group, higher, lower)
+        while ((joined := group[group]) != group).any():
+            group = joined
     return group
 
 

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 import xxhash
-from imagehash import phash
 from numpy.typing import NDArray
 from PIL import Image
 
 _SMALL, _HASHED, _MINIATURE = 32, 8, 8
 _REDUCING_GAP = 3
 _LANCZOS = Image.Resampling.LANCZOS
+_COSINES = np.cos(np.pi * np.outer(np.arange(_HASHED), np.arange(_SMALL) + 0.5) / _SMALL)
+"""The lowest frequencies of the discrete cosine transform."""
 TRAITS = np.dtype(
     [
         ("digest", "V16"),
@@ -75,5 +76,8 @@ class Pictures:
 
 
 def _hashes(grey: NDArray[np.uint8]) -> NDArray[np.uint64]:
-    bits = [phash(Image.fromarray(picture), _HASHED).hash.ravel() for picture in grey]
+    """pHash: a bit for each low frequency, set if it is above the median."""
+    # Flat and mirrored pictures have coefficients that tie, which rounding errors must not tell apart.
+    low = np.round(_COSINES @ grey @ _COSINES.T, 6).reshape(len(grey), -1)
+    bits = low > np.median(low, axis=1, keepdims=True)
     return np.packbits(bits, axis=1).view(np.uint64).ravel()
