@@ -17,22 +17,30 @@ def decode_text(data: bytes, location: str, encoding: str | None, usual: str = "
 
     if not data:
         return ""
-    # Python's own rule tells the forms of Unicode apart, with or without a byte order mark.
+    # Python's own rule tells the forms of Unicode apart where they have no byte order mark.
     candidates = [json.detect_encoding(data), encoding or usual]
-    # Text in these may be valid UTF-8 as well.
-    stated = [encoding] if encoding and encoding.startswith(("utf", "iso2022")) else []
-    decoded = UnicodeDammit(data, stated, user_encodings=candidates)
-    text, used = decoded.unicode_markup, decoded.original_encoding or ""
+    if encoding and encoding.startswith(("utf", "iso2022")):
+        # Text in these may be valid UTF-8 as well.
+        candidates.reverse()
+    decoded = UnicodeDammit(data, user_encodings=candidates)
+    text, used, marked = decoded.unicode_markup, decoded.original_encoding, decoded.detector.sniffed_encoding
     if text == "":
         return text
-    is_unicode = used.startswith("utf")
-    if not text or decoded.contains_replacement_characters or not (is_unicode or used in candidates):
-        raise _unreadable(location, f"is neither Unicode nor {encoding or usual}")
+    # When none of them fits, the library goes on to guess freely, which garbles short texts.
+    if (
+        not text
+        or not used
+        or decoded.contains_replacement_characters
+        or used not in ([marked] if marked else candidates)
+    ):
+        raise _unreadable(
+            location, f"is damaged {marked}" if marked else f"is neither Unicode nor {encoding or usual}"
+        )
     # Old DOS programs end a file with Ctrl-Z, and some exporters write the mark twice.
     text = text.lstrip("\ufeff").rstrip("\x1a\0")
     if "\0" in text[:4096]:
         raise _unreadable(location, f"is not text in {used}: it holds zero bytes")
-    return text if is_unicode or encoding else GuessedText(text)
+    return text if encoding or used != usual else GuessedText(text)
 
 
 def encoding_warning(subject: str, usual: str = "Windows-1252") -> str:

@@ -288,3 +288,13 @@ def test_missing_and_stray_captions_are_reported(tmp_path):
     source = opened(write_files(tmp_path, {"b.txt": "two"}))
     assert contents(source)["text"] == ["one", "two", None]
     assert "c.jpg" in warning(source, "without a .txt")
+
+
+def test_links_that_multiply_a_folder_are_refused_quickly(tmp_path):
+    folder(tmp_path, "level-40/1.jpg")
+    for level in range(40):
+        (tmp_path / f"level-{level}").mkdir()
+        for name in "ab":
+            (tmp_path / f"level-{level}" / name).symlink_to(f"../level-{level + 1}")
+    with pytest.raises(DataError, match="more than 256 paths"):
+        opened(tmp_path / "level-0")

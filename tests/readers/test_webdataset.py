@@ -141,3 +141,22 @@ def test_shards_with_different_classes_are_not_mixed(tmp_path):
         converter.convert(source, tmp_path / "out" / f"{name}.tar")
     with pytest.raises(DataError, match="separate SOURCEs"):
         opened(tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    "keys", [["scan.v1.a", "scan.v1.b", "scan.v2.a"], ["a_jpg.rf.1f", "b_jpg.rf.9c", "c"], ["0", "1.5", "2"]]
+)
+def test_dots_in_the_names_of_samples(tmp_path, keys):
+    members = {}
+    for label, key in enumerate(keys):
+        members |= {f"{key}.jpg": jpeg(label), f"{key}.cls": str(label), f"{key}.more.txt": key}
+    (tmp_path / "a.tar").write_bytes(tar_of(members))
+    expected = {"image": [jpeg(0), jpeg(1), jpeg(2)], "label": [0, 1, 2], "more": keys, "key": keys}
+    assert read(tmp_path / "a.tar") == expected
+
+
+def test_dots_that_name_parts_in_every_sample_stay_so(tmp_path):
+    parts = {"left.jpg": jpeg(0), "left.txt": "l", "right.jpg": jpeg(1), "right.txt": "r"}
+    members = {f"{key}.{part}": content for key in "ab" for part, content in parts.items()}
+    (tmp_path / "a.tar").write_bytes(tar_of(members))
+    assert read(tmp_path / "a.tar")["key"] == ["a", "b"]

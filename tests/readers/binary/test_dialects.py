@@ -200,3 +200,9 @@ def test_remote_files_are_scanned_ahead(rec, with_idx):
         assert column(source, "image") == images and column(source, "label", alone=True) == list(range(6))
     finally:
         system.rm("/ahead", recursive=True)
+
+
+def test_insightface_identities_may_have_one_label(rec):
+    images = [record(n // 2, n + 1, JPEGS[n]) for n in range(3)]
+    write_rec(rec, [record([4, 6], 0, b""), *images, record(1, 4, b""), record(3, 5, b"")])
+    assert column(opened(rec), "image") == JPEGS[:3] and column(opened(rec), "label") == [0, 0, 1]
