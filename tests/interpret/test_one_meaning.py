@@ -41,6 +41,4 @@ def test_one_table_in_every_container(container, split):
 def test_the_docs_show_each_exception():
     table = (ROOT / "docs/decisions.md").read_text().partition("## Exceptions")[2]
     rows = [line for line in table.splitlines() if line.startswith("| ")][1:]
-    assert [set(row.split("|")[2].split("`")[1::2]) for row in rows] == list(
-        EXCEPTIONS.values()
-    )
+    assert [set(row.split("|")[2].split("`")[1::2]) for row in rows] == list(EXCEPTIONS.values())
