@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import logging
+import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -24,9 +26,24 @@ class Statistics(Protocol):
 
 Size: TypeAlias = int | str | tuple[int, int] | None
 Normalize: TypeAlias = str | tuple[Any, Any] | Statistics | None
+Arguments: TypeAlias = Mapping[str, Any]
+"""What a loader was called with, by name."""
 
-FITS = ("crop", "pad", "stretch")
+FITS = ("crop", "pad", "stretch", "random", "letterbox")
+SCALE, RATIO = (0.08, 1.0), (3 / 4, 4 / 3)
 _IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+
+
+class DefaultSize(int):
+    """A default that can be told from the same number given by the caller."""
+
+
+class DefaultFit(str):
+    """A default that can be told from the same word given by the caller."""
+
+
+def warn(message: str) -> None:
+    logging.getLogger("converter").warning(message)
 
 
 def chosen_fields(schema: Schema, names: Sequence[str] | str | None) -> list[Field]:
@@ -40,13 +57,6 @@ def chosen_fields(schema: Schema, names: Sequence[str] | str | None) -> list[Fie
     if not names or len(set(names)) < len(names):
         raise UsageError(f"fields must name at least one field, and each only once. Choose from: {known}.")
     return [schema[name] for name in names]
-
-
-def leading_image(schema: Schema, field: Field) -> Field | None:
-    """The image whose crop, padding and flip a mask or boxes follow."""
-    if field.type != "mask" and field.boxes is None:
-        return None
-    return schema[field.follows] if field.follows and field.follows in schema else schema.image
 
 
 def checked_size(size: Any) -> tuple[int, int]:
@@ -72,6 +82,16 @@ def checked_share(name: str, value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 <= float(value) <= 1:
         raise UsageError(f"{name} cannot be {value!r}: give a number from 0 to 1.")
     return float(value)
+
+
+def checked_range(name: str, value: Any, limit: float) -> tuple[float, float]:
+    try:
+        least, most = map(float, value)
+    except (TypeError, ValueError):
+        least = most = math.nan
+    if not 0 < least <= most <= limit:
+        raise UsageError(f"{name} cannot be {value!r}: give (least, most), above 0 and at most {limit}.")
+    return least, most
 
 
 def channel_scaling(normalize: Normalize) -> tuple[NDArray[np.float32], NDArray[np.float32]]:

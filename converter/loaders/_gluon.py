@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -11,7 +10,11 @@ from numpy.typing import NDArray
 
 from converter.errors import SampleError, UsageError
 from converter.loaders import _numpy_bool  # noqa: F401
+from converter.loaders._annotations import padded
+from converter.loaders._arguments import Arguments
+from converter.loaders._dataset import SampleDataset
 from converter.loaders._samples import Samples
+from converter.loaders._views import PerView
 from converter.schema import Field
 
 # isort: split
@@ -25,42 +28,26 @@ _WIDER = {"int16": "int32", "uint16": "int32", "uint32": "int64", "uint64": "int
 class Ragged(np.ndarray[Any, Any]):
     """An array whose shape differs from sample to sample, and which is batched as a list."""
 
+    padding: int | None = None
+    """If set, it is padded with this to the longest in its batch instead."""
+
 
 class JsonList(list[Any]):
     """A JSON list, which is batched whole and not as numbers."""
 
 
-class GluonDataset(mx.gluon.data.Dataset):  # type: ignore[misc]
-    def __init__(self, samples: Samples) -> None:
-        self._samples = samples
-        self.schema, self.classes = samples.data.schema, samples.data.classes
-        self.fields = [field.name for field in samples.fields]
+class GluonDataset(SampleDataset, mx.gluon.data.Dataset):  # type: ignore[misc]
+    def __init__(self, arguments: Arguments) -> None:
+        super().__init__(Samples(arguments))
         self._label = self.schema.label
-        for field in samples.fields:
+        for field in self._samples.fields:
             if field.type == "array" and np.dtype(field.dtype).kind == "c":
                 raise UsageError(
                     f"MXNet has no complex numbers, and there is {field}. Leave it out with fields=."
                 )
 
-    @cached_property
-    def targets(self) -> list[Any] | None:
-        """Each sample's main label; None for label-free data. No image is read."""
-        labels = self._samples.labels()
-        return None if labels is None else list(labels.tolist())
-
-    def balanced(self, count: int, seed: int = 0) -> GluonDataset:
-        """A random subset with as many of each class as of any other, until a class runs out."""
-        return GluonDataset(self._samples.balanced(count, seed))
-
-    def key(self, index: SupportsIndex) -> str:
-        """What a person can find a sample by."""
-        return self._samples.data.key(self._samples.position(index))
-
     def __repr__(self) -> str:
         return f"<gluon.dataset {self._samples}>"
-
-    def __len__(self) -> int:
-        return len(self._samples)
 
     def __getitem__(self, index: SupportsIndex) -> Any:
         (row,) = self._samples.rows([index])
@@ -73,22 +60,42 @@ class GluonDataset(mx.gluon.data.Dataset):  # type: ignore[misc]
         return items[0] if len(items) == 1 else tuple(items)
 
     def _item(self, field: Field, value: Any) -> Any:
+        if isinstance(value, PerView):
+            return PerView(self._item(field, each) for each in value)
         if field.type == "image":
-            return (mx.np if mx.is_np_array() else mx.nd).array(value, dtype=np.float32)
+            return _image(value)
         if field.type == "mask":
             return _widened(field, value, "int32")
         if field.type == "array":
             return _widened(field, value, _WIDER.get(value.dtype.name, value.dtype.name))
         if field.type == "ragged":
-            return value.view(Ragged)
+            return self._ragged(field, value)
         if field.type == "json":
             return JsonList(value) if isinstance(value, list) else value
         if field.type == "float":
             # Gluon's losses refuse a float64 label beside float32 predictions.
             return (
-                np.float32(value) if field.dtype == "float32" or field is self._label else np.float64(value)
+                np.float32(value) if field.dtype == "float32" or field == self._label else np.float64(value)
             )
         return _SCALARS[field.type](value) if field.type in _SCALARS else value
+
+    def _ragged(self, field: Field, value: NDArray[Any]) -> Ragged:
+        padding = self._samples.columns.paddings.get(field.name)
+        if padding is not None:
+            value = _widened(field, value, _WIDER.get(value.dtype.name, value.dtype.name))
+        ragged = value.view(Ragged)
+        ragged.padding = padding
+        return ragged
+
+
+def _image(value: Any) -> Any:
+    """From our float32 array, or from whatever `image_transform` gave."""
+    if isinstance(value, (tuple, list)):
+        return PerView(map(_image, value))
+    if isinstance(value, mx.nd.NDArray):
+        return value
+    pixels = np.asarray(value)
+    return (mx.np if mx.is_np_array() else mx.nd).array(pixels, dtype=pixels.dtype)
 
 
 def _widened(field: Field, value: NDArray[Any], dtype: str) -> NDArray[Any]:
@@ -107,6 +114,10 @@ _STOCK = (_LOADING.default_batchify_fn, _LOADING.default_mp_batchify_fn)
 
 
 def _batchify(values: Sequence[Any], in_worker: bool) -> Any:
+    if isinstance(values[0], PerView):
+        return tuple(_batchify(view, in_worker) for view in zip(*values, strict=True))
+    if isinstance(values[0], Ragged) and values[0].padding is not None:
+        return _STOCK[in_worker](padded(values, values[0].padding))
     if any(value is None or isinstance(value, (str, bytes, dict, Ragged, JsonList)) for value in values):
         return list(values)
     shapes = sorted({value.shape for value in values if isinstance(value, (mx.nd.NDArray, np.ndarray))})

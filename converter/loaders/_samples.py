@@ -1,21 +1,26 @@
-"""Samples as NumPy values of one size, for the Gluon and PyTorch datasets."""
+"""Samples as NumPy values, for the Gluon and PyTorch datasets."""
 
 from __future__ import annotations
 
 import copy
 import operator
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
 
 from converter import samples
-from converter.errors import SampleError, UsageError, printable
-from converter.loaders import _arguments as arguments
-from converter.prepare.images import Geometry, decode_rgb, fit_boxes, fit_mask, image_size, load_fitted
-from converter.prepare.images import plan_geometry as plan
-from converter.records import Indices
+from converter.errors import UsageError, printable
+from converter.loaders._arguments import Arguments, DefaultSize, checked_whole, warn
+from converter.loaders._batch import StoredBatch
+from converter.loaders._columns import Columns
+from converter.loaders._epoch import Epoch
+from converter.loaders._framing import Framing
+from converter.loaders._pixels import Finisher, placed_pixels
+from converter.loaders._views import View, Views, optional_size
+from converter.prepare.images import image_size
+from converter.records import Column, Indices
 from converter.schema import Field
 from converter.wording import counted
 
@@ -23,37 +28,40 @@ from converter.wording import counted
 class Samples:
     """It pickles, and threads and forked processes may share it."""
 
-    def __init__(
-        self,
-        source: Any,
-        size: arguments.Size,
-        fields: Sequence[str] | None,
-        fit: str,
-        normalize: arguments.Normalize,
-        task_label: int | None,
-        options: Mapping[str, Any],
-    ) -> None:
-        self._size = None if size is None else arguments.checked_size(size)
-        self._fit = arguments.checked_choice("fit", fit, arguments.FITS)
-        self._shift, self._divisor = arguments.channel_scaling(normalize)
-        self.task_label = None if task_label is None else arguments.checked_whole("task_label", task_label, 0)
-        self.data = _opened(source, options)
-        schema = self.data.schema
-        self.fields = arguments.chosen_fields(schema, fields)
-        leaders = {field.name: arguments.leading_image(schema, field) for field in self.fields}
-        self._leaders = {name: image.name for name, image in leaders.items() if image and self._size}
-        needed = {*leaders, *self._leaders.values()}
-        self._encoded = samples.undecoded(self.data, (field for field in schema if field.name in needed))
+    def __init__(self, arguments: Arguments, view_keys: Sequence[str] = ()) -> None:
+        arguments = {**arguments, "seed": arguments["seed"] or 0}
+        self.views = Views(arguments, ("image_transform", *view_keys))
+        task_label = arguments["task_label"]
+        self.task_label = None if task_label is None else checked_whole("task_label", task_label, 0)
+        self.data = _opened(arguments["path"], arguments["options"], arguments["seed"])
+        self.columns = Columns(self.data, self.views, arguments)
+        self.fields = self.columns.fields
+        followers = [repr(field.name) for field in self.fields if self.data.schema.image_of(field)]
+        if followers and any(view.arguments["image_transform"] for view in self.views):
+            warn(f"{', '.join(followers)} will not follow image_transform, so it must not move any pixel.")
+        self._finishers = [Finisher(view, followers) for view in self.views]
+        needed = self.columns.needed()
+        self._stored = samples.undecoded(
+            self.data, (each for each in self.data.schema if each.name in needed)
+        )
+        self._is_random = self.columns.is_random or any(view.framing.is_random for view in self.views)
         self._length = len(self.data)
         self._chosen: Indices | None = None
         self._labels: NDArray[Any] | None = None
+        self.size = arguments["size"]
+        if isinstance(self.size, DefaultSize):
+            self.size = None if all(map(_crops_for_itself, self.views)) else int(self.size)
+        """As the caller gave it."""
+        self.epoch = Epoch(optional_size(self.size), self._length)
 
     def __len__(self) -> int:
         return self._length
 
     def __str__(self) -> str:
-        size = "stored size" if self._size is None else f"{self._size[0]}x{self._size[1]} {self._fit}"
-        return printable(f"{counted(self._length, 'sample')}, {size} ({', '.join(map(str, self.fields))})")
+        fields = ", ".join(map(str, self.fields))
+        return printable(
+            f"{counted(self._length, 'sample')}, {self.views.described(self.epoch.size)} ({fields})"
+        )
 
     def position(self, index: SupportsIndex) -> int:
         """Where a sample lies in the source."""
@@ -65,12 +73,21 @@ class Samples:
     def rows(self, indices: Iterable[SupportsIndex]) -> list[list[Any]]:
         """For each index, a value for each field."""
         positions = [self.position(index) for index in indices]
-        rows = list(map(self._row, positions, self._encoded.read(positions)))
-        for place, field in enumerate(self.fields):
-            if field.type == "image":
-                for row, planes in zip(rows, self._planes([row[place] for row in rows]), strict=True):
-                    row[place] = planes
-        return rows
+        if not positions:
+            return []
+        size = self.epoch.size
+        framings = [view.framing_at(size) for view in self.views]
+        self.epoch.count(len(positions), self._is_random)
+        batch = _ReadSamples(self.data, self._stored, positions, self.epoch.number)
+        columns = [self._column(batch, field, framings) for field in self.fields]
+        return [[_cell(column, row) for column in columns] for row in range(len(positions))]
+
+    def _column(self, batch: _ReadSamples, field: Field, framings: list[Framing]) -> Any:
+        if field.type != "image":
+            return self.columns.column(batch, field, framings)
+        placements = [batch.placements(field, framing) for framing in framings]
+        by_view = zip(*batch.map(field, placed_pixels, batch.values(field), *placements), strict=True)
+        return self.views.item(finish(each) for finish, each in zip(self._finishers, by_view, strict=True))
 
     def labels(self) -> NDArray[Any] | None:
         """The main label of every sample, read without the images. None if there is no such label."""
@@ -84,8 +101,8 @@ class Samples:
 
     def balanced(self, count: int, seed: int) -> Samples:
         """`count` samples, taken from the classes in turn, so that every prefix is balanced too."""
-        count = arguments.checked_whole("count", count, 1)
-        random = np.random.default_rng(arguments.checked_whole("seed", seed, 0))
+        count = checked_whole("count", count, 1)
+        random = np.random.default_rng(checked_whole("seed", seed, 0))
         label, labels = self.data.schema.label, self.labels()
         if label is None or labels is None:
             labels = np.zeros(self._length, np.int64)
@@ -107,44 +124,41 @@ class Samples:
         picked = shuffled[np.lexsort((random.permutation(len(sizes))[classes], turns))[:count]]
         subset = copy.copy(self)
         subset._chosen = picked if self._chosen is None else self._chosen[picked]
-        subset._length, subset._labels = count, None
+        subset._length, subset._labels, subset.epoch = count, None, self.epoch.copy(count)
         return subset
 
-    def _row(self, position: int, sample: dict[str, Any]) -> list[Any]:
-        row = []
-        for field in self.fields:
-            try:
-                row.append(self._value(field, sample))
-            except SampleError as error:
-                raise error.at(self.data.key(position), field.name) from None
-        return row
 
-    def _value(self, field: Field, sample: dict[str, Any]) -> Any:
-        value = sample[field.name]
-        if field.type == "image":
-            return (
-                load_fitted(value, self._size, self._fit, quick=True)[0] if self._size else decode_rgb(value)
-            )
-        if field.name not in self._leaders:
-            return value
-        geometry: Geometry = plan(
-            *image_size(sample[self._leaders[field.name]]), size=self._size, fit=self._fit
-        )
-        return fit_boxes(value, field.boxes, geometry) if field.boxes else fit_mask(value, geometry)
+class _ReadSamples(StoredBatch):
+    def __init__(
+        self, data: samples.Samples, stored: samples.Values, positions: list[int], epoch: int
+    ) -> None:
+        super().__init__(np.array(positions, np.int64), epoch)
+        self._data, self._samples = data, stored.read(positions)
 
-    def _planes(self, images: list[NDArray[np.uint8]]) -> Iterator[NDArray[np.float32]]:
-        # One block for a batch gets huge pages, where an array for each image faults in 150 small ones.
-        block, start = np.empty(sum(pixels.size for pixels in images), np.float32), 0
-        for pixels in images:
-            planes = block[start : (start := start + pixels.size)].reshape(3, *pixels.shape[:2])
-            planes[:] = pixels.transpose(2, 0, 1)
-            if self._shift.any():
-                planes -= self._shift
-            planes /= self._divisor
-            yield planes
+    def values(self, field: Field) -> Column:
+        return [sample[field.name] for sample in self._samples]
+
+    def image_sizes(self, image: Field) -> Indices:
+        return np.array(self.map(image, image_size, self.values(image)), np.int64)
+
+    def key(self, row: int) -> str:
+        return self._data.key(self.indices[row])
 
 
-def _opened(source: Any, options: Mapping[str, Any]) -> samples.Samples:
+def _cell(column: Any, row: int) -> Any:
+    """One sample's part of a column, which may be a tuple of columns."""
+    if isinstance(column, tuple):
+        return type(column)(_cell(part, row) for part in column)
+    return column[row]
+
+
+def _crops_for_itself(view: View) -> bool:
+    """A torchvision transform gets the whole image, unless a size or a fit is asked for."""
+    is_framed = view.framing.fit != "crop" or view.framing.crop_ratio != 1
+    return view.arguments["image_transform"] is not None and not is_framed
+
+
+def _opened(source: Any, options: Mapping[str, Any], seed: int) -> samples.Samples:
     if options.get("on_error") == "skip":
         raise UsageError(
             'A dataset with a fixed length cannot skip samples. Convert it with on_error="skip".'
@@ -153,4 +167,5 @@ def _opened(source: Any, options: Mapping[str, Any]) -> samples.Samples:
         raise UsageError("Transparency is shown on white here. For another colour, convert with background=.")
     if isinstance(source, samples.Samples) and not options:
         return source
-    return samples.open_samples(source, **options)
+    # The seed is also that of the options which choose samples, such as val_share.
+    return samples.open_samples(source, seed=seed, **options)

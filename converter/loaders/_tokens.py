@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import logging
 import os
 import threading
 from collections.abc import Callable, Mapping
@@ -13,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converter.errors import UsageError
+from converter.loaders._arguments import warn
 from converter.prepare.tokens import DEFAULT_MAX_TOKENS, Tokenizer, load_tokenizer
 
 Padded: TypeAlias = tuple[NDArray[np.int64], NDArray[np.int64]]
@@ -69,7 +69,7 @@ def _transformers(tokenizer: Any, max_tokens: int | None) -> Encode:
 def _function(function: Callable[[Any], Any], length: int) -> Encode:
     batched = _takes_lists(function)
     if _pads_without_a_mask(function, batched):
-        logging.getLogger("converter").warning(
+        warn(
             "The tokenizer function pads its ids and gives no attention_mask, so its padding counts as text. "
             "Return a dict with input_ids and attention_mask, or ids that are not padded."
         )

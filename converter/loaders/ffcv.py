@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 from collections.abc import Mapping, Sequence
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
+
+from typing_extensions import Unpack
 
 from converter.cores import tbb_would_hang
 from converter.errors import UsageError
+from converter.loaders._arguments import RATIO, SCALE, DefaultFit, DefaultSize, Normalize, Size
+from converter.loaders._help import listing_shared_arguments
 
 if TYPE_CHECKING:
-    from converter.loaders._arguments import Normalize, Size
+    from converter.loaders._ffcv.decoders import BorderPad, PadDecoder
     from converter.loaders._ffcv.files import Files, Paths
-    from converter.loaders._ffcv.images import BorderPad, PadDecoder
     from converter.loaders._ffcv.loader import SchemaLoader
 
 __all__ = ["BorderPad", "PadDecoder", "loader", "pipelines"]
@@ -21,12 +25,15 @@ __all__ = ["BorderPad", "PadDecoder", "loader", "pipelines"]
 if tbb_would_hang():
     os.environ.setdefault("NUMBA_THREADING_LAYER_PRIORITY", "omp tbb workqueue")
 
+_SIZE, _FIT = DefaultSize(600), DefaultFit("pad")
 
+
+@listing_shared_arguments
 def loader(
     path: Paths,
     batch_size: int,
-    size: Size = 600,
-    fit: str = "pad",
+    size: Size = _SIZE,
+    fit: str = _FIT,
     shuffle: bool = False,
     drop_last: bool = False,
     fields: Sequence[str] | None = None,
@@ -37,11 +44,20 @@ def loader(
     *,
     normalize: Normalize = None,
     flip: bool | float = False,
-    scale: tuple[float, float] = (0.08, 1.0),
-    ratio: tuple[float, float] = (3 / 4, 4 / 3),
+    scale: tuple[float, float] = SCALE,
+    ratio: tuple[float, float] = RATIO,
     crop_ratio: float = 1.0,
+    views: Sequence[Mapping[str, Any]] | None = None,
+    mask_fill: int = 0,
+    min_visibility: float | None = None,
+    pad_boxes: bool = False,
+    dtype: Any = None,
+    channels_last: bool = False,
+    mixup: float | None = None,
     device: Any = None,
     operations: Sequence[Any] | Mapping[str, Sequence[Any]] | None = None,
+    order: str | None = None,
+    buckets: Sequence[tuple[int, int]] | None = None,
     indices: Sequence[int] | None = None,
     distributed: bool = False,
     num_workers: int | None = None,
@@ -50,47 +66,74 @@ def loader(
 ) -> SchemaLoader:
     """An FFCV Loader over a `.beton`, or a list or set of shards. It yields one item for each field.
 
-    `fit` is "pad", "crop", "stretch" or "random" (a random-resized crop). With `tokenizer`, a text's item is
-    `(input_ids, attention_mask, dropped)`. Batches own their memory, and errors raise in the caller.
+    Batches own their memory, and errors raise in the caller.
 
     >>> for images, labels in loader("train.beton", 256, size=224, fit="random", flip=True, shuffle=True):
     ...     ...
+
+    Arguments of this loader:
+      dtype, channels_last, device: The type, memory layout and place of the images. Default: float32.
+      mixup: The alpha with which images are blended. Labels become (batch, classes).
+      operations: FFCV operations and then torch modules, for the image or in a dict by field.
+      order: "sequential", "random" or "quasi_random". shuffle=True is "random".
+      buckets: Sizes as (height, width). Each batch takes the one nearest to its images' proportions.
+      indices: The samples to load.
+      distributed: Share each epoch among the ranks.
+      num_workers, batches_ahead: Threads, and batches that are prepared in advance.
+      os_cache: False is for a file that is larger than memory.
     """
+    arguments = dict(locals())
     files = _open(path)
     from converter.loaders._ffcv.loader import SchemaLoader
-    from converter.loaders._ffcv.pipelines import build
 
-    specs = build(
-        files, size=size, fit=fit, fields=fields, tokenizer=tokenizer, max_tokens=max_tokens,
-        drop_text=drop_text, seed=seed, normalize=normalize, flip=flip, scale=scale, ratio=ratio,
-        crop_ratio=crop_ratio, device=device, operations=operations,
-    )  # fmt: skip
-    return SchemaLoader(
-        files, specs, batch_size, shuffle=shuffle, drop_last=drop_last, seed=seed, indices=indices,
-        distributed=distributed, num_workers=num_workers, os_cache=os_cache, batches_ahead=batches_ahead,
-    )  # fmt: skip
+    return SchemaLoader(files, arguments)
 
 
-def pipelines(path: Paths, size: Size = 600, fit: str = "pad", **options: Any) -> dict[str, Any]:
+class _PipelineKeywords(TypedDict, total=False):
+    fields: Sequence[str] | None
+    tokenizer: Any
+    max_tokens: int | None
+    drop_text: float
+    seed: int
+    normalize: Normalize
+    flip: bool | float
+    scale: tuple[float, float]
+    ratio: tuple[float, float]
+    crop_ratio: float
+    views: Sequence[Mapping[str, Any]] | None
+    mask_fill: int
+    min_visibility: float | None
+    pad_boxes: bool
+    dtype: Any
+    channels_last: bool
+    mixup: float | None
+    device: Any
+    operations: Sequence[Any] | Mapping[str, Sequence[Any]] | None
+
+
+@listing_shared_arguments
+def pipelines(
+    path: Paths, size: Size = 600, fit: str = "pad", **options: Unpack[_PipelineKeywords]
+) -> dict[str, Any]:
     """The `pipelines` argument for a stock Loader of your own. It may serve several Loaders in turn.
 
-    The options are those of `loader` that decide values: fields, tokenizer, max_tokens, drop_text, seed,
-    normalize, flip, scale, ratio, crop_ratio, device and operations.
+    It also takes dtype, channels_last, mixup, device and operations, as `loader` does. To change the size
+    between epochs, set the `output_size` of a pipeline's `decoder`.
     """
-    files = _open(path)
-    if len(files.paths) > 1:
-        raise UsageError("A stock Loader reads one file. Ask for each shard's pipelines, or use ffcv.loader.")
-    from inspect import signature
-
-    from converter.loaders._ffcv.pipelines import build
-
-    known = [name for name in signature(build).parameters if name != "files"]
+    known = list(_PipelineKeywords.__annotations__)
     for name in options:
         if name not in known:
             raise UsageError(f"pipelines has no option {name!r}. Choose from: {', '.join(known)}.")
-    defaults: dict[str, Any] = {name: signature(loader).parameters[name].default for name in known}
-    defaults.update(options, size=size, fit=fit)
-    return build(files, **defaults)
+    files = _open(path)
+    if len(files.paths) > 1:
+        raise UsageError("A stock Loader reads one file. Ask for each shard's pipelines, or use ffcv.loader.")
+    from converter.loaders._ffcv.batches import BatchMaker
+    from converter.loaders._ffcv.pipelines import pipeline_specs
+    from converter.loaders._ffcv.stock_errors import hand_errors_to_the_caller
+
+    hand_errors_to_the_caller()
+    defaults = {name: each.default for name, each in inspect.signature(loader).parameters.items()}
+    return pipeline_specs(BatchMaker(files, {**defaults, **options, "size": size, "fit": fit}))
 
 
 def _open(path: Paths) -> Files:
@@ -113,6 +156,6 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     _require()
-    from converter.loaders._ffcv import images
+    from converter.loaders._ffcv import decoders
 
-    return getattr(images, name)
+    return getattr(decoders, name)

@@ -5,7 +5,7 @@ Import this before mxnet: it restores the one NumPy name without which mxnet 1.9
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -14,34 +14,54 @@ from typing_extensions import Unpack
 from converter.errors import UsageError, install_command
 from converter.keywords import LoaderKeywords
 from converter.loaders import _numpy_bool  # noqa: F401
+from converter.loaders._arguments import RATIO, SCALE, DefaultSize, Normalize, Size
+from converter.loaders._help import listing_shared_arguments
 from converter.options import LOADER_OPTIONS, listing_options
 
 if TYPE_CHECKING:
-    from converter.loaders._arguments import Normalize, Size
     from converter.loaders._gluon import GluonDataset
 
 __all__ = ["dataset"]
 
 
+_SIZE = DefaultSize(224)
+
+
 @listing_options(LOADER_OPTIONS)
+@listing_shared_arguments
 def dataset(
     path: Any,
-    size: Size = 224,
+    size: Size = _SIZE,
     fields: Sequence[str] | None = None,
     task_label: int | None = None,
     *,
     fit: str = "crop",
     normalize: Normalize = None,
+    flip: bool | float = False,
+    scale: tuple[float, float] = SCALE,
+    ratio: tuple[float, float] = RATIO,
+    crop_ratio: float = 1.0,
+    seed: int = 0,
+    views: Sequence[Mapping[str, Any]] | None = None,
+    mask_fill: int = 0,
+    min_visibility: float | None = None,
+    pad_boxes: bool = False,
+    tokenizer: Any = None,
+    max_tokens: int | None = None,
+    drop_text: float = 0.0,
+    image_transform: Callable[[Any], Any] | None = None,
     **options: Unpack[LoaderKeywords],
 ) -> GluonDataset:
     """A Dataset that Gluon's DataLoader batches, with worker processes or threads.
 
     A sample is a tuple with one item for each field, then `task_label` if given; a single item comes bare.
-    Images are float32 CHW. `options` are those of `converter.open`.
+    Images are float32 CHW. `image_transform` gets each as a PIL image.
+    Call `set_epoch(n)` before each pass, for new random choices.
 
     >>> for images in DataLoader(dataset("unlabelled.rec", normalize="imagenet"), batch_size=64):
     ...     features = net.features(images)
     """
+    arguments = dict(locals())
     try:
         import_module("mxnet")
     except (ImportError, OSError, AttributeError) as error:
@@ -51,6 +71,5 @@ def dataset(
             f"run {install_command('gluon')}. `converter doctor` tells more."
         ) from error
     from converter.loaders._gluon import GluonDataset
-    from converter.loaders._samples import Samples
 
-    return GluonDataset(Samples(path, size, fields, fit, normalize, task_label, options))
+    return GluonDataset(arguments)

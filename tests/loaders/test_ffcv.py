@@ -62,16 +62,53 @@ def test_pipelines_serve_stock_loaders_one_after_another(every_beton):
         assert [text for (texts,) in stock for text in texts] == data.CAPTIONS
 
 
+def test_a_decoders_output_size_holds_from_the_next_epoch(every_beton):
+    from ffcv import Loader
+
+    options = {"size": 8, "fields": ["image", "mask"]}
+    ours, pipelines = ffcv.loader(every_beton, 4, **options), ffcv.pipelines(every_beton, **options)
+    by_hand = dict.fromkeys(pipelines) | {"image": [pad := ffcv.PadDecoder(8)]}
+    for loader, decoder in [
+        (ours, ours.pipeline_specs["image"].decoder),
+        (Loader(str(every_beton), 4, 1, pipelines=pipelines), pipelines["image"].decoder),
+        (Loader(str(every_beton), 4, 1, pipelines=by_hand), pad),
+    ]:
+        for side in (8, 12):
+            for batch in loader:
+                decoder.output_size = (12, 12)
+                assert [list(item.shape).count(side) for item in batch] == [2] * len(batch)
+    assert repr(ours) == "<ffcv.loader 11 samples in batches of 4, 12x12 pad (image: image, mask: mask)>"
+
+
+def test_dtype_and_channels_last(every_beton):
+    import torch
+
+    def images(**options):
+        return next(iter(ffcv.loader(every_beton, 4, (10, 12), fields=["image"], **options)))[0]
+
+    half = images(dtype=torch.float16, channels_last=True, normalize="imagenet")
+    assert torch.equal(half, images(normalize="imagenet").half())
+    assert (half.dtype, half.is_contiguous(memory_format=torch.channels_last)) == (torch.float16, True)
+    assert torch.equal(images(dtype="uint8") / 255, images())
+
+
 def test_device(every_beton):
     import torch
 
-    from converter.loaders._ffcv.images import ToFloatImage
+    from converter.loaders._ffcv.images import Normalizer
 
     batch = next(iter(ffcv.loader(every_beton, 2, size=8, device="meta", fields=["image", "label", "boxes"])))
     assert [item.device.type for item in (batch[0], batch[1], batch[2][0])] == ["meta"] * 3
     assert batch[0].shape == (2, 3, 8, 8)
-    step, pixels = ToFloatImage("imagenet", torch.device("cpu")), np.stack([picture(1), picture(2)])
-    assert torch.equal(step._on_device(pixels, None), step._on_cpu(pixels, None))
+    pixels = np.stack([picture(1), picture(2)])
+    for dtype, channels_last in [(None, False), ("float16", True), (torch.bfloat16, False), (np.uint8, True)]:
+        normalize = None if dtype is np.uint8 else "imagenet"
+        step = Normalizer(
+            {"dtype": dtype, "channels_last": channels_last, "normalize": normalize}, torch.device("cpu")
+        )
+        moved, kept = step.on_device(pixels), step.on_cpu(pixels)
+        assert torch.equal(moved, kept)
+        assert (moved.dtype, moved.stride()) == (kept.dtype, kept.stride())
 
 
 def test_files_of_ffcvs_own_writer(tmp_path):
@@ -124,6 +161,11 @@ def test_files_of_ffcvs_own_writer(tmp_path):
         ({"crop_ratio": 0.9}, 'needs fit="crop"'),
         ({"scale": (1, 0.5)}, "scale cannot be"),
         ({"device": "abacus"}, "device cannot be"),
+        ({"dtype": "int32"}, "dtype cannot be"),
+        ({"dtype": "uint8", "normalize": "imagenet"}, "Leave out normalize"),
+        ({"order": "backwards"}, "choose from sequential, random, quasi_random"),
+        ({"order": "sequential", "shuffle": True}, "contradict"),
+        ({"buckets": []}, "buckets cannot be"),
         ({"distributed": True}, "init_process_group"),
         ({"path": ROOT / "samples/data/shapes.rec"}, "torch.dataset"),
     ],

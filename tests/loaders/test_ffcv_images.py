@@ -1,5 +1,6 @@
 """How `ffcv.loader` fits, crops and normalises images, with their masks and boxes."""
 
+import tracemalloc
 from types import SimpleNamespace
 
 import numpy as np
@@ -111,9 +112,14 @@ def test_any_size_fits_any_canvas(tmp_path):
 
 def test_memory_follows_the_canvas_not_the_largest_image(tmp_path):
     rows = [{"image": encode(picture(0, 3000, 4000))}]
-    loader = ffcv.loader(convert(rows, tmp_path / "a.beton", schema={"image": "image"}), 64, size=32)
-    reserved = loader.graph.allocate_memory(64, 5)["operation"].values()
-    assert sum(part.nbytes for parts in reserved if parts for part in parts) == 5 * 64 * 32 * 32 * 3
+    path = convert(rows, tmp_path / "a.beton", schema={"image": "image"})
+    loader = ffcv.loader(path, 16, size=32, indices=[0] * 16)
+    list(loader)
+    tracemalloc.start()
+    list(loader)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert 0 < peak < 3000 * 4000
 
 
 def test_normalize(every_beton):

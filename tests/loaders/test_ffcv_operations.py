@@ -1,6 +1,9 @@
 """Users' own operations in `ffcv.loader`, errors inside its pipeline, and the end of its thread."""
 
+import subprocess
+import sys
 import threading
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -32,9 +35,7 @@ def test_own_operations(every_beton):
 
 
 def pipeline_threads():
-    from ffcv.loader.epoch_iterator import EpochIterator
-
-    return {thread for thread in threading.enumerate() if isinstance(thread, EpochIterator)}
+    return {thread for thread in threading.enumerate() if thread.name.startswith("converter-loader")}
 
 
 @pytest.mark.timeout(120)
@@ -79,8 +80,10 @@ def test_a_damaged_image_is_named_and_never_replaced_by_another(tmp_path):
         path.write_bytes(whole.replace(files["2.jpg"], damaged))
         with pytest.raises(SampleError, match=r"'2\.jpg': field 'image'"):
             list(ffcv.loader(path, 1, size=16))
-    with pytest.raises(SampleError, match="#2"):
+    with pytest.raises(SampleError, match=r"2\.jpg"):
         list(Loader(str(path), 1, num_workers=1, pipelines=ffcv.pipelines(path, size=16)))
+    with pytest.raises(SampleError, match="#2"):
+        list(Loader(str(path), 1, num_workers=1, pipelines={"image": [ffcv.PadDecoder(16)]}))
 
 
 @pytest.mark.timeout(120)
@@ -97,3 +100,63 @@ def test_operations_that_would_hang_or_mislead_are_refused(every_beton):
     ]:
         with pytest.raises(UsageError, match=message):
             ffcv.loader(every_beton, 2, size=8, fields=fields, operations=operations)
+
+
+def test_each_view_has_its_own_operations(every_beton):
+    from ffcv.transforms import Cutout
+
+    views = [{}, {"operations": [lambda images: images + 1]}, {"operations": None}]
+    operations = [Cutout(20, fill=(255, 0, 0))]
+    loader = ffcv.loader(
+        every_beton, 4, 20, "crop", fields=["image"], views=views, operations=operations, num_workers=1
+    )
+    ((red, raised, plain),) = next(iter(loader))
+    assert red.mean((0, 2, 3)).tolist() == [1, 0, 0]
+    assert np.allclose(raised, plain + 1)
+    assert plain[:, 1].min() > 0
+
+
+OPERATIONS_IN_A_NEW_PROCESS = """
+import sys
+from converter.loaders import ffcv
+from converter.loaders._ffcv import compiling
+from ffcv.transforms import Cutout
+
+for fill in map(int, sys.argv[2:]):
+    options = {"fields": ["image"], "dtype": "uint8", "operations": [Cutout(4, (fill,) * 3)]}
+    loader = ffcv.loader(sys.argv[1], 2, 4, num_workers=1, **options)
+    assert (next(iter(loader))[0] == fill).all()
+print([len(code.stats.cache_misses) for code in compiling._loaded.values()])
+"""
+
+
+def test_operations_are_compiled_once_and_never_mistaken_for_each_other(every_beton):
+    from ffcv.transforms import Cutout
+
+    for fill in (1, 2):
+        options = {"fields": ["image"], "dtype": "uint8", "operations": [Cutout(4, (fill,) * 3)]}
+        list(ffcv.loader(every_beton, 2, 4, num_workers=1, **options))
+    command = [sys.executable, "-c", OPERATIONS_IN_A_NEW_PROCESS, every_beton, "1", "2", "1"]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "[0, 0]\n"
+
+
+SETTINGS = ModuleType("settings")
+
+
+def test_an_operation_that_reads_the_users_other_code_is_compiled_anew(every_beton):
+    from ffcv.pipeline.operation import Operation
+
+    class Fill(Operation):
+        def declare_state_and_memory(self, previous_state):
+            return previous_state, None
+
+        def generate_code(self):
+            def fill(images, _):
+                images[0, 0, 0, 0] = SETTINGS.fill
+                return images
+
+            return fill
+
+    for SETTINGS.fill in (1, 2):
+        loader = ffcv.loader(every_beton, 1, 4, fields=["image"], dtype="uint8", operations=[Fill()])
+        assert next(iter(loader))[0][0, 0, 0, 0] == SETTINGS.fill

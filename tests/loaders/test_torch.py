@@ -156,3 +156,22 @@ def test_help_and_repr():
     assert "split=None: The split to read." in torch.dataset.__doc__
     shown = repr(torch.dataset(DATA / "shapes", size=(32, 48)))
     assert shown == "<torch.dataset 24 samples, 32x48 crop (image: image, label: class)>"
+
+
+def test_a_spawned_worker_learns_of_epochs_and_sizes(every_beton):
+    options = {"fit": "random", "fields": ["image", "text"], "tokenizer": str.encode}
+    dataset = torch.dataset(every_beton, 8, **options)
+    loader = batches(dataset, 11, num_workers=1, multiprocessing_context="spawn", persistent_workers=True)
+    for epoch, size in enumerate((8, 12)):
+        dataset.size = size
+        dataset.set_epoch(epoch)
+        ((images, (ids, _, _)),) = loader
+        assert images.shape[2:] == (size, size)
+        assert (images[3].tolist(), ids[3].tolist()) == (dataset[3][0].tolist(), dataset[3][1][0].tolist())
+
+
+def test_a_mixed_loader_gives_its_datasets_new_epochs():
+    loader = torch.mixed_loader([torch.dataset(DATA / "shapes", 8, fit="random")], 24, num_workers=1)
+    first, second = (next(iter(loader))[0].tolist() for _ in range(2))
+    loader.batch_sampler.set_epoch(0)
+    assert next(iter(loader))[0].tolist() == first != second

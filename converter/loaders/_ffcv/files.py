@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import copy
 import ctypes
+import mmap
 import os
+import weakref
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -14,20 +16,26 @@ from numpy.typing import NDArray
 
 from converter import storage
 from converter.errors import DataError, UsageError
+from converter.records import Indices
 from converter.samples import Samples, open_samples
 
 Paths: TypeAlias = "str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Samples"
 
 _POINTERS = ("ptr", "data_ptr")
+_LIBC = ctypes.CDLL(None, use_errno=True)
+_LIBC.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64]
+_LIBC.mmap.restype = ctypes.c_ssize_t
+_LIBC.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
 
 
 class Files:
     def __init__(self, paths: Paths) -> None:
         self.paths = _file_paths(paths)
         # Our reader goes first: FFCV's trusts every count, and opens a half-written file.
-        self._datasets = [open_samples(path) for path in self.paths]
-        self.schema = self._datasets[0].schema
-        for path, data in zip(self.paths, self._datasets, strict=True):
+        self.first = open_samples(self.paths[0])
+        self.schema = self.first.schema
+        # One at a time, since there may be more shards than a process may have open files.
+        for path, data in zip(self.paths, map(open_samples, self.paths), strict=True):
             _check_loadable(path, data)
             if data.schema != self.schema:
                 raise UsageError(
@@ -41,7 +49,7 @@ class Files:
                 f"FFCV cut two field names of {self.paths[0]} to the same 16 bytes and cannot read it. "
                 "`converter convert` it to a new .beton, which loads."
             )
-        self._ends = np.cumsum([len(data) for data in self._datasets])
+        self._ends = np.cumsum([len(reader.metadata) for reader in readers])
         self.reader = readers[0]
         self.memory: NDArray[np.uint8] | None = None
         """For shards: what the pointers in `reader` count from."""
@@ -55,22 +63,32 @@ class Files:
         """A field's part of each sample's row."""
         return self.reader.metadata[f"f{self.schema.names.index(name)}"]
 
+    def handler(self, name: str) -> Any:
+        """FFCV's description of a field."""
+        return self.reader.handlers[self.stored_names[name]]
+
+    def pages(self) -> Indices:
+        """For each sample, a number that it shares with the others in its page."""
+        pages, table = np.zeros(len(self), np.int64), self.reader.alloc_table
+        pages[table["sample_id"]] = table["ptr"] // self.reader.page_size
+        return pages
+
     def key(self, index: int) -> str:
         shard = int(np.searchsorted(self._ends, index, side="right"))
-        return self._datasets[shard].key(index - int(self._ends[shard]))
+        return open_samples(self.paths[shard]).key(index - int(self._ends[shard]))
 
     def _join(self, readers: list[Any]) -> None:
         """Map every shard, and count all pointers from the lowest mapping. Nothing between them is read."""
-        maps = [np.memmap(path, np.uint8, "r") for path in self.paths]
-        lowest = min(each.ctypes.data for each in maps)
-        extent = max(each.ctypes.data + each.size for each in maps) - lowest
+        maps = [_Mapping(path) for path in self.paths]
+        lowest = min(each.address for each in maps)
+        extent = max(each.address + each.size for each in maps) - lowest
         span: Any = (ctypes.c_uint8 * extent).from_address(lowest)
         span.maps = maps  # They stay mapped for as long as any view of the span lives.
         self.memory = np.frombuffer(span, np.uint8)
         self.memory.flags.writeable = False
         rows, allocations = [], []
         for reader, mapped, end in zip(readers, maps, self._ends.tolist(), strict=True):
-            shift = np.uint64(mapped.ctypes.data - lowest)
+            shift = np.uint64(mapped.address - lowest)
             rows.append(self._shifted_rows(reader.metadata, shift))
             table = reader.alloc_table.copy()
             table["ptr"] += shift
@@ -91,6 +109,27 @@ class Files:
             for name in set(_POINTERS).intersection(cells.dtype.names or ()):
                 cells[name] += shift
         return rows
+
+
+def sizes_in(cells: Any) -> Indices:
+    """The heights and widths in an image field's cells."""
+    return np.stack([cells["height"], cells["width"]], axis=1, dtype=np.int64).clip(min=1)
+
+
+class _Mapping:
+    """A file in memory. Python's own `mmap` would keep it open, and a process may have few open files."""
+
+    def __init__(self, path: str) -> None:
+        with open(path, "rb") as file:
+            self.size = os.fstat(file.fileno()).st_size
+            self.address: int = _LIBC.mmap(None, self.size, mmap.PROT_READ, mmap.MAP_SHARED, file.fileno(), 0)
+        if self.address == -1:
+            cause = os.strerror(ctypes.get_errno())
+            raise DataError(
+                f"{path} cannot be mapped into memory ({cause}). Join the shards into fewer files."
+            )
+        # At exit a loader's thread may still be reading.
+        weakref.finalize(self, _LIBC.munmap, self.address, self.size).atexit = False
 
 
 def _file_paths(given: Paths) -> list[str]:

@@ -1,7 +1,6 @@
-"""The compiled work on a batch: finding, placing, decoding and scaling images.
+"""The compiled work on a batch of images: decoding, resizing and normalising, without the GIL.
 
-A placement is a Geometry as a row of numbers: scaled height and width, the row and column of the
-picture's corner on the canvas, and whether the canvas is then mirrored.
+They are in one file because numba keeps a compiled function until its own file changes.
 """
 
 from __future__ import annotations
@@ -18,206 +17,185 @@ from converter.loaders._ffcv.native import kernel
 
 Array: TypeAlias = Any
 
-FLIP_DRAW, BLANK_DRAW, _CROP_DRAWS = 0, 1, 2
+IMAGE = np.dtype([(name, np.int64) for name in ("start", "size", "mode", "height", "width")])
+"""A stored image, and where it lies in memory."""
+CANVAS = np.dtype(
+    [(name, np.int64) for name in ("start", "rows", "columns", "height", "width", "top", "left", "flipped")]
+)
+"""Where a canvas lies in the output and its size; then the scaled image's size and its corner there."""
+
 _RGB = 0
-# In numba, arithmetic that mixes signed and unsigned 64-bit numbers gives floats.
-_whole: Any = np.int64
+_BASELINE_FRAME, _SCAN = 0xC0, 0xDA
 # The starts of the libjpeg warnings after which the whole image has been decoded, as Pillow also does.
 _HARMLESS = np.array(
     [list(text) for text in (b"Corrupt JPE", b"Invalid SOS", b"Warning: un", b"Unknown Ado")], "u1"
 )
+# numba vectorises a loop only if its indices cannot be negative.
+_unsigned: Any = np.uint64
+# Its arithmetic on signed and unsigned 64-bit numbers together gives floats.
+_signed: Any = np.int64
 
 
 @kernel()
-def uniform(seed: int, epoch: int, index: int, draw: int) -> float:
-    """A number in [0, 1) that depends on its arguments alone, not on threads or batches (SplitMix64)."""
-    state = np.uint64(0)
-    for part in (seed, epoch, index, draw):
-        state += np.uint64(part) + np.uint64(0x9E3779B97F4A7C15)
-        state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-        state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-        state ^= state >> np.uint64(31)
-    return float(state >> np.uint64(11)) / 2.0**53
+def _filter(source: int, step: int, scaled: int, offset: int, canvas: int, available: int) -> Any:
+    """Along one axis, for each visible pixel: the first decoded pixel that it covers, and their weights.
 
-
-@kernel()
-def _random_box(height: int, width: int, bounds: Array, seed: int, epoch: int, index: int) -> Any:
-    """Top, left, rows and columns, drawn as in torchvision. `bounds` holds the ranges of area and ratio."""
-    least, most, narrowest, widest = bounds[0], bounds[1], bounds[2], bounds[3]
-    for draw in range(_CROP_DRAWS, _CROP_DRAWS + 40, 4):
-        area = height * width * (least + (most - least) * uniform(seed, epoch, index, draw))
-        ratio = narrowest * (widest / narrowest) ** uniform(seed, epoch, index, draw + 1)
-        rows, columns = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
-        if 0 < rows <= height and 0 < columns <= width:
-            top = int((height - rows + 1) * uniform(seed, epoch, index, draw + 2))
-            left = int((width - columns + 1) * uniform(seed, epoch, index, draw + 3))
-            return top, left, rows, columns
-    rows, columns = min(height, max(round(width / narrowest), 1)), min(width, max(round(height * widest), 1))
-    return (height - rows) // 2, (width - columns) // 2, rows, columns
-
-
-@kernel()
-def place(indices: Array, cells: Array, rules: Any, epoch: int) -> Array:
-    """Each sample's placement: a random crop if there are `bounds`, else the table's row for its size."""
-    sizes, table, bounds, rows, columns, flip, seed = rules
-    placements = np.zeros((len(indices), 5), np.int64)
-    for row in range(len(indices)):
-        index = _whole(indices[row])
-        height, width = max(_whole(cells[index]["height"]), 1), max(_whole(cells[index]["width"]), 1)
-        placement = placements[row]
-        if len(bounds):
-            top, left, box_rows, box_columns = _random_box(height, width, bounds, seed, epoch, index)
-            placement[0], placement[1] = round(height * rows / box_rows), round(width * columns / box_columns)
-            placement[2] = -min(round(top * rows / box_rows), placement[0] - rows)
-            placement[3] = -min(round(left * columns / box_columns), placement[1] - columns)
-        else:
-            found = _first_at_least(sizes, height << 16 | width)
-            for part in range(4):
-                placement[part] = table[found, part]
-        placement[4] = uniform(seed, epoch, index, FLIP_DRAW) < flip
-    return placements
-
-
-@kernel()
-def _first_at_least(ordered: Array, value: Any) -> int:
-    low, high = 0, len(ordered)
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if _whole(ordered[middle]) < value else (low, middle)
-    return low
-
-
-@kernel()
-def locate(indices: Array, cells: Array, storage: Any) -> Array:
-    """Address, bytes, mode, height and width of each image. Bytes are 0 if it lies outside the storage.
-
-    `storage` is FFCV's: the mapped file or the loaded pages, pointers, sizes, and with pages their slots.
+    Shrinking averages the covered area, which is antialiased. Enlarging interpolates linearly.
     """
-    memory, pointers, sizes, slots = storage[0], storage[1], storage[2], storage[-1]
-    page = memory.shape[-1]
-    images = np.zeros((len(indices), 5), np.int64)
-    for row in range(len(indices)):
-        cell = cells[indices[row]]
-        pointer = start = _whole(cell["data_ptr"])
-        size, found = 0, _first_at_least(pointers, pointer)
-        # FFCV's writer gives an empty value the pointer of the next one.
-        while found < len(pointers) and _whole(pointers[found]) == pointer:
-            size, found = max(size, _whole(sizes[found])), found + 1
-        if memory.ndim == 2:
-            loaded = 0 <= pointer // page < len(slots) and pointer % page + size <= page
-            start = _whole(slots[pointer // page]) * page + pointer % page if loaded else _whole(-1)
-        image = images[row]
-        image[0] = _whole(memory.ctypes.data) + start
-        image[1] = size if 0 <= start <= memory.size - size else 0
-        image[2], image[3], image[4] = cell["mode"], cell["height"], cell["width"]
-    return images
+    pitch = source / (step * scaled)
+    width = max(pitch, 1.0)
+    taps = min(math.ceil(width) + 1, available)
+    visible, cut = min(scaled, canvas), max(-offset, 0)
+    firsts, weights = np.empty(visible, np.uint64), np.empty((visible, taps), np.float32)
+    for pixel in range(visible):
+        start = (cut + pixel + 0.5) * pitch - width / 2
+        start, end = max(start, 0.0), min(start + width, available)
+        firsts[pixel] = first = min(int(start), available - taps)
+        for tap in range(taps):
+            covered = min(end, first + tap + 1.0) - max(start, first + tap)
+            weights[pixel, tap] = max(covered, 0.0) / (end - start)
+    return firsts, weights
 
 
 @kernel()
-def _cover(scaled: int, offset: int, canvas: int, source: int, step: int) -> Any:
-    """Along one axis of a picture decoded at 1/`step`: the whole pixels that cover its visible part,
-    their length once resized, how much of that comes before the visible part, and that part's length.
-    """
-    cut, visible = max(-offset, 0), min(scaled, canvas)
-    first = cut * source // (scaled * step)
-    last = -(-(cut + visible) * source // (scaled * step))
-    start = min(round(first * step * scaled / source), cut)
-    end = max(round(last * step * scaled / source), cut + visible)
-    return first, last, end - start, cut - start, visible
+def _blend_rows(pixels: Array, start: int, stride: int, weights: Array, blended: Array) -> None:
+    row, weight = pixels[start:], weights[0]
+    for position in range(_unsigned(len(blended))):
+        blended[position] = weight * row[position]
+    for tap in range(1, len(weights)):
+        row, weight = pixels[start + tap * stride :], weights[tap]
+        if weight:
+            for position in range(_unsigned(len(blended))):
+                blended[position] += weight * row[position]
 
 
 @kernel()
-def _paint(address: int, height: int, width: int, step: int, placement: Array, canvas: Array) -> None:
-    """Resize the RGB pixels at `address`, which have 1/`step` of this size, and lay them on the canvas."""
-    rows, columns = canvas.shape[0], canvas.shape[1]
-    y0, y1, new_height, skip_y, visible_rows = _cover(placement[0], placement[2], rows, height, step)
-    x0, x1, new_width, skip_x, visible_columns = _cover(placement[1], placement[3], columns, width, step)
-    top, left = max(placement[2], 0), max(placement[3], 0)
-    resized = np.empty((new_height, new_width * 3), np.uint8)
-    height, width = -(-height // step), -(-width // step)
-    native.resize_area(0, address, height, width, y0, y1, x0, x1, resized.ctypes.data, new_height, new_width)
-    lines = canvas.reshape(rows, columns * 3)
-    if visible_rows < rows or visible_columns < columns:
+def _blend_columns(row: Array, firsts: Array, weights: Array, line: Array) -> None:
+    one, two, three = _unsigned(1), _unsigned(2), _unsigned(3)
+    for pixel in range(_unsigned(len(firsts))):
+        red = green = blue = np.float32(0.5)
+        for tap in range(_unsigned(weights.shape[1])):
+            weight, at = weights[pixel, tap], three * (firsts[pixel] + tap)
+            red, green, blue = (
+                red + weight * row[at],
+                green + weight * row[at + one],
+                blue + weight * row[at + two],
+            )
+        to = three * pixel
+        line[to], line[to + one], line[to + two] = np.int32(red), np.int32(green), np.int32(blue)
+
+
+@kernel()
+def _paint(pixels: Array, image: Array, step: int, canvas: Array, output: Array) -> None:
+    """Resize RGB pixels, which are the first rows of an image at 1/`step`, and lay them on a canvas."""
+    decoded_columns = -(-image.width // step)
+    stride = 3 * decoded_columns
+    ys, y_weights = _filter(image.height, step, canvas.height, canvas.top, canvas.rows, len(pixels) // stride)
+    xs, x_weights = _filter(image.width, step, canvas.width, canvas.left, canvas.columns, decoded_columns)
+    lines = output[canvas.start : canvas.start + 3 * canvas.rows * canvas.columns].reshape(canvas.rows, -1)
+    if len(ys) < canvas.rows or len(xs) < canvas.columns:
         lines[:] = 0
-    for y in range(visible_rows):
-        source, line = resized[skip_y + y, 3 * skip_x :], lines[top + y]
-        if placement[4]:
-            for x in range(visible_columns):
-                to = 3 * (columns - 1 - left - x)
-                line[to], line[to + 1], line[to + 2] = source[3 * x], source[3 * x + 1], source[3 * x + 2]
-        else:
-            native.copy_bytes(source.ctypes.data, line[3 * left :].ctypes.data, 3 * visible_columns)
-    _keep(resized)
+    top, left, first_x = max(canvas.top, 0), max(canvas.left, 0), _signed(xs[0])
+    if (canvas.height, canvas.width, canvas.flipped) == (image.height, image.width, 0):
+        for y in range(len(ys)):
+            source = pixels[(y - min(canvas.top, 0)) * stride - 3 * min(canvas.left, 0) :]
+            native.copy_bytes(source.ctypes.data, lines[top + y, 3 * left :].ctypes.data, 3 * len(xs))
+        return
+    blended = np.empty(3 * (_signed(xs[-1]) - first_x + x_weights.shape[1]), np.float32)
+    xs -= xs[0]
+    if canvas.flipped:
+        xs, x_weights, left = xs[::-1].copy(), x_weights[::-1].copy(), canvas.columns - left - len(xs)
+    for y in range(len(ys)):
+        _blend_rows(pixels, _signed(ys[y]) * stride + 3 * first_x, stride, y_weights[y], blended)
+        _blend_columns(blended, xs, x_weights, lines[top + y, 3 * left :])
 
 
 @kernel()
-def _keep(array: Array) -> int:
-    """numba frees an array after its last use, which taking its address is not meant to be."""
-    return len(array)
+def _state_height(jpeg: Array, height: int) -> bool:
+    """Write a smaller height into a baseline JPEG's header, so that decoding ends there."""
+    position = 2
+    while position + 6 < len(jpeg) and jpeg[position] == 0xFF and jpeg[position + 1] != _SCAN:
+        if jpeg[position + 1] == _BASELINE_FRAME:
+            jpeg[position + 5], jpeg[position + 6] = height >> 8, height & 0xFF
+            return True
+        position += 2 + 256 * _signed(jpeg[position + 2]) + _signed(jpeg[position + 3])
+    return False
 
 
 @kernel()
-def _decode(image: Array, placement: Array, canvas: Array) -> bool:
-    address, size, mode, height, width = image[0], image[1], image[2], image[3], image[4]
-    if min(size, height, width) == 0:
-        return False
-    if mode != JPEG_MODE:
-        if size >= height * width * 3:
-            _paint(address, height, width, 1, placement, canvas)
-        return bool(size >= height * width * 3)
-    step = 1
-    while step < 8 and height >= 2 * step * placement[0] and width >= 2 * step * placement[1]:
-        step *= 2
-    # TurboJPEG takes the largest scale that fits, and for a few pixels that may not be ours.
-    step = step if min(height, width) >= 64 else 1
-    rows, columns = -(-height // step), -(-width // step)
+def _has_size(jpeg: Array, height: int, width: int) -> bool:
     handle, header = native.open_decompressor(), np.zeros(4, np.int32)
-    at = _whole(header.ctypes.data)
-    native.read_header(handle, address, size, at, at + 4, at + 8, at + 12)
+    at = _signed(header.ctypes.data)
+    native.read_header(handle, jpeg.ctypes.data, len(jpeg), at, at + 4, at + 8, at + 12)
     native.close_decompressor(handle)
-    if header[0] != width or header[1] != height:
-        return False
-    handle, pixels = native.open_decompressor(), np.empty(rows * columns * 3, np.uint8)
-    good = native.decompress(handle, address, size, pixels.ctypes.data, columns, 0, rows, _RGB, 0) == 0
+    return bool(header[0] == width and header[1] == height)
+
+
+@kernel()
+def _decompress(jpeg: Array, rows: int, columns: int, pixels: Array) -> bool:
+    handle = native.open_decompressor()
+    good = (
+        native.decompress(handle, jpeg.ctypes.data, len(jpeg), pixels.ctypes.data, columns, 0, rows, _RGB, 0)
+        == 0
+    )
     if not good:
         message = native.last_message(handle)
         for start in _HARMLESS:
             good |= native.compare_text(message, start.ctypes.data, len(start)) == 0
     native.close_decompressor(handle)
-    if good:
-        _paint(_whole(pixels.ctypes.data), height, width, step, placement, canvas)
-    _keep(pixels)
-    return bool(good)
-
-
-@kernel(parallel=True)
-def decode(images: Array, placements: Array, canvases: Array) -> int:
-    """Fill a canvas from each located image. Gives the row of the first that is damaged, or -1."""
-    good = np.empty(len(images), np.bool_)
-    for row in prange(len(images)):
-        good[row] = _decode(images[row], placements[row], canvases[row])
-    for row in range(len(images)):
-        if not good[row]:
-            return row
-    return -1
+    # numba frees an array after its last use, which taking its address is not meant to be.
+    return bool(good and len(jpeg) and len(pixels))
 
 
 @kernel()
-def locate_pixels(pixels: Array) -> Array:
-    """What `locate` gives, for a contiguous batch of decoded images."""
-    images = np.zeros((len(pixels), 5), np.int64)
-    for row in range(len(pixels)):
-        image = images[row]
-        image[0], image[1], image[2] = pixels[row].ctypes.data, pixels[row].size, JPEG_MODE + 1
-        image[3], image[4] = pixels.shape[1], pixels.shape[2]
-    return images
+def _decode(memory: Array, image: Array, canvases: Array, output: Array) -> bool:
+    """Decode an image once, as small and as far down as its canvases allow, and paint them all."""
+    height, width = image.height, image.width
+    if min(image.start + 1, image.size, height, width) <= 0:
+        return False
+    stored = memory[image.start : image.start + image.size]
+    if image.mode != JPEG_MODE:
+        if image.size >= 3 * height * width:
+            for canvas in canvases:
+                _paint(stored[: 3 * height * width], image, 1, canvas, output)
+        return bool(image.size >= 3 * height * width)
+    if not _has_size(stored, height, width):
+        return False
+    # TurboJPEG takes the largest scale that fits, and for a few pixels that may not be ours.
+    step, bottom = 8 if min(height, width) >= 64 else 1, 0.0
+    for canvas in canvases:
+        while step > 1 and (height < step * canvas.height or width < step * canvas.width):
+            step //= 2
+        bottom = max(bottom, (canvas.rows - canvas.top) / canvas.height)
+    # The filter reaches a row further, and the colours of that row depend on two more.
+    needed = math.ceil(bottom * height) + 4 * step
+    jpeg = stored.copy()
+    rows = -(-(needed if needed < height and _state_height(jpeg, needed) else height) // step)
+    columns = -(-width // step)
+    pixels = np.empty(3 * rows * columns, np.uint8)
+    if not _decompress(jpeg, rows, columns, pixels):
+        return False
+    for canvas in canvases:
+        _paint(pixels, image, step, canvas, output)
+    return True
 
 
 @kernel(parallel=True)
-def to_planes(pixels: Array, table: Array, planes: Array) -> None:
-    """uint8 (batch, pixels, 3) to float32 (batch, 3, pixels), through a table for each channel."""
+def decode(memory: Array, images: Array, canvases: Array, output: Array, good: Array) -> None:
+    """Paint each image's row of canvases. `good` tells which images could be decoded."""
+    for row in prange(len(images)):
+        good[row] = _decode(memory, images[row], canvases[row], output)
+
+
+@kernel(parallel=True)
+def look_up(pixels: Array, table: Array, channels_last: bool, output: Array) -> None:
+    """Pass RGB bytes through a table for each channel. Both arrays have one flat row for each image."""
+    one, two, three, count = _unsigned(1), _unsigned(2), _unsigned(3), _unsigned(pixels.shape[1] // 3)
+    pixel_stride, channel_stride = (three, one) if channels_last else (one, count)
     for row in prange(len(pixels)):
-        for channel in range(3):
-            source, values, plane = pixels[row], table[channel], planes[row, channel]
-            for position in range(len(plane)):
-                plane[position] = values[source[position, channel]]
+        source, target = pixels[row], output[row]
+        for pixel in range(count):
+            at, to = three * pixel, pixel * pixel_stride
+            target[to] = table[0, source[at]]
+            target[to + channel_stride] = table[1, source[at + one]]
+            target[to + two * channel_stride] = table[2, source[at + two]]

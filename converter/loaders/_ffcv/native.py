@@ -39,5 +39,4 @@ read_header = _linked("tjDecompressHeader3", int32(intp, intp, uint64, intp, int
 decompress = _linked("tjDecompress2", int32(intp, intp, uint64, intp, int32, int32, int32, int32, int32))
 last_message = _linked("tjGetErrorStr2", intp(intp))
 compare_text = _linked("strncmp", int32(intp, intp, uint64))
-resize_area = _linked("resize", void(*[intp] * 11))
 copy_bytes = _linked("my_memcpy", void(intp, intp, uint64))

@@ -1,5 +1,7 @@
 """Decoding JPEG with libjpeg-turbo, at a reduced scale where that is enough."""
 
+import copy
+import math
 import re
 from typing import Any
 
@@ -17,6 +19,7 @@ _HARMLESS = re.compile(
 _LEFT_OVER = re.compile(r"(\d+) extraneous bytes before marker 0xd[0-79]")
 _PADDING_BYTES = 16
 _COLOURS = {1: "GRAY", 3: "RGB", 4: "CMYK"}
+_SEQUENTIAL_FRAMES, _SCAN, _RESTART_INTERVAL = (0xC0, 0xC1), 0xDA, 0xDD
 
 
 class JpegPicture(Picture):
@@ -29,6 +32,13 @@ class JpegPicture(Picture):
         self.data = data if header.ended else data + END_MARKER
         self._header, self._strict = header, strict
         self._ordinary = header.precision == 8 and not header.lossless
+        self._rows = header.height
+
+    def upper_part(self, share: float) -> "JpegPicture":
+        """The same picture, of which decoding may give no more than this share of the stored rows."""
+        part = copy.copy(self)
+        part._rows = min(math.ceil(share * self.stored_size[0]), self.stored_size[0])
+        return part
 
     def exact(self) -> NDArray[Any]:
         return self._values(8)
@@ -63,6 +73,8 @@ class JpegPicture(Picture):
         import simplejpeg
 
         colours = _COLOURS[self._header.components]
+        if self._rows < self.stored_size[0] and (upper := self._decode_upper(eighths, quick)) is not None:
+            return upper[..., 0] if colours == "GRAY" else upper
         height, width = (-(-side * eighths // 8) if eighths < 8 else 0 for side in self.stored_size)
         try:
             pixels = simplejpeg.decode_jpeg(
@@ -73,6 +85,31 @@ class JpegPicture(Picture):
                 raise self._failure(complaint) from None
             return self._decode_unusual()
         return np.asarray(pixels[..., 0] if colours == "GRAY" else pixels)
+
+    def _decode_upper(self, eighths: int, quick: bool) -> NDArray[Any] | None:
+        """The first rows alone, by stating a smaller height in the header. None where that fails."""
+        import simplejpeg
+
+        position = _height_position(self.data, self._header.components) if self._header.ended else None
+        width = self.stored_size[1]
+        # With fewer pixels than this, simplejpeg may take another scale that gives as many.
+        if position is None or width < 64:
+            return None
+        data = b"".join(
+            [self.data[:position], self._rows.to_bytes(2, "big"), memoryview(self.data)[position + 2 :]]
+        )
+        rows, columns = (-(-side * eighths // 8) for side in (self._rows, width))
+        pixels = np.empty((rows, columns, self._header.components), np.uint8)
+        colours = _COLOURS[self._header.components]
+        try:
+            simplejpeg.decode_jpeg(
+                data, colours, min_height=rows, min_width=columns, fastdct=quick, buffer=pixels
+            )
+        except ValueError as complaint:
+            # This comes after the last row, for the rows that were left. Any other needs the whole file.
+            if not str(complaint).endswith("extraneous bytes before marker 0xd9"):
+                return None
+        return pixels
 
     def _decode_unusual(self) -> NDArray[Any]:
         """At full scale, what simplejpeg refuses: 12 bits, lossless coding, odd sampling, harmless faults."""
@@ -96,3 +133,15 @@ class JpegPicture(Picture):
         if not self._header.ended or "premature end of jpeg" in str(error).lower():
             return truncated()
         return damaged(str(error).removeprefix("Corrupt JPEG data: "))
+
+
+def _height_position(data: bytes, components: int) -> int | None:
+    """Where the header states the height, if the file is one baseline scan without restart markers."""
+    position, found = 2, None
+    while position + 5 < len(data) and data[position] == 0xFF and data[position + 1] != _RESTART_INTERVAL:
+        if data[position + 1] == _SCAN:
+            return found if data[position + 4] == components else None
+        if data[position + 1] in _SEQUENTIAL_FRAMES:
+            found = position + 5
+        position += 2 + (data[position + 2] << 8 | data[position + 3])
+    return None

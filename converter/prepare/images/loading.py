@@ -1,5 +1,6 @@
 """Upright pixels from any image cell."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,8 @@ from numpy.typing import NDArray
 
 from converter.prepare.images.cells import open_picture
 from converter.prepare.images.geometry import Geometry, Size, plan_geometry, stored_window, turn, turn_size
-from converter.prepare.images.picture import WHITE, Colour, Picture, Pixels, as_rgb, packed
+from converter.prepare.images.jpeg import JpegPicture
+from converter.prepare.images.picture import WHITE, Colour, Decoded, Picture, Pixels, as_rgb, packed
 
 # A scaled decode averages blocks, which aliases. Resizing from this much above the target hides that.
 _HEADROOM = 1.25
@@ -34,11 +36,11 @@ def decode_exact(cell: Any) -> NDArray[Any]:
     return owned(turn(picture.exact(), picture.orientation), cell)
 
 
-def load_fitted(cell: Any, size: Size, fit: str = "crop", *, quick: bool = False) -> tuple[Pixels, Geometry]:
+def load_fitted(cell: Any, size: Size, fit: str = "crop") -> tuple[Pixels, Geometry]:
     """uint8 RGB of exactly `size`, and the geometry that masks and boxes must follow."""
     picture = open_picture(cell)
     geometry = plan_geometry(*picture.size, size=size, fit=fit)
-    return owned(as_rgb(render(picture, geometry, WHITE, quick=quick)), cell), geometry
+    return owned(as_rgb(render(picture, geometry, WHITE)), cell), geometry
 
 
 def render(picture: Picture, geometry: Geometry, background: Colour, *, quick: bool = False) -> Pixels:
@@ -47,21 +49,43 @@ def render(picture: Picture, geometry: Geometry, background: Colour, *, quick: b
     `quick` is for pixels that go on to ordinary JPEG or into a training batch. It gives up less than JPEG
     does, or than the bilinear filter of the usual loaders.
     """
-    orientation = picture.orientation
     if geometry.scaled == geometry.source:
-        (top, left), (rows, columns) = geometry.cut, geometry.visible
-        pixels = turn(picture.shown(background), orientation)[top : top + rows, left : left + columns]
+        decoded = Decoded(picture.shown(background), picture.stored_size)
+    else:
+        height, width = turn_size(geometry.scaled, picture.orientation)
+        headroom = 1 if quick else _HEADROOM
+        decoded = picture.reduced(background, (height * headroom, width * headroom), quick=quick)
+    return _on_canvas(picture, decoded, geometry, quick)
+
+
+def render_several(picture: Picture, geometries: Sequence[Geometry]) -> list[Pixels]:
+    """What `render` gives with `quick` for each geometry, from one decode that ends below the lowest."""
+    orientation = picture.orientation
+    scaled = [turn_size(geometry.scaled, orientation) for geometry in geometries]
+    if isinstance(picture, JpegPicture):
+        # Filters reach three pixels, of the source or the target, past a window. Chroma takes two more.
+        shares = [
+            stored_window(geometry.window, orientation).bottom + 6 / min(height, picture.stored_size[0])
+            for geometry, (height, _) in zip(geometries, scaled, strict=True)
+        ]
+        picture = picture.upper_part(max(shares))
+    at_least = max(height for height, _ in scaled), max(width for _, width in scaled)
+    decoded = picture.reduced(WHITE, at_least, quick=picture.stored_size not in scaled)
+    return [_on_canvas(picture, decoded, geometry, quick=True) for geometry in geometries]
+
+
+def _on_canvas(picture: Picture, decoded: Decoded, geometry: Geometry, quick: bool) -> Pixels:
+    window = stored_window(geometry.window, picture.orientation)
+    rows, columns = size = turn_size(geometry.visible, picture.orientation)
+    if geometry.scaled == geometry.source:
+        top, left = round(window.top * decoded.extent[0]), round(window.left * decoded.extent[1])
+        pixels = decoded.pixels[top : top + rows, left : left + columns]
     else:
         from converter.prepare.images.resize import resize
 
-        height, width = turn_size(geometry.scaled, orientation)
-        headroom = 1 if quick else _HEADROOM
-        decoded = picture.reduced(background, (height * headroom, width * headroom), quick=quick)
-        window, size = stored_window(geometry.window, orientation), turn_size(geometry.visible, orientation)
-        sharp = not quick or decoded.extent != picture.stored_size
-        # Turning comes last, when there are fewest pixels.
-        pixels = turn(resize(decoded, window, size, sharp=sharp), orientation)
-    return pad(pixels, geometry)
+        pixels = resize(decoded, window, size, sharp=not quick or decoded.extent != picture.stored_size)
+    # Turning comes last, when there are fewest pixels.
+    return pad(turn(pixels, picture.orientation), geometry)
 
 
 def pad(visible: NDArray[Any], geometry: Geometry) -> NDArray[Any]:

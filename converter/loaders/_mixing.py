@@ -1,0 +1,165 @@
+"""Batches that hold a fixed share of each of several PyTorch datasets."""
+
+from __future__ import annotations
+
+import bisect
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import ConcatDataset, DataLoader, Sampler
+
+from converter.errors import UsageError
+from converter.loaders._arguments import checked_choice, checked_whole
+from converter.loaders._torch import TorchDataset
+
+
+def mix(
+    datasets: Sequence[Any],
+    batch_sizes: int | Sequence[int],
+    shuffle: bool,
+    seed: int,
+    until: str,
+    **options: Any,
+) -> DataLoader[Any]:
+    datasets = list(datasets)
+    given = (
+        list(batch_sizes)
+        if isinstance(batch_sizes, (Sequence, np.ndarray))
+        else [batch_sizes] * len(datasets)
+    )
+    sizes = [checked_whole("batch_sizes", size, 1) for size in given]
+    if not datasets or len(sizes) != len(datasets):
+        raise UsageError(
+            f"There are {len(datasets)} datasets and {len(sizes)} batch sizes. Give one for each."
+        )
+    for number, data in enumerate(datasets):
+        if not len(data):
+            raise UsageError(f"Dataset {number} is empty. Leave it out.")
+    _check_alike(datasets, compare_items="collate_fn" not in options)
+    to_longest = checked_choice("until", until, ("longest", "shortest")) == "longest"
+    sampler = MixedBatches(datasets, sizes, shuffle, checked_whole("seed", seed, 0), to_longest)
+    return DataLoader(_Joined(datasets), batch_sampler=sampler, **options)
+
+
+class _Joined(ConcatDataset[Any]):
+    def __getitems__(self, indices: Sequence[int]) -> list[Any]:
+        samples = []
+        for number, run in itertools.groupby(
+            indices, lambda index: bisect.bisect(self.cumulative_sizes, index)
+        ):
+            data, start = self.datasets[number], self.cumulative_sizes[number - 1] if number else 0
+            own = [index - start for index in run]
+            samples += (
+                data.__getitems__(own) if isinstance(data, TorchDataset) else [data[each] for each in own]
+            )
+        return samples
+
+
+class MixedBatches(Sampler[list[int]]):
+    """Batches with a fixed share from each dataset, as indices into all of them end to end."""
+
+    def __init__(
+        self, datasets: list[Any], sizes: list[int], shuffle: bool, seed: int, to_longest: bool
+    ) -> None:
+        lengths = list(map(len, datasets))
+        self._ours = [data for data in datasets if isinstance(data, TorchDataset)]
+        self._lengths, self._sizes, self._shuffle, self._seed = lengths, sizes, shuffle, seed
+        self._needed = [math.ceil(length / size) for length, size in zip(lengths, sizes, strict=True)]
+        self._batches = max(self._needed) if to_longest else min(self._needed)
+        self._epoch = 0
+
+    def set_epoch(self, epoch: int) -> None:
+        """For resuming. Otherwise each pass takes the next number."""
+        self._epoch = epoch
+
+    def __len__(self) -> int:
+        return self._batches
+
+    def __iter__(self) -> Iterator[list[int]]:
+        # A generator, since a DataLoader with workers makes an iterator that it never starts.
+        epoch, self._epoch = self._epoch, self._epoch + 1
+        for data in self._ours:
+            data.set_epoch(epoch)
+        orders = [
+            self._order(number, epoch) + sum(self._lengths[:number]) for number in range(len(self._sizes))
+        ]
+        for batch in range(self._batches):
+            parts = [
+                order[batch * size : (batch + 1) * size]
+                for order, size in zip(orders, self._sizes, strict=True)
+            ]
+            yield np.concatenate(parts).tolist()
+
+    def _order(self, number: int, epoch: int) -> Any:
+        """One pass over a dataset, or for one that runs out early, as many as fill every batch."""
+        length, random = self._lengths[number], np.random.default_rng([self._seed, epoch, number])
+        passes = (
+            math.ceil(self._batches * self._sizes[number] / length)
+            if self._needed[number] < self._batches
+            else 1
+        )
+        orders = np.tile(np.arange(length), (passes, 1))
+        return (random.permuted(orders, axis=1) if self._shuffle else orders).ravel()
+
+
+def _check_alike(datasets: list[Any], compare_items: bool) -> None:
+    layouts = [_layout(data) for data in datasets]
+    named = [
+        (number, _item_names(data)) for number, data in enumerate(datasets) if isinstance(data, TorchDataset)
+    ]
+    for number, layout in enumerate(layouts):
+        if len(layout) != len(layouts[0]):
+            remedy = "Give every dataset a task_label=, or choose the same fields= for each."
+        elif compare_items and layout != layouts[0]:
+            remedy = "Give every dataset the same size=, and fields= of the same types."
+        else:
+            continue
+        raise _mismatch(datasets, layouts, 0, number, remedy)
+    for number, names in named:
+        first, first_names = named[0]
+        # Two sources may call the same thing by different names, but the same name elsewhere is a mistake.
+        if any(
+            name in first_names and first_names.index(name) != position for position, name in enumerate(names)
+        ):
+            raise _mismatch(
+                datasets, layouts, first, number, "Put the fields in the same order with fields=."
+            )
+        if (datasets[number].task_label is None) != (datasets[first].task_label is None):
+            raise _mismatch(datasets, layouts, first, number, "Give every dataset a task_label=, or none.")
+
+
+def _mismatch(datasets: list[Any], layouts: list[list[str]], one: int, other: int, remedy: str) -> UsageError:
+    def yielded(number: int) -> str:
+        data, layout = datasets[number], layouts[number]
+        if isinstance(data, TorchDataset):
+            layout = [f"{name!r}: {kind}" for name, kind in zip(_item_names(data), layout, strict=True)]
+        return f"dataset {number} yields ({', '.join(layout)})"
+
+    return UsageError(f"The datasets cannot share a batch: {yielded(one)}, but {yielded(other)}. {remedy}")
+
+
+def _item_names(data: TorchDataset) -> list[str]:
+    return data.fields if data.task_label is None else [*data.fields, "task_label"]
+
+
+def _layout(data: Any) -> list[str]:
+    """What must agree for the first samples of two datasets to be batched."""
+    sample = data[0]
+    items = sample if isinstance(sample, (tuple, list)) else [sample]
+    listed = getattr(sample, "listed", ())
+    return ["listed" if position in listed else _kind(item) for position, item in enumerate(items)]
+
+
+def _kind(item: Any) -> str:
+    if isinstance(item, Mapping):
+        return "{" + ", ".join(f"{name!r}: {_kind(item[name])}" for name in sorted(item, key=repr)) + "}"
+    if isinstance(item, (tuple, list)):
+        return f"[{', '.join(map(_kind, item))}]"
+    if isinstance(item, (torch.Tensor, np.ndarray)):
+        kind = f"{str(item.dtype).removeprefix('torch.')}{list(item.shape)}"
+        return kind if isinstance(item, torch.Tensor) else f"NumPy {kind}"
+    return type(item.item() if isinstance(item, np.generic) else item).__name__

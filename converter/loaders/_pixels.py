@@ -1,0 +1,74 @@
+"""Images for the PyTorch and Gluon datasets: decoded once, placed for each view, and made float32 CHW."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from converter.errors import UsageError
+from converter.loaders._arguments import channel_scaling
+from converter.loaders._framing import Placement
+from converter.loaders._views import View
+from converter.prepare.images.cells import open_picture
+from converter.prepare.images.loading import render_several
+from converter.prepare.images.picture import Pixels, as_rgb, packed
+
+
+def placed_pixels(cell: Any, *placements: Placement) -> list[Pixels]:
+    """A canvas for each view."""
+    canvases = render_several(open_picture(cell), [placement.geometry for placement in placements])
+    return [
+        canvas[:, ::-1] if placement.flipped else canvas
+        for canvas, placement in zip(canvases, placements, strict=True)
+    ]
+
+
+class Finisher:
+    """From one view's canvases to its items."""
+
+    def __init__(self, view: View, followers: Sequence[str]) -> None:
+        self._normalizes = view.arguments["normalize"] is not None
+        self._shift, self._divisor = channel_scaling(view.arguments["normalize"])
+        self._transform, self._followers = view.arguments["image_transform"], followers
+        if self._transform is not None and not callable(self._transform):
+            raise UsageError(
+                f"image_transform cannot be {self._transform!r}: give a function of a PIL image."
+            )
+
+    def __call__(self, canvases: Sequence[Pixels]) -> list[Any]:
+        if self._transform is None:
+            return list(self._planes(canvases))
+        return list(map(self._transformed, canvases))
+
+    def _planes(self, canvases: Sequence[Pixels]) -> Iterator[NDArray[np.float32]]:
+        # One block for a batch gets huge pages, where an array for each image faults in 150 small ones.
+        block = np.empty(sum(3 * pixels.shape[0] * pixels.shape[1] for pixels in canvases), np.float32)
+        for pixels in canvases:
+            height, width = pixels.shape[:2]
+            planes, block = block[: 3 * height * width].reshape(3, height, width), block[3 * height * width :]
+            planes[:] = pixels if pixels.ndim == 2 else pixels.transpose(2, 0, 1)
+            if self._normalizes:
+                planes -= self._shift
+            planes /= self._divisor
+            yield planes
+
+    def _transformed(self, pixels: Pixels) -> Any:
+        from PIL import Image
+
+        result = self._transform(Image.fromarray(packed(as_rgb(pixels))))
+        if isinstance(result, Image.Image):
+            (result,) = self._planes([np.asarray(result.convert("RGB"))])
+        elif self._normalizes:
+            raise UsageError(
+                "normalize needs an image_transform that gives a PIL image. Normalise in the transform."
+            )
+        shape = tuple(getattr(result, "shape", ()))
+        if self._followers and shape and pixels.shape[:2] not in (shape[:2], shape[-2:]):
+            raise UsageError(
+                f"image_transform changes the size, and {', '.join(self._followers)} cannot follow it. "
+                "Use size=, fit= and flip=, and keep the transform to colours."
+            )
+        return result

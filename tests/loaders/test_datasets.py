@@ -1,0 +1,78 @@
+"""What the PyTorch and Gluon datasets share: `image_transform`, epochs and pickling."""
+
+import copy
+import pickle
+
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+
+from converter import UsageError
+from tests.loaders.data import as_pixels, assert_marks_agree
+from tests.loaders.each import KINDS, Loading, as_numpy
+from tests.support import ROOT, decode, mean_error
+
+pytestmark = pytest.mark.parametrize("kind", KINDS[1:])
+SHAPES = ROOT / "samples/data/shapes"
+FILES = sorted(SHAPES.glob("*/*.jpg"))
+
+
+def test_image_transform_gets_the_whole_image_and_its_result_is_the_item(kind):
+    def transform(image):
+        assert (isinstance(image, Image.Image), image.mode) == (True, "RGB")
+        return np.array(image.resize((5, 4)), np.float32)
+
+    found = Loading(kind, SHAPES, image_transform=transform).samples()
+    for (image, _), file in zip(found, FILES, strict=True):
+        assert np.array_equal(image, transform(Image.fromarray(decode(file.read_bytes()))))
+
+
+def test_image_transform_after_a_framing(kind, every_rec, caplog):
+    options = {
+        "size": 40,
+        "fit": "random",
+        "scale": (0.5, 1),
+        "flip": True,
+        "fields": ["image", "mask", "boxes"],
+    }
+    views = [{"image_transform": ImageOps.invert, "normalize": (1, 1)}, {"seed": 1}]
+    plain = Loading(kind, every_rec, **options).samples()
+    for (image, *_), (images, masks, boxes) in zip(
+        plain, Loading(kind, every_rec, views=views, **options).samples(), strict=True
+    ):
+        assert mean_error(as_pixels(-images[0]), as_pixels(image)) < 0.01
+        assert_marks_agree(images[1], masks[1], boxes[1])
+    assert "'mask', 'boxes' will not follow image_transform" in caplog.text
+    with pytest.raises(UsageError, match="changes the size, and 'mask', 'boxes' cannot follow"):
+        Loading(kind, every_rec, image_transform=lambda image: image.reduce(2), **options).batches()
+    with pytest.raises(UsageError, match="Normalise in the transform"):
+        Loading(kind, SHAPES, image_transform=np.array, normalize="imagenet").batches()
+
+
+def test_copies_and_subsets_keep_the_epoch_and_then_go_their_own_way(kind):
+    data = Loading(kind, SHAPES, size=8, fit="random").data
+    data.set_epoch(3)
+    subset = data.balanced(6)
+    index = [data.key(n) for n in range(len(data))].index(subset.key(0))
+    expected = as_numpy(data[index][0])
+    copies = [pickle.loads(pickle.dumps(data)), copy.deepcopy(data)]
+    data.set_epoch(4)
+    assert not np.array_equal(as_numpy(data[index][0]), expected)
+    for image, _ in (subset[0], copies[0][index], copies[1][index]):
+        assert np.array_equal(as_numpy(image), expected)
+
+
+def test_forgetting_set_epoch_is_warned_of_once(kind, caplog):
+    for options, warnings in [({}, 0), ({"flip": True}, 1)]:
+        loader = Loading(kind, SHAPES, size=8, **options).loader
+        for _ in range(4):
+            list(loader)
+        assert caplog.text.count("set_epoch") == warnings
+
+
+def test_the_seed_still_chooses_the_samples(kind):
+    def keys(seed):
+        data = Loading(kind, SHAPES, val_share=0.25, split="val", seed=seed).data
+        return [data.key(n) for n in range(len(data))]
+
+    assert keys(1) == keys(1) != keys(2)
