@@ -22,7 +22,7 @@ def arguments() -> argparse.Namespace:
     add("--images", type=int, default=10_000, help="in the web set; all other sizes follow it")
     add("--workers", type=int, default=2)
     add("--repeats", type=int, default=3)
-    add("--work", type=Path, default=ROOT / "out/bench", help="keeps inputs (18 GB) and results")
+    add("--work", type=Path, default=ROOT / "out/bench", help="keeps inputs (23 GB) and results")
     add("--tmpfs", type=Path, default=Path("/dev/shm"), help="takes the outputs (10 GB)")
     add("--write-docs", action="store_true", help="put the figures into docs/benchmarks.md")
     parsed = parser.parse_args()

@@ -65,6 +65,8 @@ def from_containers(bench: Bench) -> Results:
 
     sources = {
         "Hugging Face folder": bench.inputs.web_hugging_face,
+        "Parquet in groups of 100 rows": bench.inputs.web_parquet(100),
+        "Parquet in groups of 1,000 rows": bench.inputs.web_parquet(1000),
         ".rec": bench.inputs.web_records(make_records),
     }
     return {

@@ -83,6 +83,21 @@ class Inputs:
 
         return self.once(f"{self.web.name}-hf", make)
 
+    def web_parquet(self, group_rows: int) -> Path:
+        """With pyarrow's defaults, like much of the Hub: a row group's images are one Snappy page."""
+        saved = self.web_hugging_face
+
+        def make(path: Path) -> None:
+            import datasets
+            import pyarrow.parquet as pq
+
+            table = datasets.load_from_disk(saved).data.table
+            with pq.ParquetWriter(path, table.schema) as writer:
+                for start in range(0, len(table), group_rows):
+                    writer.write_table(table.slice(start, group_rows).combine_chunks())
+
+        return self.once(f"{self.web.name}-groups-of-{group_rows}.parquet", make)
+
     def web_records(self, im2rec: Callable[[Path, Path], None]) -> Path:
         return self.once(f"{self.web.name}.rec", partial(im2rec, self.web))
 

@@ -15,6 +15,9 @@ from converter.records import Indices
 
 _TEXTS = (pa.string(), pa.large_string(), pa.string_view())
 _LARGE = (pa.large_string(), pa.large_binary())
+_WIDENED = dict.fromkeys(_TEXTS, pa.large_string()) | dict.fromkeys(
+    (pa.binary(), pa.binary_view()), pa.large_binary()
+)
 
 
 def storage_type(kind: Any) -> Any:
@@ -34,6 +37,56 @@ def plain(array: Any) -> Any:
     return plain(array.dictionary_decode()) if pa.types.is_dictionary(array.type) else array
 
 
+def without_views(array: Any) -> Any:
+    """`array` with offsets in place of the views that Polars writes, for which pyarrow has few functions."""
+    if pa.types.is_dictionary(array.type) and is_view(array.type.value_type):
+        array = looked_up_views(array)
+    return _cast(array, _simpler_type(array.type, keep_dictionaries=True))
+
+
+def looked_up_views(array: Any) -> Any:
+    """Decodes a dictionary of views. pyarrow could only do that after casting all its entries."""
+    entries = array.dictionary
+    buffers = entries.buffers()
+    views = pa.Array.from_buffers(pa.binary(16), len(entries), buffers[:2], offset=entries.offset)
+    return pa.Array.from_buffers(entries.type, len(array), views.take(array.indices).buffers() + buffers[2:])
+
+
+def simplified(array: Any) -> Any:
+    """`array` without views and dictionaries at any depth, so that its `nbytes` are those of its own rows."""
+    kind = _simpler_type(array.type, keep_dictionaries=False)
+    return array if kind is None else _cast(without_views(array), kind)
+
+
+def _cast(array: Any, kind: Any) -> Any:
+    return array if kind is None or kind == array.type else array.cast(kind)
+
+
+def _simpler_type(kind: Any, keep_dictionaries: bool) -> Any:
+    """None if there is nothing to change."""
+    kind = storage_type(kind)
+    if pa.types.is_dictionary(kind):
+        values = _simpler_type(kind.value_type, keep_dictionaries)
+        if keep_dictionaries:
+            return None if values is None else pa.dictionary(kind.index_type, values)
+        # Once decoded, the values may outgrow 32-bit offsets.
+        return _WIDENED.get(kind.value_type, kind.value_type) if values is None else values
+    if not kind.num_fields:
+        return _WIDENED[kind] if is_view(kind) else None
+    fields = [kind.field(index) for index in range(kind.num_fields)]
+    changes = [_simpler_type(field.type, keep_dictionaries) for field in fields]
+    if all(change is None for change in changes):
+        return None
+    fields = [each if new is None else each.with_type(new) for each, new in zip(fields, changes, strict=True)]
+    if pa.types.is_struct(kind):
+        return pa.struct(fields)
+    if pa.types.is_map(kind):
+        return pa.map_(*fields[0].type)
+    if pa.types.is_fixed_size_list(kind):
+        return pa.list_(fields[0], kind.list_size)
+    return pa.large_list(fields[0]) if is_list(kind) else None
+
+
 def is_list(kind: Any) -> bool:
     return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind))
 
@@ -41,6 +94,10 @@ def is_list(kind: Any) -> bool:
 def is_blob(kind: Any) -> bool:
     """Whether it is text or bytes that lie end to end behind offsets."""
     return kind in (pa.string(), pa.binary(), *_LARGE)
+
+
+def is_view(kind: Any) -> bool:
+    return bool(pa.types.is_string_view(kind) or pa.types.is_binary_view(kind))
 
 
 def is_text(kind: Any) -> bool:
@@ -85,8 +142,8 @@ def nulls(array: Any) -> NDArray[np.bool_]:
 
 def from_blobs(values: list[bytes | None], as_text: bool) -> Any:
     valid = np.packbits([value is not None for value in values], bitorder="little")
-    offsets = np.cumsum([0, *(len(value or b"") for value in values)], dtype=np.int64)
-    buffers = list(map(pa.py_buffer, (valid, offsets, b"".join(filter(None, values)))))
+    marks = np.cumsum([0, *(len(value or b"") for value in values)], dtype=np.int64)
+    buffers = list(map(pa.py_buffer, (valid, marks, b"".join(filter(None, values)))))
     return pa.Array.from_buffers(pa.large_string() if as_text else pa.large_binary(), len(values), buffers)
 
 
@@ -97,7 +154,7 @@ def with_nulls(array: Any, cells: list[Any]) -> list[Any]:
     return cells
 
 
-def _offsets(array: Any) -> Indices:
+def offsets(array: Any) -> Indices:
     if pa.types.is_fixed_size_list(array.type):
         return np.arange(array.offset, array.offset + len(array) + 1) * int(array.type.list_size)
     if not len(array):
@@ -108,7 +165,7 @@ def _offsets(array: Any) -> Indices:
 
 def unnest(array: Any) -> tuple[Any, Indices]:
     """The items of all the lists, and where each list begins and the last one ends."""
-    marks = _offsets(array)
+    marks = offsets(array)
     return plain(array.values.slice(marks[0], marks[-1] - marks[0])), marks - marks[0]
 
 
@@ -134,6 +191,12 @@ def odd_lists(array: Any, items: int) -> list[int]:
     return list(np.flatnonzero((np.diff(marks) != items) & ~nulls(array)).tolist())
 
 
+def innermost_length(array: Any) -> int:
+    """How many values the nested lists of a whole batch hold, which its header tells."""
+    array = array.storage if isinstance(array.type, pa.BaseExtensionType) else array
+    return innermost_length(array.values) if is_list(array.type) else len(array)
+
+
 def list_axes(kind: Any) -> tuple[list[int], Any]:
     """The sizes of nested lists, -1 where the type states none, and the type of their items."""
     axes, kind = [], value_type(kind)
@@ -148,7 +211,7 @@ def blobs(array: Any) -> list[Any]:
     as_text = is_text(array.type)
     if not is_blob(array.type):
         array = array.cast(pa.large_binary())
-    marks = _offsets(array)
+    marks = offsets(array)
     data: Any = memoryview(array.buffers()[2] or b"")[marks[0] : marks[-1]]
     edges = (marks - marks[0]).tolist()
     spans = pairwise(edges)

@@ -1,173 +1,172 @@
-"""Arrow IPC files and streams.
+"""Arrow IPC files and streams. A local one is mapped into memory, so only the rows in hand are touched."""
 
-pyarrow reads only whole record batches, which in an image dataset have 100 MB, or maps the file, which
-remote storage cannot. So we note where each batch keeps its buffers, and fetch just the rows asked for.
-"""
-
-import struct
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from itertools import islice
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from converter import storage
-from converter.readers.huggingface.shards import FileShard, Piece, bounds_of, damaged
-from converter.readers.huggingface.slices import Slicer, Tables, footprint
+from converter.readers.huggingface import arrays, checks
+from converter.readers.huggingface.mappings import map_file, release_pages
+from converter.readers.huggingface.remote_batches import FILE_MAGIC, RemoteBatches
+from converter.readers.huggingface.shards import ArrowFile, FileShard, Piece, bounds_of, damaged, pick, runs
 from converter.records import Indices
 
-FILE_MAGIC = b"ARROW1\0\0"
-_CONTINUATION = b"\xff\xff\xff\xff"
-_SCHEMA, _DICTIONARY, _BATCH = 1, 2, 3
-_MAX_HEADER_BYTES = 1 << 28
-_READ_AHEAD = 4096
-
-
-class _Message(NamedTuple):
-    kind: int
-    start: int
-    body: int
-    stop: int
-    rows: int = 0
-    nodes: bytes = b""
-    buffers: bytes = b""
-    compressed: bool = False
+_REGION_BYTES = 2 << 20
+"""Touching one byte of a mapping may bring this much into the process."""
+_REGIONS_HELD = 16
 
 
 class IpcShard(FileShard):
+    """Read from a mapping if it can be, else by byte range, else a whole batch at a time."""
+
     def __init__(self, file: storage.RandomFile) -> None:
         super().__init__(file)
-        try:
-            messages = list(_messages(file))
-        except struct.error:
-            raise damaged(self.name, "a batch's header is malformed") from None
-        if not messages or messages[0].kind != _SCHEMA:
-            raise damaged(self.name, "it does not begin with an Arrow schema")
-        self._head = file.read(messages[0].start, messages[0].stop - messages[0].start)
-        self.schema = pa.ipc.open_stream(self._head).schema
-        self._dictionaries = [message for message in messages if message.kind == _DICTIONARY]
-        self._batches = batches = [message for message in messages if message.kind == _BATCH]
-        self.rows = np.array([batch.rows for batch in batches], np.int64)
-        self.sizes = np.array([batch.stop - batch.body for batch in batches], np.int64)
+        self._is_stream = file.read(0, min(file.size, len(FILE_MAGIC))) != FILE_MAGIC
+        self._starts: list[int] = []
+        """Where each batch of a stream begins, with the dictionaries that precede it."""
+        self._bring_dictionaries: list[int] = []
+        mapping = None if storage.is_url(self.name) else map_file(self.name)
+        self.schema = self._open(self._source(mapping)).schema
+        is_simple = all(checks.is_simple(each.type) for each in self.schema)
+        self._remote_batches = RemoteBatches.find(file) if mapping is None and is_simple else None
+        self._is_mapped = mapping is not None and self._lies_in(mapping)
+        self.seeks = is_simple and (self._is_mapped or self._remote_batches is not None)
+        counts = self._remote_batches.counts if self._remote_batches else list(self._count(mapping))
+        self.rows, self.sizes = np.array(counts, np.int64).reshape(-1, 2).T
         if ((self.rows < 0) | (self.rows > 2**31)).any():
             raise damaged(self.name, "a batch has an impossible number of rows")
         self._bounds = bounds_of(self.rows)
-        footprints = [footprint(field.type) for field in self.schema]
-        known = [each for each in footprints if each]
-        self.seeks = len(known) == len(footprints) and not any(batch.compressed for batch in batches)
-        if self.seeks:
-            firsts = np.cumsum([(0, 0), *known], axis=0).tolist()
-            self._firsts = dict(zip(self.schema.names, firsts, strict=False))
-            self._tables = self._checked_tables(*firsts[-1])
 
-    def _checked_tables(self, node_count: int, buffer_count: int) -> Tables:
-        batches = self._batches
-        if any(
-            (len(each.nodes), len(each.buffers)) != (16 * node_count, 16 * buffer_count) for each in batches
+    def _source(self, mapping: Any) -> Any:
+        return ArrowFile(self.file()) if mapping is None else pa.BufferReader(mapping)
+
+    def _open(self, source: Any, columns: list[int] | None = None) -> Any:
+        options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=columns)
+        return (pa.ipc.open_stream if self._is_stream else pa.ipc.open_file)(source, options=options)
+
+    def _in_order(self, reader: Any) -> Iterator[Any]:
+        return iter(reader) if self._is_stream else map(reader.get_batch, range(reader.num_record_batches))
+
+    def _lies_in(self, mapping: Any) -> bool:
+        """Whether the file is uncompressed, as its first rows show."""
+        batches = self._in_order(self._open(pa.BufferReader(mapping)))
+        return all(checks.lies_in(batch, mapping) for batch in islice(filter(len, batches), 1))
+
+    def _count(self, mapping: Any) -> Iterator[tuple[int, int]]:
+        """The rows and the bytes of each batch."""
+        source, size = self._source(mapping), self.stamp[0]
+        # Where reading costs something, one column tells the rows, and a column of numbers costs least.
+        numbers = [place for place, each in enumerate(self.schema) if pa.types.is_primitive(each.type)]
+        reader = self._open(source, None if self._is_mapped else numbers[:1] or [0])
+        start, dictionaries = source.tell(), 0
+        for number, batch in enumerate(self._in_order(reader)):
+            if self._is_stream:
+                self._starts.append(start)
+                if reader.stats.num_dictionary_batches > dictionaries:
+                    self._bring_dictionaries.append(number)
+                stored = source.tell() - start
+                start, dictionaries = source.tell(), reader.stats.num_dictionary_batches
+            else:
+                stored = (
+                    batch.get_total_buffer_size() if self._is_mapped else size // reader.num_record_batches
+                )
+            yield batch.num_rows, stored
+            release_pages(mapping)
+        # pyarrow takes a stream that is cut off between two batches for a whole one.
+        if self._is_stream and not (
+            start < source.tell() == size and self.file().read(size - 4, 4) == bytes(4)
         ):
-            raise damaged(self.name, "a batch does not match the schema")
-        nodes = np.frombuffer(b"".join(each.nodes for each in batches), "<i8")
-        buffers = np.frombuffer(b"".join(each.buffers for each in batches), "<i8")
-        nodes, buffers = (
-            nodes.reshape(len(batches), node_count, 2),
-            buffers.reshape(len(batches), buffer_count, 2),
-        )
-        offsets, sizes = buffers[:, :, 0], buffers[:, :, 1]
-        if (nodes < 0).any() or (buffers < 0).any() or (sizes > self.sizes[:, None] - offsets).any():
-            raise damaged(self.name, "a buffer lies outside its batch")
-        if any((nodes[:, node, 0] != self.rows).any() for node, _ in self._firsts.values()):
-            raise damaged(self.name, "the columns of a batch differ in length")
-        bodies = np.array([each.body for each in batches], np.int64)
-        return Tables(nodes[:, :, 0], nodes[:, :, 1], offsets + bodies[:, None], sizes)
+            raise damaged(self.name, "it does not end with an end marker")
+
+    def _batch_reader(self, mapping: Any) -> Callable[[int], Any]:
+        """A function that gives batches by number, which must not fall from one call to the next."""
+        source = self._source(mapping)
+        reader, waiting = self._open(source), deque(self._bring_dictionaries)
+
+        @lru_cache(maxsize=1)
+        def batch_at(number: int) -> Any:
+            if self._is_stream:
+                while waiting and waiting[0] <= number:
+                    if (earlier := waiting.popleft()) < number:
+                        source.seek(self._starts[earlier])
+                        reader.read_next_batch()
+                source.seek(self._starts[number])
+            batch = reader.read_next_batch() if self._is_stream else reader.get_batch(number)
+            batch.validate()
+            return batch
+
+        return batch_at
+
+    def _mapping(self) -> Any:
+        """Made anew for each read, because the number of a process's mappings is limited too."""
+        self.file()
+        return map_file(self.name)
 
     def pieces(self, rows: Indices, columns: Sequence[str]) -> Iterator[Piece]:
-        if not self.seeks:
+        if self._remote_batches:
+            yield from self._remote_batches.pieces(self.file(), runs(self._bounds, rows), columns)
+        elif not self._is_mapped:
             yield from self.decoded_pieces(rows, columns)
-            return
-        batches = np.searchsorted(self._bounds, rows, side="right") - 1
-        firsts = np.flatnonzero((np.diff(rows, prepend=-2) != 1) | (np.diff(batches, prepend=-1) != 0))
-        batches, counts = batches[firsts], np.diff(firsts, append=len(rows))
-        starts, file = rows[firsts] - self._bounds[batches], self.file()
-        yield {
-            name: Slicer(file, self._tables, batches, *self._firsts[name]).array(
-                self.schema.field(name).type, starts, counts
-            )
-            for name in columns
-        }
+        else:
+            mapping = self._mapping()
+            batch_at = self._batch_reader(mapping)
+            is_scattered = self.seeks and rows[-1] - rows[0] >= len(rows)
+            for step in self._steps(rows, _REGIONS_HELD if self.seeks else 1):
+                if is_scattered:
+                    yield self._joined(batch_at, step, columns)
+                else:
+                    for number, wanted in runs(self._bounds, step):
+                        yield _checked_pick(batch_at(number), wanted, columns)
+                release_pages(mapping)
 
-    def decode(self, chunk: int, columns: Sequence[str]) -> Iterator[object]:
-        file, wanted = self.file(), self._batches[chunk]
-        needed = [message for message in self._dictionaries if message.start < wanted.start] + [wanted]
-        stream = b"".join([self._head, *(file.read(each.start, each.stop - each.start) for each in needed)])
-        options = pa.ipc.IpcReadOptions(use_threads=False)
-        batch = pa.ipc.open_stream(stream, options=options).read_next_batch()
-        batch.validate(full=True)
+    def _steps(self, rows: Indices, most_regions: int) -> list[Indices]:
+        """`rows` in groups that each touch only so many regions of the file."""
+        regions = np.interp(rows, self._bounds, bounds_of(self.sizes)) // _REGION_BYTES
+        firsts = np.flatnonzero(np.diff(regions)) + 1
+        return np.split(rows, firsts[most_regions - 1 :: most_regions])
+
+    def _joined(self, batch_at: Callable[[int], Any], rows: Indices, columns: Sequence[str]) -> Piece:
+        """Scattered rows as one piece, which is faster than many. pyarrow checks the ranges that it joins."""
+        numbers = np.searchsorted(self._bounds, rows, side="right") - 1
+        firsts = np.flatnonzero((np.diff(rows, prepend=-2) != 1) | (np.diff(numbers, prepend=-1) != 0))
+        numbers, counts = numbers[firsts], np.diff(firsts, append=len(rows))
+        batches = {number: batch_at(number).select(columns) for number in np.unique(numbers).tolist()}
+        spans = zip(
+            numbers.tolist(), (rows[firsts] - self._bounds[numbers]).tolist(), counts.tolist(), strict=True
+        )
+        joined = pa.concat_batches([batches[number].slice(start, count) for number, start, count in spans])
+        return _checked_pick(joined, np.arange(len(rows)), columns)
+
+    def decode(self, chunk: int, columns: Sequence[str]) -> Iterator[Any]:
+        batch = self._batch_reader(None)(chunk)
+        for name in columns:
+            checks.check(batch.column(name))
         return iter([batch])
 
     def may_hold(self, column: str, items: int) -> bool:
-        if not self.seeks:
+        numbers = range(len(self.rows))
+        mapping = self._mapping() if self._is_mapped else None
+        batches: Iterator[Any]
+        if self._remote_batches:
+            batches = (self._remote_batches.blank(number)[0] for number in numbers)
+        elif self._is_mapped:
+            batches = map(self._batch_reader(mapping), numbers)
+        else:
             return True
-        first = self._firsts[column][0]
-        last = first + (footprint(self.schema.field(column).type) or (1, 0))[0] - 1
-        filled = self.rows - self._tables.nulls[:, first]
-        return bool((self._tables.lengths[:, last] == filled * items).all())
+        for batch in batches:
+            lists = batch.column(column)
+            if arrays.innermost_length(lists) != (len(lists) - lists.null_count) * items:
+                return False
+            release_pages(mapping)
+        return True
 
 
-def _messages(file: storage.RandomFile) -> Iterator[_Message]:
-    ahead = file.read(0, min(file.size, 72))
-    has_footer = ahead.startswith(FILE_MAGIC)
-    if has_footer and file.read(file.size - 6, 6) != FILE_MAGIC[:6]:
-        raise damaged(file.location, "its footer is missing")
-    position = max(ahead.find(_CONTINUATION), 8) if has_footer else 0
-    while True:
-        ahead = file.read(position, min(file.size - position, _READ_AHEAD))
-        prefix = 8 if ahead.startswith(_CONTINUATION) else 4
-        if len(ahead) < prefix:
-            raise damaged(file.location, "its end marker is missing")
-        size = int.from_bytes(ahead[prefix - 4 : prefix], "little")
-        if size == 0 and (has_footer or position + prefix == file.size):
-            return
-        if not 0 < size <= _MAX_HEADER_BYTES:
-            raise damaged(file.location, f"there is no Arrow message at byte {position:,}")
-        header = ahead[prefix:] if prefix + size <= len(ahead) else file.read(position + prefix, size)
-        message = _parse(header[:size], position, position + prefix + size)
-        if not message.body <= message.stop <= file.size:
-            raise damaged(file.location, f"a batch ends at byte {message.stop:,} of {file.size:,}")
-        if message.kind not in ((_DICTIONARY, _BATCH) if position > 64 else (_SCHEMA, _DICTIONARY, _BATCH)):
-            raise damaged(file.location, f"the message at byte {position:,} is no batch")
-        yield message
-        position = message.stop
-
-
-def _parse(header: bytes, start: int, body: int) -> _Message:
-    """The slots are those of `Message` and `RecordBatch` in Arrow's Message.fbs."""
-    _, kind_at, content_at, size_at = _slots(header, _follow(header, 0))
-    kind, stop = _number(header, "<B", kind_at), body + _number(header, "<q", size_at)
-    if kind != _BATCH:
-        return _Message(kind, start, body, stop)
-    rows_at, nodes_at, buffers_at, compression_at = _slots(header, _follow(header, content_at))
-    nodes, buffers = _pairs(header, nodes_at), _pairs(header, buffers_at)
-    return _Message(
-        kind, start, body, stop, _number(header, "<q", rows_at), nodes, buffers, compression_at > 0
-    )
-
-
-def _slots(data: bytes, table: int) -> list[int]:
-    """Where the first four fields of a FlatBuffers table lie; 0 for one that is absent."""
-    directory = table - struct.unpack_from("<i", data, table)[0]
-    count = min(struct.unpack_from("<H", data, directory)[0] // 2 - 2, 4)
-    offsets = struct.unpack_from(f"<{count}H", data, directory + 4)
-    return [offset and table + offset for offset in offsets] + [0] * (4 - count)
-
-
-def _follow(data: bytes, at: int) -> int:
-    return at + int(struct.unpack_from("<I", data, at)[0])
-
-
-def _number(data: bytes, layout: str, at: int) -> int:
-    return int(struct.unpack_from(layout, data, at)[0]) if at else 0
-
-
-def _pairs(data: bytes, at: int) -> bytes:
-    vector = at and _follow(data, at)
-    return data[vector + 4 : vector + 4 + 16 * _number(data, "<I", vector)]
+def _checked_pick(batch: Any, rows: Indices, columns: Sequence[str]) -> Piece:
+    for name in columns:
+        checks.check(batch.column(name)[rows[0] : rows[-1] + 1])
+    return pick(batch, rows, columns)

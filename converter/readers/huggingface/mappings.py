@@ -1,6 +1,7 @@
-"""Letting go of the pages that a live dataset's memory-mapped files have brought in.
+"""Memory-mapped files, and letting go of the pages that they have brought in.
 
-They would otherwise count against the process until the whole dataset was resident.
+Those would otherwise count against the process until the whole dataset was resident. They stay in the
+file cache, and come back when they are next read.
 """
 
 import bisect
@@ -11,6 +12,26 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
+_madvise = ctypes.CDLL(None).madvise
+_madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+
+
+def map_file(path: str) -> Any:
+    """The file as a buffer that holds no descriptor. None if its file system or a limit does not allow it."""
+    try:
+        with pa.memory_map(os.fsencode(path)) as file:
+            return file.read_buffer()
+    except OSError:
+        return None
+
+
+def release_pages(mapping: Any) -> None:
+    """`mapping` comes from `map_file`."""
+    if mapping is not None:
+        _madvise(mapping.address, mapping.size, mmap.MADV_DONTNEED)
+
 
 class Mappings:
     """The read-only file mappings that record batches lie in. Without Linux's /proc there are none."""
@@ -19,15 +40,12 @@ class Mappings:
         # Holding the batches keeps these addresses from being given to anything else.
         self._batches = batches
         self._ranges = _mapped(files)
-        self._madvise = ctypes.CDLL(None).madvise
-        self._madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
         self._touched: dict[int, set[tuple[int, int]]] = {}
 
     def release(self, numbers: Iterable[int]) -> None:
-        """The pages stay in the file cache, and come back when they are next read."""
         if self._ranges:
             for start, stop in {span for number in numbers for span in self._spans(number)}:
-                self._madvise(start, stop - start, mmap.MADV_DONTNEED)
+                _madvise(start, stop - start, mmap.MADV_DONTNEED)
 
     def _spans(self, number: int) -> set[tuple[int, int]]:
         if number not in self._touched:

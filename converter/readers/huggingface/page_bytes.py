@@ -1,7 +1,6 @@
 """Ranges of a Parquet page's content, without holding all of a large one."""
 
 from abc import ABC, abstractmethod
-from typing import Any
 
 import pyarrow as pa
 
@@ -9,7 +8,6 @@ from converter import storage
 from converter.readers.huggingface.thrift import varint
 
 _SMALL_PAGE = 2 << 20
-_MOST_PASSES = 4
 _BLOCK = 1 << 16
 _REMOTE_WINDOW = 4 << 20
 
@@ -48,65 +46,24 @@ class _Stored(PageBytes):
 
 
 class _Whole(PageBytes):
-    """A page of Snappy, decompressed at once."""
+    """Decompressed at once."""
 
-    def __init__(self, stored: PageBytes, size: int) -> None:
+    def __init__(self, stored: PageBytes, size: int, codec: str = "SNAPPY") -> None:
         self.size = size
         data = stored.read(0, stored.size)
-        if size and varint(data, 0)[0] != size:
+        if not size:
+            content = b""
+        elif codec != "SNAPPY":
+            content = pa.CompressedInputStream(pa.BufferReader(data), codec.lower()).read_buffer(size)
+        else:
+            # pyarrow would hand over `size` bytes even if it had filled fewer.
+            content = pa.decompress(data, size, "snappy") if varint(data, 0)[0] == size else b""
+        if len(content) != size:
             raise ValueError("a page has not the size that it states")
-        self._content = memoryview(pa.decompress(data, size, "snappy") if size else b"")
+        self._content = memoryview(content)
 
     def _read(self, start: int, size: int) -> bytes:
         return bytes(self._content[start : start + size])
-
-
-class _Feed:
-    """The little of a file object that pyarrow needs to decompress from it."""
-
-    closed = False
-
-    def __init__(self, stored: PageBytes) -> None:
-        self._stored, self._at = stored, 0
-
-    def read(self, size: int) -> bytes:
-        data = self._stored.read(self._at, min(size, self._stored.size - self._at))
-        self._at += len(data)
-        return data
-
-    def close(self) -> None:
-        self.closed = True
-
-
-class _Streamed(PageBytes):
-    """Decompressed on the way forward. Going back starts again, so a page that is read at random is kept."""
-
-    def __init__(self, stored: PageBytes, size: int, codec: str) -> None:
-        self._stored, self.size, self._codec = stored, size, codec.lower()
-        self._stream: Any = None
-        self._at, self._passes = 0, 0
-        self._whole: bytes | None = None
-
-    def _read(self, start: int, size: int) -> bytes:
-        if self._whole is None and (self._stream is None or start < self._at):
-            feed = pa.PythonFile(_Feed(self._stored), "r")
-            self._stream, self._at = pa.CompressedInputStream(feed, self._codec), 0
-            self._passes += 1
-            if self._passes > _MOST_PASSES or self.size <= _SMALL_PAGE:
-                steps = range(0, self.size, _SMALL_PAGE)
-                self._whole = b"".join([self._next(min(_SMALL_PAGE, self.size - at)) for at in steps])
-        if self._whole is not None:
-            return self._whole[start : start + size]
-        while self._at < start:
-            self._next(min(start - self._at, _SMALL_PAGE))
-        return self._next(size)
-
-    def _next(self, size: int) -> bytes:
-        data: bytes = self._stream.read(size)
-        if len(data) < size:
-            raise ValueError("a page has not the size that it states")
-        self._at += size
-        return data
 
 
 class _SnappyBlocks(PageBytes):
@@ -174,6 +131,6 @@ def page_bytes(file: storage.RandomFile, start: int, stored_size: int, size: int
     stored = _Stored(file, start, stored_size)
     if codec == "UNCOMPRESSED":
         return stored
-    if codec != "SNAPPY":
-        return _Streamed(stored, size, codec)
-    return _Whole(stored, size) if size <= _SMALL_PAGE else _SnappyBlocks(stored, size)
+    if codec == "SNAPPY" and size > _SMALL_PAGE:
+        return _SnappyBlocks(stored, size)
+    return _Whole(stored, size, codec)

@@ -1,7 +1,15 @@
 """Single large values, such as images, from a Parquet column.
 
-pyarrow starts at the top of a row group and holds several copies of a page, and with its own defaults a
-page is 1,024 images. Here a value costs about its own size, wherever it lies.
+This is the one kind of Parquet column that pyarrow does not read for us. Each worker would have to start at
+the top of a row group, and would hold about three copies of a page, which pyarrow's own defaults make 1,024
+images large. Here a value costs about its own size, wherever it lies.
+
+The CPU time and peak memory of converting 4,000 photographs (474 MB) with 8 workers:
+
+    Row groups                             pyarrow 27         Here
+    1,000 rows in one page of Snappy       13.3 s, 3,050 MB   5.0 s, 770 MB
+    100 rows in one page of Snappy          6.0 s, 1,230 MB   4.5 s, 750 MB
+    100 MB in small pages (datasets 5.2)    6.3 s,   810 MB   3.5 s, 810 MB
 """
 
 import bisect
@@ -11,20 +19,24 @@ from typing import Any
 
 from converter import storage
 from converter.readers.huggingface.page_bytes import PageBytes, page_bytes
-from converter.readers.huggingface.thrift import ColumnChunk, read_struct, varint
+from converter.readers.huggingface.thrift import read_struct, varint
 
 # From parquet.thrift: page types, and the fields of PageHeader.
 _DATA, _DICTIONARY, _DATA_V2 = 0, 2, 3
 _TYPE, _SIZE, _STORED_SIZE, _CRC, _DATA_HEADER, _DICTIONARY_HEADER, _V2_HEADER = 1, 2, 3, 4, 5, 7, 8
-_PLAIN, _RLE, _BIT_PACKED, _BY_DICTIONARY = 0, 3, 4, (2, 8)
+_PLAIN, _RLE, _BY_DICTIONARY = 0, 3, (2, 8)
+_KNOWN_ENCODINGS = {"PLAIN", "RLE", "BIT_PACKED", "PLAIN_DICTIONARY", "RLE_DICTIONARY"}
+_KNOWN_CODECS = {"UNCOMPRESSED", "SNAPPY", "GZIP", "BROTLI", "ZSTD"}
 LEAST_VALUE_BYTES = 4096
+_LEAST_CHUNK_BYTES = 2 << 20
 _CHECKED_AT_ONCE = 1 << 22
 
 
-def is_paged(chunk: ColumnChunk) -> bool:
-    """Whether a column chunk of bytes is worth reading here, and in a form that is known here."""
-    known = {_RLE} <= set(chunk.encodings) <= {_PLAIN, _RLE, _BIT_PACKED, *_BY_DICTIONARY}
-    return known and chunk.codec is not None and chunk.size >= LEAST_VALUE_BYTES * chunk.values > 0
+def is_paged(chunk: Any) -> bool:
+    """Whether a column chunk of bytes, given by its metadata, is worth reading here and in a known form."""
+    is_known = {"RLE"} <= set(chunk.encodings) <= _KNOWN_ENCODINGS and chunk.compression in _KNOWN_CODECS
+    least = max(_LEAST_CHUNK_BYTES, LEAST_VALUE_BYTES * chunk.num_values)
+    return bool(is_known and chunk.total_uncompressed_size >= least)
 
 
 class _Values:
@@ -49,11 +61,13 @@ class _Values:
 class PagedColumn:
     """One column chunk with no lists in it. Damage raises ValueError or LookupError. For one thread."""
 
-    def __init__(self, file: storage.RandomFile, chunk: ColumnChunk, defined: int) -> None:
+    def __init__(self, file: storage.RandomFile, chunk: Any, defined: int) -> None:
         """`defined` is the definition level of a value that is not null."""
-        self._file, self._codec, self._defined = file, str(chunk.codec), defined
-        self._total = chunk.values
-        self._position, self._end = chunk.start, chunk.start + chunk.stored_size
+        self._file, self._codec, self._defined = file, chunk.compression, defined
+        self._total = chunk.num_values
+        has_dictionary = 0 < (chunk.dictionary_page_offset or 0) < chunk.data_page_offset
+        self._position = chunk.dictionary_page_offset if has_dictionary else chunk.data_page_offset
+        self._end = self._position + chunk.total_compressed_size
         self._bounds = [0]
         self._pages: list[tuple[dict[int, Any], int]] = []
         self._dictionary_page: tuple[dict[int, Any], int] | None = None

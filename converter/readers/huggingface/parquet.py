@@ -1,8 +1,8 @@
 """Parquet files, decoded a few megabytes at a time however large their row groups are."""
 
-import io
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,9 @@ import pyarrow.parquet as pq
 
 from converter import storage
 from converter.formats.parquet import from_numpy
-from converter.readers.huggingface import arrays
+from converter.readers.huggingface import arrays, checks
 from converter.readers.huggingface.pages import LEAST_VALUE_BYTES, PagedColumn, is_paged
-from converter.readers.huggingface.shards import FileShard, Piece, bounds_of, damaged, kept, runs
-from converter.readers.huggingface.thrift import ColumnChunk, column_chunks
+from converter.readers.huggingface.shards import ArrowFile, FileShard, Piece, bounds_of, damaged, kept, runs
 from converter.records import Indices
 
 _BATCH_BYTES = 1 << 20
@@ -22,24 +21,13 @@ _MOST_BATCH_ROWS = 1 << 14
 _FIRST_BATCH_ROWS = 16
 
 
-class _Stream(io.RawIOBase):
-    """A file object for pyarrow. fsspec's own would be shared with forked workers, connections and all."""
+class _ReadAttempted(Exception):
+    pass
 
-    def __init__(self, file: storage.RandomFile) -> None:
-        self._file, self._position = file, 0
 
-    def readable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        self._position = offset + (0, self._position, self._file.size)[whence]
-        return self._position
-
+class _Unreadable(ArrowFile):
     def read(self, size: int = -1) -> bytes:
-        left = self._file.size - self._position
-        data = self._file.read(self._position, left if size < 0 else min(size, left))
-        self._position += len(data)
-        return data
+        raise _ReadAttempted
 
 
 def _is_blob_leaf(schema: Any, path: list[str]) -> bool:
@@ -59,9 +47,10 @@ class ParquetShard(FileShard):
     def __init__(self, file: storage.RandomFile) -> None:
         super().__init__(file)
         self._metadata: Any = None
-        self._chunks: list[list[ColumnChunk]] = []
+        self._chunks: dict[tuple[int, int], Any] = {}
         opened = self._open(file, 0)
         self._metadata, self.schema = opened.metadata, opened.schema_arrow
+        self._is_simple = all(checks.is_simple(each.type) for each in self.schema)
         self._paths = opened.reader.column_paths
         self._blob_leaves = {
             path[0]: leaf for leaf, path in enumerate(self._paths) if _is_blob_leaf(self.schema, path)
@@ -74,7 +63,7 @@ class ParquetShard(FileShard):
 
     def _open(self, file: storage.RandomFile, buffer_size: int) -> Any:
         return pq.ParquetFile(
-            _Stream(file) if storage.is_url(self.name) else pa.OSFile(self.name),
+            ArrowFile(file) if storage.is_url(self.name) else pa.OSFile(self.name),
             metadata=self._metadata,
             buffer_size=buffer_size,
             pre_buffer=False,
@@ -99,9 +88,16 @@ class ParquetShard(FileShard):
             return {}
         return {name: leaf for name, leaf in self._blob_leaves.items() if is_paged(self._chunk(chunk, leaf))}
 
-    def _chunk(self, group: int, leaf: int) -> ColumnChunk:
-        self._chunks = self._chunks or list(column_chunks(self.file()))
-        return self._chunks[group][leaf]
+    def _chunk(self, group: int, leaf: int) -> Any:
+        """The metadata of a column chunk."""
+        if (group, leaf) not in self._chunks:
+            # Asked for damaged metadata directly, pyarrow aborts the process. About to read, it raises.
+            with suppress(_ReadAttempted):
+                source = _Unreadable(self.file())
+                blind = pq.ParquetFile(source, metadata=self._metadata, buffer_size=1, pre_buffer=False)
+                blind.reader.read_row_group(group, [leaf], use_threads=False)
+            self._chunks[group, leaf] = self._metadata.row_group(group).column(leaf)
+        return self._chunks[group, leaf]
 
     def _with_paged(self, chunk: int, leaf: int, rows: Indices, siblings: Any) -> Any:
         place, columns = vars(kept).get("paged", (None, {}))
@@ -124,11 +120,18 @@ class ParquetShard(FileShard):
     def decode(self, chunk: int, columns: Sequence[str]) -> Iterator[Any]:
         paged = self._paged(chunk).values()
         leaves = [leaf for leaf in self._leaves(columns) if leaf not in paged]
-        size = int(self.sizes[chunk]) - sum(self._chunk(chunk, leaf).size for leaf in paged)
+        size = int(self.sizes[chunk]) - sum(
+            self._chunk(chunk, leaf).total_uncompressed_size for leaf in paged
+        )
         stored = size // int(self.rows[chunk])
         read_ahead = (32 << 20) // max(len(leaves), 4) if storage.is_url(self.name) else 0
         reader = self._open(self.file(), max(read_ahead, 1 << 14)).reader
         for batch in reader.iter_batches(_FIRST_BATCH_ROWS, [chunk], leaves, use_threads=False):
+            if not self._is_simple:
+                # Each batch comes with the whole dictionary, which must not count as the size of its rows.
+                batch = pa.RecordBatch.from_arrays(
+                    list(map(arrays.simplified, batch.columns)), batch.schema.names
+                )
             # Repeated values are stored once, so only decoded rows show how large the next will be.
             row_bytes = max(stored, batch.get_total_buffer_size() // max(batch.num_rows, 1), 1)
             rows = min(_BATCH_BYTES // row_bytes, 8 * batch.num_rows, _MOST_BATCH_ROWS)
@@ -143,11 +146,9 @@ class ParquetShard(FileShard):
     def may_hold(self, column: str, items: int) -> bool:
         leaf = self._leaves([column])[0]
         for index, rows in enumerate(self.rows.tolist()):
-            chunk = self._chunk(index, leaf)
-            if chunk.nulls == 0 or not rows:
-                if chunk.values != rows * items:
-                    return False
-            # The counts do not tell a null list from an empty one.
-            elif any(arrays.odd_lists(batch.column(column), items) for batch in self.decode(index, [column])):
+            # A null or empty list counts as one value, so where the count leaves a doubt the lists decide.
+            if not rows or (items > 1 and self._chunk(index, leaf).num_values == rows * items):
+                continue
+            if any(arrays.odd_lists(batch.column(column), items) for batch in self.decode(index, [column])):
                 return False
         return True

@@ -1,5 +1,6 @@
 """A run of rows in Arrow's types, wherever they lie."""
 
+import io
 import os
 import threading
 from abc import ABC, abstractmethod
@@ -14,6 +15,7 @@ import pyarrow as pa
 from converter import storage
 from converter.errors import ConverterError, DataError
 from converter.formats.parquet import from_numpy
+from converter.readers.huggingface import arrays
 from converter.records import Indices
 
 Piece = dict[str, Any]
@@ -56,14 +58,16 @@ def bounds_of(counts: Sequence[int] | Indices) -> Indices:
 
 
 def pick(batch: Any, rows: Indices, columns: Sequence[str]) -> Piece:
-    if rows[-1] - rows[0] == len(rows) - 1:
-        return {name: batch.column(name).slice(int(rows[0]), len(rows)) for name in columns}
-    return {name: _take(batch.column(name), rows) for name in columns}
+    first, count = int(rows[0]), int(rows[-1] - rows[0]) + 1
+    spans = {name: batch.column(name).slice(first, count) for name in columns}
+    if count > len(rows):
+        spans = {name: _take(span, rows - first) for name, span in spans.items()}
+    return {name: arrays.simplified(span) for name, span in spans.items()}
 
 
 def _take(array: Any, rows: Indices) -> Any:
     try:
-        return array.take(from_numpy(rows))
+        return arrays.without_views(array).take(from_numpy(rows))
     except pa.ArrowNotImplementedError:
         return pa.concat_arrays([array.slice(row, 1) for row in rows.tolist()])
 
@@ -75,12 +79,37 @@ def reading(name: str) -> Iterator[None]:
         yield
     except ConverterError:
         raise
-    except (pa.ArrowException, OSError, ValueError, LookupError, OverflowError, MemoryError) as error:
+    except pa.ArrowNotImplementedError as error:
+        raise DataError(
+            f"{name} is damaged, or holds what pyarrow cannot read ({ascii(str(error)[:200])[1:-1]}). "
+            "Save its columns in more common types, or upgrade pyarrow."
+        ) from error
+    except (pa.ArrowException, OSError, ValueError, LookupError, ArithmeticError, MemoryError) as error:
         raise damaged(name, str(error).strip().rstrip(".")[:200] or type(error).__name__) from error
 
 
 def damaged(name: str, cause: str) -> DataError:
     return DataError(f"{name} is damaged or cut short ({ascii(cause)[1:-1]}). Copy or download it again.")
+
+
+class ArrowFile(io.RawIOBase):
+    """A file object for pyarrow. fsspec's own would be shared with forked workers, connections and all."""
+
+    def __init__(self, file: storage.RandomFile) -> None:
+        self._file, self._position = file, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._position = offset + (0, self._position, self._file.size)[whence]
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        left = self._file.size - self._position
+        data = self._file.read(self._position, left if size < 0 else min(size, left))
+        self._position += len(data)
+        return data
 
 
 class FileShard(Shard):

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from converter.errors import ConverterError
-from converter.readers.huggingface import page_bytes
+from converter.readers.huggingface import page_bytes, pages
 from tests.readers.huggingface.helpers import cells, jpeg, opened, write_parquet
 
 RANDOM = np.random.default_rng(0)
@@ -33,6 +33,7 @@ def columns(size=None):
 @pytest.fixture(autouse=True)
 def large_pages(monkeypatch):
     monkeypatch.setattr(page_bytes, "_SMALL_PAGE", 100_000)
+    monkeypatch.setattr(pages, "_LEAST_CHUNK_BYTES", 1)
 
 
 @pytest.mark.parametrize("compression", ["none", "snappy", "zstd", "gzip", "lz4"])
@@ -98,3 +99,18 @@ def test_memory_does_not_follow_the_size_of_a_page(tmp_path):
     """
     done = subprocess.run([sys.executable, "-c", script, path], capture_output=True, text=True, check=True)
     assert int(done.stdout) < path.stat().st_size
+
+
+def test_a_damaged_footer_gives_only_converter_errors(tmp_path):
+    """pyarrow aborts the process when it is simply asked for such a column's metadata."""
+    blobs = {"blob": columns(5000)["blob"]}
+    path = write_parquet(tmp_path / "data.parquet", blobs, store_schema=False, write_statistics=False)
+    whole, refused = path.read_bytes(), 0
+    for at in range(len(whole) - 8 - pq.read_metadata(path).serialized_size, len(whole) - 8):
+        for value in (0, 0x7F):
+            path.write_bytes(whole[:at] + bytes([value]) + whole[at + 1 :])
+            try:
+                cells(opened(path))
+            except ConverterError:
+                refused += 1
+    assert refused > 30
