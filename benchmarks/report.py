@@ -136,22 +136,25 @@ def _epochs(files: Results) -> str:
     return _table("File | Images/s | Size", rows)
 
 
-def _our_loaders(rates: Results) -> str:
-    names = {
-        "ffcv": ("`ffcv.loader`", "Stock pipeline"),
-        "torch": ("`torch.dataset`", "Pillow folder dataset"),
-    }
+def _our_loaders(loaders: Results) -> str:
+    jobs = [
+        ("Random crops of 224: `ffcv.loader`", "ffcv", "FFCV's stock pipeline", "stock"),
+        ("The same: `torch.dataset`", "torch", "The same", "stock"),
+        ("Two views of 224 and six of 96: `ffcv.loader`", "views", "Eight `PipelineSpec`s", "stock views"),
+        ("Centre crops of 224: `torch.dataset`", "torch centre", "A Pillow folder dataset", "pillow centre"),
+    ]
     rows = (
         (
-            ours,
-            f"{rate['ours']:,.0f}",
+            job,
+            f"{loaders[ours]['rate']:,.0f}",
             peer,
-            f"{rate['peer']:,.0f}",
-            f"**{rate['ours'] / rate['peer']:.2f}x**",
+            f"{loaders[theirs]['rate']:,.0f}",
+            f"**{loaders[ours]['rate'] / loaders[theirs]['rate']:.2f}x**",
+            f"{_megabytes(loaders[ours]['memory'])} ({_megabytes(loaders[theirs]['memory'])})",
         )
-        for (ours, peer), rate in ((names[name], rates[name]) for name in names)
+        for job, ours, peer, theirs in jobs
     )
-    return _table("Ours | Images/s | Peer | Images/s | Ratio", rows)
+    return _table("Ours | Images/s | Peer | Images/s | Ratio | Peak memory (peer's)", rows)
 
 
 def _extraction(sets: Results) -> str:
