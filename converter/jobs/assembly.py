@@ -1,119 +1,114 @@
 """From chunks in a store to the finished files."""
 
+from __future__ import annotations
+
 import json
 import shutil
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
 
+from converter import storage
 from converter.errors import DataError, OutputError, SampleError, printable
-from converter.formats.manifest import fingerprint
-from converter.jobs.estimate import check_free_space
-from converter.jobs.parts import run_part
+from converter.jobs.parts import Span, run_part
 from converter.jobs.plan import Plan
 from converter.jobs.progress import showing_progress
 from converter.jobs.receipts import Receipt, Tally
+from converter.jobs.space import check_room_for_file
+from converter.jobs.staging import Built, Staging
 from converter.jobs.store import Store
-from converter.writers.base import Layout
+from converter.storage.writing import flush
+from converter.writers.base import Layout, Placed
+
+REJECTS = "rejects.jsonl"
 
 
-class Filling:
-    """Where an output's chunks come from. These are converted on the spot; a job's are copied from parts."""
+class Builder(ABC):
+    """Makes the files of an output in its staging folder, going on from what that holds."""
 
-    store = Store
-    shard_bounds: Sequence[int] | None = None
-    """If they were settled beforehand."""
-
-    def check_space(self, plan: Plan, folder: Path, position: int) -> None:
-        check_free_space(plan, folder, 1 - position / (plan.source.length or 1))
-
-    def fill(self, plan: Plan, store: Store, stop: int, progress: Callable[[Tally], None]) -> None:
-        run_part(plan, store, stop, progress)
-
-
-class OneFile:
-    """Makes an output in `folder`, going on from what that holds."""
-
-    def __init__(self, plan: Plan, folder: Path, filling: Filling) -> None:
-        self.plan, self.folder, self.filling = plan, folder, filling
-        self.tally = Tally()
+    def __init__(self, plan: Plan, staging: Staging) -> None:
+        self.plan, self.staging = plan, staging
         self.resumed = 0
-        self._fingerprint = fingerprint(plan.identity())
 
-    def write(self) -> list[Path | None]:
-        """Returns the file for each of `targets_of`."""
-        length = self.plan.source.length
-        if length is None:
-            with self._streamed(self.plan) as part:
-                with self._store(self.folder, 0, part.tally.position) as store:
-                    copy_chunks(part.payloads(), store)
-                self._check_copied(part, store.tally.position)
-        else:
-            with self._store(self.folder, 0, length) as store:
-                self._take_over(store)
-                self.filling.check_space(self.plan, self.folder, store.tally.position)
-                with self._progress(store.tally.position) as show:
-                    self.filling.fill(self.plan, store, length, lambda tally: show(tally.position))
-        self.tally = store.tally
-        return finish(self.plan, store)
+    @abstractmethod
+    def build(self) -> Built: ...
 
-    def recall(self) -> None:
-        """Count an output that was complete already."""
-        for receipt in self._receipts():
-            self.tally.add(receipt)
-        self.resumed = self.tally.samples
+    def store(self, folder: Path, span: Span) -> Store:
+        layout = partial(self.plan.writer.layout, span.stop - span.start)
+        return Store(folder, self.staging.plan_id, layout, span.start)
 
-    def _receipts(self) -> Iterator[Receipt]:
-        return self._store(self.folder, 0, 0).receipts()
+    def count_as_resumed(self, tally: Tally) -> None:
+        check_no_rejects(self.plan, tally)
+        self.resumed += tally.samples
 
-    def _store(self, folder: Path, start: int, stop: int) -> Store:
-        return self.filling.store(
-            folder, self._fingerprint, partial(self.plan.writer.layout, stop - start), start
-        )
-
-    def _take_over(self, store: Store) -> None:
-        check_no_rejects(self.plan, store.tally)
-        self.resumed += store.tally.samples
-
-    def _progress(self, done: int) -> AbstractContextManager[Callable[[int], None]]:
+    def progress(self, done: int) -> AbstractContextManager[Callable[[int], None]]:
         plan = self.plan
         return showing_progress(Path(plan.dest).name, plan.source.length, done, plan.options.quiet)
 
     @contextmanager
-    def _streamed(self, plan: Plan) -> Iterator[Store]:
+    def streamed(self, plan: Plan) -> Iterator[Store]:
         """A layout needs the number of samples, so those of a one-pass source go into a part first."""
-        folder = self.folder / "part"
-        folder.mkdir()
-        with Store(folder, "streamed", Layout) as part, self._progress(0) as show:
-            run_part(plan, part, None, lambda tally: show(tally.position))
+        with Store(self.staging.folder / "part", "streamed", Layout) as part, self.progress(0) as show:
+            run_part(plan, part, None, show)
         yield part
-        shutil.rmtree(folder)
+        shutil.rmtree(part.folder)
 
     @staticmethod
-    def _check_copied(part: Store, copied: int) -> None:
+    def check_copied(part: Store, copied: int) -> None:
         if copied != part.tally.position:
             raise OutputError(
                 f"{part.data} was damaged while the conversion ran. Check the disk and run again."
             )
 
 
+class FileBuilder(Builder):
+    """An output without shards."""
+
+    def build(self) -> Built:
+        length, folder = self.plan.source.length, self.staging.folder
+        if length is None:
+            with self.streamed(self.plan) as part:
+                with self.store(folder, Span(0, part.tally.position)) as store:
+                    copy_chunks(part.payloads(), store)
+                self.check_copied(part, store.tally.position)
+        else:
+            with self.store(folder, Span(0, length)) as store:
+                self.count_as_resumed(store.tally)
+                self.staging.remove_finished_files()
+                self.fill(store, length)
+        files = finish(self.plan, store)
+        for file in filter(None, files):
+            storage.gather(flush, [*file.rglob("*"), file] if file.is_dir() else [file])
+        return Built(files, store.tally)
+
+    def fill(self, store: Store, stop: int) -> None:
+        check_room_for_file(self.plan, store.folder, 1 - store.tally.position / stop)
+        with self.progress(store.tally.position) as show:
+            run_part(self.plan, store, stop, show)
+
+
 def copy_chunks(chunks: Iterable[tuple[Receipt, Sequence[bytes | memoryview]]], store: Store) -> None:
     """Add chunks that were made elsewhere."""
     for receipt, payloads in chunks:
-        offsets = store.layout.place(receipt.sizes)
-        store.write(offsets, payloads)
-        store.commit(receipt, offsets)
+        placement = store.place(receipt)
+        placement.write(payloads)
+        store.commit(receipt, placement.offsets)
 
 
-def finish(plan: Plan, store: Store) -> list[Path | None]:
-    """Complete the output in a closed, full store. Returns the file for each of `targets_of`."""
+def finish(plan: Plan, store: Store, watch: Callable[[], None] = lambda: None) -> list[Path | None]:
+    """Complete the output in a closed, full store. Returns its file, its side files and its rejects."""
     tally = store.tally
     check_not_empty(tally)
-    files = plan.writer.finish(
-        store.data, store.layout, store.placed, plan.manifest(tally.samples), plan.dest
-    )
-    return [*files, list_rejects(store.receipts(), store.data.parent) if tally.skipped else None]
+
+    def placed() -> Iterator[Placed]:
+        for run in store.placed():
+            watch()
+            yield run
+
+    files = plan.writer.finish(store.data, store.layout, placed, plan.manifest(tally.samples), plan.dest)
+    return [*files, list_rejects(store.receipts(), store.folder) if tally.skipped else None]
 
 
 def check_no_rejects(plan: Plan, earlier: Tally) -> None:
@@ -134,7 +129,7 @@ def check_not_empty(tally: Tally) -> None:
 
 
 def list_rejects(receipts: Iterable[Receipt], folder: Path) -> Path:
-    path = folder / "rejects.jsonl"
+    path = folder / REJECTS
     with path.open("w", encoding="ascii") as file:
         for receipt in receipts:
             file.writelines(

@@ -3,30 +3,34 @@
 from __future__ import annotations
 
 import random
-import shutil
 import time
 from collections import Counter
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from converter.errors import OutputError
 from converter.jobs.chunks import Task, make_chunk
 from converter.jobs.plan import Plan
-from converter.jobs.report import in_units
+from converter.jobs.receipts import RECEIPT_BYTES_OF_A_SAMPLE
 from converter.jobs.workers import worker_count
 from converter.records import Indices
 
 THOROUGH = 600
 """Samples that put the size within a few percent."""
 _MOST_WEIGHED = 200_000
+_BYTES_KEPT_OF_A_SAMPLE = 1 << 16
 
 
 @dataclass(frozen=True)
 class Estimate:
     bytes: int
+    work_bytes: int
+    """The data and its receipts, before the output is finished."""
+    finish_bytes: int
+    """What finishing adds to that, at its peak."""
+    lasting_bytes: int
+    """What is left of both in the end."""
     seconds: float
     counts: dict[str, int]
     bad: int
@@ -51,10 +55,13 @@ def estimate(plan: Plan, tries: int) -> Estimate:
 
     lenient = replace(plan, options=plan.options.replace(on_error="skip"))
     receipts, seconds = [], []
+    payloads: list[bytes] = []
     for position in candidates[picked].tolist():
         started = time.perf_counter()
-        receipts.append(make_chunk(lenient, Task(position, position + 1)).receipt)
+        chunk = make_chunk(lenient, Task(position, position + 1))
         seconds.append(time.perf_counter() - started)
+        receipts.append(chunk.receipt)
+        payloads += (payload[:_BYTES_KEPT_OF_A_SAMPLE] for payload in chunk.payloads)
 
     sizes = np.array([receipt.sizes.sum() for receipt in receipts], dtype=np.int64)
     spread = weights[picked] - stands_for @ weights[picked] / length
@@ -66,8 +73,17 @@ def estimate(plan: Plan, tries: int) -> Estimate:
         counts.update({name: count * share for name, count in receipt.counts.items()})
     # The first try pays for imports.
     typical_seconds = np.minimum(seconds, sorted(seconds)[int(0.95 * (len(seconds) - 1))])
+    data, tables = int(payload * _slack(plan, sizes, stands_for)), plan.writer.table_bytes(length, int(notes))
+    if plan.writer.copies_samples:
+        finish = lasting = int(data * plan.writer.copy_bytes(payloads) / max(1, sum(map(len, payloads))))
+    else:
+        # The notes become side files, or tables that are first put together in temporary files.
+        finish, lasting = tables + int(notes), data + max(tables, int(notes))
     return Estimate(
-        bytes=int(payload * _slack(plan, sizes, stands_for)) + plan.writer.table_bytes(length, int(notes)),
+        bytes=data + tables,
+        work_bytes=data + int(notes) + RECEIPT_BYTES_OF_A_SAMPLE * length,
+        finish_bytes=finish,
+        lasting_bytes=lasting,
         seconds=float(stands_for @ typical_seconds) / worker_count(plan),
         counts={name: round(count) for name, count in counts.items()},
         bad=round(float(stands_for @ [len(receipt.rejects) for receipt in receipts])),
@@ -99,19 +115,3 @@ def _slack(plan: Plan, sizes: Indices, stands_for: NDArray[np.float64]) -> float
     start = layout.end
     layout.place(like_these)
     return (layout.end - start) / max(1, int(like_these.sum()))
-
-
-def check_free_space(plan: Plan, folder: Path, share_left: float = 1.0) -> None:
-    """Refuse to start on a disk that is plainly too small. Where room is ample, one sample settles it."""
-    usage = shutil.disk_usage(folder)
-    # Some network and FUSE file systems report no size at all.
-    if not plan.source.length or not usage.total:
-        return
-    for tries, margin in ((1, 10.0), (16, 2.0), (THOROUGH, 0.9)):
-        needed = estimate(plan, tries).bytes * share_left
-        if needed * margin <= usage.free:
-            return
-    raise OutputError(
-        f"{plan.dest} needs about {in_units(needed)} more, and its disk has {in_units(usage.free)} free. "
-        "Free some space, choose another disk, or store smaller images (--max-side, --image-format jpeg)."
-    )

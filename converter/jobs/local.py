@@ -11,11 +11,13 @@ from pathlib import Path
 
 from converter import storage
 from converter.errors import OutputError, SampleError, printable
-from converter.jobs.assembly import Filling, OneFile
+from converter.jobs.assembly import Builder, FileBuilder
 from converter.jobs.plan import Plan
+from converter.jobs.receipts import Tally
+from converter.jobs.renaming import DiskStaging
 from converter.jobs.report import Report, warnings_from
 from converter.jobs.staging import Staging
-from converter.jobs.targets import Targets, check_apart, targets_of
+from converter.jobs.targets import Targets, check_apart, size_of, targets_of
 from converter.options import Options
 
 Planner = Callable[[Path], Plan]
@@ -26,7 +28,7 @@ _WORTH_KEEPING = 256 << 20
 
 
 def run_locally(planners: Mapping[str, Planner], options: Options) -> list[Report]:
-    outputs = [Output(dest, options, planner, Filling()) for dest, planner in planners.items()]
+    outputs = [Output(dest, options, planner, _converting) for dest, planner in planners.items()]
     with published(outputs) as reports:
         return reports
 
@@ -44,10 +46,11 @@ def published(outputs: list[Output]) -> Iterator[list[Report]]:
         warn(early)
         for output in outputs:
             output.write()
-        warn(dict.fromkeys(each for output in outputs for each in output.warnings if each not in early))
         for output in outputs:
             output.check_replaceable()
-        yield [output.publish() for output in outputs]
+        reports = [output.publish() for output in outputs]
+        warn(dict.fromkeys(each for output in outputs for each in output.warnings if each not in early))
+        yield reports
 
 
 def warn(warnings: Iterable[str]) -> None:
@@ -57,20 +60,31 @@ def warn(warnings: Iterable[str]) -> None:
 
 def staging_for(targets: Targets, overwrite: bool) -> Staging:
     if not storage.is_url(targets.dest):
-        return Staging(targets, overwrite)
+        return DiskStaging(targets, overwrite)
     from converter.jobs.uploading import RemoteStaging
 
     return RemoteStaging(targets, overwrite)
 
 
+def _converting(plan: Plan, staging: Staging) -> Builder:
+    if not plan.options.shard_size:
+        return FileBuilder(plan, staging)
+    from converter.jobs.shards.sets import SetBuilder
+
+    return SetBuilder(plan, staging)
+
+
 class Output:
     """One DEST, from its lock to its report."""
 
-    def __init__(self, dest: str, options: Options, planner: Planner, filling: Filling) -> None:
+    def __init__(
+        self, dest: str, options: Options, planner: Planner, builder: Callable[[Plan, Staging], Builder]
+    ) -> None:
         self.targets = targets_of(dest, options)
-        self._options, self._planner, self._filling = options, planner, filling
-        self._resumable = True
+        self._planner, self._builder = planner, builder
+        self._resumable, self._is_refused = True, False
         self._seconds = 0.0
+        self._tally, self._resumed = Tally(), 0
         self._staging = staging_for(self.targets, options.overwrite)
 
     def __enter__(self) -> Output:
@@ -87,59 +101,62 @@ class Output:
             ):
                 staging.remove()
             else:
-                warn([f"The work so far is kept in {staging.folder}. The same command resumes it."])
+                advice = "" if self._is_refused else " The same command resumes it."
+                warn([f"The work so far is kept in {staging.folder}.{advice}"])
         finally:
             staging.__exit__()
 
     @property
     def warnings(self) -> list[str]:
-        found = warnings_from(self._files.tally.counts)
-        return list(dict.fromkeys([*self._files.plan.warnings, *self._staging.warnings, *found]))
+        found = warnings_from(self._tally.counts)
+        return list(dict.fromkeys([*self._plan.warnings, *self._staging.warnings, *found]))
 
     def check_replaceable(self) -> None:
-        self._staging.check_replaceable()
+        try:
+            self._staging.check_replaceable()
+        except OutputError:
+            self._is_refused = True
+            raise
 
     def prepare(self) -> None:
         started = time.monotonic()
         self.check_replaceable()
         self._staging.check_writable()
-        plan = self._planner(self._staging.folder)
+        self._plan = plan = self._planner(self._staging.folder)
         check_apart(self.targets, plan.source.paths)
         self._resumable = plan.source.fingerprint is not None and plan.source.length is not None
-        was_publishing = self._staging.is_publishing
+        # An interrupted publication gives the right to go on only to the same plan.
+        may_have_gone_on = self._staging.is_publishing or storage.is_url(plan.dest)
         self._staging.claim(plan.identity(), self._resumable)
-        if was_publishing:
+        if may_have_gone_on:
             self.check_replaceable()
-        self._files: OneFile
-        if self._options.shard_size:
-            from converter.jobs.shards import ShardSet
-
-            self._files = ShardSet(plan, self._staging.folder, self._filling)
-        else:
-            self._files = OneFile(plan, self._staging.folder, self._filling)
         self._seconds += time.monotonic() - started
 
     def write(self) -> None:
         started = time.monotonic()
         if self._staging.is_publishing:
-            self._files.recall()
+            self._tally = self._staging.ready_tally()
+            self._resumed = self._tally.samples
         else:
-            self._staging.mark_ready(self._files.write())
+            builder = self._builder(self._plan, self._staging)
+            built = builder.build()
+            self._staging.mark_ready(built)
+            self._tally, self._resumed = built.tally, builder.resumed
         self._seconds += time.monotonic() - started
 
     def publish(self) -> Report:
         started = time.monotonic()
         self._staging.publish()
-        plan, tally = self._files.plan, self._files.tally
+        plan, tally = self._plan, self._tally
         return Report(
             dest=plan.dest,
             format=plan.writer.format,
             schema=plan.writer.schema,
             samples=tally.samples,
-            bytes=self._staging.size(),
+            bytes=size_of(self.targets.dest),
             seconds=self._seconds + time.monotonic() - started,
             skipped=tally.skipped,
-            resumed=self._files.resumed,
+            resumed=self._resumed,
             ignored_files=plan.source.ignored_files,
             counts=dict(tally.counts),
             warnings=tuple(self.warnings),

@@ -1,4 +1,4 @@
-"""Running a part, a range of a plan's positions, on all cores and into a store."""
+"""Converting spans of a plan's positions, on all cores and into stores."""
 
 from __future__ import annotations
 
@@ -6,51 +6,100 @@ import heapq
 import math
 import selectors
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from converter.errors import ConverterError, DataError
 from converter.jobs.chunks import INPUT_BUDGET, Task
 from converter.jobs.plan import Plan
-from converter.jobs.receipts import Receipt, Tally
-from converter.jobs.store import Store
+from converter.jobs.receipts import Receipt
+from converter.jobs.store import Placement, Store
 from converter.jobs.workers import Made, Worker, WorkerError, started_workers, worker_count
 from converter.records import Indices
 
 _CHUNK_SECONDS = 0.1
 _CHUNKS_A_SECOND = 200
 """From all workers together. With many, chunks grow, so that the coordinator stays mostly idle."""
+_WORK_PER_OVERHEAD = 8
 _MOST_SAMPLES = 16_384
 _MOST_HELD = 4
 """Chunks that a worker may keep while an earlier, slower one is awaited."""
 
 
-def run_part(plan: Plan, store: Store, stop: int | None, progress: Callable[[Tally], None]) -> None:
+class Span(NamedTuple):
+    """Consecutive positions of a plan."""
+
+    start: int
+    stop: int
+
+
+class Sink(Protocol):
+    """What takes chunks, in the plan's order: a store, or one for each shard."""
+
+    def can_place(self, receipt: Receipt) -> bool:
+        """If not, `place` waits, and may be called only once all that was placed is committed."""
+
+    def place(self, receipt: Receipt) -> Placement: ...
+
+    def commit(self, receipt: Receipt, offsets: Indices) -> None: ...
+
+
+def run_part(plan: Plan, store: Store, stop: int | None, progress: Callable[[int], None]) -> None:
     """Fill `store` from where it stands up to `stop`, or to the end of a one-pass source."""
+    run_spans(plan, store, None if stop is None else [Span(store.tally.position, stop)], progress)
+
+
+def run_spans(plan: Plan, sink: Sink, spans: Sequence[Span] | None, progress: Callable[[int], None]) -> None:
+    """No chunk crosses the end of a span. `progress` gets the position up to which all is committed."""
     count = worker_count(plan)
-    if stop is not None:
-        count = min(count, stop - store.tally.position)
+    if spans is not None:
+        count = min(count, sum(span.stop - span.start for span in spans))
     if count > 0:
-        with started_workers(plan, store, count) as workers:
-            _Coordinator(plan, store, workers, stop).run(progress)
+        with started_workers(plan, count) as workers:
+            _Coordinator(plan, sink, workers, spans).run(progress)
+
+
+class _TaskSizes:
+    """How many samples the next task gets. CPU time is the measure, since waiting is best done in bulk."""
+
+    def __init__(self, workers: int) -> None:
+        self.samples = 1
+        self._seconds = max(_CHUNK_SECONDS, workers / _CHUNKS_A_SECOND)
+        self._seconds_for_one = math.inf
+
+    def learn(self, done: int, cpu_seconds: float, ended_early: bool) -> None:
+        # A chunk of a table with thousands of columns takes long however few rows it has. That part
+        # shows in how little a second row adds, and must not keep the chunks small.
+        if done == 1:
+            self._seconds_for_one = min(self._seconds_for_one, cpu_seconds)
+            fitting = max(2, int(self._seconds / max(cpu_seconds, 1e-6)))
+        else:
+            for_one = min(self._seconds_for_one, cpu_seconds)
+            fixed = max(0.0, for_one - (cpu_seconds - for_one) / (done - 1))
+            fitting = int(done * max(self._seconds, _WORK_PER_OVERHEAD * fixed) / max(cpu_seconds, 1e-6))
+        if ended_early:
+            fitting = min(fitting, done)
+        self.samples = max(1, min(fitting, 8 * self.samples, _MOST_SAMPLES))
 
 
 class _Coordinator:
     """Hands out tasks, and places and commits their chunks in the plan's order."""
 
-    def __init__(self, plan: Plan, store: Store, workers: list[Worker], stop: int | None) -> None:
-        self._plan, self._store, self._workers = plan, store, workers
-        self._samples_per_task = 1
-        self._chunk_seconds = max(_CHUNK_SECONDS, len(workers) / _CHUNKS_A_SECOND)
-        self._new_tasks = self._streamed() if stop is None else self._ranges(store.tally.position, stop)
+    def __init__(self, plan: Plan, sink: Sink, workers: list[Worker], spans: Sequence[Span] | None) -> None:
+        self._plan, self._sink, self._workers = plan, sink, workers
+        self._sizes = _TaskSizes(len(workers))
+        self._new_tasks = self._streamed() if spans is None else self._tasks_of(spans)
+        self._start_after = {one.stop: other.start for one, other in pairwise(spans or ())}
         self._waiting: list[Task] = []
-        self._next_to_place = store.tally.position
+        self._committed = self._next_to_place = spans[0].start if spans else 0
         self._made: dict[int, tuple[Worker, Receipt | Exception]] = {}
         self._placed: deque[tuple[Receipt, Indices]] = deque()
         self._written: set[int] = set()
 
-    def run(self, progress: Callable[[Tally], None]) -> None:
+    def run(self, progress: Callable[[int], None]) -> None:
         with selectors.DefaultSelector() as selector:
             for worker in self._workers:
                 selector.register(worker.connection, selectors.EVENT_READ, worker)
@@ -59,21 +108,24 @@ class _Coordinator:
                     self._receive(ready.data)
                 self._commit()
                 self._place()
-                progress(self._store.tally)
+                progress(self._committed)
 
-    def _ranges(self, start: int, stop: int) -> Iterator[Task]:
+    def _tasks_of(self, spans: Sequence[Span]) -> Iterator[Task]:
         source = self._plan.source
         fixed = self._plan.step.rows_per_task
-        while start < stop:
-            if fixed:
-                indices = np.arange(start, min(stop, start - start % fixed + fixed), dtype=np.int64)
-            else:
-                count = min(self._samples_per_task, math.ceil((stop - start) / len(self._workers)))
-                indices = np.arange(start, start + count, dtype=np.int64)
-                indices = indices[: source.count_within(indices, INPUT_BUDGET)]
-            batch = None if source.shareable else source.read(indices, source.schema.names)
-            yield Task(start, start + len(indices), batch)
-            start += len(indices)
+        left = sum(span.stop - span.start for span in spans)
+        for start, stop in spans:
+            while start < stop:
+                if fixed:
+                    indices = np.arange(start, min(stop, start - start % fixed + fixed), dtype=np.int64)
+                else:
+                    count = min(self._sizes.samples, math.ceil(left / len(self._workers)), stop - start)
+                    indices = np.arange(start, start + count, dtype=np.int64)
+                    indices = indices[: source.count_within(indices, INPUT_BUDGET)]
+                batch = None if source.shareable else source.read(indices, source.schema.names)
+                yield Task(start, start + len(indices), batch)
+                start += len(indices)
+                left -= len(indices)
 
     def _streamed(self) -> Iterator[Task]:
         start = 0
@@ -129,44 +181,39 @@ class _Coordinator:
                 "then repeat the command."
             )
         elif isinstance(outcome, Receipt):
-            self._learn(task, outcome, made.cpu_seconds)
+            self._sizes.learn(outcome.stop - outcome.start, made.cpu_seconds, outcome.stop < task.stop)
+            if outcome.stop < task.stop:
+                heapq.heappush(self._waiting, task.rest(outcome.stop))
         self._made[task.start] = worker, outcome
         worker.task = None
-
-    def _learn(self, task: Task, receipt: Receipt, cpu_seconds: float) -> None:
-        """Size the next tasks by this one. CPU time is the measure, since waiting is best done in bulk."""
-        done = receipt.stop - receipt.start
-        fitting = int(done * self._chunk_seconds / max(cpu_seconds, 1e-6))
-        if receipt.stop < task.stop:
-            heapq.heappush(self._waiting, task.rest(receipt.stop))
-            fitting = min(fitting, done)
-        self._samples_per_task = max(1, min(fitting, 8 * self._samples_per_task, _MOST_SAMPLES))
 
     def _place(self) -> None:
         while self._next_to_place in self._made:
             worker, outcome = self._made[self._next_to_place]
+            # Errors wait their turn: the one reported is then the first, and all before it is saved.
+            if self._placed and (isinstance(outcome, Exception) or not self._sink.can_place(outcome)):
+                return
             if isinstance(outcome, Exception):
-                # Errors wait their turn: the one reported is then the first, and all before it is saved.
-                if self._placed:
-                    return
                 raise outcome
             del self._made[outcome.start]
-            worker.to_write[outcome.start] = offsets = self._store.layout.place(outcome.sizes)
+            worker.to_write[outcome.start] = placement = self._sink.place(outcome)
             worker.held -= 1
-            self._placed.append((outcome, offsets))
-            self._next_to_place = outcome.stop
+            self._placed.append((outcome, placement.offsets))
+            self._next_to_place = self._start_after.get(outcome.stop, outcome.stop)
 
     def _commit(self) -> None:
         while self._placed and self._placed[0][0].start in self._written:
-            self._written.remove(self._placed[0][0].start)
-            self._store.commit(*self._placed.popleft())
+            receipt, offsets = self._placed.popleft()
+            self._written.remove(receipt.start)
+            self._sink.commit(receipt, offsets)
+            self._committed = receipt.stop
 
     def _whereabouts(self, worker: Worker) -> str:
         """The first sample that a worker was writing, or else the one that it had in hand."""
         if worker.writing:
             position = min(worker.writing)
         elif worker.task is None:
-            return f"after sample {self._store.tally.position}"
+            return f"after sample {self._committed}"
         elif worker.task.batch:
             return f"at sample {worker.task.batch.keys[worker.row]!r}"
         else:

@@ -7,7 +7,7 @@ import struct
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import xxhash
@@ -17,6 +17,8 @@ from converter.records import Indices
 
 # Checksum of the rest; then the first and the end position, samples, and the sizes of the JSON and notes.
 _HEAD = struct.Struct("<6Q")
+RECEIPT_BYTES_OF_A_SAMPLE = 16
+"""Its size and its checksum."""
 
 
 @dataclass(frozen=True)
@@ -94,18 +96,49 @@ class Tally:
     _mixed: bool = False
 
     def add(self, receipt: Receipt) -> None:
-        self.position = receipt.stop
-        self.samples += len(receipt.sizes)
-        self.skipped += len(receipt.rejects)
-        self.bytes += int(receipt.sizes.sum())
-        self.counts.update(receipt.counts)
-        self.first_reject = self.first_reject or next(iter(receipt.rejects), None)
-        if receipt.classes is None:
-            self._mixed |= len(receipt.sizes) > 0
-        else:
-            first, last = self._classes or (receipt.classes[0], receipt.classes[0])
-            self._mixed |= receipt.classes[0] < last
-            self._classes = first, receipt.classes[1]
+        samples = len(receipt.sizes)
+        self.extend(
+            Tally(
+                receipt.stop,
+                samples,
+                len(receipt.rejects),
+                int(receipt.sizes.sum()),
+                Counter(receipt.counts),
+                next(iter(receipt.rejects), None),
+                receipt.classes,
+                receipt.classes is None and samples > 0,
+            )
+        )
+
+    def extend(self, later: Tally) -> None:
+        self.position = later.position
+        self.samples += later.samples
+        self.skipped += later.skipped
+        self.bytes += later.bytes
+        self.counts.update(later.counts)
+        self.first_reject = self.first_reject or later.first_reject
+        self._mixed |= later._mixed
+        if later._classes:
+            first, last = self._classes or (later._classes[0], later._classes[0])
+            self._mixed |= later._classes[0] < last
+            self._classes = first, later._classes[1]
+
+    def to_json(self) -> dict[str, Any]:
+        return {name.lstrip("_"): value for name, value in vars(self).items()}
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> Tally:
+        reject, classes = content["first_reject"], content["classes"]
+        return cls(
+            int(content["position"]),
+            int(content["samples"]),
+            int(content["skipped"]),
+            int(content["bytes"]),
+            Counter(dict(content["counts"])),
+            reject and (reject[0], reject[1]),
+            classes and (classes[0], classes[1]),
+            bool(content["mixed"]),
+        )
 
     @property
     def sorted_by_class(self) -> bool:

@@ -1,4 +1,4 @@
-"""The hidden folder beside DEST in which an output is made, and from which it is published."""
+"""The hidden folder in which an output is made, and from which it is published."""
 
 from __future__ import annotations
 
@@ -7,29 +7,48 @@ import json
 import os
 import shutil
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from converter import storage
 from converter.errors import OutputError
+from converter.formats.manifest import fingerprint
 from converter.jobs.locks import Lock
-from converter.jobs.ownership import are_our_side_files, foreign_files
 from converter.jobs.plan import differences
-from converter.jobs.targets import Targets, check_replaceable
-from converter.storage.writing import flush, remove, write_file
+from converter.jobs.receipts import Tally, read_receipts
+from converter.jobs.targets import Targets
+from converter.storage.writing import remove, size_if_present, write_file
+
+if TYPE_CHECKING:
+    from converter.storage.uploads import Upload
 
 _PATIENCE_SECONDS = 3
 _PATIENCE_WITH_ORPHANS = 120
 """The workers of a killed run hold the lock until they have finished their chunk."""
+_MARKS = ("plan.json", "publishing", "ready.json", "tally.json")
 
 
-class Staging:
+class Built(NamedTuple):
+    """A complete output, safe on the disk."""
+
+    files: Sequence[Path | None]
+    """What becomes each target. None: that target must not exist."""
+    tally: Tally
+    uploads: Sequence[Upload] = ()
+    """Shards that are in object storage already, unseen."""
+
+
+class Staging(ABC):
     """Locked for one run."""
 
-    def __init__(self, targets: Targets, overwrite: bool) -> None:
-        self.targets, self._overwrite = targets, overwrite
-        self._name, self._dest = targets.dest, Path(targets.dest)
-        self.folder = self._dest.with_name(f".{self._dest.name}.partial")
+    def __init__(self, targets: Targets, overwrite: bool, folder: Path) -> None:
+        self.targets, self.overwrite, self.folder = targets, overwrite, folder
+        self.set_folder = folder / "set"
+        """Where shards are gathered."""
+        self.plan_id = ""
+        """The fingerprint of the plan, once the folder is claimed."""
         self.warnings: list[str] = []
 
     def __enter__(self) -> Staging:
@@ -40,11 +59,18 @@ class Staging:
                 _PATIENCE_WITH_ORPHANS if lock.is_orphaned() else _PATIENCE_SECONDS
             ):
                 raise OutputError(
-                    f"Another run is writing {self._name}. Wait for it, or choose another DEST."
+                    f"Another run is writing {self.targets.dest}. Wait for it, or choose another DEST."
                 )
             time.sleep(0.05)
-        if self.is_publishing and self._is_lost():
-            self._clear()
+        try:
+            # Either a run died while it cleared the folder, or what it published has been deleted.
+            if not (self.folder / "plan.json").exists() or (
+                self.is_published and not storage.exists(self.targets.dest)
+            ):
+                self._clear()
+        except BaseException:
+            lock.release()
+            raise
         if not lock.is_real:
             self.warnings.append(f"{self.folder.parent} has no file locks. Start only one run for each DEST.")
         return self
@@ -52,103 +78,100 @@ class Staging:
     def __exit__(self, *_: object) -> None:
         self._lock.release()
 
+    @abstractmethod
+    def check_writable(self) -> None: ...
+
+    @abstractmethod
+    def check_replaceable(self) -> None: ...
+
+    @abstractmethod
+    def publish(self) -> None:
+        """Put the ready files in place, unless `is_published`. An interrupted call can be repeated."""
+
+    def start_upload(self, name: str) -> Upload:
+        """Of a file of the set, if DEST is in object storage."""
+        raise NotImplementedError
+
     @property
     def is_publishing(self) -> bool:
-        """Whether an interrupted run had begun to replace the targets."""
+        """Whether a run has begun to replace the targets."""
         return (self.folder / "publishing").exists()
 
-    def check_writable(self) -> None:
-        """Here the lock, which lies beside DEST, shows that."""
-
-    def check_replaceable(self) -> None:
-        """A run that had begun to replace the targets may go on without --overwrite."""
-        if not self.is_publishing:
-            check_replaceable(self.targets, self._overwrite)
-        elif (main := self._ready_files()[0]) and main.exists():
-            check_replaceable(self.targets, overwrite=True)
-
-    def _is_lost(self) -> bool:
-        """Whether the output was published by a run that died before clearing up, and has been deleted."""
-        main = self._ready_files()[0]
-        return not (main and main.exists()) and not os.path.lexists(self._dest)
+    @property
+    def is_published(self) -> bool:
+        """Whether only the clearing up is left."""
+        return self.is_publishing and not ((main := self.ready_files()[0]) and main.exists())
 
     def holds_work(self, at_least: int = 1) -> bool:
-        stores = [each for each in (self.folder, *self.folder.glob("shards/*")) if _size(each / "receipts")]
-        gathered = any(self.folder.glob("set/*"))
-        return self.is_publishing or gathered or sum(_size(each / "data") for each in stores) >= at_least
+        if self.is_publishing or any(self.set_folder.glob("*")):
+            return True
+        size = 0
+        for folder in (self.folder, *self.folder.glob("shards/*")):
+            if record := read_json(folder / "shard.json"):
+                size += record["bytes"]
+            elif size_if_present(folder / "receipts"):
+                size += size_if_present(folder / "data") or 0
+            if size >= at_least:
+                return True
+        return False
 
     def claim(self, identity: dict[str, Any], resumable: bool) -> None:
         """Keep what an earlier run left if it had the same plan, and otherwise start afresh."""
         path = self.folder / "plan.json"
-        changes = differences(_read_json(path) or {}, json.loads(json.dumps(identity)))
-        if resumable and not changes:
-            return
-        if self.is_publishing:
-            self.check_replaceable()
-            self.publish()
-        elif self.holds_work() and changes and path.exists():
-            self.warnings.append(f"The unfinished work on {self._name} is discarded: {'; '.join(changes)}.")
-        self._clear()
-        write_file(path, json.dumps(identity).encode())
+        before = read_json(path) or {}
+        changes = differences(before, json.loads(json.dumps(identity)))
+        if changes or not resumable:
+            if self.is_publishing:
+                self.plan_id = fingerprint(before)
+                self.check_replaceable()
+                self.publish()
+            elif self.holds_work() and changes:
+                dest = self.targets.dest
+                self.warnings.append(f"The unfinished work on {dest} is discarded: {'; '.join(changes)}.")
+            self._clear()
+            write_file(path, json.dumps(identity).encode())
+        self.plan_id = fingerprint(identity)
 
-    def mark_ready(self, files: Sequence[Path | None]) -> None:
-        """Note which file becomes each target, once it is on the disk. None: that target must not exist."""
-        for file in filter(None, files):
-            for path in (file, *(file.rglob("*") if file.is_dir() else ())):
-                flush(path)
-        names = [file and str(file.relative_to(self.folder)) for file in files]
+    def remove_finished_files(self) -> None:
+        """What an interrupted run had made from the data is made again, and needs that room."""
+        for path in (*self.folder.glob("data.*"), self.folder / "folder"):
+            remove(str(path))
+
+    def size_in_set(self, name: str) -> int | None:
+        """Of a shard's file that an interrupted run has gathered."""
+        return size_if_present(self.set_folder / name)
+
+    def mark_ready(self, built: Built) -> None:
+        write_file(self.folder / "tally.json", json.dumps(built.tally.to_json()).encode())
+        names = [file and os.path.relpath(file, self.folder) for file in built.files]
         write_file(self.folder / "ready.json", json.dumps(names).encode())
 
-    def _ready_files(self) -> list[Path | None]:
-        main, *sides = (name and self.folder / name for name in _read_json(self.folder / "ready.json"))
+    def ready_files(self) -> list[Path | None]:
+        main, *sides = (
+            name and self.folder / name for name in read_json(self.folder / "ready.json") or [None]
+        )
         # The first release listed a set's former side files too.
         return [main, *sides[-len(self.targets.sides) :]]
 
-    def publish(self) -> None:
-        """Move the output into place. DEST comes last, so it never stands beside another run's side files."""
-        dest = self._dest
-        main, *sides = self._ready_files()
-        if not main or not main.exists():
-            return
-        (self.folder / "publishing").touch()
-        flush(self.folder)
-        has_sides = any(sides) or any(map(os.path.lexists, self.targets.sides))
-        if (has_sides or main.is_dir() or dest.is_dir()) and os.path.lexists(dest):
-            self._remove_replaced()
-            os.replace(dest, self.folder / "replaced")
-            flush(dest.parent)
-        if (self.folder / "replaced").is_file() and are_our_side_files(self.targets.former_sides):
-            for former in self.targets.former_sides:
-                remove(former)
-        for side, target in zip(sides, map(Path, self.targets.sides), strict=True):
-            if side is None:
-                target.unlink(missing_ok=True)
-            elif side.exists():
-                os.replace(side, target)
-        if has_sides:
-            flush(dest.parent)
-        os.replace(main, dest)
-        flush(dest.parent)
-        self._remove_replaced()
+    def ready_tally(self) -> Tally:
+        if content := read_json(self.folder / "tally.json"):
+            return Tally.from_json(content)
+        # The first release left only the receipts.
+        tally = Tally()
+        journals = sorted(
+            self.folder.glob("shards/*/receipts"), key=lambda path: int(path.parent.name.split("-")[0])
+        )
+        for path in journals or [self.folder / "receipts"]:
+            with path.open("rb") as journal:
+                for receipt in read_receipts(journal, self.plan_id):
+                    tally.add(receipt)
+        return tally
 
-    def _remove_replaced(self) -> None:
-        """Delete the old output, unless somebody added to it just before it was moved here."""
-        old, obsolete = self.folder / "replaced", self.folder / "obsolete"
-        if old.is_dir() and not old.is_symlink() and foreign_files(str(old)):
-            kept = self._dest.with_name(f"{self._dest.name}.old-{os.urandom(3).hex()}")
-            os.rename(old, kept)
-            self.warnings.append(f"The old {self._name} holds files of yours, and is kept as {kept}.")
-        elif os.path.lexists(old):
-            remove(str(obsolete))
-            # Half deleted, it would lack the index that shows it to be ours.
-            os.rename(old, obsolete)
-        remove(str(obsolete))
-
-    def size(self) -> int:
-        """Of the published DEST."""
-        if self._dest.is_dir():
-            return sum(path.stat().st_size for path in self._dest.rglob("*") if path.is_file())
-        return self._dest.stat().st_size
+    def clear_up(self) -> None:
+        """After a run that was killed when it had published."""
+        if self.is_published:
+            with self:
+                self.remove()
 
     def remove(self) -> None:
         self._clear()
@@ -158,20 +181,18 @@ class Staging:
             self.folder.rmdir()
 
     def _clear(self) -> None:
-        self._remove_replaced()
-        # The plan goes first, so that a half-cleared folder is never taken for finished work.
-        for path in (self.folder / "plan.json", self.folder / "publishing", *self.folder.iterdir()):
+        marks = [self.folder / name for name in _MARKS]
+        rest = [path for path in self.folder.iterdir() if path not in marks and path.name != "lock"]
+        # Half-cleared work must never be taken for whole. Once it is published, though, the marks go last:
+        # with them, the same command can still end well.
+        for path in [*rest, *marks] if self.is_published and marks[3].exists() else [*marks, *rest]:
             if path.is_dir() and not path.is_symlink():
                 shutil.rmtree(path)
-            elif path.name != "lock":
+            else:
                 path.unlink(missing_ok=True)
 
 
-def _size(path: Path) -> int:
-    return path.stat().st_size if path.exists() else 0
-
-
-def _read_json(path: Path) -> Any:
+def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
     except (FileNotFoundError, ValueError):

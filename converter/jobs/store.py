@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,57 +20,83 @@ _FLUSH_SECONDS = 0.2
 _BUFFERS_PER_CALL = 1024
 
 
+class Placement(NamedTuple):
+    """Where a chunk's payloads belong."""
+
+    file: str
+    offsets: Indices
+
+    def write(self, payloads: Sequence[bytes | memoryview]) -> None:
+        """Any worker may call this, also one that was started before the file was made."""
+        sizes = np.fromiter(map(len, payloads), np.int64, len(payloads))
+        descriptor = os.open(self.file, os.O_WRONLY)
+        try:
+            for first, last in _stretches(self.offsets, sizes):
+                size, offset = int(sizes[first:last].sum()), int(self.offsets[first])
+                buffers = payloads[first:last]
+                if len(buffers) > _BUFFERS_PER_CALL:
+                    buffers = [b"".join(buffers)]
+                written = os.pwritev(descriptor, buffers, offset)
+                if written < size:
+                    _write_all(descriptor, memoryview(b"".join(buffers))[written:], offset + written)
+        finally:
+            os.close(descriptor)
+
+
 class Store:
     """Takes the chunks of consecutive positions, from `start` on, and whatever it holds already."""
 
     def __init__(self, folder: Path, plan: str, new_layout: Callable[[], Layout], start: int = 0) -> None:
-        self.data, self.journal = folder / "data", folder / "receipts"
-        self.plan = plan
+        self.folder = folder.absolute()
+        self.data, self.journal = self.folder / "data", self.folder / "receipts"
+        self.plan, self.start = plan, start
         self.tally = Tally(start)
         self.layout = new_layout()
         self._new_layout = new_layout
         self._unflushed: list[bytes] = []
         self._journal_end = 0
         self._flusher: threading.Thread | None = None
+        self._flushing = threading.Lock()
         self._closing = threading.Event()
         self._failure: OSError | None = None
 
     def __enter__(self) -> Store:
+        return self.open()
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        try:
+            self.close()
+        except OSError:
+            if kind is None:
+                raise
+
+    def open(self) -> Store:
+        self.folder.mkdir(parents=True, exist_ok=True)
         self._data = os.open(self.data, os.O_RDWR | os.O_CREAT, 0o666)
         self._journal = os.open(self.journal, os.O_RDWR | os.O_CREAT, 0o666)
-        self._recover()
         self._data_end = self.layout.end
+        if os.fstat(self._journal).st_size:
+            self._recover()
         self._cut_off_the_unfinished()
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+    def close(self) -> None:
         self._closing.set()
         try:
             if self._flusher:
                 self._flusher.join()
             # On a full disk, this makes room for the last receipts.
             self._cut_off_the_unfinished()
-            self._flush()
-        except OSError:
-            if kind is None:
-                raise
+            self.flush()
         finally:
             os.close(self._data)
             os.close(self._journal)
-        if self._failure and kind is None:
-            raise self._failure
 
-    def write(self, offsets: Indices, payloads: Sequence[bytes | memoryview]) -> None:
-        """Put payloads where the layout placed them. Any worker may call this."""
-        sizes = np.fromiter(map(len, payloads), np.int64, len(payloads))
-        for first, last in _stretches(offsets, sizes):
-            size, offset = int(sizes[first:last].sum()), int(offsets[first])
-            buffers = payloads[first:last]
-            if len(buffers) > _BUFFERS_PER_CALL:
-                buffers = [b"".join(buffers)]
-            written = os.pwritev(self._data, buffers, offset)
-            if written < size:
-                _write_all(self._data, memoryview(b"".join(buffers))[written:], offset + written)
+    def can_place(self, receipt: Receipt) -> bool:
+        return True
+
+    def place(self, receipt: Receipt) -> Placement:
+        return Placement(str(self.data), self.layout.place(receipt.sizes))
 
     def commit(self, receipt: Receipt, offsets: Indices) -> None:
         """Count the next chunk as done. Its payloads, and all before them, have been written."""
@@ -81,7 +109,7 @@ class Store:
         self.tally.add(receipt)
         if self._flusher is None:
             # Started late, so that workers are forked from a process without threads.
-            self._flusher = threading.Thread(target=self._flush_until_closed, daemon=True)
+            self._flusher = threading.Thread(target=self._flush_until_closed, name="flusher", daemon=True)
             self._flusher.start()
 
     def receipts(self) -> Iterator[Receipt]:
@@ -120,6 +148,7 @@ class Store:
             self.layout.place(receipt.sizes)
             self.tally.add(receipt)
             self._journal_end += len(receipt.to_bytes(self.plan))
+        self._data_end = self.layout.end
 
     def _cut_off_the_unfinished(self) -> None:
         os.ftruncate(self._journal, self._journal_end)
@@ -127,23 +156,28 @@ class Store:
 
     def _flush_until_closed(self) -> None:
         # Flushing all along also keeps the disk busy while the workers compute.
-        while not self._closing.wait(_FLUSH_SECONDS):
+        with contextlib.suppress(OSError):
+            while not self._closing.wait(_FLUSH_SECONDS):
+                self.flush()
+
+    def flush(self) -> None:
+        """Make all that is committed safe."""
+        with self._flushing:
+            # After a failed fsync, a second one can succeed although the data was lost.
+            if self._failure:
+                raise self._failure
+            if not (count := len(self._unflushed)):
+                return
             try:
-                self._flush()
+                os.fsync(self._data)
+                entries = b"".join(self._unflushed[:count])
+                _write_all(self._journal, memoryview(entries), self._journal_end)
+                self._journal_end += len(entries)
+                del self._unflushed[:count]
+                os.fsync(self._journal)
             except OSError as error:
                 self._failure = error
-                return
-
-    def _flush(self) -> None:
-        count = len(self._unflushed)
-        # After a failed flush, a second one can succeed although the data was lost.
-        if count and not self._failure:
-            os.fsync(self._data)
-            entries = b"".join(self._unflushed[:count])
-            _write_all(self._journal, memoryview(entries), self._journal_end)
-            self._journal_end += len(entries)
-            del self._unflushed[:count]
-            os.fsync(self._journal)
+                raise
 
 
 def cut(data: bytes, sizes: Indices) -> list[memoryview]:

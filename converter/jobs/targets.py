@@ -64,9 +64,33 @@ def targets_of(dest: str, options: Options) -> Targets:
     sides, rejects = kind.side_files(dest), dest + ".rejects.jsonl"
     if dest in sides:
         raise UsageError(f"{dest} is the name of one of its own side files. Give DEST another suffix.")
+    real = _followed(dest)
     if options.shard_size:
-        return Targets(dest, [rejects], sides, is_folder=True)
-    return Targets(dest, [*sides, rejects], [], kind.is_folder)
+        return Targets(real, [_followed(rejects)], kind.side_files(real), is_folder=True)
+    sides = list(map(_side_file, sides, kind.side_files(real)))
+    return Targets(real, [*sides, _followed(rejects)], [], kind.is_folder)
+
+
+def _followed(target: str) -> str:
+    """A link stays as it is, and what it leads to is replaced."""
+    if not os.path.islink(target):
+        return target
+    real = os.path.realpath(target)
+    if os.path.islink(real) or not os.path.isdir(os.path.dirname(real)):
+        raise OutputError(f"{target} is a link to {real}, which cannot be reached. Mend or remove the link.")
+    return real
+
+
+def _side_file(beside_link: str, beside_real: str) -> str:
+    """No side file of the old output may be left, under either of DEST's names."""
+    if beside_link == beside_real or not os.path.lexists(beside_real):
+        return _followed(beside_link)
+    if os.path.lexists(beside_link) and os.path.realpath(beside_link) != os.path.realpath(beside_real):
+        raise OutputError(
+            f"DEST is a link, and both {beside_link} and {beside_real} belong to it. "
+            "Make the first a link too, or remove one."
+        )
+    return _followed(beside_real)
 
 
 def check_replaceable(targets: Targets, overwrite: bool, also_ours: Collection[str] = ()) -> None:
@@ -84,6 +108,14 @@ def check_replaceable(targets: Targets, overwrite: bool, also_ours: Collection[s
             raise OutputError(f"{target} is not an ordinary file. Choose another DEST.")
         if not overwrite:
             raise OutputError(f"{target} exists. Give --overwrite to replace it, or choose another DEST.")
+
+
+def size_of(dest: str) -> int:
+    """Of a file, or of all the files below a folder."""
+    if not storage.is_folder(dest):
+        return storage.stamp(dest)[0]
+    entries = storage.scan(dest)
+    return sum(size_of(storage.join(dest, each.name)) if each.is_folder else each.size for each in entries)
 
 
 def check_apart(targets: Collection[str] | Targets, sources: Iterable[str]) -> None:

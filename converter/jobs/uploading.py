@@ -5,18 +5,23 @@ from __future__ import annotations
 import json
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
 from converter import storage
 from converter.errors import OutputError
 from converter.formats.manifest import fingerprint
 from converter.formats.shards import SHARD_INDEX
-from converter.jobs.ownership import are_our_side_files, check_ours, files_below
-from converter.jobs.staging import Staging
+from converter.jobs.ownership import are_our_side_files, files_below
+from converter.jobs.staging import Built, Staging, read_json
 from converter.jobs.targets import Targets, check_replaceable
+from converter.limits import MAX_MANIFEST_BYTES
 from converter.storage.uploads import Upload, lease
-from converter.storage.writing import remove, write_file
+from converter.storage.writing import read_if_present, remove_object, size_if_present, write_file
+
+_SIDE_SUFFIXES = (".idx", ".lst", ".json", ".jsonl", ".txt")
 
 
 def local_folder(url: str) -> Path:
@@ -28,81 +33,148 @@ def local_folder(url: str) -> Path:
     return top / fingerprint(url)
 
 
+class _Note(NamedTuple):
+    """It lies beside DEST while that is replaced, so that any machine can complete the replacement."""
+
+    plan: str
+    names: list[str]
+    """The files within DEST that are converter's, although no index may list them."""
+    is_cleared: bool
+    """Whether the old files are gone, so that each that is there is this plan's."""
+
+
 class RemoteStaging(Staging):
     """The output is made on this machine and uploaded unseen. Only then is the old one touched."""
 
     def __init__(self, targets: Targets, overwrite: bool) -> None:
-        super().__init__(targets, overwrite)
-        self.folder = local_folder(targets.dest)
-        self._urls = list(targets)
-
-    def check_replaceable(self) -> None:
-        check_replaceable(self.targets, self._overwrite or self.is_publishing, self._noted_names())
-
-    def _noted_names(self) -> list[str]:
-        """The files within DEST that an interrupted publication had found to be ours, or was adding."""
-        if not self.is_publishing:
-            return []
-        names: list[str] = json.loads((self.folder / "publishing").read_bytes() or b"[]")
-        return [*names, *(path.name for path in self.folder.glob("set/*"))]
+        super().__init__(targets, overwrite, local_folder(targets.dest))
+        self._dest = targets.dest
+        parent, _, name = targets.dest.rpartition("/")
+        self._lease_url, self._note_url = (
+            f"{parent}/.{name}.{kind}.partial" for kind in ("lock", "publishing")
+        )
+        self._log = self.folder / "uploads"
+        self._note: _Note | None = None
+        """As `check_replaceable` last found it."""
 
     def check_writable(self) -> None:
         """A mistyped bucket or a missing right should show before the work, not after it."""
-        Upload(self._urls[0]).abandon()
+        Upload.start(self._dest, self._dest).abandon()
 
-    def size(self) -> int:
-        main = self._ready_files()[0]
-        assert main
-        return sum(file.stat().st_size for file in (main.iterdir() if main.is_dir() else [main]))
+    def check_replaceable(self) -> None:
+        if self.is_published:
+            return
+        self._note = note = self._read_note()
+        goes_on = self.is_publishing or (note is not None and self.plan_id in ("", note.plan))
+        # The first release left no note.
+        gathered = [path.name for path in self.set_folder.glob("*")] if self.is_publishing else []
+        check_replaceable(self.targets, self.overwrite or goes_on, [*gathered, *(note.names if note else ())])
+
+    def start_upload(self, name: str) -> Upload:
+        return self._start(f"{self._dest}/{name}")
+
+    def size_in_set(self, name: str) -> int | None:
+        size = super().size_in_set(name)
+        return size_if_present(f"{self._dest}/{name}") if size is None and self._had_cleared else size
+
+    @property
+    def _had_cleared(self) -> bool:
+        return self._note is not None and self._note.plan == self.plan_id and self._note.is_cleared
+
+    def mark_ready(self, built: Built) -> None:
+        sent = {upload.url: upload.state() for upload in built.uploads}
+        write_file(self.folder / "sent.json", json.dumps(sent).encode())
+        super().mark_ready(built)
 
     def publish(self) -> None:
-        self._abandon_uploads()
-        files = self._files()
-        uploads = {}
+        main = self.ready_files()[0]
+        if not main or not main.exists():
+            return
+        saved = read_json(self.folder / "sent.json") or {}
+        sent = [Upload(url, self._dest, **state) for url, state in saved.items()]
+        self._abandon_uploads(but=sent)
         try:
-            for url in sorted(files, key=self._rank):
-                uploads[url] = upload = Upload(url)
-                with (self.folder / "uploads").open("a") as log:
-                    log.write(json.dumps([url, upload.token]) + "\n")
-                upload.send(files[url])
-            folder, _, name = self._urls[0].rpartition("/")
-            with lease(f"{folder}/.{name}.lock.partial", self._owner()) as renew:
-                self._clear_the_way(list(files), renew)
-                for upload in uploads.values():
-                    renew()
-                    upload.commit()
+            fresh = storage.gather(self._send, list(self._files().items()))
+            with lease(self._lease_url, self._owner()) as renew:
+                self.check_replaceable()
+                waiting = {upload.url: upload for upload in (*self._waiting(sent, renew), *fresh)}
+                self._clear_the_way(waiting, saved.keys() - waiting.keys(), renew)
+                for turn in self._in_turns(waiting):
+                    _for_each(lambda url: waiting[url].commit(), turn, renew)
         except BaseException:
-            self._abandon_uploads()
+            self._abandon_uploads(but=sent)
             raise
+        self._log.unlink(missing_ok=True)
+        os.replace(main, self.folder / "obsolete")
+
+    def _start(self, url: str) -> Upload:
+        upload = Upload.start(url, self._dest)
+        with self._log.open("a") as log:
+            log.write(json.dumps([url, upload.token]) + "\n")
+        return upload
+
+    def _send(self, file: tuple[str, Path]) -> Upload:
+        upload = self._start(file[0])
+        upload.send(file[1])
+        return upload
 
     def _files(self) -> dict[str, Path]:
-        files = {url: file for url, file in zip(self._urls, self._ready_files(), strict=True) if file}
-        if files[self._urls[0]].is_dir():
-            files |= {f"{self._urls[0]}/{file.name}": file for file in files.pop(self._urls[0]).iterdir()}
+        files = {url: file for url, file in zip(self.targets, self.ready_files(), strict=True) if file}
+        if files[self._dest].is_dir():
+            files |= {f"{self._dest}/{file.name}": file for file in files.pop(self._dest).iterdir()}
         return files
 
-    def _rank(self, url: str) -> int:
-        """Side files appear first and go last, so that no data file stands beside another run's."""
-        dest = self._urls[0]
-        if url in (dest, f"{dest}/{SHARD_INDEX}"):
-            return 2
-        return int(url.startswith(f"{dest}/") and os.path.splitext(url)[1] == os.path.splitext(dest)[1])
+    def _in_turns(self, urls: Iterable[str]) -> list[list[str]]:
+        """Side files appear first, then shards, and last what makes the output complete."""
 
-    def _clear_the_way(self, new: list[str], renew: Callable[[], None]) -> None:
-        dest = self.targets.dest
-        self.check_replaceable()
-        old, names = [url for url in self._urls if storage.exists(url)], []
+        def rank(url: str) -> int:
+            if url in (self._dest, f"{self._dest}/{SHARD_INDEX}"):
+                return 2
+            return int(url.startswith(f"{self._dest}/") and not url.endswith(_SIDE_SUFFIXES))
+
+        return [list(turn) for _, turn in groupby(sorted(urls, key=rank), rank)]
+
+    def _waiting(self, sent: Sequence[Upload], renew: Callable[[], None]) -> list[Upload]:
+        """Those that have yet to appear. Nothing is touched unless all the others have."""
+
+        def is_waiting(upload: Upload) -> bool:
+            renew()
+            if upload.is_waiting():
+                return True
+            if self.size_in_set(upload.url.rpartition("/")[2]) == upload.size:
+                return False
+            (self.folder / "publishing").unlink(missing_ok=True)
+            raise OutputError(
+                f"The unfinished upload of {upload.url} is gone, perhaps by a lifecycle rule of the bucket. "
+                "Repeat the command, which makes it again."
+            )
+
+        return [upload for upload, waits in zip(sent, storage.gather(is_waiting, sent), strict=True) if waits]
+
+    def _clear_the_way(
+        self, waiting: Collection[str], arrived: Collection[str], renew: Callable[[], None]
+    ) -> None:
+        dest = self._dest
+        old = [url for url in self.targets if storage.exists(url)]
         if dest in old and storage.is_folder(dest):
-            names = list(files_below(dest))
-            check_ours(dest, self._noted_names())
-            old[:1] = [f"{dest}/{name}" for name in names]
+            old[:1] = [f"{dest}/{name}" for name in files_below(dest)]
         elif dest in old and are_our_side_files(self.targets.former_sides):
             old += self.targets.former_sides
-        write_file(self.folder / "publishing", json.dumps(names).encode())
-        # A file that has no side files is replaced in one step.
-        for url in [] if old == new == [dest] else sorted(old, key=self._rank, reverse=True):
-            renew()
-            remove(url)
+        names = sorted(url[len(dest) + 1 :] for url in {*old, *waiting} if url.startswith(f"{dest}/"))
+        note = _Note(self.plan_id, names, self._had_cleared)
+        write_file(self._note_url, json.dumps(note).encode())
+        (self.folder / "publishing").touch()
+        # A file that has no side files is replaced in one step. Otherwise the old data goes first.
+        if not old == list(waiting) == [dest]:
+            for turn in reversed(self._in_turns(set(old).difference(arrived))):
+                _for_each(remove_object, turn, renew)
+        write_file(self._note_url, json.dumps(note._replace(is_cleared=True)).encode())
+
+    def _read_note(self) -> _Note | None:
+        try:
+            return _Note(*json.loads(read_if_present(self._note_url, MAX_MANIFEST_BYTES) or b""))
+        except (ValueError, TypeError):
+            return None
 
     def _owner(self) -> str:
         path = self.folder / "owner"
@@ -110,9 +182,33 @@ class RemoteStaging(Staging):
             write_file(path, os.urandom(16).hex().encode())
         return path.read_text()
 
-    def _abandon_uploads(self) -> None:
+    def _abandon_uploads(self, but: Sequence[Upload] = ()) -> None:
         """Unfinished uploads cannot be seen, but they are billed."""
-        log = self.folder / "uploads"
-        for line in log.read_text().split("\n")[:-1] if log.exists() else ():
-            Upload(*json.loads(line)).abandon()
-        log.unlink(missing_ok=True)
+        if not self._log.exists():
+            return
+        wanted = {upload.token for upload in but}
+        lines = self._log.read_text(errors="replace").splitlines(keepends=True)
+        # A full disk may have torn a line.
+        logged = [json.loads(line) for line in lines if line.endswith('"]\n') and line.count('["') == 1]
+        unwanted = [Upload(url, self._dest, token) for url, token in logged if token not in wanted]
+        storage.gather(Upload.abandon, unwanted)
+
+    def clear_up(self) -> None:
+        super().clear_up()
+        if (note := self._read_note()) and note.is_cleared:
+            remove_object(self._note_url)
+
+    def _clear(self) -> None:
+        note = self._read_note() if self.is_published else None
+        if note and note.plan == fingerprint(read_json(self.folder / "plan.json")):
+            remove_object(self._note_url)
+        self._abandon_uploads()
+        super()._clear()
+
+
+def _for_each(step: Callable[[str], None], urls: list[str], renew: Callable[[], None]) -> None:
+    def renew_and_step(url: str) -> None:
+        renew()
+        step(url)
+
+    storage.gather(renew_and_step, urls)

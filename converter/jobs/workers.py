@@ -24,15 +24,14 @@ from converter.errors import ConverterError
 from converter.jobs.chunks import Task, make_chunk
 from converter.jobs.plan import Plan
 from converter.jobs.receipts import Receipt
-from converter.jobs.store import Store
-from converter.records import Indices
+from converter.jobs.store import Placement
 
 
 class Order(NamedTuple):
     """Each half has its own answer, so that finished writes never wait for a slow or stuck next sample."""
 
-    writes: dict[int, Indices]
-    """Offsets for chunks that the worker holds, by their start. The answer is None or an OSError."""
+    writes: dict[int, Placement]
+    """Places for chunks that the worker holds, by their start. The answer is None or an OSError."""
     task: Task | None
     """The answer is a `Made`."""
 
@@ -43,11 +42,11 @@ class Made(NamedTuple):
 
 
 class Worker:
-    def __init__(self, plan: Plan, store: Store, siblings: list[Worker], fork: bool) -> None:
+    def __init__(self, plan: Plan, siblings: list[Worker], fork: bool) -> None:
         self.connection, theirs = Pipe()
         self.held = 0
         """Chunks that it has made, or is making, and that have no place yet."""
-        self.to_write: dict[int, Indices] = {}
+        self.to_write: dict[int, Placement] = {}
         """Chunks with a place, for its next order."""
         self.writing: list[int] = []
         self.task: Task | None = None
@@ -57,7 +56,7 @@ class Worker:
         self._pid = 0
         self._thread: threading.Thread | None = None
         if not fork:
-            self._thread = threading.Thread(target=self._serve, args=(plan, store, theirs), daemon=True)
+            self._thread = threading.Thread(target=self._serve, args=(plan, theirs), daemon=True)
             self._thread.start()
             return
         self._pid = os.fork()
@@ -71,7 +70,7 @@ class Worker:
                 _keep_freed_memory()
                 # A collection would touch, and so copy, every object shared with the coordinator.
                 gc.freeze()
-                self._serve(plan, store, theirs)
+                self._serve(plan, theirs)
             finally:
                 os._exit(1)
         theirs.close()
@@ -109,13 +108,13 @@ class Worker:
             return "ended"
         return f"was ended by {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
 
-    def _serve(self, plan: Plan, store: Store, connection: Connection) -> None:
+    def _serve(self, plan: Plan, connection: Connection) -> None:
         held: dict[int, list[bytes]] = {}
         with connection, contextlib.suppress(EOFError, ConnectionError):
             while True:
                 writes, task = connection.recv()
                 if writes:
-                    connection.send(failure := _write(store, writes, held))
+                    connection.send(failure := _write(writes, held))
                     if failure:
                         continue
                 if task:
@@ -137,10 +136,10 @@ class Worker:
         self._row[0] = row
 
 
-def _write(store: Store, writes: dict[int, Indices], held: dict[int, list[bytes]]) -> OSError | None:
+def _write(writes: dict[int, Placement], held: dict[int, list[bytes]]) -> OSError | None:
     try:
-        for start, offsets in writes.items():
-            store.write(offsets, held.pop(start))
+        for start, placement in writes.items():
+            placement.write(held.pop(start))
     except OSError as error:
         return error
     return None
@@ -151,14 +150,14 @@ class WorkerError(Exception):
 
 
 @contextlib.contextmanager
-def started_workers(plan: Plan, store: Store, count: int) -> Iterator[list[Worker]]:
+def started_workers(plan: Plan, count: int) -> Iterator[list[Worker]]:
     fork = plan.forkable and can_fork()
     workers: list[Worker] = []
     try:
         # A process keeps one end of each pipe here, and a thread both.
         for _ in range(min(count, open_file_share() // (1 if fork else 2))):
             with deferred_interrupts():
-                workers.append(Worker(plan, store, workers, fork))
+                workers.append(Worker(plan, workers, fork))
         yield workers
     finally:
         for worker in workers:

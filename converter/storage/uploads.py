@@ -4,16 +4,25 @@ from __future__ import annotations
 
 import contextlib
 import os
+import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from converter.storage.locations import stamp
-from converter.storage.remote import filesystem, with_retries
-from converter.storage.writing import read_if_present, remove, upload, with_parent
+from converter.storage.remote import filesystem, is_s3, with_retries
+from converter.storage.writing import (
+    read_if_present,
+    remove,
+    remove_object,
+    size_if_present,
+    upload,
+    with_parent,
+)
 
 PART_BYTES = 16 << 20
 LEASE_SECONDS = 120.0
@@ -21,55 +30,89 @@ LEASE_SECONDS = 120.0
 _MOST_PARTS = 10_000
 _PARTS_IN_FLIGHT = 8
 
+_parts_in_flight = threading.Semaphore(_PARTS_IN_FLIGHT)
+"""Of all uploads together, since each is held in memory."""
 
+
+@dataclass
 class Upload:
-    """On S3 a multipart upload that is not yet complete; elsewhere an object with a hidden name."""
+    """On S3 a multipart upload that is not yet complete; elsewhere an object with a hidden name.
 
-    def __init__(self, url: str, token: str | None = None) -> None:
-        """With the `token` of an earlier upload, that one can be abandoned."""
-        self.url = url
-        self._is_s3 = hasattr(filesystem(url)[0], "call_s3")
-        self._parts: list[dict[str, Any]] = []
-        if token is None:
-            token = self._s3("create_multipart_upload")["UploadId"] if self._is_s3 else os.urandom(8).hex()
-        self.token: str = token
-        folder, _, name = url.rpartition("/")
-        self._hidden = f"{folder}/.{name}.{token}.partial"
+    Another process, on any machine, can commit it or abandon it from its `state`.
+    """
 
-    def send(self, file: Path) -> None:
-        if not self._is_s3:
+    url: str
+    beside: str
+    """The hidden name lies beside this URL."""
+    token: str
+    size: int = 0
+    etags: list[str] = field(default_factory=list)
+
+    @classmethod
+    def start(cls, url: str, beside: str) -> Upload:
+        upload = cls(url, beside, os.urandom(8).hex())
+        if is_s3(url):
+            upload.token = upload._s3("create_multipart_upload")["UploadId"]
+        return upload
+
+    def state(self) -> dict[str, Any]:
+        return {"token": self.token, "size": self.size, "etags": self.etags}
+
+    @property
+    def _hidden(self) -> str:
+        return f"{self.beside.rpartition('/')[0]}/.{self.url.rpartition('/')[2]}.{self.token}.partial"
+
+    def send(self, file: Path, watch: Callable[[], None] = lambda: None) -> None:
+        """`watch` is called before each part, and may raise."""
+        self.size = file.stat().st_size
+        if not is_s3(self.url):
             upload(file, self._hidden)
             return
-        size = file.stat().st_size
-        step = max(PART_BYTES, -(-size // _MOST_PARTS))
+        step = max(PART_BYTES, -(-self.size // _MOST_PARTS))
 
-        def send_part(offset: int) -> dict[str, Any]:
-            with file.open("rb") as opened:
-                opened.seek(offset)
-                body = opened.read(step)
-            number = offset // step + 1
-            answer = self._s3("upload_part", UploadId=self.token, PartNumber=number, Body=body)
-            return {"PartNumber": number, "ETag": answer["ETag"]}
+        def send_part(offset: int) -> str:
+            with _parts_in_flight:
+                watch()
+                with file.open("rb") as opened:
+                    opened.seek(offset)
+                    body = opened.read(step)
+                number = offset // step + 1
+                return str(self._s3("upload_part", UploadId=self.token, PartNumber=number, Body=body)["ETag"])
 
         pool = ThreadPoolExecutor(_PARTS_IN_FLIGHT)
         try:
-            self._parts = list(pool.map(send_part, range(0, max(size, 1), step)))
+            self.etags = list(pool.map(send_part, range(0, max(self.size, 1), step)))
         finally:
             pool.shutdown(cancel_futures=True)
 
+    def is_waiting(self) -> bool:
+        """False once it has been committed or abandoned, also by a bucket's lifecycle rule."""
+        if not is_s3(self.url):
+            return size_if_present(self._hidden) == self.size
+        try:
+            self._s3("list_parts", UploadId=self.token, MaxParts=1)
+        except FileNotFoundError:
+            return False
+        except PermissionError as error:
+            # Uploading does not need the right to ask this.
+            if "AccessDenied" not in str(error.__cause__):
+                raise
+        return True
+
     def commit(self) -> None:
-        if self._is_s3:
-            self._s3("complete_multipart_upload", UploadId=self.token, MultipartUpload={"Parts": self._parts})
+        if is_s3(self.url):
+            parts = [{"PartNumber": number, "ETag": etag} for number, etag in enumerate(self.etags, 1)]
+            self._s3("complete_multipart_upload", UploadId=self.token, MultipartUpload={"Parts": parts})
         else:
             hidden = filesystem(self._hidden)[1]
-            with_retries(self.url, lambda system, path: system.mv(hidden, path))
+            with_retries(self.url, lambda system, path: with_parent(system, path).mv(hidden, path))
 
     def abandon(self) -> None:
         with contextlib.suppress(OSError):
-            if self._is_s3:
+            if is_s3(self.url):
                 self._s3("abort_multipart_upload", UploadId=self.token)
             else:
-                remove(self._hidden)
+                remove_object(self._hidden)
 
     def _s3(self, method: str, **arguments: Any) -> Any:
         def request(system: Any, path: str) -> Any:
@@ -107,15 +150,16 @@ def lease(url: str, owner: str) -> Iterator[Callable[[], None]]:
         elif time.monotonic() - since > LEASE_SECONDS:
             remove(url)
         time.sleep(min(1, LEASE_SECONDS / 10))
-    renewed = float("-inf")
+    renewed, renewing = float("-inf"), threading.Lock()
 
     def renew() -> None:
         nonlocal renewed
-        if time.monotonic() - renewed > LEASE_SECONDS / 4:
-            if not is_ours():
-                raise OSError("another run took it over while this one was stalled")
-            renewed = time.monotonic()
-            write("overwrite")
+        with renewing:
+            if time.monotonic() - renewed > LEASE_SECONDS / 4:
+                if not is_ours():
+                    raise OSError("another run took it over while this one was stalled")
+                renewed = time.monotonic()
+                write("overwrite")
 
     try:
         yield renew

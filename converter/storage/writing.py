@@ -7,8 +7,9 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from converter.storage.locations import is_url
-from converter.storage.remote import with_retries
+from converter.storage.latency import gather
+from converter.storage.locations import is_url, stamp
+from converter.storage.remote import filesystem, with_retries
 
 
 def flush(path: Path) -> None:
@@ -56,18 +57,44 @@ def remove(location: str) -> None:
     """Remove a file or a whole folder, if it is there."""
     with contextlib.suppress(FileNotFoundError):
         if is_url(location):
-            with_retries(location, _remove_remote)
+            _remove_remote(location)
         elif os.path.isdir(location) and not os.path.islink(location):
             shutil.rmtree(location, ignore_errors=True)
         else:
             os.unlink(location)
 
 
-def _remove_remote(system: Any, path: str) -> None:
+def remove_object(url: str) -> None:
     # `rm` would take brackets and stars in a name for a pattern.
-    for file in system.find(path):
-        with contextlib.suppress(FileNotFoundError):
-            system.rm_file(file)
+    with contextlib.suppress(FileNotFoundError):
+        with_retries(url, lambda system, path: system.rm_file(path))
+
+
+def _remove_remote(url: str) -> None:
+    top = filesystem(url)[1].rstrip("/")
+    files = with_retries(url, lambda system, path: system.find(path))
+    gather(remove_object, [url.rstrip("/") + file[len(top) :] for file in files])
+
+
+def size_if_present(location: str | Path) -> int | None:
+    try:
+        return stamp(str(location))[0]
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def move(file: Path, target: Path) -> None:
+    """Replace `target` in one step, also if it lies on another disk."""
+    try:
+        os.replace(file, target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        copy = target.with_name(f".{target.name}.moving.partial")
+        shutil.copy(file, copy)
+        flush(copy)
+        os.replace(copy, target)
+        file.unlink()
 
 
 def upload(file: Path, url: str) -> None:

@@ -8,7 +8,7 @@ their offsets in the data file, in order. `finish` adds the tables once all samp
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, NamedTuple
@@ -59,6 +59,8 @@ class Writer(ABC):
     encodings: ClassVar[ImageEncodings]
     largest_sample: ClassVar[int] = MAX_SAMPLE_BYTES
     is_folder: ClassVar[bool] = False
+    copies_samples: ClassVar[bool] = False
+    """Whether `finish` writes the samples anew, so that they lie on the disk twice for a while."""
     has_checksums: ClassVar[bool] = True
     needs_shuffling: ClassVar[bool] = False
     """Whether its stock loaders mix samples only with those that lie near."""
@@ -79,6 +81,10 @@ class Writer(ABC):
     def table_bytes(self, samples: int, notes_bytes: int) -> int:
         """About how much `finish` adds to the output, for estimates."""
         return 0
+
+    def copy_bytes(self, payloads: Sequence[bytes]) -> int:
+        """If it `copies_samples`: about the room that the copy of these takes, for estimates."""
+        return sum(map(len, payloads))
 
     def refuse(self, batch: Batch) -> dict[int, SampleError]:
         """The prepared rows that this format cannot hold exactly."""

@@ -6,7 +6,7 @@ import json
 import re
 import shutil
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -36,6 +36,7 @@ _SPLIT_WORD = re.compile(
 _SOURCE_NUMBERS = re.compile("^([0-9]+:)+")
 _MAX_NAME_BYTES = 160
 _MAX_DEPTH = 5
+_BLOCK_BYTES = 4096
 _FILES_AT_ONCE = 256
 # Without this, `datasets` takes a class called bullet_train for a split and hides all the others.
 _README = """---
@@ -53,6 +54,7 @@ class FolderWriter(Writer):
     format = "imagefolder"
     encodings = loose.ENCODINGS
     is_folder = True
+    copies_samples = True
     has_checksums = False
 
     def __init__(self, schema: Schema) -> None:
@@ -61,6 +63,11 @@ class FolderWriter(Writer):
             raise UsageError("A folder holds images, and this dataset has none. Write a .parquet instead.")
         self._columns = dict(zip(schema.names, loose.stored_names(schema), strict=True))
         self._pictures = sorted(schema.of_type("image", "mask"), key=lambda field: field != schema.image)
+
+    def copy_bytes(self, payloads: Sequence[bytes]) -> int:
+        """A file takes whole blocks, which counts when images are small."""
+        files = len(self._pictures)
+        return sum(max(len(each) + files * _BLOCK_BYTES // 2, files * _BLOCK_BYTES) for each in payloads)
 
     def refuse(self, batch: Batch) -> dict[int, SampleError]:
         return loose.unfit_masks(self.schema, batch.columns)

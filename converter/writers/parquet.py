@@ -7,7 +7,7 @@ into columns, one row group at a time.
 import json
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,7 @@ _BYTES_OF_A_LENGTH = 8
 class ParquetWriter(Writer):
     format = "parquet"
     encodings = loose.ENCODINGS
+    copies_samples = True
 
     def __init__(self, schema: Schema) -> None:
         super().__init__(schema)
@@ -43,6 +44,11 @@ class ParquetWriter(Writer):
             for field in schema.of_type("class")
             if field.classes and len(set(field.classes)) < len(field.classes)
         ]
+
+    def copy_bytes(self, payloads: Sequence[bytes]) -> int:
+        if self.schema.of_type("image"):
+            return super().copy_bytes(payloads)
+        return len(pa.compress(b"".join(payloads), "snappy"))
 
     def refuse(self, batch: Batch) -> dict[int, SampleError]:
         return loose.unfit_masks(self.schema, batch.columns)

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import converter
-from converter.jobs import staging
+from converter.jobs import renaming
 from tests.support import ROOT, write_files
 
 SHAPES = ROOT / "samples/data/shapes"
@@ -92,10 +92,10 @@ def test_a_set_leaves_files_alone_that_are_named_like_side_files(tmp_path):
 
 
 def test_a_file_that_is_added_at_the_last_moment_is_kept(tmp_path, monkeypatch):
-    dest, publish = tmp_path / "train", staging.Staging.publish
+    dest, publish = tmp_path / "train", renaming.DiskStaging.publish
     converter.convert(SHAPES, dest, **SET)
     monkeypatch.setattr(
-        staging.Staging, "publish", lambda self: write_files(dest, {"a": "mine"}) and publish(self)
+        renaming.DiskStaging, "publish", lambda self: write_files(dest, {"a": "mine"}) and publish(self)
     )
     report = converter.convert(SHAPES, dest, overwrite=True, limit=3, **SET)
     [kept] = tmp_path.glob("train.old-*")

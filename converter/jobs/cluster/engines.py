@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from converter import storage
 from converter.jobs.cluster import dask, slurm
 from converter.jobs.cluster.assembling import assemble
 from converter.jobs.cluster.folder import Job
@@ -54,6 +55,10 @@ def run_job(origins: list[Any], dest: str, options: Options, recipe: Recipe) -> 
                 work(job.location, part, quiet=options.quiet)
     report = assemble(job.location, quiet=options.quiet)
     if options.job is None:
+        # While these two are left, the same command ends well and clears up.
+        for entry in storage.scan(job.location):
+            if entry.name not in ("job.json", "assembled.json"):
+                remove(job.at(entry.name))
         remove(job.location)
     return replace(
         report, seconds=time.monotonic() - started, resumed=min(before.samples_done, report.samples)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
@@ -15,19 +15,23 @@ import xxhash
 
 from converter import storage
 from converter.errors import DataError, UsageError
+from converter.format_table import writer_class
 from converter.formats.manifest import fingerprint
 from converter.formats.shards import SHARD_INDEX
 from converter.jobs.plan import Plan, Recipe, differences
+from converter.jobs.shards.names import ShardNames
+from converter.jobs.targets import targets_of
 from converter.limits import MAX_MANIFEST_BYTES
 from converter.options import Options
 from converter.storage.writing import read_if_present, write_file
 
 FORMAT = "converter job"
-VERSION = 1
+VERSION = 2
+"""The workers finish whole shards. A job without shards is still saved as version 1."""
 
 
 class Piece(NamedTuple):
-    """Consecutive positions within one shard of one output. A part is a few of them."""
+    """Consecutive positions of one output: a whole shard, or about a gigabyte. A part is a few of them."""
 
     part: int
     number: int
@@ -37,15 +41,15 @@ class Piece(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Target:
-    """One output of a job."""
-
+class JobOutput:
     dest: str
     split: str | None
     identity: dict[str, Any]
     shard_bounds: list[int]
     listing: str | None
     """The checksum of the saved listing, if the source has one."""
+    beside_dest: bool = False
+    """Whether its shards are made beside DEST, because they could not move there from the job folder."""
 
 
 @dataclass(frozen=True)
@@ -55,8 +59,9 @@ class Job:
     dest: str
     options: Options
     recipe: tuple[str, dict[str, Any]]
-    outputs: list[Target]
+    outputs: list[JobOutput]
     parts: list[list[Piece]]
+    version: int
 
     @classmethod
     def open(cls, location: str | os.PathLike[str]) -> Job:
@@ -86,11 +91,12 @@ class Job:
                 str(content["dest"]),
                 Options.parse(content["options"]),
                 (str(content["recipe"]["name"]), dict(content["recipe"]["settings"])),
-                [Target(**output) for output in content["outputs"]],
+                [JobOutput(**output) for output in content["outputs"]],
                 [
                     [Piece(part, number, *piece) for number, piece in enumerate(pieces)]
                     for part, pieces in enumerate(content["parts"])
                 ],
+                int(content["version"]),
             )
             job._check_cover()
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
@@ -110,18 +116,21 @@ class Job:
         for number, output in enumerate(self.outputs):
             stops = {piece.stop for piece in self.pieces() if piece.output == number}
             bounds = output.shard_bounds
-            if bounds != sorted({0, ends[number], *stops.intersection(bounds)}):
+            if bounds != sorted({0, ends[number], *(stops if self.makes_shards else stops & set(bounds))}):
                 raise ValueError("its parts do not cover its shards")
 
     def save(self) -> None:
         content = {
             "format": FORMAT,
-            "version": VERSION,
+            "version": self.version,
             "sources": self.sources,
             "dest": self.dest,
             "options": self.options.to_json(),
             "recipe": dict(zip(("name", "settings"), self.recipe, strict=True)),
-            "outputs": list(map(asdict, self.outputs)),
+            "outputs": [
+                {key: value for key, value in vars(output).items() if value is not False}
+                for output in self.outputs
+            ],
             "parts": [[piece[2:] for piece in pieces] for pieces in self.parts],
         }
         lines = ",\n".join(f" {json.dumps(key)}: {json.dumps(value)}" for key, value in content.items())
@@ -130,7 +139,13 @@ class Job:
     @cached_property
     def id(self) -> str:
         """Changes with the outputs' bytes and with the cuts, and with nothing else."""
-        return fingerprint([[[each.identity, each.shard_bounds] for each in self.outputs], self.parts])
+        content = [[[each.identity, each.shard_bounds] for each in self.outputs], self.parts]
+        return fingerprint([*content, self.version] if self.makes_shards else content)
+
+    @property
+    def makes_shards(self) -> bool:
+        """Whether each piece is a whole shard, which its worker finishes."""
+        return self.version > 1
 
     @property
     def samples(self) -> int:
@@ -144,6 +159,31 @@ class Job:
 
     def part_folder(self, part: int) -> str:
         return self.at(f"parts/{part:05}")
+
+    def files_folder(self, part: int, output: int) -> str:
+        """Where a part's pieces of an output lie. Their marks are always in `part_folder`."""
+        if self.outputs[output].beside_dest:
+            return f"{self.folder_beside_dest(output)}/{part:05}"
+        return self.part_folder(part)
+
+    def folder_beside_dest(self, output: int) -> str:
+        parent, name = os.path.split(targets_of(self.outputs[output].dest, self.options).dest)
+        return f"{parent}/.{name}.{self.id[:12]}.partial"
+
+    def shard_names(self, piece: Piece) -> list[str]:
+        return self._shard_names[piece.output].at(piece.start)
+
+    @cached_property
+    def _shard_names(self) -> list[ShardNames]:
+        writer = writer_class(self.dest, self.options.to)
+        return [ShardNames(output.dest, writer, output.shard_bounds) for output in self.outputs]
+
+    def note_gathering(self) -> None:
+        """From now on a finished shard may have left its piece's folder, and only the assembly can tell."""
+        write_file(self.at("parts/gathering.json"), json.dumps({"job": self.id}).encode())
+
+    def is_gathering(self) -> bool:
+        return self.makes_shards and read_json(self.at("parts/gathering.json")) == {"job": self.id}
 
     def remake_plan(self, number: int, scratch: Path, **run_options: Any) -> Plan:
         """The plan of an output, from the saved listing. It must be the plan that was saved."""

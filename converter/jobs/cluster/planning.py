@@ -13,14 +13,15 @@ from typing_extensions import Unpack
 
 from converter import storage
 from converter.errors import OutputError, UsageError
-from converter.jobs.cluster.cuts import cut
-from converter.jobs.cluster.folder import Job, Target, listing_checksum
+from converter.jobs.cluster.cuts import cut, share_out_shards
+from converter.jobs.cluster.folder import VERSION, Job, JobOutput, listing_checksum
+from converter.jobs.cluster.pieces import remove_pieces
 from converter.jobs.cluster.status import JobStatus, status_of
-from converter.jobs.estimate import check_free_space
 from converter.jobs.local import explaining_failed_writes, staging_for, warn
 from converter.jobs.outputs import naming_leaks, outputs_of
 from converter.jobs.plan import Plan, Recipe, differences
-from converter.jobs.shards import shard_bounds
+from converter.jobs.shards.bounds import shard_bounds
+from converter.jobs.space import check_room, check_room_for_file, room_for_shards
 from converter.jobs.targets import check_apart, targets_of
 from converter.keywords import PlanKeywords
 from converter.options import (
@@ -71,27 +72,72 @@ def make_job(
             for one, its_options in outputs.items()
         ]
         listings = [each.source.listing() for each in plans]
-        targets = list(map(_target, plans, listings))
-        job = Job(location, sources, dest, options, (recipe.name, recipe.settings), targets, [])
+        described = list(map(_described, plans, listings))
+        version = VERSION if options.shard_size else 1
+        job = Job(location, sources, dest, options, (recipe.name, recipe.settings), described, [], version)
         changes = _changes(old, job) if old else []
         goes_on = old is not None and not changes and _has_the_cuts(old, count)
         if old and goes_on:
-            job = replace(job, parts=old.parts)
+            kept = [
+                replace(new, beside_dest=its.beside_dest)
+                for new, its in zip(described, old.outputs, strict=True)
+            ]
+            job = replace(job, outputs=kept, parts=old.parts, version=old.version)
         if old and not (goes_on and job.assembly()):
             _check_replaceable(list(outputs), options)
         if not goes_on:
             if changes and storage.exists(job.at("parts")):
                 warn([f"The unfinished work in {location} is discarded: {'; '.join(changes)}."])
-            job = replace(job, parts=cut(plans, [each.shard_bounds for each in targets], count, least_parts))
-            for name in ("assembled.json", "parts") if old else ():
-                remove(job.at(name))
-            _check_space(plans, location)
+            job = _with_parts(job, plans, count, least_parts)
+            if old:
+                remove(old.at("assembled.json"))
+                remove_pieces(old, are_published=False)
+            _check_room(plans, location)
         warn(dict.fromkeys(warning for each in plans for warning in each.warnings))
         for number, listing in enumerate(listings):
             if listing is not None:
                 write_file(job.at(f"listing-{number}"), listing)
         job.save()
     return job, plans
+
+
+def _with_parts(job: Job, plans: list[Plan], count: int | None, least: int) -> Job:
+    if not job.makes_shards:
+        return replace(job, parts=cut(plans, count, least))
+    parts = share_out_shards(plans, [output.shard_bounds for output in job.outputs], count, least)
+    if not parts[-1]:
+        warn(
+            [
+                f"Each shard is written by one task, so only {sum(map(bool, parts)):,} of the {len(parts):,} "
+                "parts have work. A smaller --shard-size gives work to all."
+            ]
+        )
+    outputs = [replace(output, beside_dest=_is_out_of_reach(output.dest, job)) for output in job.outputs]
+    return replace(job, outputs=outputs, parts=parts)
+
+
+def _is_out_of_reach(dest: str, job: Job) -> bool:
+    """Whether a file cannot be renamed from the job folder to DEST's disk. Only trying tells."""
+    if storage.is_url(dest) or storage.is_url(job.location):
+        return not storage.is_url(dest)
+    here, there = (
+        _existing_folder(job.location),
+        _existing_folder(os.path.dirname(targets_of(dest, job.options).dest)),
+    )
+    with (
+        tempfile.TemporaryDirectory(prefix=".", dir=here) as origin,
+        tempfile.TemporaryDirectory(prefix=".", dir=there) as goal,
+    ):
+        Path(origin, "probe").touch()
+        try:
+            os.rename(Path(origin, "probe"), Path(goal, "probe"))
+        except OSError:
+            return True
+    return False
+
+
+def _existing_folder(location: str) -> Path:
+    return next(filter(Path.exists, (Path(location), *Path(location).parents)))
 
 
 def _default_location(dest: str) -> str:
@@ -140,10 +186,10 @@ def _checked(plan: Plan, location: str) -> Plan:
     return plan
 
 
-def _target(plan: Plan, listing: bytes | None) -> Target:
+def _described(plan: Plan, listing: bytes | None) -> JobOutput:
     identity = json.loads(json.dumps(plan.identity()))
     checksum = None if listing is None else listing_checksum(listing)
-    return Target(plan.dest, plan.options.split, identity, shard_bounds(plan), checksum)
+    return JobOutput(plan.dest, plan.options.split, identity, shard_bounds(plan), checksum)
 
 
 def _changes(old: Job, new: Job) -> list[str]:
@@ -153,7 +199,9 @@ def _changes(old: Job, new: Job) -> list[str]:
         for change in differences(before.identity, now.identity)
     ]
     were, are = ([(each.dest, each.shard_bounds) for each in job.outputs] for job in (old, new))
-    return list(dict.fromkeys(changes)) or ["the splits or the shards have changed"] * (were != are)
+    if not changes and were != are:
+        return ["the splits or the shards have changed"]
+    return list(dict.fromkeys(changes))
 
 
 def _has_the_cuts(old: Job, count: int | None) -> bool:
@@ -165,9 +213,13 @@ def _has_the_cuts(old: Job, count: int | None) -> bool:
     return count in (None, parts)
 
 
-def _check_space(plans: list[Plan], location: str) -> None:
+def _check_room(plans: list[Plan], location: str) -> None:
     for each in plans:
-        places = (Path(place) for place in (location, each.dest) if not storage.is_url(place))
-        existing = (next(filter(Path.exists, (place, *place.parents))) for place in places)
-        for folder in {folder.stat().st_dev: folder for folder in existing}.values():
-            check_free_space(each, folder)
+        dest = targets_of(each.dest, each.options).dest
+        if not storage.is_url(dest):
+            if each.options.shard_size:
+                room_for_shards(each, _existing_folder(dest), each.source.length or 0)
+            else:
+                check_room_for_file(each, _existing_folder(dest))
+        if not storage.is_url(location) and not each.options.shard_size:
+            check_room(each, _existing_folder(location), lambda guess: guess.work_bytes)

@@ -100,22 +100,27 @@ def status_of(job: Job) -> JobStatus:
 
 
 def _part(job: Job, part: int) -> tuple[str, int, str | None]:
-    done, states = 0, set()
-    for piece in job.parts[part]:
-        mark = measured_mark(job, piece)
-        done += piece.stop - piece.start if mark.is_finished else _progress(job, piece)
-        states |= set() if mark.is_finished else {mark.state}
-    if not states:
+    marks = {piece: measured_mark(job, piece) for piece in job.parts[part]}
+    done = sum(piece.stop - piece.start for piece, mark in marks.items() if mark.is_finished)
+    unfinished = [piece for piece, mark in marks.items() if not mark.is_finished]
+    if not unfinished:
         return "done", done, None
+    done += _progress(job, unfinished)
     note = read_json(storage.join(job.part_folder(part), "error.json"))
     if note and note.get("job") == job.id:
         return "failed", done, str(note.get("error"))
+    states = {marks[piece].state for piece in unfinished}
     return min(states - {"missing"}, default="started" if done else "missing"), done, None
 
 
-def _progress(job: Job, piece: Piece) -> int:
-    position, home = piece.start, job.part_folder(piece.part)
-    for folder in [] if storage.is_url(home) else Path(home).glob(f"{piece.number}.*.partial"):
-        with suppress(OSError):
-            position = max([position, *(each.stop for each in piece_store(job, piece, folder).receipts())])
-    return position - piece.start
+def _progress(job: Job, pieces: list[Piece]) -> int:
+    """The samples that are done in these unfinished pieces of one part."""
+    by_number = {str(piece.number): piece for piece in pieces}
+    done = dict.fromkeys(pieces, 0)
+    for home in {job.files_folder(pieces[0].part, output) for output in {piece.output for piece in pieces}}:
+        for folder in [] if storage.is_url(home) else Path(home).glob("*.*.partial"):
+            if piece := by_number.get(folder.name.partition(".")[0]):
+                with suppress(OSError):
+                    receipts = piece_store(job, piece, folder).receipts()
+                    done[piece] = max([done[piece], *(each.stop - piece.start for each in receipts)])
+    return sum(done.values())

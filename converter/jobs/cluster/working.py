@@ -1,8 +1,4 @@
-"""`converter.work`.
-
-Only workers of one machine ever share files, under a lock. Nothing rests on locks between machines,
-which some cluster file systems do not keep: a worker elsewhere copies what is there into files of its own.
-"""
+"""`converter.work`."""
 
 from __future__ import annotations
 
@@ -14,24 +10,19 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
-from functools import lru_cache
-from itertools import takewhile
+from functools import cache, partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from converter import storage
-from converter.errors import ConverterError, DataError, UsageError, printable
-from converter.jobs.assembly import copy_chunks
+from converter.errors import ConverterError, UsageError, printable
 from converter.jobs.cluster.folder import Job, Piece
-from converter.jobs.cluster.pieces import discard, hand_in, is_sound, piece_store, read_mark
+from converter.jobs.cluster.pieces import read_mark
+from converter.jobs.cluster.workplace import workplace
 from converter.jobs.local import explaining_failed_writes
-from converter.jobs.locks import Lock
-from converter.jobs.parts import run_part
-from converter.jobs.plan import Plan
 from converter.jobs.progress import showing_progress
 from converter.jobs.report import in_time
-from converter.jobs.store import Store
-from converter.jobs.uploading import local_folder
 from converter.options import Options
 from converter.storage.writing import remove, write_file
 
@@ -70,17 +61,36 @@ def work(
     workers = Options.parse({"workers": workers}).workers or opened.options.workers
     pieces = opened.parts[part]
     total = sum(piece.stop - piece.start for piece in pieces)
-
-    @lru_cache(maxsize=1)
-    def plan_of(output: int) -> Plan:
-        return opened.remake_plan(output, Path(tempfile.gettempdir()), workers=workers)
-
     skipped, resumed = 0, total
     with _noting_failure(opened, part), explaining_failed_writes(opened.part_folder(part)):
         if pieces and opened.assembly() is None:
-            with _bench(opened, part) as bench, showing_progress(f"part {part}", total, 0, quiet) as show:
-                skipped, resumed = bench.do_all(pieces, plan_of, show)
+            with showing_progress(f"part {part}", total, 0, quiet) as show:
+                before = _do_part(opened, part, workers, show)
+            marks = storage.gather(partial(read_mark, opened), pieces)
+            skipped = sum(mark.skipped for mark in marks)
+            resumed = sum(
+                before.get(piece, piece.stop - piece.start - mark.skipped)
+                for piece, mark in zip(pieces, marks, strict=True)
+            )
     return PartReport(part, total - skipped, skipped, resumed, time.monotonic() - started)
+
+
+def _do_part(job: Job, part: int, workers: int | None, show: Callable[[int], None]) -> dict[Piece, int]:
+    """Returns, for each piece that was not finished, the samples that were done before."""
+    resumed: dict[Piece, int] = {}
+    done = 0
+    for output, group in groupby(job.parts[part], lambda piece: piece.output):
+        pieces = list(group)
+        plan = cache(partial(job.remake_plan, output, Path(tempfile.gettempdir()), workers=workers))
+        with workplace(job, part, output) as place:
+            place.do(pieces, plan, partial(_show_from, show, done - pieces[0].start))
+        resumed |= place.resumed
+        done += pieces[-1].stop - pieces[0].start
+    return resumed
+
+
+def _show_from(show: Callable[[int], None], offset: int, position: int) -> None:
+    show(offset + position)
 
 
 def _part_of_this_task() -> int:
@@ -106,90 +116,3 @@ def _noting_failure(job: Job, part: int) -> Iterator[None]:
         with suppress(OSError):
             write_file(note, json.dumps({"job": job.id, "error": str(error)}).encode())
         raise
-
-
-@contextmanager
-def _bench(job: Job, part: int) -> Iterator[_Bench]:
-    home = job.part_folder(part)
-    folder = local_folder(home) if storage.is_url(home) else Path(home)
-    machine = re.sub(r"[^\w-]", "_", os.uname().nodename)
-    lock = Lock(folder / f"{machine}.lock")
-    while not lock.try_acquire():
-        time.sleep(0.1)
-    try:
-        yield _Bench(job, folder, machine if lock.is_real else os.urandom(6).hex())
-        lock.path.unlink(missing_ok=True)
-        with suppress(OSError):
-            folder.rmdir()
-    finally:
-        lock.release()
-
-
-class _Bench:
-    """Where this machine works on a part."""
-
-    def __init__(self, job: Job, folder: Path, name: str) -> None:
-        self._job, self._folder, self._name = job, folder, name
-
-    def do_all(
-        self, pieces: list[Piece], plan_of: Callable[[int], Plan], show: Callable[[int], None]
-    ) -> tuple[int, int]:
-        """Returns how many samples are skipped, and how many were done before."""
-        skipped = resumed = done = 0
-        for piece in pieces:
-            size = piece.stop - piece.start
-            before = None
-            if not self._is_finished(piece):
-                try:
-                    before = self._do(piece, plan_of(piece.output), done - piece.start, show)
-                except OSError:
-                    self._check_plan()
-                    # Another machine may have finished it, and cleared this one's files away.
-                    if not self._is_finished(piece):
-                        raise
-            for attempt in self._folder.glob(f"{piece.number}.*.partial"):
-                remove(str(attempt))
-            rejected = read_mark(self._job, piece).skipped
-            skipped += rejected
-            resumed += size - rejected if before is None else before
-            done += size
-        return skipped, resumed
-
-    def _is_finished(self, piece: Piece) -> bool:
-        job = self._job
-        mark = read_mark(job, piece)
-        if mark.state != "done":
-            return mark.is_finished or job.assembly() is not None
-        if is_sound(job, piece, mark):
-            return True
-        if read_mark(job, piece) != mark:
-            return self._is_finished(piece)
-        discard(job, piece, mark, "damaged")
-        return False
-
-    def _do(self, piece: Piece, plan: Plan, offset: int, show: Callable[[int], None]) -> int:
-        folder = self._folder / f"{piece.number}.{self._name}.partial"
-        folder.mkdir(exist_ok=True)
-        others = [each for each in self._folder.glob(f"{piece.number}.*") if each.is_dir() and each != folder]
-        if others:
-            # In a store of its own, since a store that has been written to has a thread, and workers fork.
-            with piece_store(self._job, piece, folder) as store:
-                for other in others:
-                    self._take_over(piece_store(self._job, piece, other), store)
-        with piece_store(self._job, piece, folder) as store:
-            before = store.tally.samples
-            run_part(plan, store, piece.stop, lambda tally: show(offset + tally.position))
-        self._check_plan()
-        if not read_mark(self._job, piece).is_finished:
-            hand_in(self._job, piece, store)
-        return before
-
-    def _check_plan(self) -> None:
-        if Job.open(self._job.location).id != self._job.id:
-            raise DataError(f"{self._job.location} was planned anew while this part ran. Run it again.")
-
-    @staticmethod
-    def _take_over(theirs: Store, ours: Store) -> None:
-        with suppress(FileNotFoundError):
-            later = (chunk for chunk in theirs.payloads() if chunk[0].stop > ours.tally.position)
-            copy_chunks(takewhile(lambda chunk: chunk[0].start == ours.tally.position, later), ours)

@@ -4,6 +4,7 @@ import mmap
 import os
 import signal
 import sys
+import threading
 import time
 import traceback
 
@@ -14,7 +15,15 @@ CHUNK = 4
 LAG = 3 * CHUNK
 """The samples that may be written and not yet have their receipts on the disk."""
 
-_PHASE_OF = {"fill": 0, "run_part": 0, "finish": 1, "mark_ready": 1, "hand_in": 1, "publish": 2}
+_PHASE_OF = {
+    "fill": 0,
+    "run_spans": 0,
+    "finish": 1,
+    "gather_set": 1,
+    "mark_ready": 1,
+    "hand_in": 1,
+    "publish": 2,
+}
 _CALLS = {
     "write",
     "pwrite",
@@ -72,17 +81,21 @@ def _run_watched(call, phase, moment, whole_group, shared):
 
     def watch(frame, event, function):
         nonlocal now
-        if os.getpid() != own_pid:
+        thread = threading.current_thread()
+        # How often receipts are flushed depends on timing alone.
+        if os.getpid() != own_pid or thread.name == "flusher":
             sys.setprofile(None)
             return
         name = frame.f_code.co_name if event == "call" else None
         if name in _PHASE_OF and "converter/jobs" in frame.f_code.co_filename:
-            now = _PHASE_OF[name]
+            # Shards are finished by threads, while the writing goes on.
+            now = _PHASE_OF[name] if thread is threading.main_thread() else now
         elif now is not None and event == "c_call" and function.__name__ in _CALLS:
-            if now == phase and shared[now] == moment:
+            if now == phase and shared[now] >= moment:
                 os.kill(-own_pid if whole_group else own_pid, signal.SIGKILL)
             shared[now] += 1
 
     pace(count)
+    threading.setprofile(watch)
     sys.setprofile(watch)
     call()

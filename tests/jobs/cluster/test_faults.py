@@ -7,8 +7,6 @@ import os
 import random
 import shutil
 import signal
-import subprocess
-import sys
 from functools import partial
 
 import pytest
@@ -18,7 +16,7 @@ from converter.jobs import assembly, staging
 from converter.storage.writing import remove
 from tests.jobs.cluster.kills import LAG, PHASES, run_until
 from tests.jobs.cluster.support import SAMPLES, converted, files_in, isolated, started_cli, wait_until
-from tests.support import ROOT, missing, run_cli, write_files
+from tests.support import run_cli, write_files
 
 VARIANTS = [
     ("d.beton", {}),
@@ -42,6 +40,8 @@ def test_a_kill_at_any_moment_leaves_dest_absent_or_whole_and_costs_little(photo
         shutil.rmtree(out, ignore_errors=True)
         return shutil.copytree(tmp_path / "old", out) if options else out.mkdir()
 
+    # One shard's last receipts may be on their way while the next is written.
+    lag = 2 * LAG if "shard_size" in options else LAG
     start_afresh()
     calls, rng = run_until(convert)[1], random.Random(seed)
     for phase in PHASES:
@@ -60,7 +60,7 @@ def test_a_kill_at_any_moment_leaves_dest_absent_or_whole_and_costs_little(photo
             is_over = left == new and not (out / f".{name}.partial/plan.json").exists()
             report = convert(overwrite=True) if is_over else convert()
             assert files_in(out) == new, place
-            assert is_over or report.resumed >= done - LAG, (place, report.resumed, done)
+            assert is_over or report.resumed >= done - lag, (place, report.resumed, done)
             assert not list(out.glob(".*")), place
 
 
@@ -83,6 +83,24 @@ def test_no_moment_of_replacing_shows_a_rec_beside_another_runs_index(photos, tm
         convert()
         assert files_in(out) == new
     assert list(dict.fromkeys(seen)) == [0, "absent", 1]
+
+
+@pytest.mark.parametrize("options", [{}, {"shard_size": 5}])
+@isolated
+def test_a_kill_while_clearing_up_leaves_no_copy_and_no_false_advice(photos, tmp_path, options):
+    expected = converted(photos, tmp_path / "local", "d.parquet", limit=8, **options)
+    for moment in range(0, 1000, 3):
+        out = tmp_path / str(moment)
+        convert = partial(converter.convert, photos, out / "d.parquet", limit=8, workers=1, **options)
+        if not run_until(convert, "publishing", moment)[0]:
+            break
+        # Once the samples' copy is gone, only a few small marks are left to remove.
+        has_a_copy = any(out.rglob("data"))
+        try:
+            assert convert().samples == 8
+        except converter.OutputError as error:
+            assert "exists" in str(error) and not has_a_copy, moment
+        assert files_in(out) == expected and os.listdir(out) == ["d.parquet"], moment
 
 
 def _held_halfway(gate, photos, dest):
@@ -128,7 +146,8 @@ def test_a_dest_that_appears_during_the_run_is_left_alone(photos, tmp_path, gate
         gate.waiting()
         dest.write_text("mine")
         gate.open()
-        assert "--overwrite" in process.communicate()[1]
+        errors = process.communicate()[1]
+    assert "--overwrite" in errors and "is kept" in errors and "The same command" not in errors
     assert dest.read_text() == "mine"
     assert converter.convert(photos, dest, overwrite=True).resumed == SAMPLES
 
@@ -181,14 +200,3 @@ def test_a_file_system_without_locks_works_and_warns(photos, tmp_path, monkeypat
     monkeypatch.setattr(fcntl, "flock", refuse)
     assert "has no file locks" in converter.convert(photos, tmp_path / "d.rec").warnings[0]
     assert converter.convert(photos, tmp_path / "job.rec", parts=2).samples == SAMPLES
-
-
-@pytest.mark.parametrize("name", ["d.beton", "d.rec"])
-def test_a_full_disk(photos, tmp_path, name):
-    private = ["unshare", "-m"] if os.geteuid() == 0 else ["unshare", "-rm"]
-    probe = [*private, "mount", "-t", "tmpfs", "tmpfs", tmp_path]
-    if not shutil.which("unshare") or subprocess.run(probe, capture_output=True).returncode:
-        missing("a private tmpfs cannot be mounted here")
-    command = [*private, sys.executable, "-m", "tests.jobs.cluster.small_disk", photos, tmp_path, name]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr

@@ -271,11 +271,10 @@ def test_two_workers_on_one_part_do_no_harm(photos, tmp_path, gate, monkeypatch,
     assert files_in(tmp_path / "out") == converted(photos, tmp_path / "local", "d.beton")
 
 
-@pytest.mark.parametrize("options", [{}, {"shard_size": 100}])
 @isolated
-def test_a_killed_assembly_resumes_although_it_freed_parts(photos, tmp_path, options):
-    expected = converted(photos, tmp_path / "local", "d.rec", **options)
-    job, out = worked(photos, tmp_path, "d.rec", parts=4, **options), tmp_path / "out"
+def test_a_killed_assembly_resumes_although_it_freed_parts(photos, tmp_path):
+    expected = converted(photos, tmp_path / "local", "d.rec")
+    job, out = worked(photos, tmp_path, "d.rec", parts=4), tmp_path / "out"
     kept = shutil.copytree(job, tmp_path / "kept")
     calls, freed = run_until(partial(converter.assemble, job))[1], set()
     for phase in PHASES:

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import converter
-from converter.jobs import shards
+from converter.jobs import workers
+from converter.jobs.shards import bounds
 from converter.readers import shard_set
 from tests.jobs.cluster.support import SAMPLES, converted, files_in
 from tests.judges import ffcv_rows, gluon_rows
@@ -39,12 +40,12 @@ def test_a_size_is_kept_closely(photos, tmp_path, monkeypatch, name, options):
     files = converted(photos, tmp_path / "a", name, shard_size="60kB", workers=1, **options)
     sizes = [len(data) for file, data in sorted(files.items()) if file.endswith(name[1:])]
     assert len(sizes) > 2 and all(56_000 < size < 61_000 for size in sizes[:-1]), sizes
-    monkeypatch.setattr(shards, "_BLOCK", 7)
+    monkeypatch.setattr(bounds, "_BLOCK", 7)
     assert converted(photos, tmp_path / "b", name, shard_size="60 KB", workers=3, **options) == files
 
 
 def test_a_sample_larger_than_a_shard_gets_its_own(photos, tmp_path, monkeypatch):
-    monkeypatch.setattr(shards, "_BLOCK", 2)
+    monkeypatch.setattr(bounds, "_BLOCK", 2)
     converter.convert(photos, tmp_path / "d.rec", shard_size="1B", limit=5)
     assert len(shard_files(tmp_path / "d.rec")) == 5
 
@@ -64,7 +65,22 @@ def test_skipped_samples_are_listed_once_and_leave_no_empty_shard(photos, tmp_pa
     report = converter.convert(source, dest, shard_size=2, limit=8, on_error="skip")
     assert (report.samples, report.skipped) == (5, 3)
     assert [len(converter.open(file)) for file in shard_files(dest)] == [2, 1, 2]
+    assert [file[-20:-6] for file in shard_files(dest)] == [f"0000{n}-of-00004" for n in (0, 2, 3)]
     assert len((tmp_path / "d.beton.rejects.jsonl").read_text().splitlines()) == 3
+
+
+@pytest.mark.parametrize(("dest", "name"), [("d", "d-#.rec"), ("v1.0", "v1.0-#.rec"), ("d.mx", "d-#.mx")])
+def test_shards_have_a_suffix_although_dest_has_none(photos, tmp_path, dest, name):
+    converter.convert(photos, tmp_path / dest, to="rec", shard_size=5, limit=8)
+    assert shard_files(tmp_path / dest)[1] == str(tmp_path / dest / name.replace("#", "00001-of-00002"))
+
+
+def test_all_shards_share_one_team_of_workers(photos, tmp_path, monkeypatch):
+    started, start = [], workers.Worker.__init__
+    monkeypatch.setattr(workers.Worker, "__init__", lambda *given: started.append(1) or start(*given))
+    converter.convert(photos, tmp_path / "d.rec", shard_size=10, workers=2)
+    converter.convert(photos, tmp_path / "job.rec", shard_size=10, workers=2, parts=1)
+    assert len(started) == 2 + 2
 
 
 def test_a_set_and_a_file_replace_each_other_but_no_foreign_file(photos, tmp_path):
