@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from converter.errors import UsageError
 from converter.limits import MAX_DIMENSIONS, MAX_FIELDS, MAX_SAMPLE_BYTES
@@ -62,7 +63,7 @@ class Field:
     shape: tuple[int, ...] | None = None
     """Of an `array`, or of a `ragged` with -1 on each axis that varies."""
     classes: tuple[str, ...] | None = None
-    """The names behind a `class`, or behind the positions of a multi-hot `array`."""
+    """The names behind a `class` or the labels of boxes, or behind the positions of a multi-hot `array`."""
     boxes: BoxLayout | None = None
     """Set when the rows of a `ragged` are boxes."""
     follows: str | None = None
@@ -175,8 +176,7 @@ class Schema:
     @property
     def box_labels(self) -> Field | None:
         """The class of each box."""
-        found = [each for field in self.fields if field.boxes for each in self.per_box(field)]
-        return next((each for each in found if each.classes is not None or each.name == "labels"), None)
+        return next(filter(None, (labels_of(self, field) for field in self.fields if field.boxes)), None)
 
     def per_box(self, boxes: Field) -> list[Field]:
         """The fields that have a value for each of these boxes."""
@@ -220,3 +220,23 @@ class Schema:
 
     def __str__(self) -> str:
         return ", ".join(map(str, self.fields))
+
+
+def followers(schema: Schema, boxes: Field) -> list[Field]:
+    """`Schema.per_box`, and also the `json` lists that have an item for each box."""
+    return [field for field in schema if field.follows == boxes.name and field.type in ("ragged", "json")]
+
+
+def labels_of(schema: Schema, boxes: Field) -> Field | None:
+    """The class of each of these boxes: numbers called `labels`, else the first that have class names."""
+    numbers = [field for field in schema.per_box(boxes) if len(field.shape or ()) == 1]
+    named = [field for field in numbers if field.name == "labels"]
+    return next(iter(named or [field for field in numbers if field.classes is not None]), None)
+
+
+def pixel_corners(rows: NDArray[Any], layout: str | None) -> NDArray[np.float64]:
+    """x0, y0, x1, y1 of rows that begin with a box."""
+    corners = rows[:, :4].astype(np.float64)
+    if layout == "xywh":
+        corners[:, 2:] += corners[:, :2]
+    return corners

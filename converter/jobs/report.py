@@ -27,6 +27,9 @@ _ADVICE = {
     "filled": "# missing [value was|values were] filled in.",
     "masks_taken_as_upright": "# [mask belongs to an image|masks belong to images] that EXIF turns, and "
     "[was|were] taken as already upright. Check with converter preview.",
+    "boxes_without_area": "# [box has|boxes have] no area, in the source or after a crop, and [is|are] kept.",
+    "without_objects": "# [image has|images have] no object, and [is|are] kept. In a .rec such an image has "
+    "one box of class -1: ImageDetIter leaves it out, and GluonCV passes that box on.",
     "truncated_texts": "# [text has|texts have] more tokens than were stored. --max-tokens sets the length.",
 }
 

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from converter.errors import SampleError
 from converter.loaders._framing import Placement
-from converter.prepare.images import fit_boxes, fit_mask
+from converter.prepare.images import fit_boxes, fit_mask, fit_points
+from converter.prepare.images.annotations import in_type
 from converter.schema import Field
 
 Array: TypeAlias = NDArray[Any]
@@ -64,37 +65,17 @@ def _mirror(rows: Array, layout: str, width: int) -> None:
         return
     near, far = rows[:, 0].astype(np.float64), rows[:, 2].astype(np.float64)
     mirrored = [width - near - far, far] if layout == "xywh" else [width - far, width - near]
-    rows[:, 0], rows[:, 2] = _in_type(np.array(mirrored), rows.dtype, "mirrored boxes")
+    rows[:, 0], rows[:, 2] = in_type(np.array(mirrored), rows.dtype, "mirrored boxes")
 
 
 def placed_points(points: Array, placement: Placement, field: Field) -> Array:
-    """A point that is not labelled, or is cropped away, is 0, 0, 0. One without a visibility just moves."""
-    if not points.size:
-        return points
-    source, scaled, canvas, offset = (np.array(pair[::-1]) for pair in placement.geometry)
-    moved = points.astype(np.float64)
-    places = moved[..., :2]
-    places *= scaled / source
-    places += offset
-    cropped = ((scaled > canvas) & ((places < 0) | (places > canvas))).any(axis=-1)
-    if placement.flipped:
-        places[..., 0] = canvas[0] - places[..., 0]
-    if moved.shape[-1] == 3:
-        moved[cropped | (moved[..., 2] == 0)] = 0
-    if placement.flipped and field.mirrored:
+    moved = fit_points(points, placement.geometry, placement.flipped)
+    if placement.flipped and field.mirrored and points.size:
         if moved.shape[-2:-1] != (len(field.mirrored),):
             cause = f"its keypoints have the shape {points.shape}, and {len(field.mirrored)} have partners"
             raise SampleError(cause, "Give every object all its keypoints.")
         moved = moved[..., list(field.mirrored), :]
-    return _in_type(moved, points.dtype, "moved keypoints")
-
-
-def _in_type(values: Array, dtype: np.dtype[Any], what: str) -> Array:
-    if dtype.kind != "f":
-        values, limits = np.rint(values), np.iinfo(dtype)
-        if values.min() < limits.min or values.max() > limits.max:
-            raise SampleError(f"the {what} do not fit into {dtype}", "Store them as float32.")
-    return values.astype(dtype)
+    return moved
 
 
 def padding_of(field: Field) -> int:

@@ -11,6 +11,7 @@ import numpy as np
 
 from converter.errors import SampleError
 from converter.options import Options
+from converter.prepare.boxes import count_boxes, uneven_rows
 from converter.prepare.tokens import TokenPreparer
 from converter.prepare.values import coerce, is_image, parse_fills
 from converter.records import Batch, ImageEncodings, Indices, Prepared
@@ -57,10 +58,11 @@ class Preparer:
             field.name: coerce(field, batch.columns[field.name], self._fills.get(field.name))
             for field in self._incoming
         }
-        rejects: dict[int, SampleError] = {}
+        good = Batch(batch.keys, {name: each.column for name, each in values.items()})
+        lists = {field.name: batch.columns[field.name] for field in self._incoming.of_type("json")}
+        rejects = uneven_rows(self._incoming, good.columns | lists)
         for each in reversed(values.values()):
             rejects |= each.errors
-        good = Batch(batch.keys, {name: each.column for name, each in values.items()})
         rows = np.arange(len(batch))
         if rejects:
             rows = np.delete(rows, list(rejects))
@@ -73,6 +75,7 @@ class Preparer:
             good, counts = done.batch, done.counts
             rejects |= {listed[row]: error for row, error in done.rejects.items()}
             consumed = listed[done.consumed] if done.consumed < len(listed) else consumed
+        counts.update(count_boxes(self._incoming, good.columns))
         if self._tokens:
             good, counts["truncated_texts"] = self._tokens(good)
 

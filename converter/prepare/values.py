@@ -61,8 +61,19 @@ def coerce(field: Field, column: Column, fill: Any = None) -> Coerced:
     elif field.type == "text" and not (kinds == {str} and _encodable("".join(result.column))):
         result.guessed = {row for row, cell in enumerate(result.column) if isinstance(cell, GuessedText)}
         _each(result, lambda _, cell: _text(cell))
+    if field.type == "ragged" and field.classes is not None and field.follows and not field.boxes:
+        _check_box_labels(field, result)
     result.errors = {row: error.at(field=field.name) for row, error in result.errors.items()}
     return result
+
+
+def _check_box_labels(field: Field, result: Coerced) -> None:
+    count = len(field.classes or ())
+    for row, labels in enumerate(result.column):
+        if row not in result.errors and labels.ndim == 1:
+            outside = [label for label in labels.tolist() if not -1 <= label < count]
+            if outside:
+                result.errors[row] = _class_error(field, outside[0])
 
 
 def is_image(cell: Any) -> bool:

@@ -9,46 +9,24 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-import numpy as np
 from typing_extensions import Unpack
 
 from converter import storage
 from converter.decisions import Decision, summary_lines
 from converter.errors import SampleError, printable
-from converter.formats.signatures import image_suffix
 from converter.jobs.report import in_units
 from converter.keywords import ReportKeywords
 from converter.options import REPORT_OPTIONS, flag, listing_options, parse_for
-from converter.prepare.values import coerce
 from converter.readers.base import Source
 from converter.readers.shard_set import ShardSet
-from converter.records import Indices
-from converter.schema import Field, Schema
+from converter.reports.labels import counted_label
+from converter.reports.sampling import SAMPLES_WEIGHED, ImageSizes, count_classes, image_sizes, spread
+from converter.schema import Schema
 from converter.snippets import loading_code
 from converter.views import as_origins, open_view, view_splits
 from converter.wording import counted
 
-_LABELS_READ = 100_000
-_IMAGES_READ = 128
-_IMAGE_BYTES = 32 << 20
 _CLASSES_SHOWN = 10
-
-
-@dataclass(frozen=True)
-class ImageSizes:
-    """Of the images that were looked at, which are spread over the dataset."""
-
-    looked_at: int
-    heights: tuple[int, ...]
-    """Least, median and most."""
-    widths: tuple[int, ...]
-    encodings: Mapping[str, int]
-
-    def __str__(self) -> str:
-        least, median, most = (f"{h}x{w}" for h, w in zip(self.heights, self.widths, strict=True))
-        sizes = least if least == most else f"{least} to {most}, median {median}"
-        encodings = ", ".join(f"{count:,} {name}" for name, count in self.encodings.items())
-        return f"{sizes} (height x width; looked at {encodings})"
 
 
 @dataclass(frozen=True)
@@ -66,7 +44,7 @@ class Inspection:
     split: str | None = None
     splits: Mapping[str, int | None] = field(default_factory=dict)
     class_counts: Mapping[int, int] | None = None
-    """By label; -1 is unlabelled."""
+    """By label; -1 is unlabelled. Where the classes are those of boxes, it counts objects."""
     class_counts_estimated: bool = False
     images: Mapping[str, ImageSizes] = field(default_factory=dict)
     options: Mapping[str, Any] | None = None
@@ -149,6 +127,9 @@ class Inspection:
         text = f"{len(names):,}: {', '.join(shown)}{', ...' * (len(names) > _CLASSES_SHOWN)}" if names else ""
         if counts and counts.get(-1):
             text = f"{text}; {about}{counts[-1]:,} unlabelled".lstrip("; ")
+        label = counted_label(self.schema)
+        if counts is not None and label and label.type == "ragged":
+            text = f"{text}; {about}{counted(sum(counts.values()), 'object')} in all".lstrip("; ")
         return text
 
 
@@ -221,10 +202,12 @@ def _describe(path: str | None, source: Source, split: str | None, images: bool 
     elif isinstance(source, ShardSet):
         size = sum(size for size, _ in storage.gather(storage.stamp, source.shards))
     else:
-        size = round(float(source.estimated_bytes(_spread(length, _LABELS_READ)).mean()) * length)
-    label, faults = source.schema.label, list[SampleError]()
-    counts = _class_counts(source, label, length) if label and label.type == "class" else None
-    sizes = _image_sizes(source, length, faults) if images else {}
+        size = round(float(source.estimated_bytes(spread(length, SAMPLES_WEIGHED)).mean()) * length)
+    label, faults = counted_label(source.schema), list[SampleError]()
+    counts, is_estimate = None, False
+    if label and label.type in ("class", "ragged"):
+        counts, is_estimate = count_classes(source, label, length)
+    sizes = image_sizes(source, length, faults) if images else {}
     warnings = (
         [f"Not every sample can be read; `converter verify` names them. The first is {faults[0]}"]
         if faults
@@ -234,7 +217,7 @@ def _describe(path: str | None, source: Source, split: str | None, images: bool 
         known,
         bytes=size,
         class_counts=counts,
-        class_counts_estimated=counts is not None and length > _most_labels(source),
+        class_counts_estimated=is_estimate,
         images=sizes,
         warnings=(*known.warnings, *warnings),
     )
@@ -244,56 +227,6 @@ def _is_file(path: str) -> bool:
     return not path.startswith("hf://") and (
         os.path.isfile(path) or (storage.is_url(path) and not storage.is_folder(path))
     )
-
-
-def _spread(length: int, most: int, runs: int = 1000) -> Indices:
-    """At most `most` indices from all over a dataset, in runs, so that they take few reads."""
-    if length <= most:
-        return np.arange(length, dtype=np.int64)
-    runs = min(runs, most)
-    return (np.arange(runs)[:, None] * length // runs + np.arange(most // runs)).ravel().astype(np.int64)
-
-
-def _most_labels(source: Source) -> int:
-    # A label from the user's own dataset object costs a whole sample.
-    return _IMAGES_READ if source.format == "python" else _LABELS_READ
-
-
-def _class_counts(source: Source, label: Field, length: int) -> dict[int, int]:
-    indices = _spread(length, _most_labels(source))
-    labels = coerce(label, source.read(indices, [label.name]).columns[label.name])
-    values, counts = np.unique(np.delete(labels.column, list(labels.errors)), return_counts=True)
-    scaled = np.rint(counts * (length / len(indices))).astype(np.int64)
-    return dict(zip(values.tolist(), scaled.tolist(), strict=True))
-
-
-def _image_sizes(source: Source, length: int, faults: list[SampleError]) -> dict[str, ImageSizes]:
-    names = [each.name for each in source.schema.of_type("image")]
-    if not names:
-        return {}
-    from converter.prepare.images import image_size
-
-    reach = length if source.cheap_to_shuffle else min(length, _IMAGES_READ)
-    indices = _spread(reach, _IMAGES_READ)
-    indices = _spread(reach, source.count_within(indices, _IMAGE_BYTES))
-    batch = source.read(indices[: source.count_within(indices, 2 * _IMAGE_BYTES)], names)
-    described = {}
-    for name in names:
-        sizes, encodings = [], Counter[str]()
-        for key, cell in zip(batch.keys, batch.columns[name], strict=True):
-            try:
-                sizes.append(image_size(cell))
-            except SampleError as error:
-                faults.append(error.at(key, name))
-                continue
-            suffix = (image_suffix(cell) or ".other") if isinstance(cell, bytes) else ".raw"
-            encodings[suffix[1:].replace("jpg", "jpeg")] += 1
-        if sizes:
-            heights, widths = np.sort(sizes, axis=0)[[0, len(sizes) // 2, -1]].T.tolist()
-            described[name] = ImageSizes(
-                len(sizes), tuple(heights), tuple(widths), dict(encodings.most_common())
-            )
-    return described
 
 
 def _count(number: int | None) -> str:

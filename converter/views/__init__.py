@@ -20,15 +20,18 @@ from converter.options import Options, flag
 from converter.readers.base import Source
 from converter.readers.wrappers import Picked, Wrapper
 from converter.records import Indices
-from converter.views.classes import NUMERIC, settle_classes
+from converter.views.classes import settle_classes
 from converter.views.duplicates import Leaks
 from converter.views.fields import choose_fields
+from converter.views.given_classes import NUMERIC
 from converter.views.joining import common_schema, in_one_order
 from converter.views.keys import read_keys
+from converter.views.labels import KeptClasses, masks_stay
 from converter.views.notes import Notes
+from converter.views.objects import KeptBoxes, with_even_boxes
 from converter.views.order import shuffle
 from converter.views.part import Part
-from converter.views.selection import class_filter, select
+from converter.views.selection import select
 from converter.views.sources import Filtered, Head, Joined, Shaped
 from converter.views.splits import reading_options, view_splits
 from converter.views.spool import Spool
@@ -59,22 +62,26 @@ def _is_origin(item: Any) -> bool:
 
 
 def open_view(
-    origins: list[Any], options: Options, listing: bytes | None = None, scratch: str | None = None
+    origins: list[Any],
+    options: Options,
+    listing: bytes | None = None,
+    scratch: str | None = None,
+    finds_box_labels: bool = True,
 ) -> Source:
     """`listing` is what `listing()` gave for the same options. Any temporary copy goes in `scratch`."""
     origins = without_patterns(origins, options)
     if len(origins) == 1 and not options.given(*_FIELD_OPTIONS, *_SAMPLE_OPTIONS):
         source = open_source(origins[0], options, listing)
         _refuse_unused(options, [source])
-        return warning_of_boxes(source, options)
-    notes = Notes(listing, len(origins))
+        return warning_of_boxes(with_even_boxes(source), options)
+    notes = Notes(listing, len(origins), finds_box_labels)
     keys = read_keys(options, notes)
     reading, options = reading_options(origins, options, notes)
     parts = [Part(origin, place, reading[place], notes, scratch) for place, origin in enumerate(origins)]
     _refuse_unused(options, [part.reader for part in parts])
     view = _with_fields(parts, options, notes)
     view = _with_samples(view, parts, keys, options, notes, scratch)
-    return warning_of_boxes(View(view, parts, notes, keys, options), options)
+    return warning_of_boxes(View(with_even_boxes(view), parts, notes, keys, options), options)
 
 
 def _refuse_unused(options: Options, sources: Sequence[Source]) -> None:
@@ -114,8 +121,12 @@ def _with_samples(
         raise UsageError(
             "--val-share reads the source once for each split. Pass a list, or convert it first."
         )
-    if view.length is None and options.keep_classes:
-        view = Filtered(view, *class_filter(view.schema, options.keep_classes))
+    kept = KeptClasses.of(view.schema, options.keep_classes) if options.keep_classes else None
+    if kept and kept.are_of_boxes:
+        view = KeptBoxes(view, kept.label, kept.numbers)
+        notes.warnings += masks_stay(view.schema, "--keep-class drops boxes")
+    if kept and view.length is None:
+        view = Filtered(view, kept.label.name, kept.test)
         options = options.replace(keep_classes=())
     selects = options.given("keep_classes", "keys", "drop_duplicates", "val_share")
     if not selects and options.shuffle is None:
@@ -161,7 +172,8 @@ class View(Wrapper):
             *notes.warnings,
             *notes.remember("leaks", list[str]),
         ]
-        self.decisions = list(dict.fromkeys(each for reader in readers for each in reader.decisions))
+        decisions = [*(each for reader in readers for each in reader.decisions), *notes.decisions]
+        self.decisions = list(dict.fromkeys(decisions))
         self.is_interpreted, self.fingerprint = True, None
         contents = [reader.fingerprint for reader in readers]
         if None not in contents:

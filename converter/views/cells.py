@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from converter.errors import SampleError
+from converter.prepare.boxes import row_count
 from converter.prepare.numbers import shown, to_array
 from converter.prepare.values import coerce, parse_text, to_json
 from converter.records import Batch, Column, as_list
@@ -22,6 +23,11 @@ _LONGEST_LITERAL = 1 << 16
 
 def constant(value: Any, batch: Batch) -> Column:
     return np.full(len(batch), value) if type(value) in (bool, float) else [value] * len(batch)
+
+
+def for_each_box(field: Field, value: Any, boxes: Any) -> Any:
+    sides = (field.shape or ())[1:]
+    return np.full((row_count(boxes) or 0, *(max(side, 0) for side in sides)), value)
 
 
 def parsed(field: Field, cell: Any) -> Any:
@@ -135,6 +141,11 @@ def class_names(separator: str | None, cell: Any) -> list[str]:
     return [name for item in items if item is not None and (name := class_name(item)) is not None]
 
 
+def as_items(cell: Any) -> Any:
+    """A list in place of a text that spells one."""
+    return _spelled_list(cell.strip()) if isinstance(cell, str) and cell.lstrip().startswith("[") else cell
+
+
 def _spelled_list(text: str) -> Any:
     try:
         return json.loads(text)
@@ -153,6 +164,10 @@ def class_number(numbers: Mapping[str, int], name: str) -> int:
             f"{shown(name)} is not in the class list", "Add it to the list given with --classes."
         )
     return numbers[name]
+
+
+def class_numbers(numbers: Mapping[str, int], names: list[str]) -> list[int]:
+    return [class_number(numbers, name) for name in names]
 
 
 def multi_hot(numbers: Mapping[str, int], width: int, names: list[str]) -> Any:

@@ -2,41 +2,34 @@
 
 from __future__ import annotations
 
-import difflib
-import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from converter import class_lists, storage
+from converter import class_lists
 from converter.class_lists import renumber
 from converter.errors import DataError, UsageError, printable
 from converter.interpret.labels import doubt_about_lists
-from converter.opening import format_of, list_splits, open_source
 from converter.options import Options
 from converter.prepare.values import retyping
 from converter.records import is_value
 from converter.schema import Field, Schema
-from converter.storage.text import refuse_pipe
 from converter.views import cells
-from converter.views.fields import any_label
-from converter.views.lists import begins_with_heading, read_list
+from converter.views.given_classes import NUMERIC, check_list, wanted_classes
+from converter.views.labels import any_label, lacking_label, masks_stay
+from converter.views.lists import INTEGER, all_integers, in_class_order
 from converter.views.notes import Notes
 from converter.views.part import Part
 from converter.views.recipe import Recipe
 from converter.views.retype import retype
 from converter.wording import few
 
-NUMERIC = "numeric"
 MOST_NUMBERED = 1 << 20
 """Labels that are their own numbers get a list of names up to here."""
-
-_INTEGER = re.compile(r"-?[0-9]{1,18}")
-_TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".names")
 
 
 class _Labels(NamedTuple):
@@ -57,28 +50,36 @@ def settle_classes(
         column = [each[place] for each in recipes]
         wanted = None
         if place == main:
-            wanted = _wanted(options, notes)
+            wanted = wanted_classes(options, notes)
             column = [_as_label(part, recipe, wanted) for part, recipe in zip(parts, column, strict=True)]
-        if all(recipe.field.type == "class" or recipe.field.classes is not None for recipe in column):
+        if all(_has_classes(recipe.field) for recipe in column):
             found = [_own(part, recipe, wanted, options) for part, recipe in zip(parts, column, strict=True)]
             column = _settle(found, wanted, options, notes)
         for each, recipe in zip(recipes, column, strict=True):
             each[place] = recipe
 
 
+def _has_classes(field: Field) -> bool:
+    return field.type == "class" or field.classes is not None or _are_box_labels(field)
+
+
 def _main_label(recipes: list[Recipe]) -> int:
     schema = Schema(recipe.field for recipe in recipes)
     label = any_label(schema)
     if label is None or label.boxes:
-        raise UsageError(
-            f"--classes needs a label that holds classes, and the fields are {printable(schema)}. "
-            "Name one with --field '*' --field label=COLUMN:class."
-        )
+        raise lacking_label("--classes", schema)
     return schema.names.index(label.name)
+
+
+def _are_box_labels(field: Field) -> bool:
+    is_label = field.name == "labels" or field.classes is not None
+    return is_label and field.type == "ragged" and field.follows is not None and not field.boxes
 
 
 def _as_label(part: Part, recipe: Recipe, wanted: Sequence[str]) -> Recipe:
     field = recipe.field
+    if _are_box_labels(field):
+        return recipe
     if field.type != "array" or field.classes is not None or field.shape == (1,):
         return retype(recipe, "class", None, part)
     if wanted == NUMERIC or field.shape != (len(wanted),):
@@ -89,46 +90,11 @@ def _as_label(part: Part, recipe: Recipe, wanted: Sequence[str]) -> Recipe:
     return recipe.with_field(classes=tuple(wanted))
 
 
-def _wanted(options: Options, notes: Notes) -> Sequence[str]:
-    """NUMERIC, or the names that `--classes` gives."""
-    given = options.classes or ()
-    if given == NUMERIC:
-        return NUMERIC
-    if isinstance(given, str) and not storage.is_folder(given):
-        notes.files.append(given)
-    names = _read_classes(given, options, notes) if isinstance(given, str) else list(given)
-    if not names:
-        raise UsageError("--classes has no names. Give at least one.")
-    if twice := [name for name, count in Counter(map(class_lists.composed, names)).items() if count > 1]:
-        raise DataError(f"The class list has {few(twice)} more than once. Give each class its own name.")
-    return names
-
-
-def _read_classes(location: str, options: Options, notes: Notes) -> list[str]:
-    refuse_pipe(location)
-    if not _is_dataset(location):
-        return read_list(location, "class name", options.encoding, notes.warnings)
-    splits = list_splits(location, Options())
-    names = open_source(location, Options(split=next(iter(splits), None))).schema.classes
-    if names is None:
-        raise DataError(f"{printable(location)} has no class names. Give a text file with one on each line.")
-    return names
-
-
-def _is_dataset(location: str) -> bool:
-    if location.lower().endswith(_TEXT_SUFFIXES) and not storage.is_folder(location):
-        return False
-    try:
-        return bool(format_of(location))
-    except DataError:
-        return False
-
-
 def _own(part: Part, recipe: Recipe, wanted: Sequence[str] | None, options: Options) -> _Labels:
     field = recipe.field
     given = () if wanted is None or wanted == NUMERIC else tuple(wanted)
     # Bare numbers are places in the given list, unless the list itself is of numbers.
-    are_places = recipe.unlisted is None or (recipe.unlisted == "numbers" and not _all_integers(given))
+    are_places = recipe.unlisted is None or (recipe.unlisted == "numbers" and not all_integers(given))
     if given and field.classes is None and are_places:
         return _Labels(part, recipe.giving(replace(field, classes=given)), given)
     if recipe.unlisted is None:
@@ -152,7 +118,7 @@ def _separator(part: Part, recipe: Recipe) -> str | None:
         return separator
     # Words that occur in one value alone, as in "No Finding", are one name.
     words = Counter(word for text in texts for word in set(text.split()))
-    return " " if _all_integers(words) or max(words.values()) > 1 else None
+    return " " if all_integers(words) or max(words.values()) > 1 else None
 
 
 def _scan(part: Part, recipe: Recipe) -> list[str]:
@@ -172,19 +138,11 @@ def _scan(part: Part, recipe: Recipe) -> list[str]:
             f"{place} holds vectors of 0 and 1, not lists of classes. Give it the type array; "
             "--classes FILE names its places."
         )
-    return _in_order(names - {"-1"})
+    return in_class_order(names - {"-1"})
 
 
 def _has_several(recipe: Recipe) -> bool:
     return recipe.unlisted in ("lists", "joined") or recipe.field.type == "array"
-
-
-def _all_integers(names: Iterable[str]) -> bool:
-    return all(map(_INTEGER.fullmatch, names))
-
-
-def _in_order(names: set[str]) -> list[str]:
-    return sorted(names, key=lambda name: (int(name), name)) if _all_integers(names) else sorted(names)
 
 
 def _settle(
@@ -199,9 +157,7 @@ def _settle(
         notes.warnings += doubt_about_lists(own)
     if wanted is None and _are_own_numbers(found, own):
         wanted = NUMERIC
-    bare = nameless or [
-        each for each in found if each.recipe.unlisted == "numbers" and not _all_integers(own)
-    ]
+    bare = nameless or [each for each in found if each.recipe.unlisted == "numbers" and not all_integers(own)]
     if bare and wanted is None:
         raise UsageError(
             f"The classes of {name!r} are merged by name, and in {bare[0].part.name} they have none. "
@@ -215,21 +171,21 @@ def _settle(
         final = wanted or _merged(found, own, notes)
         numbers = dict(zip(own, class_lists.places(own, final), strict=True))
         if wanted is not None:
-            _check_list(own, numbers, wanted, options, notes)
+            check_list(own, numbers, wanted, options, notes)
     return [_numbering(labels, numbers, final, notes) for labels in found]
 
 
 def _are_own_numbers(found: list[_Labels], own: list[str]) -> bool:
     """Whether labels were numbers all along. Then a class that no sample has must not shift the others."""
     return (
-        _all_integers(own)
+        all_integers(own)
         and all(0 <= int(name) < MOST_NUMBERED and name == str(int(name)) for name in own)
         and all(labels.recipe.unlisted in ("numbers", "lists") or labels.names is None for labels in found)
     )
 
 
 def _numeric(own: list[str]) -> dict[str, int]:
-    if others := [name for name in own if not _INTEGER.fullmatch(name.strip()) or int(name) < -1]:
+    if others := [name for name in own if not INTEGER.fullmatch(name.strip()) or int(name) < -1]:
         raise DataError(
             f"--classes numeric needs classes that are numbers from 0, unlike {few(others)}. Give a list."
         )
@@ -255,35 +211,13 @@ def _merged(found: list[_Labels], own: list[str], notes: Notes) -> list[str]:
     final = class_lists.extended(() if scanned else found[0].names or (), own)
     if not scanned:
         return final
-    final = _in_order(set(final))
-    if _all_integers(final) and any(int(name) != label for label, name in enumerate(final)):
+    final = in_class_order(set(final))
+    if all_integers(final) and any(int(name) != label for label, name in enumerate(final)):
         notes.warnings.append(
             f"The classes of {found[0].recipe.field.name!r} are numbers, and are labelled from 0 in their "
             f"order: {few(final[-1:])} has label {len(final) - 1}. To keep them, give --classes numeric."
         )
     return final
-
-
-def _check_list(
-    own: list[str], numbers: dict[str, int], wanted: Sequence[str], options: Options, notes: Notes
-) -> None:
-    absent = [name for name in own if numbers[name] < 0]
-    if absent and not options.keep_classes:
-        close = difflib.get_close_matches(absent[0], wanted[:10_000], n=1)
-        raise DataError(
-            f"The class list lacks {few(absent)}. It has {few(close or wanted)}. Add what is missing, "
-            "spelled as in the source and alone on its line, or choose classes with --keep-class."
-        )
-    used = set(numbers.values())
-    unused = [name for label, name in enumerate(wanted) if label not in used]
-    file = options.classes if isinstance(options.classes, str) else None
-    if file and 0 not in used and not _is_dataset(file) and begins_with_heading(file, options.encoding):
-        raise DataError(
-            f"{printable(file)} begins with {few(wanted[:1])}, which looks like a heading and "
-            "would shift every label by one. Remove that line, or any blank line below it."
-        )
-    if unused:
-        notes.warnings.append(f"Listed classes that the source lacks keep their numbers: {few(unused)}.")
 
 
 def _numbering(labels: _Labels, numbers: dict[str, int], final: Sequence[str] | None, notes: Notes) -> Recipe:
@@ -295,6 +229,8 @@ def _numbering(labels: _Labels, numbers: dict[str, int], final: Sequence[str] | 
     if not _has_several(recipe):
         if had.type != "class":
             recipe = recipe.then_each(partial(renumber, table=places))
+            if _are_box_labels(had) and places != list(range(len(places))):
+                notes.warnings += masks_stay(labels.part.source.schema, "the classes get other numbers")
         elif recipe.unlisted:
             recipe = recipe.then_each(cells.class_number, {"-1": -1} | numbers)
         else:

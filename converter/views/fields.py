@@ -14,9 +14,12 @@ import numpy as np
 from converter.errors import SampleError, UsageError
 from converter.options import Options
 from converter.prepare.values import coerce, parse_text
-from converter.records import as_list
+from converter.records import Batch, as_list
 from converter.schema import SCALAR_DTYPES, Field, Schema
 from converter.views import cells
+from converter.views.box_labels import with_box_labels
+from converter.views.following import still_following
+from converter.views.labels import is_called_label
 from converter.views.notes import Notes
 from converter.views.part import Part
 from converter.views.recipe import Recipe
@@ -35,21 +38,15 @@ def choose_fields(parts: Sequence[Part], options: Options, notes: Notes) -> list
     return [_recipes(part, extra, options, notes) for part, extra in zip(parts, added, strict=True)]
 
 
-def any_label(schema: Schema) -> Field | None:
-    """The main label, else whatever is called one, such as a column of text."""
-    return schema.label or next(filter(_called_label, schema), None)
-
-
-def _called_label(field: Field) -> bool:
-    return field.name.strip().lower() in ("label", "labels")
-
-
 def _label_names(schema: Schema) -> set[str]:
     """The fields that `--no-labels` drops."""
     return {
         field.name
         for field in schema
-        if field is schema.label or field.type == "class" or field.classes is not None or _called_label(field)
+        if field is schema.label
+        or field.type == "class"
+        or field.classes is not None
+        or is_called_label(field)
     }
 
 
@@ -73,32 +70,10 @@ def _recipes(part: Part, added: list[Recipe], options: Options, notes: Notes) ->
             f"The images of {part.name} are left out, because only what --field names is kept. "
             "To keep the other fields too, put --field '*' first."
         )
-    return _still_following(schema, recipes)
-
-
-def _still_following(schema: Schema, recipes: list[Recipe]) -> list[Recipe]:
-    """Masks, boxes and tokens keep to their image or text when fields are renamed or reordered."""
-    leaders = [recipe for recipe in recipes if recipe.field.type in ("image", "text") and recipe.columns]
-    renamed = {recipe.columns[0]: recipe.field.name for recipe in reversed(leaders)}
-    first = next((recipe.field.name for recipe in leaders if recipe.field.type == "image"), None)
-    result = []
-    for recipe in recipes:
-        field = recipe.field
-        placed = field.type == "mask" or field.boxes is not None
-        stored = schema[recipe.columns[0]] if recipe.columns else field
-        before = field.follows
-        if before is None and placed and (stored.type == "mask" or stored.boxes) and schema.image:
-            before = schema.image.name
-        follows = renamed.get(before or "")
-        if placed and before and first and follows is None:
-            raise UsageError(
-                f"Field {field.name!r} belongs to the image {before!r}, which is left out. "
-                "Add it with --field."
-            )
-        result.append(
-            recipe.with_field(follows=None if field.follows is None and follows == first else follows)
-        )
-    return result
+    recipes = still_following(schema, recipes)
+    if options.fields and notes.finds_box_labels:
+        return with_box_labels(recipes, specs, part, notes)
+    return recipes
 
 
 def _spelled_out(specs: list[Spec]) -> list[Spec]:
@@ -196,7 +171,9 @@ def _constants(parts: Sequence[Part], options: Options, notes: Notes) -> list[li
             )
         like = having[0].source.schema[name] if having else _field_by_look(name, texts)
         for part, text in zip(lacking, itertools.cycle(texts)):
-            added[part.position].append(_constant(like, text))
+            schema = part.source.schema
+            is_per_box = like.type == "ragged" and like.follows in schema and schema[like.follows or ""].boxes
+            added[part.position].append((_constant_per_box if is_per_box else _constant)(like, text))
     for part in parts if options.source_field is not None else ():
         field = Field(options.source_field or "", "int")
         if field.name in part.source.schema and not options.fields:
@@ -224,6 +201,13 @@ def _field_by_look(name: str, texts: list[str]) -> Field:
         return Field(name, "json")
     numeric = array.dtype.kind in "bif" and array.size
     return Field(name, "array", array.dtype.name, array.shape[1:]) if numeric else Field(name, "json")
+
+
+def _constant_per_box(field: Field, text: str) -> Recipe:
+    """The one number fills each box's value."""
+    number = _constant(Field(field.name, "float" if "float" in (field.dtype or "") else "int"), text)
+    value = number(Batch([""], {}))[0]
+    return Recipe(field, (field.follows or "",)).then_each(cells.for_each_box, field, value)
 
 
 def _constant(field: Field, text: str) -> Recipe:

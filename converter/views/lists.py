@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterable
 
 from converter import storage
 from converter.errors import DataError, printable
@@ -14,6 +15,7 @@ from converter.storage.text import GuessedText, decode_text, encoding_warning, r
 _SEPARATOR_HINT = re.compile(r"sep=.?", re.IGNORECASE)
 _HEADINGS = re.compile(r"(class|label|category)[ _]?(name)?s?|classes|categories|names?", re.IGNORECASE)
 _PADDING = " \t\u00a0\u200b\ufeff"
+INTEGER = re.compile(r"-?[0-9]{1,18}")
 
 
 class Comment(str):
@@ -46,6 +48,14 @@ def begins_with_heading(location: str, encoding: str | None) -> bool:
     return bool(_HEADINGS.fullmatch(first)) or (
         rest.startswith("\n") and "\n\n" not in rest.strip() and "\n" in rest.strip()
     )
+
+
+def all_integers(names: Iterable[str]) -> bool:
+    return all(map(INTEGER.fullmatch, names))
+
+
+def in_class_order(names: set[str]) -> list[str]:
+    return sorted(names, key=lambda name: (int(name), name)) if all_integers(names) else sorted(names)
 
 
 def _read_text(location: str, encoding: str | None) -> str:

@@ -8,14 +8,18 @@ from typing import Any, TypeVar
 
 from numpy.typing import NDArray
 
+from converter.decisions import Decision
 from converter.errors import DataError
 
 Found = TypeVar("Found")
 
 
 class Notes:
-    def __init__(self, listing: bytes | None, sources: int) -> None:
+    def __init__(self, listing: bytes | None, sources: int, finds_box_labels: bool = True) -> None:
+        self.finds_box_labels = finds_box_labels
+        """The first release gave `--field` boxes no labels, and its files are verified as it made them."""
         self.warnings: list[str] = []
+        self.decisions: list[Decision] = []
         self.files: list[str] = []
         """Class lists and key lists, which no output may replace."""
         self.listings: list[bytes | None] = [None] * sources

@@ -32,6 +32,8 @@ def retype(recipe: Recipe, kind: str | None, dtype: str | None, part: Part) -> R
         kind = None
     if kind in ("int", "float") and had in _ARRAYS and recipe.field.shape != (1,):
         kind, dtype = None, "int64" if kind == "int" else "float64"
+        if recipe.field.follows and not recipe.field.boxes:
+            recipe = recipe.with_field(classes=None)
     if kind is None and dtype is not None:
         kind = _kind_for(recipe, dtype, part)
     if kind is None or (kind == had and dtype is None and kind != "float"):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from converter.readers.base import ImageFiles, Source
+from converter.views.objects import KeptBoxes
 from converter.views.sources import Joined, Shaped
 
 
@@ -18,6 +19,7 @@ class Stored(NamedTuple):
 
 def stored_images(view: Source, name: str) -> list[Stored]:
     """For each SOURCE of the view, in order."""
+    view = view.inner if isinstance(view, KeptBoxes) else view
     parts = view.parts if isinstance(view, Joined) else [view]
     columns = [
         (part.inner, part.column_of(name)) if isinstance(part, Shaped) else (part, name) for part in parts

@@ -11,7 +11,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from converter.errors import SampleError
+from converter.errors import OutputError, SampleError
 from converter.formats import recordio
 from converter.formats.manifest import Manifest
 from converter.formats.values import pack_column
@@ -19,6 +19,7 @@ from converter.records import Batch, ImageEncodings, Indices
 from converter.schema import SCALAR_DTYPES, Schema
 from converter.wording import field_option
 from converter.writers.base import Encoded, Layout, Placed, Writer
+from converter.writers.detection_label import Objects, detection_label
 
 _SIDE_FILES = (".idx", ".lst", ".manifest.json")
 _CAPTION = re.compile("text|caption|prompt|sentence|description", re.IGNORECASE)
@@ -34,9 +35,31 @@ class RecordIOWriter(Writer):
     def __init__(self, schema: Schema) -> None:
         super().__init__(schema)
         self._image, self._label = schema.image, schema.label
+        objects = Objects.of(schema)
+        if objects and objects.boxes == self._label:
+            self._label = None
+        self._objects = None if self._label else objects
+        """The header has these for MXNet's readers. They are further values too, which keeps them exact."""
         self._further = [field for field in schema if field not in (self._image, self._label)]
-        if self._image and (doubt := self._doubt_about_the_label()):
+        doubt = self._doubt_about_the_objects(objects) if objects else self._doubt_about_the_label()
+        if self._image and doubt:
             self.warnings.append(doubt)
+
+    def _doubt_about_the_objects(self, objects: Objects) -> str | None:
+        if self._label and self._label.boxes:
+            return None
+        if self._label:
+            return (
+                f"MXNet's own readers see {self._label.name!r} as the label, so ImageDetIter finds no boxes. "
+                f"To give it {objects.boxes.name!r}, leave that field out with --field."
+            )
+        unused = [field for field in self._further if field.name in ("label", "labels") and not field.boxes]
+        if objects.labels is None and unused:
+            return (
+                f"MXNet's own readers see class 0 for every box. If {unused[0].name!r} has their classes, "
+                f"add: {field_option(f'labels={unused[0].name}')}"
+            )
+        return None
 
     def _doubt_about_the_label(self) -> str | None:
         """Stock readers see one label, so people must hear if it may not be the one that they mean."""
@@ -65,16 +88,17 @@ class RecordIOWriter(Writer):
         return [recordio.side_file(dest, suffix) for suffix in _SIDE_FILES]
 
     def refuse(self, batch: Batch) -> dict[int, SampleError]:
-        if self._label is None:
+        field = self._objects.labels if self._objects else self._label
+        if field is None:
             return {}
-        name, column = self._label.name, batch.columns[self._label.name]
+        name, column = field.name, batch.columns[field.name]
         if isinstance(column, np.ndarray) and not _changed_by_float32(column).any():
             return {}
         remedy = (
             f"To keep it exact, store it as a further field (--field '*' --field value={name}) "
             "or write a .beton"
         )
-        if self._label.type == "float" or "float" in (self._label.dtype or ""):
+        if field.type == "float" or "float" in (field.dtype or ""):
             remedy += f"; to round it, give --field '*' --field {name}:float32"
         refused = {}
         for row, label in enumerate(map(np.atleast_1d, column)):
@@ -106,12 +130,15 @@ class RecordIOWriter(Writer):
     def _labels(self, batch: Batch, ids: list[int]) -> tuple[list[bytes], list[bytes], list[str]]:
         """For each sample: its header up to `id2`, the label vector that follows it, and the `.lst` form."""
         field = self._label
-        if field is None or field.type in SCALAR_DTYPES:
+        if self._objects and self._image:
+            arrays = list(map(detection_label, self._objects.rows(batch, self._image)))
+        elif field and field.type not in SCALAR_DTYPES:
+            arrays = list(map(detection_label if field.boxes else np.ravel, batch.columns[field.name]))
+        else:
             labels = np.asarray(batch.columns[field.name] if field else np.zeros(len(batch)), "f4").tolist()
             starts = [_HEADER_START.pack(0, label, id_) for label, id_ in zip(labels, ids, strict=True)]
             return starts, [b""] * len(batch), [f"{label:.9g}" for label in labels]
-        flatten = _detection_label if field.boxes else np.ravel
-        vectors = [flatten(label).real.astype("<f4") for label in batch.columns[field.name]]
+        vectors = [array.real.astype("<f4") for array in arrays]
         starts = [_HEADER_START.pack(len(vector), 0, id_) for vector, id_ in zip(vectors, ids, strict=True)]
         texts = ["\t".join([f"{label:.9g}" for label in vector.tolist()]) for vector in vectors]
         return starts, [vector.tobytes() for vector in vectors], texts
@@ -132,6 +159,7 @@ class RecordIOWriter(Writer):
                 ids = np.frombuffer(run.notes, "<u8", count)
                 pairs: Sequence[int] = np.stack([ids.astype(np.int64), run.offsets], axis=1).ravel().tolist()
                 idx_lines, lst_lines = b"%d\t%d\n" * count % tuple(pairs), run.notes[16 * count :]
+                self._check_labels(lst_lines, data)
                 idx_file.write(idx_lines)
                 lst_file.write(lst_lines)
                 hashes["records"].update(run.notes[8 * count : 16 * count])
@@ -146,6 +174,14 @@ class RecordIOWriter(Writer):
         manifest_file.write_bytes(replace(manifest, layout=described).to_bytes())
         return [data, idx, lst, manifest_file]
 
+    def _check_labels(self, lst_lines: bytes, data: Path) -> None:
+        """The first release stored a dummy label beside boxes, and its unfinished work looks like ours."""
+        if self._objects and lst_lines.split(b"\t", 2)[1] != b"2":
+            raise OutputError(
+                "The unfinished work is from an earlier converter, whose records ImageDetIter cannot read. "
+                f"Delete {data.parent} and any job folder, then repeat the command."
+            )
+
 
 def _changed_by_float32(labels: NDArray[Any]) -> NDArray[np.bool_]:
     with np.errstate(all="ignore"):
@@ -154,9 +190,3 @@ def _changed_by_float32(labels: NDArray[Any]) -> NDArray[np.bool_]:
         same = (rounded.astype(labels.dtype) == labels) & (rounded.astype(np.float64) == labels)
     changed: NDArray[np.bool_] = ~same & (labels == labels)
     return changed
-
-
-def _detection_label(boxes: NDArray[Any]) -> NDArray[Any]:
-    width = boxes.shape[1]
-    padding = (0.0,) * (width - len(recordio.NO_OBJECT))
-    return np.concatenate([(2, width), boxes.ravel() if len(boxes) else recordio.NO_OBJECT + padding])

@@ -3,6 +3,7 @@ import json
 import pytest
 
 import converter
+from tests import detection
 from tests.readers.binary.files import JPEGS, convert, record, write_rec
 from tests.support import ROOT, encode, picture, run_cli, write_files
 
@@ -39,7 +40,7 @@ def test_splits_are_described_together_or_alone(tmp_path):
 
 
 def test_a_large_dataset_is_sampled_and_says_so(tmp_path, monkeypatch):
-    monkeypatch.setattr("converter.reports.inspect._LABELS_READ", 1000)
+    monkeypatch.setattr("converter.reports.sampling._LABELS_READ", 1000)
     write_rec(tmp_path / "data.rec", [record(-1 if n < 1000 else 4, n, b"text") for n in range(4000)])
     found = converter.inspect(tmp_path / "data.rec")
     assert found.class_counts == {-1: 1000, 4: 3000} and "4 (about 3,000); about 1,000 unlabelled" in str(
@@ -89,3 +90,12 @@ def test_several_splits_show_only_the_options_that_they_share(tmp_path):
         converter.convert(SAMPLES / "shapes", tmp_path / split, to="imagefolder", val_share=0.25, split=split)
     assert converter.inspect(tmp_path).options == {"val_share": 0.25}
     assert converter.inspect(tmp_path, split="val").options == {"val_share": 0.25, "split": "val"}
+
+
+@pytest.mark.parametrize("name", ["a.rec", "a.beton"])
+def test_objects_are_counted_by_class(name, tmp_path):
+    converter.convert(detection.samples([0, 0, 2], [], [2]), tmp_path / name, schema=detection.SCHEMA)
+    found = converter.inspect(tmp_path / name)
+    assert found.class_counts == {0: 2, 2: 2} and not found.class_counts_estimated
+    assert "3: red (2), green (0), blue (2); 4 objects in all" in str(found)
+    assert converter.audit(tmp_path / name).datasets[0].class_counts == {"red": 1, "green": 0, "blue": 2}

@@ -2,6 +2,7 @@
 
 import io
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,8 +11,10 @@ from PIL import Image
 import converter
 from converter import Field
 from converter.reports.preview import lettering
-from converter.reports.preview.cards import SIDE, Card, colour_of
+from converter.reports.preview.cards import Card
+from converter.reports.preview.drawing import SIDE, colour_of
 from converter.reports.preview.sheet import _caption
+from tests import detection
 from tests.support import ROOT, encode, mean_error, missing, picture, run_cli, write_files
 
 HOSTILE = "</style><script>document.title='run'</script><img src=x onerror=alert(1)>\"&amp;"
@@ -165,3 +168,17 @@ def test_a_fault_is_written_out_on_the_sheet():
     lines = [text for text, _ in _caption(Card("key", faults=[fault]), letters)]
     assert "".join(lines).replace(" ", "") == fault.replace(" ", "") + "key"
     assert max(map(letters.font.getlength, lines)) <= SIDE
+
+
+def test_boxes_have_their_class_s_colour_and_name_and_keypoints_are_dots():
+    def drawn(classes):
+        schema = [replace(each, classes=classes) if each.classes else each for each in detection.SCHEMA]
+        shown = converter.preview(detection.samples([0, 2]), schema=schema)
+        return shown, np.array(shown._cards[0].images[0])
+
+    (shown, pixels), (_, renamed) = drawn(("a", "b", "c")), drawn(("a", "b", "other"))
+    assert shown._cards[0].classes == ["a", "c"] and "objects, of all samples" in shown.html()
+    # The second box is 67, 13 to 120, 53 in the thumbnail.
+    assert tuple(pixels[52, 90]) == colour_of(3) and tuple(pixels[33, 93]) == (255, 255, 255)
+    rows, columns = np.nonzero((pixels != renamed).any(axis=2))
+    assert 13 < rows.min() < rows.max() < 30 and 67 < columns.min() < columns.max() < 120

@@ -1,6 +1,6 @@
-"""Images, masks and boxes: from a reader's cells to what a target stores, or to pixels."""
+"""Images, masks, boxes and keypoints: from a reader's cells to what a target stores, or to pixels."""
 
-from converter.prepare.images.annotations import decode_mask, fit_boxes, fit_mask
+from converter.prepare.images.annotations import decode_mask, fit_boxes, fit_mask, fit_points
 from converter.prepare.images.geometry import Geometry, plan_geometry
 from converter.prepare.images.loading import decode_exact, decode_rgb, image_size, load_fitted
 from converter.prepare.images.preparer import ImagePreparer
@@ -13,6 +13,7 @@ __all__ = [
     "decode_rgb",
     "fit_boxes",
     "fit_mask",
+    "fit_points",
     "image_size",
     "load_fitted",
     "plan_geometry",

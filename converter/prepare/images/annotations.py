@@ -1,4 +1,4 @@
-"""Masks and boxes, which must stay on their image whatever happens to it."""
+"""Masks, boxes and keypoints, which must stay on their image whatever happens to it."""
 
 from typing import Any
 
@@ -10,6 +10,7 @@ from converter.prepare.images.cells import open_picture
 from converter.prepare.images.geometry import Geometry, Size, turn
 from converter.prepare.images.loading import owned, pad
 from converter.prepare.images.picture import Picture
+from converter.schema import pixel_corners
 
 # Keeps the ids of colours apart from those of greys: 0x000080 is not the grey 128.
 _COLOUR_FLAG = 1 << 24
@@ -108,18 +109,14 @@ def fit_boxes(boxes: NDArray[Any], layout: str, geometry: Geometry) -> NDArray[A
         return boxes
     rows = np.atleast_2d(boxes)
     source, scaled, size, offset = (np.tile(pair[::-1], 2) for pair in geometry)
-    corners = rows[:, first : first + 4].astype(np.float64)
-    if layout == "xywh":
-        corners[:, 2:] += corners[:, :2]
+    corners = pixel_corners(rows[:, first:], layout)
     corners = corners * (scaled if layout == "mxnet" else scaled / source) + offset
     outside = (scaled > size)[:2] & ((corners[:, 2:] <= 0) | (corners[:, :2] >= size[:2]))
     corners = np.where(scaled > size, np.clip(corners, 0, size), corners)
     if layout == "mxnet":
         corners /= size
     if boxes.dtype.kind != "f":
-        corners = np.rint(corners)
-        if corners.max() > np.iinfo(boxes.dtype).max:
-            raise SampleError(f"the resized boxes do not fit into {boxes.dtype}", "Store them as float32.")
+        corners = in_type(corners, boxes.dtype, "resized boxes")
     if layout == "xywh":
         corners[:, 2:] -= corners[:, :2]
     fitted = rows.copy()
@@ -129,3 +126,35 @@ def fit_boxes(boxes: NDArray[Any], layout: str, geometry: Geometry) -> NDArray[A
         real = rows[:, 0] >= 0
         return np.asarray(np.where(real[:, None], fitted, rows)[~(real & outside.any(axis=1))])
     return fitted.reshape(boxes.shape)
+
+
+def rows_left(boxes: NDArray[Any], layout: str, geometry: Geometry) -> NDArray[np.int64]:
+    """Which of the boxes `fit_boxes` keeps."""
+    numbered = np.column_stack([boxes.astype(np.float64), np.arange(len(boxes))])
+    return fit_boxes(numbered, layout, geometry)[:, -1].astype(np.int64)
+
+
+def fit_points(points: NDArray[Any], geometry: Geometry, flipped: bool = False) -> NDArray[Any]:
+    """The keypoints of an upright image as it is after `geometry`, and perhaps mirrored.
+
+    One that is not labelled, or is cropped away, is 0, 0, 0. One without a visibility just moves.
+    """
+    if not points.size:
+        return points
+    source, scaled, size, offset = (np.array(pair[::-1]) for pair in geometry)
+    moved = points.astype(np.float64)
+    places = moved[..., :2] = moved[..., :2] * (scaled / source) + offset
+    if flipped:
+        moved[..., 0] = size[0] - moved[..., 0]
+    if moved.shape[-1] == 3:
+        cropped = ((scaled > size) & ((places < 0) | (places > size))).any(axis=-1)
+        moved[cropped | (moved[..., 2] == 0)] = 0
+    return in_type(moved, points.dtype, "moved keypoints")
+
+
+def in_type(values: NDArray[Any], dtype: np.dtype[Any], what: str) -> NDArray[Any]:
+    if dtype.kind != "f":
+        values, limits = np.rint(values), np.iinfo(dtype)
+        if values.min() < limits.min or values.max() > limits.max:
+            raise SampleError(f"the {what} do not fit into {dtype}", "Store them as float32.")
+    return values.astype(dtype)

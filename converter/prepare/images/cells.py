@@ -53,7 +53,8 @@ def _open_file(data: bytes) -> Picture:
     if data.startswith(png.SIGNATURE):
         return PngPicture(data)
     kind = image_kind(data)
-    if kind is None:
+    # The 128 bytes before DICOM's mark are free, and may be the header of a TIFF that shows a part of it.
+    if kind is None or (kind == "TIFF" and data.startswith(b"DICM", 128)):
         head = data[:512]
         raise next(SampleError(*words) for start, *words in _LOOK_ALIKES if re.match(start, head, re.DOTALL))
     # Imported on use, so that JPEG and PNG do not wait for Pillow.

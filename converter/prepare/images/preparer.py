@@ -1,5 +1,6 @@
-"""Preparing the images of a batch, together with the masks and boxes that follow them."""
+"""Preparing the images of a batch, together with the masks, boxes and keypoints that follow them."""
 
+import json
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
@@ -9,12 +10,21 @@ from numpy.typing import NDArray
 
 from converter.errors import SampleError, UsageError
 from converter.options import Options
-from converter.prepare.images.annotations import fit_boxes, fit_mask, mask_ids, open_mask, same_shape
-from converter.prepare.images.geometry import plan_geometry, turn
+from converter.prepare.images.annotations import (
+    fit_boxes,
+    fit_mask,
+    fit_points,
+    mask_ids,
+    open_mask,
+    rows_left,
+    same_shape,
+)
+from converter.prepare.images.geometry import Geometry, plan_geometry, turn
 from converter.prepare.images.loading import owned
 from converter.prepare.images.storing import ImageStorer, Outcome
+from converter.prepare.values import to_json
 from converter.records import Batch, Column, ImageEncodings, Indices, Prepared
-from converter.schema import Field, Schema
+from converter.schema import Field, Schema, followers
 
 
 class ImagePreparer:
@@ -23,15 +33,25 @@ class ImagePreparer:
     def __init__(self, schema: Schema, options: Options, encodings: ImageEncodings) -> None:
         self._storer = ImageStorer(options, encodings)
         self._images = [field.name for field in schema.of_type("image")]
-        self._followers = [
-            (field, self._leader(field))
+        # A crop drops boxes of MXNet's layout, and their values must go with them.
+        self._cropped_with = {
+            each.name: field
             for field in schema
-            if field.type == "mask" or (field.boxes and self._images)
+            if field.boxes == "mxnet"
+            for each in followers(schema, field)
+        }
+        self._followers = [
+            (field, self._leader(schema, field))
+            for field in schema
+            if field.type == "mask"
+            or (self._images and (field.boxes or field.points or field.name in self._cropped_with))
         ]
         self._names = self._images + [field.name for field, _ in self._followers]
 
-    def _leader(self, field: Field) -> int | None:
+    def _leader(self, schema: Schema, field: Field) -> int | None:
         """The position among the images of the one that `field` belongs to."""
+        if not field.boxes and field.follows and field.follows in schema and schema[field.follows].boxes:
+            field = schema[field.follows]
         if field.follows is None:
             return 0 if self._images else None
         if field.follows not in self._images:
@@ -62,7 +82,7 @@ class ImagePreparer:
                 else:
                     values, tallies = self._prepare_row(batch, row, position, watch)
                     good += values
-                    spent += sum(memoryview(value.data).nbytes for value in values)
+                    spent += sum(map(_size_of, values))
                 tallied += tallies
             except SampleError as error:
                 rejects[row] = error.at(batch.keys[row], self._names[0])
@@ -92,7 +112,12 @@ class ImagePreparer:
             for field, leader in self._followers:
                 watch(row)
                 led_by = None if leader is None else outcomes[leader]
-                values.append(self._follow(field, batch.columns[field.name][row], led_by, tallies))
+                value = batch.columns[field.name][row]
+                if led_by and (boxes := self._cropped_with.get(field.name)):
+                    value = _of_boxes_left(value, batch.columns[boxes.name][row], _geometry_of(led_by))
+                if field.type == "mask" or field.boxes or field.points:
+                    value = self._follow(field, value, led_by, tallies)
+                values.append(value)
         except SampleError as error:
             raise error.at(field=self._names[len(values)]) from None
         return values, tuple(tallies)
@@ -101,8 +126,9 @@ class ImagePreparer:
         if leader is None:
             picture = open_mask(cell)
             return owned(fit_mask(mask_ids(picture), self._storer.plan(*picture.size)), cell)
-        image, _, geometry, orientation = leader
-        geometry = geometry or plan_geometry(image.height, image.width)
+        geometry, orientation = _geometry_of(leader), leader[3]
+        if field.points:
+            return fit_points(cell, geometry) if geometry.changes else np.asarray(cell)
         if field.boxes:
             if isinstance(cell, SampleError):
                 raise cell
@@ -119,3 +145,22 @@ class ImagePreparer:
             elif mask.shape != geometry.source and same_shape(turned.shape[:2], geometry.source):
                 mask = turned
         return owned(fit_mask(mask, geometry), cell)
+
+
+def _geometry_of(outcome: Outcome) -> Geometry:
+    image, _, geometry, _ = outcome
+    return geometry or plan_geometry(image.height, image.width)
+
+
+def _of_boxes_left(values: Any, boxes: NDArray[Any], geometry: Geometry) -> Any:
+    rows = rows_left(boxes, "mxnet", geometry)
+    if len(rows) == len(boxes):
+        return values
+    if isinstance(values, np.ndarray):
+        return values[rows]
+    items = json.loads(values)
+    return to_json([items[row] for row in rows]) if isinstance(items, list) else values
+
+
+def _size_of(value: Any) -> int:
+    return len(value) if isinstance(value, str) else memoryview(value.data).nbytes

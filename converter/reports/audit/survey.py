@@ -22,9 +22,9 @@ from converter.readers.wrappers import Picked
 from converter.records import Batch, Indices
 from converter.reports.audit.detail import DETAIL, detail_of
 from converter.reports.audit.pictures import TRAITS, Pictures
-from converter.reports.labels import class_names
+from converter.reports.labels import class_names, counted_label
 from converter.reports.scanning import scan
-from converter.schema import Field, Schema
+from converter.schema import Field, Schema, followers
 
 
 @dataclass
@@ -55,7 +55,10 @@ class Survey:
 
 def survey(name: str, source: Source, options: Options) -> Survey:
     schema = source.schema
-    fields = [each for each in schema if each in (schema.image, schema.label) or each.type == "text"]
+    wanted = [schema.image, counted_label(schema), *schema.of_type("text")]
+    for boxes in [each for each in schema if each.boxes]:
+        wanted += [boxes, *followers(schema, boxes)]
+    fields = [each for each in schema if each in wanted]
     columns = [each.name for each in fields]
     # Users' own objects may give a sample once only, or another one each time.
     keep_details = source.length is None or not source.shareable
@@ -92,7 +95,7 @@ def _survey_batch(
     schema: Schema, fields: list[Field], options: Options, keep_details: bool, indices: Indices, batch: Batch
 ) -> Survey:
     values = {each.name: coerce(each, batch.columns[each.name]) for each in fields}
-    image, label = schema.image, schema.label
+    image, label = schema.image, counted_label(schema)
     found = Survey(text_lengths={each.name: Counter() for each in schema.of_type("text")})
     pictures, digests, readable = Pictures(), [], []
     for row, key in enumerate(batch.keys):

@@ -18,7 +18,7 @@ from converter.keywords import ReportKeywords
 from converter.options import REPORT_OPTIONS, listing_options, parse_for
 from converter.readers.base import Source
 from converter.reports.inspect import inspect
-from converter.reports.labels import class_names
+from converter.reports.labels import class_name, counted_label
 from converter.reports.preview.cards import Card, draw_cards
 from converter.reports.preview.page import page
 from converter.reports.preview.sheet import contact_sheet
@@ -66,14 +66,15 @@ class Preview:
         return f"{self._source.format} · {shown} · {self._source.schema}"
 
     def _balance(self) -> tuple[dict[str, int], str]:
-        label, inspection = self._source.schema.label, inspect(self._source)
+        label, inspection = counted_label(self._source.schema), inspect(self._source)
         balance = Counter(dict.fromkeys(self._source.schema.classes or (), 0))
         if label is None or inspection.class_counts is None:
             balance.update(name for card in self._cards for name in card.classes)
             return balance, f"of the {len(self._cards):,} shown"
         for number, count in inspection.class_counts.items():
-            balance[class_names(label, number)[0]] += count
-        return balance, "estimated" if inspection.class_counts_estimated else "of all samples"
+            balance[class_name(label, number)] += count
+        basis = "estimated" if inspection.class_counts_estimated else "of all samples"
+        return balance, f"objects, {basis}" if label.type == "ragged" else basis
 
     def _repr_html_(self) -> str:
         # A frame keeps the page's styles out of the notebook.

@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from converter.errors import printable
-from converter.reports.preview.cards import SIDE, Card
+from converter.reports.preview.cards import Card
+from converter.reports.preview.drawing import SIDE
 from converter.wording import counted
 
 _MOST_BARS = 60

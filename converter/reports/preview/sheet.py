@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from PIL import Image, ImageDraw, PngImagePlugin
 
-from converter.reports.preview.cards import SIDE, Card
+from converter.reports.preview.cards import Card
+from converter.reports.preview.drawing import SIDE
 from converter.reports.preview.lettering import Lettering
 
 _GAP, _LINE, _LINES, _FAULT_LINES = 12, 16, 3, 12

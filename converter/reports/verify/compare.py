@@ -218,7 +218,7 @@ class Comparison:
 
 
 def _follows_image(field: Field) -> bool:
-    return field.type == "mask" or field.boxes is not None
+    return field.type == "mask" or bool(field.boxes or field.points)
 
 
 def _skipped_keys(stored: Stored) -> set[str]:

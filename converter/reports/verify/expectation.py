@@ -15,6 +15,7 @@ from converter.prepare.images import decode_mask, decode_rgb, image_size
 from converter.prepare.values import coerce, parse_fills
 from converter.readers.base import Source
 from converter.records import Batch, ImageEncodings, Indices
+from converter.reports.labels import class_name
 from converter.reports.verify.checks import BATCH_BYTES, Faults
 from converter.reports.verify.likeness import foreign_image_difference, image_difference, value_difference
 from converter.schema import Field, Schema
@@ -129,6 +130,8 @@ def _cells(batch: Batch, row: int) -> dict[str, Any]:
 
 def _has_names(stored: Field, source: Field) -> bool:
     """Whether classes go by name, since `--classes` may have numbered them otherwise."""
+    if stored.type == source.type == "ragged" and stored.follows and stored.follows == source.follows:
+        return bool(stored.classes and source.classes and not stored.boxes)
     is_named = source.type == "text" or (source.type == "class" and bool(source.classes))
     return stored.type == "class" and bool(stored.classes) and is_named
 
@@ -136,4 +139,6 @@ def _has_names(stored: Field, source: Field) -> bool:
 def _class_name(field: Field, value: Any) -> str:
     if field.type == "text":
         return str(value)
+    if field.type == "ragged":
+        return ", ".join(class_name(field, int(number)) for number in np.ravel(value))
     return field.classes[value] if field.classes and 0 <= value < len(field.classes) else "unlabelled"

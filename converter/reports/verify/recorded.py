@@ -10,7 +10,7 @@ from converter.formats.manifest import Manifest
 from converter.options import OPTIONS, Options, flag
 from converter.readers.base import Source
 from converter.views import open_view, view_splits
-from converter.views.fields import any_label
+from converter.views.labels import any_label
 
 _REPEATED = {name for name, each in OPTIONS.items() if each.recorded and not each.is_path} - {"max_tokens"}
 
@@ -27,6 +27,7 @@ class Recorded:
     ) -> None:
         self._origins, self._given = origins, given.to_json()
         self.warnings: list[str] = []
+        self._has_box_labels = manifest is None or manifest.schema.box_labels is not None
         recorded = {k: v for k, v in (manifest.options if manifest else {}).items() if k not in self._given}
         # A file must not choose what else is opened, so no path is taken from it.
         self._taken = {k: v for k, v in recorded.items() if k in _REPEATED}
@@ -53,7 +54,9 @@ class Recorded:
     def open(self, scratch: str) -> Source:
         """The source, as the conversion saw it."""
         try:
-            return open_view(self._origins, self.options, scratch=scratch)
+            return open_view(
+                self._origins, self.options, scratch=scratch, finds_box_labels=self._has_box_labels
+            )
         except UsageError as error:
             if named := [flag(name) for name in self._taken if flag(name) in str(error)]:
                 raise UsageError(
