@@ -1,5 +1,6 @@
 """An Arrow array as the cells of its field."""
 
+import os
 import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,9 +11,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from converter import storage
-from converter.errors import ConverterError, SampleError
+from converter.errors import SampleError
 from converter.readers.huggingface import arrays
 from converter.readers.huggingface.json_values import json_values
+from converter.readers.huggingface.zipped import ZIPPED, read_member
 from converter.records import Column
 from converter.schema import Field
 
@@ -26,22 +28,38 @@ class ImagePaths:
     """The folders that paths may point into. None allows any."""
 
     def __call__(self, path: str) -> bytes:
+        if not self.allows(path):
+            raise SampleError(
+                f"its image {path!r} lies outside the dataset's folder",
+                "If you trust the dataset, add --allow-outside-paths.",
+            )
+        location, member = self._located(path)
+        if "\0" in location:
+            raise SampleError(f"its image's path {path!r} is not valid", "Mend it.")
+        if member is None:
+            [data] = storage.read_files([location], named_in=self.folder or os.sep)
+        else:
+            data = read_member(location, member)
+        if isinstance(data, SampleError):
+            raise SampleError(f"its image is given by the path {path!r}, and {data.cause}", data.remedy)
+        return data
+
+    def allows(self, path: str) -> bool:
+        if self.allowed is None:
+            return True
+        location = self._located(path)[0]
+        inside = any(location.startswith(_normalised(each).rstrip("/") + "/") for each in self.allowed)
+        return inside and "::" not in location
+
+    def _located(self, path: str) -> tuple[str, str | None]:
+        """The file, and the member if that is a zip."""
         # A saved dataset's backslashes come from Windows.
         path = path.replace("\\", "/") if self.folder else path
+        zipped = ZIPPED.fullmatch(path)
+        path, member = (zipped["archive"], zipped["member"]) if zipped else (path, None)
         location = path if storage.is_url(path) or path[:1] == "/" else storage.join(self.folder, path)
-        if self.allowed is not None:
-            # Links inside the folder are the owner's and are followed.
-            location = _normalised(location)
-            inside = any(location.startswith(_normalised(each).rstrip("/") + "/") for each in self.allowed)
-            if not inside or "::" in path:
-                raise SampleError(
-                    f"its image {path!r} lies outside the dataset's folder",
-                    "If you trust the dataset, add --allow-outside-paths.",
-                )
-        try:
-            return storage.read_file(location)
-        except (ConverterError, ValueError) as error:
-            raise SampleError(f"its image is given by path: {error}") from error
+        # Links inside the folder are the owner's and are followed.
+        return location if self.allowed is None else _normalised(location), member
 
 
 def _normalised(location: str) -> str:
