@@ -80,6 +80,15 @@ def from_containers(bench: Bench) -> Results:
     }
 
 
+def filtering(bench: Bench) -> Results:
+    """Each expression keeps every sample, so that the same bytes are written."""
+    web = bench.inputs.web
+    runs = {"Plain copy": timed(bench.convert(web, "a.beton"))}
+    for expression in ("label is not None", "image.width > 1"):
+        runs[f'--where "{expression}"'] = timed(bench.convert(web, "a.beton", "--where", expression))
+    return bench.alternate(runs)
+
+
 def small_samples(bench: Bench) -> Results:
     count = bench.inputs.web_images * 100
     jobs = {

@@ -71,6 +71,12 @@ def _beside_cat(job: str, runs: Results) -> str:
     return _table("Job | `cat` and `sync` | converter | Our time over theirs", [row])
 
 
+def _filtering(runs: Results) -> str:
+    plain = runs["Plain copy"]["seconds"]
+    rows = ((_with_code(name), _seconds(run), f"{run['seconds'] / plain:.2f}") for name, run in runs.items())
+    return _table("Web set to .beton | Time | Over the plain copy's", rows)
+
+
 def _slow_storage(runs: Results) -> str:
     names = {
         "peer": "Reading one file at a time",
@@ -186,6 +192,7 @@ _TABLES = {
     "machine": _machine,
     "real_disk": partial(_beside_cat, "Web set to .beton on a real disk"),
     "assembly": partial(_beside_cat, "Assembling the web set from 4 parts"),
+    "filtering": _filtering,
     "slow_storage": _slow_storage,
     "cores": _cores,
     "scale": _growth,

@@ -17,6 +17,7 @@ SECTIONS = {
         conversions.to_beton,
         conversions.to_rec,
         conversions.from_containers,
+        conversions.filtering,
         conversions.small_samples,
         resizing.resizing,
         limits.real_disk,

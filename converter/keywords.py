@@ -36,14 +36,20 @@ class LoaderKeywords(TypedDict, total=False):
     """Add a field with the position of each sample's SOURCE."""
     fill: str | Iterable[str] | Mapping[str, object] | None
     """The value that stands in for a field's nulls."""
-    keep_classes: str | Iterable[str | int] | None
-    """Keep only the classes named."""
-    keep_class: str | Iterable[str | int] | None
-    """Keep only the classes named."""
+    keep_classes: str | PathLike[str] | Iterable[str | int] | None
+    """Keep only the classes named, or listed in a file."""
+    keep_class: str | PathLike[str] | Iterable[str | int] | None
+    """Keep only the classes named, or listed in a file."""
     keys: str | PathLike[str] | Iterable[str | int] | None
     """Keep only the samples whose keys are listed."""
+    exclude_keys: str | PathLike[str] | Iterable[str | int] | None
+    """Leave out the samples whose keys are listed."""
+    where: str | Iterable[str] | None
+    """Keep only the samples for which it is true."""
     drop_duplicates: bool | None
     """Keep the first of identical samples."""
+    per_class: int | str | None
+    """Keep a seeded subset of each class."""
     val_share: float | None
     """Split by class into train and val; put {split} in DEST."""
     shuffle: int | None
@@ -64,7 +70,7 @@ class OpenKeywords(LoaderKeywords, total=False):
     field: str | Iterable[str] | Mapping[str, object] | None
     """Choose, order, rename and retype fields."""
     seed: int | None
-    """For --val-share and --jpeg-share. Default: 0."""
+    """For --per-class, --val-share and --jpeg-share. Default: 0."""
 
 
 class ReportKeywords(OpenKeywords, total=False):

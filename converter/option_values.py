@@ -14,6 +14,8 @@ from converter.limits import MAX_PIXELS, MAX_SIDE
 if TYPE_CHECKING:
     from converter.schema import Schema
 
+LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".names")
+
 
 def size(value: Any) -> tuple[int, int]:
     """(height, width) from 224, "224", "480x640" or a pair."""
@@ -80,6 +82,33 @@ def texts(value: Any) -> tuple[str, ...]:
 
 def path_or_texts(value: Any) -> str | tuple[str, ...]:
     return text(value) if isinstance(value, (str, os.PathLike)) else tuple(map(str, value))
+
+
+def names_or_path(value: Any) -> str | tuple[str, ...]:
+    """Names, or the full path of a list of them. A name is no path just because a file has it too."""
+    items = [value] if isinstance(value, (str, os.PathLike)) else list(value)
+    if len(items) == 1 and isinstance(items[0], os.PathLike):
+        return os.path.abspath(text(items[0]))
+    names = texts(items)
+    if len(names) != 1:
+        return names
+    has_suffix = names[0].lower().endswith(LIST_SUFFIXES)
+    if has_suffix and "://" in names[0]:
+        return names[0]
+    return (
+        os.path.abspath(names[0]) if (has_suffix or "/" in names[0]) and os.path.isfile(names[0]) else names
+    )
+
+
+def count_or_percentage(value: Any) -> int | str:
+    if not isinstance(value, str) and isinstance(value, numbers.Integral):
+        return whole(1)(value)
+    match = re.fullmatch(
+        r"([0-9]{1,18})|([0-9]{0,3}\.?[0-9]{1,9}) ?%", value.strip() if isinstance(value, str) else ""
+    )
+    if not match or (match[2] and not 0 < float(match[2]) <= 100):
+        raise ValueError("give a number of samples, such as 50, or a percentage, such as 1% or 0.5%")
+    return whole(1)(int(match[1])) if match[1] else f"{match[2]}%"
 
 
 def colour(value: Any) -> tuple[int, ...]:
@@ -163,6 +192,9 @@ PATH = Kind(text, "str | PathLike[str]")
 NAMES = Kind(texts, "str | Iterable[str | int]", list)
 ASSIGNMENTS = Kind(texts, "str | Iterable[str] | Mapping[str, object]", list)
 PATH_OR_NAMES = Kind(path_or_texts, "str | PathLike[str] | Iterable[str | int]")
+NAMES_OR_PATH = Kind(names_or_path, "str | PathLike[str] | Iterable[str | int]", list)
+COUNT_OR_PERCENTAGE = Kind(count_or_percentage, "int | str")
+EXPRESSIONS = Kind(texts, "str | Iterable[str]", list)
 ENCODING = Kind(encoding, "str")
 SIZE = Kind(size, "int | str | Sequence[int]")
 COLOUR = Kind(colour, "str | Sequence[int]")

@@ -101,13 +101,23 @@ class Options:
     fill: tuple[str, ...] = _option(
         (), SAMPLES, kinds.ASSIGNMENTS, "NAME=VALUE", "The value that stands in for a field's nulls.",
         recorded=True)
-    keep_classes: tuple[str, ...] = _option(
-        (), SAMPLES, kinds.NAMES, "NAME", "Keep only the classes named.", alias="keep_class", recorded=True)
+    keep_classes: str | tuple[str, ...] = _option(
+        (), SAMPLES, kinds.NAMES_OR_PATH, "NAME|FILE", "Keep only the classes named, or listed in a file.",
+        alias="keep_class", recorded=True)
     keys: str | tuple[str, ...] | None = _option(
         None, SAMPLES, kinds.PATH_OR_NAMES, "FILE", "Keep only the samples whose keys are listed.",
         recorded=True, is_path=True)
+    exclude_keys: str | tuple[str, ...] | None = _option(
+        None, SAMPLES, kinds.PATH_OR_NAMES, "FILE", "Leave out the samples whose keys are listed.",
+        recorded=True, is_path=True)
+    where: tuple[str, ...] = _option(
+        (), SAMPLES, kinds.EXPRESSIONS, "EXPRESSION", "Keep only the samples for which it is true.",
+        recorded=True)
     drop_duplicates: bool = _option(
         False, SAMPLES, kinds.SWITCH, "", "Keep the first of identical samples.", recorded=True)
+    per_class: int | str | None = _option(
+        None, SAMPLES, kinds.COUNT_OR_PERCENTAGE, "N|P%", "Keep a seeded subset of each class.",
+        recorded=True)
     val_share: float | None = _option(
         None, SAMPLES, kinds.SHARE, "P", "Split by class into train and val; put {split} in DEST.",
         recorded=True)
@@ -117,7 +127,8 @@ class Options:
     limit: int | None = _option(
         None, SAMPLES, kinds.number_from(1), "N", "Keep the first N samples of that order.", recorded=True)
     seed: int = _option(
-        0, SAMPLES, _SEED, "SEED", "For --val-share and --jpeg-share. Default: 0.", recorded=True)
+        0, SAMPLES, _SEED, "SEED", "For --per-class, --val-share and --jpeg-share. Default: 0.",
+        recorded=True)
 
     max_side: int | None = _option(
         None, PREPARING, _SIDE, "N", "Shrink so that the longer side is N. Never enlarges.",
@@ -256,11 +267,12 @@ class Options:
 
     def recorded(self) -> dict[str, Any]:
         """The options that a manifest records."""
-        return {
+        recorded = {
             name: True if OPTIONS[name].is_path and (name, value) != ("classes", "numeric") else value
             for name, value in self.to_json().items()
             if OPTIONS[name].recorded
         }
+        return recorded | ({"keep_classes": True} if isinstance(self.keep_classes, str) else {})
 
 
 OPTIONS: dict[str, Option] = {each.name: each.metadata["option"] for each in dataclasses.fields(Options)}
@@ -271,6 +283,8 @@ def names_in(*groups: Group) -> tuple[str, ...]:
     return tuple(name for name, option in OPTIONS.items() if option.group in groups)
 
 
+FILTER_OPTIONS = ("keep_classes", "keys", "exclude_keys", "where", "per_class")
+"""What the commands that only look at a dataset take, beside the options of reading."""
 OPEN_OPTIONS = (*names_in(READING, SAMPLES), "background", "on_error", "quiet")
 """What `converter.open` takes, and with it the loaders and the reports."""
 LOADER_OPTIONS = tuple(name for name in OPEN_OPTIONS if name not in ("fields", "seed"))

@@ -1,6 +1,7 @@
 """Views: sources as the options shape them.
 
-The steps come in this order: fields, class lists, joining, subsets, duplicates, split, shuffle, limit.
+The steps come in this order: fields, class lists, joining, filters, duplicates, subsets of each
+class, split, shuffle, limit.
 """
 
 from __future__ import annotations
@@ -20,26 +21,27 @@ from converter.options import Options, flag
 from converter.readers.base import Source
 from converter.readers.wrappers import Picked, Wrapper
 from converter.records import Indices
+from converter.views.choices import Choices
 from converter.views.classes import settle_classes
 from converter.views.duplicates import Leaks
 from converter.views.fields import choose_fields
 from converter.views.given_classes import NUMERIC
 from converter.views.joining import common_schema, in_one_order
-from converter.views.keys import read_keys
 from converter.views.labels import KeptClasses, masks_stay
 from converter.views.notes import Notes
 from converter.views.objects import KeptBoxes, with_even_boxes
 from converter.views.order import shuffle
 from converter.views.part import Part
-from converter.views.selection import select
+from converter.views.selection import SELECTING, select
 from converter.views.sources import Filtered, Head, Joined, Shaped
 from converter.views.splits import reading_options, view_splits
 from converter.views.spool import Spool
+from converter.views.where import Where, WhereStream
 
 __all__ = ["Leaks", "View", "as_origins", "open_view", "view_splits"]
 
 _FIELD_OPTIONS = ("fields", "no_labels", "classes", "constants", "source_field")
-_SAMPLE_OPTIONS = ("keep_classes", "keys", "drop_duplicates", "val_share", "shuffle", "limit")
+_SAMPLE_OPTIONS = (*SELECTING, "shuffle", "limit")
 
 
 def as_origins(source: Any) -> list[Any]:
@@ -69,26 +71,25 @@ def open_view(
     finds_box_labels: bool = True,
 ) -> Source:
     """`listing` is what `listing()` gave for the same options. Any temporary copy goes in `scratch`."""
-    origins = without_patterns(origins, options)
+    given, origins = origins, without_patterns(origins, options)
     if len(origins) == 1 and not options.given(*_FIELD_OPTIONS, *_SAMPLE_OPTIONS):
         source = open_source(origins[0], options, listing)
         _refuse_unused(options, [source])
         return warning_of_boxes(with_even_boxes(source), options)
     notes = Notes(listing, len(origins), finds_box_labels)
-    keys = read_keys(options, notes)
     reading, options = reading_options(origins, options, notes)
     parts = [Part(origin, place, reading[place], notes, scratch) for place, origin in enumerate(origins)]
     _refuse_unused(options, [part.reader for part in parts])
+    choices = Choices.read(given, parts, options, notes)
     view = _with_fields(parts, options, notes)
-    view = _with_samples(view, parts, keys, options, notes, scratch)
-    return warning_of_boxes(View(with_even_boxes(view), parts, notes, keys, options), options)
+    view = _with_samples(view, parts, choices, options, notes, scratch)
+    return warning_of_boxes(View(with_even_boxes(view), parts, notes, choices, options), options)
 
 
 def _refuse_unused(options: Options, sources: Sequence[Source]) -> None:
     taken = {name for source in sources for name in source.options_taken}
-    if options.labels or any(
-        isinstance(each, str) and each != NUMERIC for each in (options.classes, options.keys)
-    ):
+    lists = (options.classes, options.keep_classes, options.keys, options.exclude_keys)
+    if options.labels or any(isinstance(each, str) and each != NUMERIC for each in lists):
         taken.add("encoding")
     for name, lacked in (("config", "no configs"), ("encoding", "no text of an unknown encoding")):
         if getattr(options, name) is not None and name not in taken:
@@ -111,7 +112,7 @@ def _with_fields(parts: list[Part], options: Options, notes: Notes) -> Source:
 def _with_samples(
     view: Source,
     parts: list[Part],
-    keys: Sequence[str] | None,
+    choices: Choices,
     options: Options,
     notes: Notes,
     scratch: str | None,
@@ -121,21 +122,25 @@ def _with_samples(
         raise UsageError(
             "--val-share reads the source once for each split. Pass a list, or convert it first."
         )
-    kept = KeptClasses.of(view.schema, options.keep_classes) if options.keep_classes else None
+    kept = KeptClasses.of(view.schema, choices.keep_classes) if options.keep_classes else None
     if kept and kept.are_of_boxes:
         view = KeptBoxes(view, kept.label, kept.numbers)
         notes.warnings += masks_stay(view.schema, "--keep-class drops boxes")
+    if options.where and view.length is None:
+        view = WhereStream(view, Where(view, options))
+        options = options.replace(where=())
     if kept and view.length is None:
         view = Filtered(view, kept.label.name, kept.test)
         options = options.replace(keep_classes=())
-    selects = options.given("keep_classes", "keys", "drop_duplicates", "val_share")
+    selects = options.given(*SELECTING)
     if not selects and options.shuffle is None:
         return Head(view, options.limit) if options.limit else view
     if view.length is None:
         view = Spool(view, scratch)
     order: Indices = np.arange(0 if selects else view.length or 0, dtype=np.int64)
     if selects and view.length:
-        order = np.flatnonzero(select(view, parts, keys, options, notes))
+        view, chosen = select(view, parts, choices, options, notes)
+        order = np.flatnonzero(chosen)
     if options.shuffle is not None:
         shuffle(order, options.shuffle)
     if options.limit:
@@ -155,7 +160,7 @@ class View(Wrapper):
     """The outermost source, which speaks for the readers."""
 
     def __init__(
-        self, inner: Source, parts: list[Part], notes: Notes, keys: Sequence[str] | None, options: Options
+        self, inner: Source, parts: list[Part], notes: Notes, choices: Choices, options: Options
     ) -> None:
         super().__init__(inner)
         self._notes = notes
@@ -177,11 +182,9 @@ class View(Wrapper):
         self.is_interpreted, self.fingerprint = True, None
         contents = [reader.fingerprint for reader in readers]
         if None not in contents:
-            # The schema holds the class list, so neither list counts by its path.
-            shaping = options.given(*_FIELD_OPTIONS, *_SAMPLE_OPTIONS, "seed", "split") | {
-                "classes": None,
-                "keys": keys,
-            }
+            # The schema holds the class list, so no list counts by its path.
+            shaping = options.given(*_FIELD_OPTIONS, *_SAMPLE_OPTIONS, "seed", "split")
+            shaping |= {"classes": None} | choices.contents()
             self.fingerprint = fingerprint([contents, self.schema.to_json(), shaping])
 
     def compare(self, split: str, leaks: Leaks) -> None:

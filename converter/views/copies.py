@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from converter.readers.wrappers import Picked
 from converter.records import Indices
 from converter.schema import Field
 from converter.views.digests import digests
-from converter.views.stored_images import Stored, stored_images
+from converter.views.stored_images import Stored, by_source, stored_images
 
 _PIECE_BYTES = 512
 _PIECES_AT_ONCE = 4096
@@ -71,7 +70,7 @@ def _copies(
     sizes = np.full(len(indices), UNKNOWN_SIZE, np.int64)
     # Users' own objects may give other pixels each time, and train and val would then disagree.
     compared = np.zeros(len(indices), bool)
-    for part, rows, own in _by_source(parts, indices):
+    for part, rows, own in by_source(parts, indices):
         compared[rows] = part.reader.shareable
         if part.files:
             sizes[rows] = part.files.sizes(own)
@@ -93,22 +92,12 @@ def _copies(
     return rows[rows != originals], originals[rows != originals]
 
 
-def _by_source(parts: list[Stored], indices: Indices) -> Iterator[tuple[Stored, Indices, Indices]]:
-    start = 0
-    for part in parts:
-        end = start + (part.reader.length or 0)
-        rows = np.flatnonzero((start <= indices) & (indices < end))
-        if len(rows):
-            yield part, rows, indices[rows] - start
-        start = end
-
-
 def _pieces(parts: list[Stored], indices: Indices, sizes: Indices) -> Indices:
     """A hash of the bytes in the middle of each file."""
     hashes = np.zeros(len(indices), np.int64)
     middles = sizes // 2
     lengths = np.minimum(sizes - middles, _PIECE_BYTES)
-    for part, rows, own in _by_source(parts, indices):
+    for part, rows, own in by_source(parts, indices):
         assert part.files and part.files.pieces
         for start in range(0, len(rows), _PIECES_AT_ONCE):
             some = slice(start, start + _PIECES_AT_ONCE)

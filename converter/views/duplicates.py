@@ -71,8 +71,8 @@ class Leaks:
                 warnings.append(
                     f"{few([split])} shares {counted(len(rows), 'exact duplicate')} with "
                     f"{few([other])}: {few(copy)} repeats {few(original)}, for one. --drop-duplicates works "
-                    "within each split, so both stay. `converter audit SOURCE --json` lists the leaks: "
-                    "remove one side's copies from the source, or leave them out with --keys."
+                    "within each split, so both stay. `converter audit SOURCE --exclude-list FILE` lists the "
+                    "training side's copies, and --exclude-keys FILE leaves them out."
                 )
         self._seen[split] = view, own
         return warnings

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from converter import class_lists, storage
 from converter.errors import DataError, UsageError, printable
 from converter.opening import format_of, list_splits, open_source
+from converter.option_values import LIST_SUFFIXES
 from converter.options import Options
 from converter.storage.text import refuse_pipe
 from converter.views.lists import begins_with_heading, read_list
@@ -16,7 +17,6 @@ from converter.views.notes import Notes
 from converter.wording import few
 
 NUMERIC = "numeric"
-_TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".names")
 
 
 def wanted_classes(options: Options, notes: Notes) -> Sequence[str]:
@@ -46,7 +46,7 @@ def _read_classes(location: str, options: Options, notes: Notes) -> list[str]:
 
 
 def _is_dataset(location: str) -> bool:
-    if location.lower().endswith(_TEXT_SUFFIXES) and not storage.is_folder(location):
+    if location.lower().endswith(LIST_SUFFIXES) and not storage.is_folder(location):
         return False
     try:
         return bool(format_of(location))

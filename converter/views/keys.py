@@ -1,47 +1,28 @@
-"""`--keys`: which samples a list of keys names."""
+"""`--keys` and `--exclude-keys`: which samples a list of keys names."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from converter.class_lists import composed
 from converter.errors import ConverterError, DataError, printable
 from converter.opening import list_splits, open_source
-from converter.options import Options
 from converter.readers.base import Source
-from converter.views.lists import Comment, read_list
-from converter.views.notes import Notes
+from converter.views.labels import Mask
+from converter.views.lists import Comment
 from converter.views.part import Part
 from converter.wording import few
 
 
-def read_keys(options: Options, notes: Notes) -> Sequence[str] | None:
-    if not isinstance(options.keys, str):
-        return options.keys
-    notes.files.append(options.keys)
-    return read_list(options.keys, "key", options.encoding, notes.warnings, with_comments=True)
-
-
-def with_keys(
-    view: Source, parts: Sequence[Part], keys: Sequence[str], warnings: list[str]
-) -> NDArray[np.bool_]:
-    wanted = _Wanted(keys, [part.origin for part in parts])
-    chosen, example = [], ""
-    for batch in view.stream([]):
-        example = example or next(iter(batch.keys), "")
-        chosen += wanted.find(batch.keys)
-    holders = []
-    for split, position, source in _other_splits(parts) if wanted.missing() or not any(chosen) else ():
-        mark = f"{position}:" if len(parts) > 1 else ""
-        if sum(sum(wanted.find(mark + key for key in batch.keys)) for batch in source.stream([])):
-            holders.append(split)
-    missing = wanted.missing()
-    if not any(chosen):
+def with_keys(view: Source, parts: Sequence[Part], keys: Sequence[str], warnings: list[str]) -> Mask:
+    if not keys:
+        raise DataError("--keys has no key for this source and split. Add some, or choose another --split.")
+    chosen, missing, holders, example = _search(view, parts, keys)
+    if not chosen.any():
         if holders:
             own = few(dict.fromkeys(part.split for part in parts if part.split))
             raise DataError(
@@ -54,7 +35,40 @@ def with_keys(
         )
     if missing:
         warnings.append(f"No sample has {len(missing):,} of the keys in --keys: {few(missing)}.")
-    return np.array(chosen, bool)
+    return chosen
+
+
+def excluded(view: Source, parts: Sequence[Part], keys: Sequence[str], warnings: list[str]) -> Mask:
+    listed, missing, _, example = _search(view, parts, keys)
+    if missing:
+        warnings.append(
+            f"No sample has {len(missing):,} of the keys in --exclude-keys: {few(missing)}. "
+            f"The source's keys look like {few([example])}."
+        )
+    return listed
+
+
+class _Found(NamedTuple):
+    listed: Mask
+    missing: list[str]
+    """The keys that no split has."""
+    holders: list[str]
+    """Other splits that have some."""
+    example: str
+
+
+def _search(view: Source, parts: Sequence[Part], keys: Sequence[str]) -> _Found:
+    wanted = _Wanted(keys, [part.origin for part in parts])
+    listed, example = [], ""
+    for batch in view.stream([]):
+        example = example or next(iter(batch.keys), "")
+        listed += wanted.find(batch.keys)
+    holders = []
+    for split, position, source in _other_splits(parts) if wanted.missing() or not any(listed) else ():
+        mark = f"{position}:" if len(parts) > 1 else ""
+        if sum(sum(wanted.find(mark + key for key in batch.keys)) for batch in source.stream([])):
+            holders.append(split)
+    return _Found(np.array(listed, bool), wanted.missing(), holders, example)
 
 
 def _other_splits(parts: Sequence[Part]) -> Iterator[tuple[str, int, Source]]:
@@ -79,13 +93,13 @@ class _Wanted:
         self._found: set[str] = set()
         # `find photos -name ...` lists files with the source's folder in front.
         folders = [
-            (position, _plain_key(form(each)).rstrip("/") + "/")
+            (position, plain_key(form(each)).rstrip("/") + "/")
             for position, each in enumerate(origins)
             if isinstance(each, str)
             for form in (str, os.path.abspath)
         ]
         self._listed: dict[str, list[str]] = {}
-        for plain in map(_plain_key, keys):
+        for plain in map(plain_key, keys):
             below = (
                 f"{at}:" * self._joined + plain[len(top) :] for at, top in folders if plain.startswith(top)
             )
@@ -97,15 +111,15 @@ class _Wanted:
         listed = []
         for key in keys:
             forms = (key, key.partition(":")[2]) if self._joined else (key,)
-            matches = [each for form in forms for each in self._listed.get(_plain_key(form), ())]
+            matches = [each for form in forms for each in self._listed.get(plain_key(form), ())]
             self._found.update(matches)
             listed.append(bool(matches))
         return listed
 
     def missing(self) -> list[str]:
         meant = dict.fromkeys(key for key in self._keys if not isinstance(key, Comment))
-        return [key for key in meant if _plain_key(key) not in self._found]
+        return [key for key in meant if plain_key(key) not in self._found]
 
 
-def _plain_key(key: str) -> str:
+def plain_key(key: str) -> str:
     return composed(key).strip().replace("\\", "/").removeprefix("./")

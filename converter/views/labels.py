@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Container, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from converter.class_lists import composed
 from converter.errors import UsageError, printable
+from converter.option_values import LIST_SUFFIXES
 from converter.prepare.boxes import box_classes, class_holder
 from converter.prepare.values import coerce
 from converter.readers.base import Source
@@ -108,7 +110,11 @@ def _class_numbers(label: Field, wanted: Sequence[str]) -> list[int]:
         choices = (
             f"The classes are {few(label.classes, 30)}" if label.classes else "Its classes are bare numbers"
         )
-        raise UsageError(f"--keep-class names {few(unknown)}, which {label.name!r} does not have. {choices}.")
+        is_path = os.path.isfile(unknown[0]) or unknown[0].endswith(LIST_SUFFIXES)
+        hint = " A file of names must exist, and be given alone, as in ./FILE." if is_path else ""
+        raise UsageError(
+            f"--keep-class names {few(unknown)}, which {label.name!r} does not have. {choices}.{hint}"
+        )
     return [numbers[name] for name in names]
 
 

@@ -86,6 +86,12 @@ def _json_items(text: str, location: str) -> list[str] | None:
     return list(map(str, items))
 
 
+def as_line(item: str) -> str:
+    """What `read_list` reads as this item, which has no line break."""
+    is_plain = _unquoted(item) == item and not item.startswith(("#", "```"))
+    return item if is_plain else '"' + item.replace('"', '""') + '"'
+
+
 def _unquoted(line: str) -> str:
     line = line.strip(_PADDING + ",;")
     line = re.sub(r'([,;\t]"")+$', "", line) if line.endswith('""') else line

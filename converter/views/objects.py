@@ -58,6 +58,9 @@ class KeptBoxes(Wrapper):
     def stream(self, columns: Sequence[str]) -> Iterator[Batch]:
         return (self._kept(batch, columns) for batch in self.inner.stream(self._needed(columns)))
 
+    def around(self, other: Source) -> KeptBoxes:
+        return KeptBoxes(other, self._labels, list(self._classes))
+
     def _needed(self, columns: Sequence[str]) -> Sequence[str]:
         if self._names.isdisjoint(columns):
             return columns

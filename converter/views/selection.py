@@ -1,4 +1,4 @@
-"""Which samples a view has: `--keys`, `--keep-class`, `--drop-duplicates` and `--val-share`."""
+"""Which samples a view has: by class, key and `--where`; then duplicates, `--per-class` and `--val-share`."""
 
 from __future__ import annotations
 
@@ -11,52 +11,67 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converter.errors import DataError
-from converter.options import Options
+from converter.options import Options, flag
 from converter.readers.base import Source
 from converter.records import Column
+from converter.views.choices import Choices
 from converter.views.copies import leaders
 from converter.views.duplicates import drop_duplicates
-from converter.views.keys import with_keys
+from converter.views.keys import excluded, with_keys
 from converter.views.labels import KeptClasses, Mask, Memberships, any_label, label_values
 from converter.views.notes import Notes
 from converter.views.order import held_out
 from converter.views.part import Part
+from converter.views.per_class import per_class
+from converter.views.where import Faulty, Where
+from converter.wording import few
+
+_UNDECIDED = "undecided by where"
+
+
+SELECTING = ("keep_classes", "keys", "exclude_keys", "where", "drop_duplicates", "per_class", "val_share")
 
 
 def select(
-    view: Source, parts: Sequence[Part], keys: Sequence[str] | None, options: Options, notes: Notes
-) -> Mask:
-    """True for each sample that stays."""
+    view: Source, parts: Sequence[Part], choices: Choices, options: Options, notes: Notes
+) -> tuple[Source, Mask]:
+    """The view, with any samples marked that turned out to be bad, and true for each sample that stays."""
     assert view.length is not None
 
     def find() -> list[Any]:
         warnings: list[str] = []
-        chosen = _select(view, parts, keys, options, notes, warnings)
+        chosen = _select(view, parts, choices, options, notes, warnings)
         return [base64.b64encode(np.packbits(chosen).tobytes()).decode(), warnings]
 
     packed, warnings = notes.remember("selection", find)
     notes.warnings += warnings
-    return np.unpackbits(np.frombuffer(base64.b64decode(packed), np.uint8), count=view.length).view(bool)
+    chosen = np.unpackbits(np.frombuffer(base64.b64decode(packed), np.uint8), count=view.length).view(bool)
+    faults = dict(notes.remember(_UNDECIDED, list[Any])) if options.where else {}
+    return Faulty(view, faults) if faults else view, chosen
 
 
 def _select(
-    view: Source,
-    parts: Sequence[Part],
-    keys: Sequence[str] | None,
-    options: Options,
-    notes: Notes,
-    warnings: list[str],
+    view: Source, parts: Sequence[Part], choices: Choices, options: Options, notes: Notes, warnings: list[str]
 ) -> Mask:
+    where = Where(view, options) if options.where else None
     chosen = np.ones(view.length or 0, bool)
     if options.keep_classes:
-        kept = KeptClasses.of(view.schema, options.keep_classes)
+        kept = KeptClasses.of(view.schema, choices.keep_classes)
         chosen &= _for_all(view, kept.label.name, kept.test)
-    if keys is not None:
-        chosen &= with_keys(view, parts, keys, warnings)
+    if choices.keys is not None:
+        chosen &= with_keys(view, parts, choices.keys, warnings)
+    if choices.exclude_keys:
+        chosen &= ~excluded(view, parts, choices.exclude_keys, warnings)
+    if where:
+        notes.remember(_UNDECIDED, list[Any]).extend(where.choose(chosen).items())
     if not chosen.any():
-        raise DataError("No sample is left after --keep-class and --keys. Check what they name.")
+        flags = " and ".join(map(flag, options.given("keep_classes", "keys", "exclude_keys", "where")))
+        split = f" of the split {few([options.split])}" if options.split else ""
+        raise DataError(f"No sample{split} is left after {flags}. Check what is asked for there.")
     if options.drop_duplicates:
         notes.digests = drop_duplicates(view, chosen, options, warnings)
+    if options.per_class is not None:
+        chosen = per_class(view, chosen, options.per_class, options.seed, warnings)
     if options.val_share is not None:
         return _split(view, chosen, options)
     return chosen

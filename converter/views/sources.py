@@ -33,6 +33,11 @@ class Shaped(Wrapper):
         columns = self._recipes[name].columns
         return columns[0] if len(columns) == 1 else None
 
+    def with_columns(self, names: Sequence[str]) -> Shaped:
+        """Also these columns of `inner`, as they are."""
+        added = (Recipe.copy_of(self.inner.schema[name]) for name in names)
+        return Shaped(self.inner, [*self._recipes.values(), *added])
+
     def _needed(self, names: Sequence[str]) -> list[str]:
         return list(dict.fromkeys(column for name in names for column in self._recipes[name].columns))
 

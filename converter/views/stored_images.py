@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from converter.readers.base import ImageFiles, Source
+from converter.records import Indices
 from converter.views.objects import KeptBoxes
 from converter.views.sources import Joined, Shaped
 
@@ -25,6 +29,17 @@ def stored_images(view: Source, name: str) -> list[Stored]:
         (part.inner, part.column_of(name)) if isinstance(part, Shaped) else (part, name) for part in parts
     ]
     return [Stored(reader, column, _files(reader, column, len(parts) == 1)) for reader, column in columns]
+
+
+def by_source(parts: list[Stored], indices: Indices) -> Iterator[tuple[Stored, Indices, Indices]]:
+    """Each SOURCE that is concerned, with the rows of `indices` that lie in it and their places there."""
+    start = 0
+    for part in parts:
+        end = start + (part.reader.length or 0)
+        rows = np.flatnonzero((start <= indices) & (indices < end))
+        if len(rows):
+            yield part, rows, indices[rows] - start
+        start = end
 
 
 def _files(reader: Source, column: str | None, alone: bool) -> ImageFiles | None:

@@ -52,6 +52,15 @@ def trials(plain, folder):
             lambda data: _column(data, "id") == ids[0::2],
         ),
         "keys": ({"keys": _keys(plain)[1:3]}, lambda data: _column(data, "id") == ids[1:3]),
+        "exclude_keys": ({"exclude_keys": _keys(plain)[1:3]}, lambda data: _column(data, "id") == ids[0::3]),
+        "where": (
+            {"where": "label != 'oak' and image.width > 1"},
+            lambda data: _column(data, "id") == ids[1::2],
+        ),
+        "per_class": (
+            {"per_class": 1},
+            lambda data: len(data) == len(set(_column(data, "label"))) == 3,
+        ),
         "drop_duplicates": (
             {"drop_duplicates": True, "fields": ["label"]},
             lambda data: len(data) == 3,

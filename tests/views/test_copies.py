@@ -114,7 +114,7 @@ def test_copies_across_splits_are_named_and_kept(tmp_path, options):
     assert [output.samples for output in report.outputs] == [4, 5, 4]
     [warning] = [each for each in report.warnings if "shares" in each]
     assert "'val' shares 1 exact duplicate with 'train': 'val/a/leak.jpg' repeats 'train/a/1.jpg'" in warning
-    assert "--keys" in warning
+    assert "--exclude-keys" in warning
 
 
 def test_a_plan_names_copies_across_splits(tmp_path, caplog):

@@ -5,18 +5,22 @@ import click
 import converter
 from converter.cli.arguments import flags, json_option
 from converter.cli.output import show
-from converter.options import READING, names_in
+from converter.options import FILTER_OPTIONS, READING, names_in
 
 _EXAMPLES = """\b
 Examples:
   converter audit train.beton val.beton
   converter audit imagenet/ --json > audit.json
+  converter audit imagenet/ --exclude-list drop.txt
 """
 
 
 @click.command("audit", epilog=_EXAMPLES, short_help="Find duplicates, leaks, outliers, mean and deviation.")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
-@flags(*names_in(READING))
+@click.option(
+    "--exclude-list", metavar="FILE", help="Write the keys to leave out, for convert --exclude-keys."
+)
+@flags(*names_in(READING), *FILTER_OPTIONS, "seed")
 @flags("workers")
 @json_option
 @flags("quiet")

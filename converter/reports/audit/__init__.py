@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Any
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,16 +15,21 @@ from typing_extensions import Unpack
 
 from converter.errors import UsageError
 from converter.jobs.local import warn
+from converter.jobs.targets import check_apart
 from converter.keywords import ReportKeywords
+from converter.opening import without_patterns
 from converter.options import REPORT_OPTIONS, Options, listing_options, parse_for
 from converter.readers.base import Source
 from converter.records import Indices
 from converter.reports.audit.duplicates import groups_of
+from converter.reports.audit.exclusion import Surveyed, check_replaceable, write_exclusions
 from converter.reports.audit.pictures import TRAITS
 from converter.reports.audit.result import Audit, DatasetAudit, Group, Member, Outlier, Spread
 from converter.reports.audit.survey import Survey, details, survey
 from converter.reports.labels import UNLABELLED
 from converter.views import as_origins, open_view, view_splits
+from converter.views.key_lists import Scope, split_read
+from converter.wording import counted
 
 __all__ = ["Audit", "audit"]
 
@@ -30,25 +38,64 @@ _ODD_AREA, _ODD_SHAPE = 10, 3
 
 
 @listing_options(REPORT_OPTIONS)
-def audit(*sources: Any, **options: Unpack[ReportKeywords]) -> Audit:
+def audit(
+    *sources: Any, exclude_list: str | os.PathLike[str] | None = None, **options: Unpack[ReportKeywords]
+) -> Audit:
     """Decode every sample of each source, and compare the samples with one another.
 
     Each source, and each split of one, is a dataset of its own. The options are those of `converter.open`.
+    `exclude_list` is a file to write for `exclude_keys`: the bad samples, and all copies but one.
     """
     if not sources:
         raise UsageError("Give audit at least one dataset.")
     parsed = parse_for("converter.audit", REPORT_OPTIONS, options)
-    datasets = dict(_datasets([origin for source in sources for origin in as_origins(source)], parsed))
+    origins = [origin for source in sources for origin in as_origins(source)]
+    opened = list(_datasets(origins, parsed))
+    datasets = {each.name: each.view for each in opened}
+    if exclude_list is not None:
+        _check_exclude_list(Path(exclude_list), origins, opened, parsed)
     warn(dict.fromkeys(warning for source in datasets.values() for warning in source.warnings))
     surveys = {name: survey(name, source, parsed) for name, source in datasets.items()}
     traits = {name: np.concatenate([np.zeros(0, TRAITS), *each.traits]) for name, each in surveys.items()}
     summaries = (_summary(name, source, surveys[name], traits[name]) for name, source in datasets.items())
     # Samples with neither an image nor a text have nothing to be compared by.
     compared = {name: source for name, source in datasets.items() if source.schema.of_type("image", "text")}
-    return Audit(tuple(summaries), tuple(_duplicates(compared, surveys, traits, parsed)))
+    found = Audit(tuple(summaries), tuple(_duplicates(compared, surveys, traits, parsed)))
+    if exclude_list is None:
+        return found
+    surveyed = {each.name: _surveyed(each, surveys[each.name], traits[each.name]) for each in opened}
+    count = write_exclusions(Path(exclude_list), found, surveyed)
+    return replace(
+        found, _listed=f"{os.fspath(exclude_list)} lists {counted(count, 'key')} for --exclude-keys."
+    )
 
 
-def _datasets(origins: list[Any], options: Options) -> Iterator[tuple[str, Source]]:
+class _Dataset(NamedTuple):
+    name: str
+    origin: Any
+    options: Options
+    view: Source
+
+
+def _check_exclude_list(path: Path, origins: list[Any], opened: list[_Dataset], options: Options) -> None:
+    if options.val_share is not None:
+        raise UsageError("--exclude-list names samples of the source's own splits. Leave out --val-share.")
+    if len(origins) > 1 and not all(isinstance(origin, str) for origin in origins):
+        raise UsageError("exclude_list tells datasets apart by their paths. Convert Python objects first.")
+    if len({Scope.of(origin, None) for origin in origins}) < len(origins):
+        raise UsageError("--exclude-list tells datasets apart by their paths. Give each PATH once.")
+    if path.exists():
+        check_apart([str(path)], [each for dataset in opened for each in dataset.view.paths])
+    check_replaceable(path)
+
+
+def _surveyed(dataset: _Dataset, found: Survey, traits: NDArray[Any]) -> Surveyed:
+    pixels = (traits["height"].astype(np.int64) * traits["width"]).tolist()
+    split = split_read(without_patterns([dataset.origin], dataset.options)[0], dataset.options)
+    return Surveyed(Scope.of(dataset.origin, split), dict(zip(found.keys, pixels, strict=True)))
+
+
+def _datasets(origins: list[Any], options: Options) -> Iterator[_Dataset]:
     for position, origin in enumerate(origins):
         is_named = isinstance(origin, str) and not any(
             isinstance(o, str) and o == origin for o in origins[:position]
@@ -57,9 +104,10 @@ def _datasets(origins: list[Any], options: Options) -> Iterator[tuple[str, Sourc
         splits = [options.split] if options.split else view_splits([origin], options)
         # Training data comes first, since its mean and deviation are the ones to normalise by.
         for split in sorted(splits, key=lambda split: split != "train"):
-            yield f"{name} [{split}]", open_view([origin], options.replace(split=split))
+            own = options.replace(split=split)
+            yield _Dataset(f"{name} [{split}]", origin, own, open_view([origin], own))
         if not splits:
-            yield name, open_view([origin], options)
+            yield _Dataset(name, origin, options, open_view([origin], options))
 
 
 def _summary(name: str, source: Source, found: Survey, traits: NDArray[Any]) -> DatasetAudit:

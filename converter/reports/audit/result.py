@@ -111,6 +111,8 @@ class Audit:
 
     datasets: tuple[DatasetAudit, ...]
     duplicates: tuple[Group, ...]
+    _listed: str | None = None
+    """What `exclude_list` wrote, in words."""
 
     @property
     def mean(self) -> tuple[float, ...] | None:
@@ -150,6 +152,8 @@ class Audit:
         lines += self._section("Under several labels", self.label_conflicts, labels=True)
         if len(self.datasets) > 1:
             lines += self._section("Leaks between datasets", self.leaks)
+        if self._listed:
+            lines += ["", self._listed]
         return "\n".join(map(printable, lines))
 
     def _section(self, title: str, groups: Sequence[Group], labels: bool = False) -> Iterable[str]:

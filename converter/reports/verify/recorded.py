@@ -38,12 +38,19 @@ class Recorded:
             self._taken["classes"] = (
                 "numeric" if recorded["classes"] == "numeric" else label and label.classes
             )
-        if "keys" in recorded:
-            # These two choose among the listed samples, so the dataset's own do not stand for the list.
-            if own_keys is None or {"limit", "val_share"} & {*self._taken, *self._given}:
-                raise _give_again("keys")
+        if recorded.get("keep_classes") is True or (
+            "keep_classes" in recorded and isinstance(self.options.keep_classes, str)
+        ):
+            raise _give_again("keep_classes")
+        if lists := [name for name in ("keys", "exclude_keys") if name in recorded]:
+            # These choose among the listed samples, so the dataset's own do not stand for the list.
+            if own_keys is None or {"keys", "per_class", "limit", "val_share"} & {*self._taken, *self._given}:
+                raise _give_again(lists[0])
             self._taken["keys"] = tuple(own_keys)
-            self.warnings.append("It was made with --keys. Give that again to check that none is missing.")
+            self.warnings += [
+                f"It was made with {flag(name)}. Give that again to check that none is missing."
+                for name in lists
+            ]
         if "split" in self._taken and not view_splits(origins, self.options.replace(split=given.split)):
             del self._taken["split"]  # The source is that split's own folder.
 

@@ -1,0 +1,198 @@
+"""`--where`: the samples for which an expression is true."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from converter.errors import SampleError, UsageError
+from converter.options import Options
+from converter.prepare.values import coerce, is_image, parse_fills
+from converter.readers.base import Source
+from converter.readers.wrappers import Picked, Wrapper
+from converter.records import Batch, Column, Indices, as_list
+from converter.schema import Field, Schema
+from converter.views.labels import Mask
+from converter.views.objects import KeptBoxes
+from converter.views.sources import Joined, Shaped
+from converter.views.where.expression import Expression
+from converter.views.where.operations import REMEDY, known
+from converter.views.where.sizes import read_sizes, sizes_of_cells
+from converter.views.where.terms import Row, Term
+from converter.wording import few
+
+__all__ = ["Faulty", "Where", "WhereStream"]
+
+_ROWS_AT_ONCE = 1 << 16
+
+
+class Where:
+    """A sample on which it cannot be decided is a bad sample, and so follows `--on-error`."""
+
+    def __init__(self, view: Source, options: Options) -> None:
+        fields = {field.name: field for field in view.schema}
+        left_out = {name: field for name, field in _columns_of(view).items() if name not in fields}
+        self._expressions = [Expression(text, fields | left_out) for text in options.where]
+        self._used = {name: field for each in self._expressions for name, field in each.used.items()}
+        self._fills = parse_fills(view.schema, [item for item in options.fill if _fills_field(item, fields)])
+        self.source = _with_columns(view, [name for name in self._used if name in left_out])
+        """The view, with the columns that only the expressions need."""
+        self.names = list(self._used)
+
+    def choose(self, chosen: Mask) -> dict[int, str]:
+        """Clear the samples that do not pass. Returns why, for those on which it cannot be decided."""
+        self._check_paths()
+        pictures = [name for name, field in self._used.items() if field.type in ("image", "mask")]
+        others = [name for name in self._used if name not in pictures]
+        faults: dict[int, str] = {}
+        indices = np.flatnonzero(chosen)
+        for start in range(0, len(indices), _ROWS_AT_ONCE):
+            some = indices[start : start + _ROWS_AT_ONCE]
+            sizes = {name: read_sizes(self.source, name, some) for name in pictures}
+            done = 0
+            for count, columns in self._batches(some, others):
+                columns |= {name: each[done : done + count] for name, each in sizes.items()}
+                keep, errors = self._test(count, columns)
+                chosen[some[done : done + count]] = keep
+                faults |= {int(some[done + row]): error.reason for row, error in errors.items()}
+                done += count
+        return faults
+
+    def _batches(self, indices: Indices, names: list[str]) -> Iterator[tuple[int, dict[str, list[Any]]]]:
+        if not names:
+            yield len(indices), {}
+            return
+        for batch in Picked(self.source, indices).stream(names):
+            yield len(batch), {name: self._values(name, batch.columns[name]) for name in names}
+
+    def test(self, batch: Batch) -> tuple[list[bool], dict[int, SampleError]]:
+        return self._test(len(batch), {name: self._values(name, batch.columns[name]) for name in self.names})
+
+    def _test(
+        self, count: int, columns: Mapping[str, list[Any]]
+    ) -> tuple[list[bool], dict[int, SampleError]]:
+        keep, errors = [True] * count, {}
+        tests = [each.test for each in self._expressions]
+        for row in range(count):
+            values = {name: column[row] for name, column in columns.items()}
+            try:
+                for test in tests:
+                    if not test(values):
+                        keep[row] = False
+                        break
+            except SampleError as error:
+                errors[row] = error
+        return keep, errors
+
+    def _values(self, name: str, column: Column) -> list[Any]:
+        """Plain Python values, with None for a null, and errors in place."""
+        field, fill = self._used[name], self._fills.get(name)
+        if field.type in ("image", "mask"):
+            cells = sizes_of_cells(column)
+        elif field.type == "json":
+            cells = [fill if cell is None else _plain(cell) for cell in as_list(column)]
+        else:
+            if field.type in ("array", "ragged") and any(map(is_image, as_list(column))):
+                raise UsageError(
+                    f"--where cannot look at the pixels in {name!r}. Leave it out of the expression."
+                )
+            result = coerce(field, column, fill)
+            cells = list(map(_plain, as_list(result.column)))
+            stored = as_list(column) if result.errors else []
+            for row, error in result.errors.items():
+                cells[row] = None if stored[row] is None else error
+        return [cell.at(field=name) if type(cell) is SampleError else cell for cell in cells]
+
+    def _check_paths(self) -> None:
+        """A misspelt key would be a null in every sample."""
+        for expression in self._expressions:
+            for term in expression.paths:
+                name = str(term.path[0])
+                batches = self.source.stream([name])
+                cells = (cell for batch in batches for cell in self._values(name, batch.columns[name]))
+                if not any(_has_value(term, {name: cell}) for cell in cells):
+                    path = ".".join(map(str, term.path))
+                    raise expression.wrong(f"names {few([path])}, which no sample has. Check its spelling")
+
+
+def _has_value(term: Term, row: Row) -> bool:
+    try:
+        value = term.value(row)
+    except SampleError:
+        return False
+    return any(each is not None for each in value) if isinstance(value, list) else value is not None
+
+
+def _plain(cell: Any) -> Any:
+    return known(cell.tolist() if isinstance(cell, (np.ndarray, np.generic)) else cell)
+
+
+def _fills_field(item: str, fields: Mapping[str, Field]) -> bool:
+    return any(item.startswith(f"{name}=") for name in fields)
+
+
+def _columns_of(view: Source) -> dict[str, Field]:
+    """Those that every SOURCE has in the same type, also where `--field` leaves them out."""
+    if isinstance(view, KeptBoxes):
+        return _columns_of(view.inner)
+    if isinstance(view, Joined):
+        first, *others = map(_columns_of, view.parts)
+        return {
+            name: field for name, field in first.items() if all(each.get(name) == field for each in others)
+        }
+    return {field.name: field for field in view.inner.schema} if isinstance(view, Shaped) else {}
+
+
+def _with_columns(view: Source, names: list[str]) -> Source:
+    if not names:
+        return view
+    if isinstance(view, KeptBoxes):
+        return view.around(_with_columns(view.inner, names))
+    if isinstance(view, Joined):
+        parts = [_with_columns(part, names) for part in view.parts]
+        return Joined(parts, Schema([*view.schema, *(parts[0].schema[name] for name in names)]))
+    assert isinstance(view, Shaped)
+    return view.with_columns(names)
+
+
+def _spoiled(batch: Batch, reasons: Mapping[int, str]) -> Batch:
+    """With an error in every cell of some rows."""
+    if not reasons:
+        return batch
+    columns = {name: list(as_list(column)) for name, column in batch.columns.items()}
+    for row, reason in reasons.items():
+        for cells in columns.values():
+            cells[row] = SampleError(f"--where cannot be decided: {reason}", REMEDY)
+    return Batch(batch.keys, dict(columns))
+
+
+class Faulty(Wrapper):
+    """The samples for which `Where.choose` gave a reason are bad."""
+
+    def __init__(self, inner: Source, reasons: Mapping[int, str]) -> None:
+        super().__init__(inner)
+        self._reasons = reasons
+
+    def read(self, indices: Indices, columns: Sequence[str]) -> Batch:
+        rows = {row: self._reasons[at] for row, at in enumerate(indices.tolist()) if at in self._reasons}
+        return _spoiled(self.inner.read(indices, columns), rows)
+
+    def stream(self, columns: Sequence[str]) -> Iterator[Batch]:
+        return Source.stream(self, columns)
+
+
+class WhereStream(Wrapper):
+    """For a one-pass source, which is filtered as it is read."""
+
+    def __init__(self, inner: Source, where: Where) -> None:
+        super().__init__(inner)
+        self._where = where
+
+    def stream(self, columns: Sequence[str]) -> Iterator[Batch]:
+        for batch in self._where.source.stream(list(dict.fromkeys([*columns, *self._where.names]))):
+            keep, errors = self._where.test(batch)
+            if any(keep):
+                reasons = {row: error.reason for row, error in errors.items()}
+                yield _spoiled(batch.only(columns), reasons).take(np.flatnonzero(keep))
