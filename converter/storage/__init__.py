@@ -1,6 +1,6 @@
 """Reading local files and fsspec URLs alike. A location is a `str` that holds either."""
 
-from converter.storage.failures import StorageError
+from converter.storage.failures import StorageError, check_surroundings
 from converter.storage.latency import gather
 from converter.storage.locations import Entry, absolute, exists, is_folder, is_url, join, scan, stamp
 from converter.storage.random_file import RandomFile, open_stream
@@ -12,6 +12,7 @@ __all__ = [
     "RandomFile",
     "StorageError",
     "absolute",
+    "check_surroundings",
     "exists",
     "filesystem",
     "gather",

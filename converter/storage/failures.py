@@ -6,6 +6,11 @@ import os
 from converter.errors import DataError, printable
 from converter.storage.locations import FAULTS_OF_A_PATH, exists, is_url
 
+_FAILURES_OF_A_MACHINE = (
+    *(errno.EIO, errno.ESTALE, errno.ENOTCONN, errno.ENODEV),
+    *(errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.ENOSPC, errno.EDQUOT),
+)
+
 
 class StorageError(DataError):
     """The storage failed, or the source went away. It says nothing of the data, and is never skipped."""
@@ -36,6 +41,31 @@ def source_gone(what: str) -> StorageError:
             "Bring it back and repeat the command. If the change was meant, a job must be planned again."
         )
     )
+
+
+def check_surroundings(error: Exception) -> None:
+    """Raise if what a user's own code has raised is no fault of the sample that it was reading."""
+    if isinstance(error, (MemoryError, StorageError)):
+        raise error
+    if isinstance(error, OSError):
+        path = os.fsdecode(error.filename) if isinstance(error.filename, (str, bytes, os.PathLike)) else ""
+        if error.errno in _FAILURES_OF_A_MACHINE:
+            raise storage_error(path or "a sample", error) from error
+        if path and error.errno == errno.ENOENT:
+            check_folders_above(path)
+
+
+def check_folders_above(missing: str, was_read: str = "") -> None:
+    """Of a local file that may never have existed: raise if the folders above it have plainly gone away."""
+    folder = parent = os.path.dirname(os.path.abspath(missing))
+    gone = None
+    while not os.path.isdir(folder):
+        gone, folder = folder, os.path.dirname(folder)
+    was_read = was_read and os.path.abspath(was_read)
+    if gone and was_read.startswith(f"{gone}/"):
+        raise source_gone(f"{gone} is no longer there")
+    if (folder != parent or was_read.startswith(f"{folder}/")) and not holds_a_readable_file(folder):
+        raise source_gone(f"{missing} is lost, as is all else in {folder}")
 
 
 def holds_a_readable_file(folder: str) -> bool:

@@ -4,11 +4,13 @@ import errno
 import os
 import stat
 from collections.abc import Sequence
+from itertools import filterfalse
 from typing import NamedTuple
 
 from converter.errors import DataError, SampleError
 from converter.limits import MAX_SAMPLE_BYTES
 from converter.storage.failures import (
+    check_folders_above,
     holds_a_readable_file,
     may_be_the_files_fault,
     source_gone,
@@ -20,6 +22,8 @@ from converter.storage.random_file import RandomFile
 from converter.storage.remote import is_s3, with_retries
 
 _FEW_FILES = 8
+_last_named = ""
+"""A file that a table named and that was there, by which the loss of its folders shows."""
 
 
 class _Lost(NamedTuple):
@@ -49,18 +53,29 @@ def read_files(
     lost = {
         location: each.error for location, each in zip(locations, found, strict=True) if type(each) is _Lost
     }
-    if lost:
-        _check_source(lost, len(locations), named_in)
+    if named_in is None:
+        _check_listed(lost, len(locations))
+    else:
+        _check_named(lost, locations, named_in)
     return [each.error if isinstance(each, _Lost) else each for each in found]
 
 
-def _check_source(lost: dict[str, SampleError], asked: int, named_in: str | None) -> None:
-    for folder, location in {named_in or os.path.dirname(each): each for each in lost}.items():
+def _check_listed(lost: dict[str, SampleError], asked: int) -> None:
+    for folder, location in {os.path.dirname(each): each for each in lost}.items():
         if not holds_a_readable_file(folder):
             raise source_gone(f"{location} is lost ({lost[location].cause}), as is all else in {folder}")
-    if named_in is None and len(lost) > max(_FEW_FILES, asked // 2):
+    if len(lost) > max(_FEW_FILES, asked // 2):
         location, error = next(iter(lost.items()))
         raise source_gone(f"{len(lost):,} of {asked:,} files are lost, such as {location} ({error.cause})")
+
+
+def _check_named(lost: dict[str, SampleError], locations: Sequence[str], named_in: str) -> None:
+    global _last_named
+    _last_named = next((each for each in locations if each not in lost), _last_named)
+    if lost and not holds_a_readable_file(named_in):
+        raise source_gone(f"{next(iter(lost))} is lost, as is all else in {named_in}")
+    for location in filterfalse(is_url, lost):
+        check_folders_above(location, _last_named)
 
 
 def _read_listed(listed: tuple[str, int | None]) -> bytes | SampleError | _Lost:

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM are never swallowed, and running out of memory is never a bad sample."""
+"""Ctrl-C and SIGTERM are never swallowed."""
 
 import signal
 import subprocess

@@ -26,7 +26,7 @@ from tests.jobs.cluster.support import (
     with_private_mounts,
 )
 from tests.storage.servers import forwarded, s3_error, serving
-from tests.support import run_cli, write_files
+from tests.support import ROOT, run_cli, write_files
 
 
 def convert_with(event, source, dest):
@@ -108,6 +108,47 @@ def test_files_are_read_without_a_listing_too(tmp_path):
         storage.read_files(names, named_in=str(top))
 
 
+@pytest.mark.parametrize("opens_them_itself", [False, True])
+def test_a_python_source_stops_when_its_surroundings_fail(photos, tmp_path, opens_them_itself):
+    source, dest = shutil.copytree(photos, tmp_path / "disk/source"), tmp_path / "d.rec"
+    files = sorted(source.rglob("*.jpg"))
+    files[50] = source / "never/there.jpg"
+
+    class Photos:
+        harm = None
+
+        def __len__(self):
+            return len(files)
+
+        def __getitem__(self, index):
+            if index == 200 and self.harm:
+                self.harm()
+            return {"image": files[index].read_bytes() if opens_them_itself else files[index]}
+
+    def fail():
+        raise OSError(errno.EIO, "Input/output error")
+
+    assert converter.convert(Photos(), dest, on_error="skip").skipped == 1
+    away = tmp_path / ("away" if opens_them_itself else "disk/away")
+    for harm, words in ((fail, "Input/output"), (lambda: source.exists() and source.rename(away), "moved")):
+        Photos.harm = staticmethod(harm)
+        with pytest.raises(converter.DataError, match=words):
+            converter.convert(Photos(), dest, on_error="skip", overwrite=True)
+
+
+def test_an_index_that_the_storage_fails_to_give_is_not_passed_over(tmp_path, monkeypatch):
+    open_file = os.open
+
+    def failing(path, *more, **named):
+        if str(path).endswith(".idx"):
+            raise OSError(errno.EMFILE, "Too many open files")
+        return open_file(path, *more, **named)
+
+    monkeypatch.setattr(os, "open", failing)
+    with pytest.raises(converter.DataError, match=r"shapes\.idx failed.*ulimit"):
+        converter.open(ROOT / "samples/data/shapes.rec")
+
+
 def test_a_disk_that_fails_while_it_is_listed_holds_no_broken_links(tmp_path, monkeypatch):
     def fail(*_, **__):
         raise OSError(errno.EIO, "Input/output error")
@@ -174,10 +215,11 @@ def test_a_dead_server_costs_no_pauses_but_our_own(bucket, photos):
     assert 0 < sum(paused) < 17
 
 
-def test_few_open_files_are_enough_for_many_workers_and_shards(photos, tmp_path):
+@pytest.mark.parametrize("name", ["set.beton", "set.parquet"])
+def test_few_open_files_are_enough_for_many_workers_and_shards(photos, tmp_path, name):
     limited = {"preexec_fn": partial(resource.setrlimit, resource.RLIMIT_NOFILE, (64, 64))}
-    run_cli("convert", photos, tmp_path / "set.beton", "--shard-size", 3, "--workers", 1, **limited)
-    run_cli("convert", tmp_path / "set.beton", tmp_path / "a/d.rec", "--workers", 100, **limited)
+    run_cli("convert", photos, tmp_path / name, "--shard-size", 3, "--workers", 1, **limited)
+    run_cli("convert", tmp_path / name, tmp_path / "a/d.rec", "--workers", 100, **limited)
     assert files_in(tmp_path / "a") == converted(photos, tmp_path / "b", "d.rec")
 
 

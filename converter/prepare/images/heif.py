@@ -29,7 +29,7 @@ class _HeifPicture(Picture):
         self._image = image
 
     def exact(self) -> NDArray[Any]:
-        with decoding("HEIF"):
+        with decoding("HEIF", self.stored_size):
             values = np.array(self._image)
         if values.shape[:2] != self.stored_size:
             raise SampleError("the HEIF's size is not the one in its header", "Save it as PNG or JPEG.")

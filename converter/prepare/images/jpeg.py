@@ -10,7 +10,15 @@ from numpy.typing import NDArray
 
 from converter.errors import SampleError
 from converter.formats.jpeg import END_MARKER, Jpeg, damaged, truncated
-from converter.prepare.images.picture import Colour, Decoded, Picture, Pixels, to_8_bits, without_inks
+from converter.prepare.images.picture import (
+    Colour,
+    Decoded,
+    Picture,
+    Pixels,
+    check_memory,
+    to_8_bits,
+    without_inks,
+)
 
 # TurboJPEG's complaints about files whose pixels are all there.
 _HARMLESS = re.compile(
@@ -132,6 +140,7 @@ class JpegPicture(Picture):
     def _failure(self, error: Exception) -> SampleError:
         if not self._header.ended or "premature end of jpeg" in str(error).lower():
             return truncated()
+        check_memory(error, self.stored_size)
         return damaged(str(error).removeprefix("Corrupt JPEG data: "))
 
 

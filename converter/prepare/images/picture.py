@@ -1,5 +1,7 @@
 """What every kind of image cell offers once its header is read, and the way from any depth to 8 bits."""
 
+import mmap
+import re
 from abc import ABC, abstractmethod
 from itertools import product
 from typing import Any, NamedTuple, TypeAlias
@@ -17,6 +19,8 @@ Colour: TypeAlias = tuple[int, int, int]
 
 WHITE: Colour = (255, 255, 255)
 _TILE = 256
+_DECODER_BYTES = 64 << 20
+_DECODER_BYTES_OF_A_PIXEL = 24
 _AS_ARRAY = "Scale the values, or keep them exact with --field '*' --field COLUMN:array."
 
 
@@ -76,6 +80,21 @@ def check_size(height: int, width: int) -> None:
             f"and {MAX_SIDE:,} a side",
             "Shrink it or cut it into tiles.",
         )
+
+
+def check_memory(error: Exception, size: tuple[int, int] = (0, 0)) -> None:
+    """Raise MemoryError unless a decoder's `error` can be blamed on its image, which has this size.
+
+    Some decoders report a failed allocation just as they report damage. So ample memory is asked for too.
+    """
+    if isinstance(error, MemoryError) or re.search("(out of|insufficient) memory", str(error), re.IGNORECASE):
+        raise MemoryError from error
+    try:
+        mmap.mmap(
+            -1, _DECODER_BYTES + _DECODER_BYTES_OF_A_PIXEL * size[0] * size[1], mmap.MAP_PRIVATE
+        ).close()
+    except OSError:
+        raise MemoryError from error
 
 
 def to_8_bits(values: NDArray[Any], white: int | None = None) -> NDArray[np.uint8]:

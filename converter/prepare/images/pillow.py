@@ -12,7 +12,15 @@ from PIL import Image
 
 from converter.errors import ConverterError, SampleError
 from converter.formats.exif import read_orientation
-from converter.prepare.images.picture import Colour, Picture, Pixels, check_size, flatten, to_8_bits
+from converter.prepare.images.picture import (
+    Colour,
+    Picture,
+    Pixels,
+    check_memory,
+    check_size,
+    flatten,
+    to_8_bits,
+)
 
 # Named one by one, so that no other plugin ever sees a dataset's bytes. Image.open is bypassed because
 # its pixel limit is a global of the host program; ours is checked by Picture.
@@ -30,7 +38,7 @@ _BITS_PER_SAMPLE = 258
 
 
 @contextmanager
-def decoding(kind: str) -> Iterator[None]:
+def decoding(kind: str, size: tuple[int, int] = (0, 0)) -> Iterator[None]:
     """Pillow and its libraries report a bad file with errors of every class."""
     try:
         yield
@@ -41,6 +49,7 @@ def decoding(kind: str) -> Iterator[None]:
             f"the {kind} is past Pillow's limit ({error})", "Shrink it, or save it as PNG."
         ) from None
     except Exception as error:
+        check_memory(error, size)
         detail = str(error).strip() or type(error).__name__
         cause = f"the {kind} is damaged or of a kind that cannot be decoded ({detail})"
         raise SampleError(cause, "Copy the file again, or save it as PNG or JPEG.") from None
@@ -58,8 +67,8 @@ def open_file(data: bytes, kind: str) -> Picture:
     # No end marker behind the start of the coded data.
     if kind == "JPEG 2000" and data.rfind(b"\xff\xd9") <= data.find(b"\xff\x93"):
         raise _truncated(kind)
-    lossy = kind == "WebP" and _inspect_webp(data)
-    with decoding(kind):
+    lossy, canvas = _inspect_webp(data) if kind == "WebP" else (False, (0, 0))
+    with decoding(kind, canvas):
         image = getattr(import_module(f"PIL.{name}ImagePlugin"), f"{name}ImageFile")(stream)
     if kind not in ("AVIF", "WebP"):
         # Training scripts often set LOAD_TRUNCATED_IMAGES, with which Pillow fills in what is missing.
@@ -73,19 +82,25 @@ def _truncated(kind: str) -> SampleError:
     return SampleError(f"the {kind} is truncated", "Copy or download the file again.")
 
 
-def _inspect_webp(data: bytes) -> bool:
-    """Whether the first frame is lossy. Checks the canvas too, which Pillow allocates on opening."""
-    position = 12
+def _inspect_webp(data: bytes) -> tuple[bool, tuple[int, int]]:
+    """Whether the first frame is lossy, and the size of the canvas, which Pillow allocates on opening."""
+    position, canvas = 12, None
     for _ in range(16):
         kind, content = data[position : position + 4], position + 8
         if kind in (b"VP8 ", b"VP8L", b""):
             break
         if kind == b"VP8X":
             width, height = (int.from_bytes(data[content + at : content + at + 3], "little") for at in (4, 7))
-            check_size(height + 1, width + 1)
+            canvas = height + 1, width + 1
+            check_size(*canvas)
         length = 16 if kind == b"ANMF" else int.from_bytes(data[position + 4 : content], "little")
         position = content + length + length % 2
-    return kind == b"VP8 "
+    # A frame states its sides in 14 bits each.
+    sides = int.from_bytes(
+        data[content + 6 : content + 10] if kind == b"VP8 " else data[content + 1 : content + 5], "little"
+    )
+    frame = (sides >> (16 if kind == b"VP8 " else 14)) & 0x3FFF, sides & 0x3FFF
+    return kind == b"VP8 ", canvas or frame
 
 
 class PillowPicture(Picture):
@@ -98,7 +113,7 @@ class PillowPicture(Picture):
         self._image, self._kind = image, kind
 
     def exact(self) -> NDArray[Any]:
-        with decoding(self._kind):
+        with decoding(self._kind, self.stored_size):
             image = self._image
             if image.mode in ("P", "PA"):
                 image = image.convert("RGBA" if image.has_transparency_data else "RGB")
@@ -109,11 +124,11 @@ class PillowPicture(Picture):
     def ids(self) -> NDArray[Any]:
         if self._image.mode not in ("P", "PA"):
             return self.exact()
-        with decoding(self._kind):
+        with decoding(self._kind, self.stored_size):
             return _values(self._image)
 
     def shown(self, background: Colour) -> Pixels:
-        with decoding(self._kind):
+        with decoding(self._kind, self.stored_size):
             image = self._image
             if image.mode.startswith(("I", "F")):
                 return to_8_bits(_values(image), self._white())
@@ -136,7 +151,7 @@ class _DeepPicture(PillowPicture):
     def exact(self) -> NDArray[Any]:
         import imagecodecs
 
-        with decoding(self._kind):
+        with decoding(self._kind, self.stored_size):
             if self._kind == "AVIF":
                 return np.asarray(imagecodecs.avif_decode(self._data, index=0))
             return np.asarray(imagecodecs.jpeg2k_decode(self._data))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converter.formats.png import GREY, PALETTE, RGB, damaged, parse_png
-from converter.prepare.images.picture import Colour, Picture, Pixels, flatten, to_8_bits
+from converter.prepare.images.picture import Colour, Picture, Pixels, check_memory, flatten, to_8_bits
 
 # imagecodecs logs this for every interlaced file, which it then decodes correctly.
 logging.getLogger("imagecodecs").addFilter(lambda record: "Interlace handling" not in record.getMessage())
@@ -37,7 +37,7 @@ class PngPicture(Picture):
 
         from converter.prepare.images.pillow import decoding
 
-        with decoding("PNG"):
+        with decoding("PNG", self.stored_size):
             return np.asarray(PngImageFile(io.BytesIO(self.header.essence())))
 
     def shown(self, background: Colour) -> Pixels:
@@ -63,4 +63,5 @@ class PngPicture(Picture):
         try:
             return np.asarray(imagecodecs.png_decode(self.header.essence()))
         except (RuntimeError, ValueError) as error:
+            check_memory(error, self.stored_size)
             raise damaged(str(error)) from None

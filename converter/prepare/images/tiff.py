@@ -72,7 +72,7 @@ class _TiffPicture(Picture):
     def exact(self) -> NDArray[Any]:
         import imagecodecs
 
-        with pillow.decoding("TIFF"):
+        with pillow.decoding("TIFF", self.stored_size):
             values = np.asarray(imagecodecs.tiff_decode(self._data, index=0))
             values = np.moveaxis(values, 0, -1) if self._planar and values.ndim == 3 else values
             return values.reshape(self.stored_size + (self._channels,) * (self._channels > 1))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from converter import storage
 from converter.errors import SampleError, UsageError
 from converter.readers.python.snapshots import is_image_struct, snapshot
 from converter.wording import counted
@@ -40,9 +41,8 @@ def _snapshot_or_error(value: Any) -> Any:
         return snapshot(value)
     except SampleError as error:
         return error
-    except MemoryError:
-        raise
     except Exception as error:  # The value is the user's, and may fail in any way.
+        storage.check_surroundings(error)
         return SampleError(f"the {type(value).__name__} cannot be read ({error})", "Mend or remove it.")
 
 

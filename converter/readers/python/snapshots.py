@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from converter import storage
-from converter.errors import ConverterError, SampleError
+from converter.errors import SampleError
 from converter.formats.signatures import has_image_suffix
 from converter.limits import MAX_NESTING
 
@@ -113,10 +113,10 @@ def _array(value: Any, depth: int) -> Any:
 
 
 def read_image(path: str) -> bytes:
-    try:
-        return storage.read_file(path)
-    except ConverterError as error:
-        raise SampleError(str(error)) from error
+    [data] = storage.read_files([path], named_in=os.sep)
+    if isinstance(data, SampleError):
+        raise SampleError(f"{path}: {data.cause}", data.remedy)
+    return data
 
 
 def _pil_image(image: Any) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from converter import storage
 from converter.class_lists import renumber
 from converter.errors import DataError, SampleError, UsageError
 from converter.readers.base import Source, Untyped
@@ -102,9 +103,8 @@ class SequenceSource(ObjectSource):
     def _sample(self, index: int) -> Sample:
         try:
             sample = self._sequence[index]
-        except MemoryError:
-            raise
         except Exception as error:
+            storage.check_surroundings(error)
             failure = SampleError(
                 f"the dataset raised {_described(error)}", "Mend the sample or the dataset."
             )

@@ -108,6 +108,8 @@ class RecordIOSource(Source):
             return None
         try:
             index = parse_index(storage.read_file(path), path)
+        except storage.StorageError:
+            raise
         except DataError as error:
             self._complain(f"{path} is ignored, and all records are read in order: {_clause(error)}.", True)
             return None
@@ -191,6 +193,8 @@ class RecordIOSource(Source):
                 if self.manifest
                 else self._paths(data, path, selection)
             )
+        except storage.StorageError:
+            raise
         except DataError as error:
             complaint = f"{path} does not go with {self.location}, so samples are known by their numbers"
             self._complain(
