@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +13,7 @@ import numpy as np
 from converter.errors import SampleError
 from converter.jobs.plan import Plan
 from converter.jobs.receipts import Receipt, checksums_of
+from converter.limits import MAX_SAMPLE_BYTES
 from converter.records import Batch, Indices, Prepared
 from converter.schema import Schema
 from converter.writers.base import Encoded, Writer
@@ -18,6 +21,7 @@ from converter.writers.base import Encoded, Writer
 INPUT_BUDGET = 8 << 20
 OUTPUT_BUDGET = 16 << 20
 """A chunk ends early once it has grown to this, as when small PNGs become large raw images."""
+_TRIAL_BUDGET = 64 << 20
 
 
 class Task(NamedTuple):
@@ -41,7 +45,7 @@ class Chunk(NamedTuple):
 def make_chunk(plan: Plan, task: Task, watch: Callable[[int], None] = lambda row: None) -> Chunk:
     """Read, prepare and encode a task's samples. Under `on_error="stop"` the first bad one raises."""
     positions = np.arange(task.start, task.stop, dtype=np.int64)
-    batch = task.batch or plan.source.read(positions, plan.source.schema.names)
+    batch = task.batch or _read(plan, positions)
     prepared = plan.step(batch, positions, budget=OUTPUT_BUDGET, watch=watch)
     rejects = dict(prepared.rejects)
     rows = np.delete(np.arange(prepared.consumed), list(rejects))
@@ -70,6 +74,31 @@ def make_chunk(plan: Plan, task: Task, watch: Callable[[int], None] = lambda row
     return Chunk(receipt, encoded.payloads)
 
 
+def _read(plan: Plan, positions: Indices) -> Batch:
+    """A JPEG that would be copied, and is too large for the format, is refused unread. It comes alone."""
+    source, limit = plan.source, plan.writer.largest_sample
+    if len(positions) == 1 and limit < MAX_SAMPLE_BYTES and plan.copies_jpegs:
+        size = int(source.estimated_bytes(positions)[0])
+        if size > limit and (keys := source.read(positions, []).keys)[0].lower().endswith((".jpg", ".jpeg")):
+            error = _refusal(size, limit).at(keys[0])
+            return Batch(keys, {name: [error] for name in source.schema.names})
+    return source.read(positions, source.schema.names)
+
+
+def trial_chunks(plan: Plan, positions: Indices) -> Iterator[tuple[Chunk, float]]:
+    """A chunk for each of these samples, good or bad, with its seconds. They are read in one pass."""
+    lenient = replace(plan, options=plan.options.replace(on_error="skip"))
+    while len(positions):
+        some, positions = np.split(positions, [plan.source.count_within(positions, _TRIAL_BUDGET)])
+        started = time.perf_counter()
+        batch = _read(plan, some)
+        reading = (time.perf_counter() - started) / len(some)
+        for row, position in enumerate(some.tolist()):
+            started = time.perf_counter()
+            chunk = make_chunk(lenient, Task(position, position + 1, batch.take([row])))
+            yield chunk, reading + time.perf_counter() - started
+
+
 def _prepare_all(plan: Plan, batch: Batch, positions: Indices) -> Prepared:
     if not len(batch):
         return Prepared(batch, 0)
@@ -88,12 +117,14 @@ def _encode(writer: Writer, batch: Batch, positions: Indices) -> tuple[Encoded, 
 def _too_large(payloads: list[bytes], limit: int) -> dict[int, SampleError]:
     if max(map(len, payloads)) <= limit:
         return {}
-    remedy = "Shrink it with --max-side, or compress it with --image-format jpeg."
     return {
-        row: SampleError(f"it takes {len(payload):,} bytes, and the format's limit is {limit:,}", remedy)
-        for row, payload in enumerate(payloads)
-        if len(payload) > limit
+        row: _refusal(len(payload), limit) for row, payload in enumerate(payloads) if len(payload) > limit
     }
+
+
+def _refusal(size: int, limit: int) -> SampleError:
+    remedy = "Shrink it with --max-side, or compress it with --image-format jpeg."
+    return SampleError(f"it takes {size:,} bytes, and the format's limit is {limit:,}", remedy)
 
 
 def _class_span(batch: Batch, schema: Schema) -> tuple[int, int] | None:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import random
-import time
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from converter.jobs.chunks import Task, make_chunk
+from converter.jobs.chunks import trial_chunks
+from converter.jobs.parts import Span
 from converter.jobs.plan import Plan
 from converter.jobs.receipts import RECEIPT_BYTES_OF_A_SAMPLE
 from converter.jobs.workers import worker_count
@@ -38,8 +38,8 @@ class Estimate:
     """Those among the samples that were tried."""
 
 
-def estimate(plan: Plan, tries: int) -> Estimate:
-    """Convert about `tries` samples in memory and scale up.
+def estimate(plan: Plan, tries: int, within: Span | None = None) -> Estimate:
+    """Convert about `tries` samples in memory, from all or from `within`, and scale up to the whole plan.
 
     Heavy samples are tried more often, and the output's size is fitted as a line in the input's: that is
     exact for copied images, whose size is their input's, and sound for resized ones, whose size is not.
@@ -48,19 +48,16 @@ def estimate(plan: Plan, tries: int) -> Estimate:
     assert length
     # A model takes long over each sample, and gives the same size for all.
     tries = min(tries, 4 * (plan.step.rows_per_task or tries))
-    candidates = np.linspace(0, length - 1, min(length, _MOST_WEIGHED)).round().astype(np.int64)
+    start, stop = within or (0, length)
+    candidates = np.linspace(start, stop - 1, min(stop - start, _MOST_WEIGHED)).round().astype(np.int64)
     weights = plan.source.estimated_bytes(candidates).clip(0).astype(np.float64) + 1
     picked, stands_for = _pick(weights, tries)
     stands_for *= length / stands_for.sum()
 
-    lenient = replace(plan, options=plan.options.replace(on_error="skip"))
-    receipts, seconds = [], []
-    payloads: list[bytes] = []
-    for position in candidates[picked].tolist():
-        started = time.perf_counter()
-        chunk = make_chunk(lenient, Task(position, position + 1))
-        seconds.append(time.perf_counter() - started)
+    receipts, seconds, payloads = [], [], list[bytes]()
+    for chunk, its_seconds in trial_chunks(plan, candidates[picked]):
         receipts.append(chunk.receipt)
+        seconds.append(its_seconds)
         payloads += (payload[:_BYTES_KEPT_OF_A_SAMPLE] for payload in chunk.payloads)
 
     sizes = np.array([receipt.sizes.sum() for receipt in receipts], dtype=np.int64)

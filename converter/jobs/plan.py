@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any, Protocol
 from converter.errors import DataError
 from converter.format_table import writer_class
 from converter.formats.manifest import Manifest
-from converter.options import Options, flag
+from converter.options import PREPARING, Options, flag, names_in
 from converter.prepare import Preparer
 from converter.readers.base import Source
 from converter.records import Batch, Indices, Prepared
 from converter.schema import Schema
 from converter.views import open_view
+from converter.views.spool import Reorder
 from converter.writers.base import Writer
 
 if TYPE_CHECKING:
@@ -58,6 +59,12 @@ class Plan:
     def warnings(self) -> list[str]:
         return [*self.source.warnings, *self.step.warnings, *self.writer.warnings]
 
+    @property
+    def copies_jpegs(self) -> bool:
+        """Whether all that is read of a sample is stored, and a sound JPEG as it is."""
+        is_plain = isinstance(self.step, Preparer) and not self.options.given("fields", *names_in(PREPARING))
+        return is_plain and self.source.schema.image is not None
+
     def identity(self) -> dict[str, Any]:
         """All that decides the output, as JSON. Work is reused only under the same identity."""
         return {
@@ -83,12 +90,13 @@ def make_plan(
     *,
     listing: bytes | None = None,
     scratch: str | None = None,
+    reorder: Reorder | None = None,
     extraction: Extraction | None = None,
 ) -> Plan:
     kind = writer_class(dest, options.to)
     if extraction:
         extraction.load(origins, kind.format, options, is_listed=listing is not None)
-    source = open_view(origins, options, listing=listing, scratch=scratch)
+    source = open_view(origins, options, listing=listing, scratch=scratch, reorder=reorder)
     if source.length == 0:
         raise DataError("The source has no samples. Check the path and the options that choose samples.")
     step: Step

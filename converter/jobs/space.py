@@ -3,26 +3,29 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from converter import storage
 from converter.errors import OutputError
 from converter.jobs.estimate import THOROUGH, Estimate, estimate
+from converter.jobs.parts import Span
 from converter.jobs.plan import Plan
 from converter.jobs.report import in_units
 
 _SMALLER_IMAGES = "store smaller images (--max-side, --image-format jpeg)"
 
 
-def check_room(plan: Plan, folder: Path, need: Callable[[Estimate], float]) -> tuple[Estimate, int] | None:
+def check_room(
+    plan: Plan, folder: Path, need: Callable[[Estimate], float], within: Span | None = None
+) -> tuple[Estimate, int] | None:
     """Where room is ample, one sample settles it. Returns the estimate and the free bytes, if known."""
     usage = shutil.disk_usage(folder)
     # Some network and FUSE file systems report no size at all.
     if not plan.source.length or not usage.total:
         return None
     for tries, margin in ((1, 10.0), (16, 2.0), (THOROUGH, 0.9)):
-        guess = estimate(plan, tries)
+        guess = estimate(plan, tries, within)
         if need(guess) * margin <= usage.free:
             return guess, usage.free
     place = folder if storage.is_url(plan.dest) else "its disk"
@@ -49,12 +52,13 @@ def check_room_for_file(plan: Plan, folder: Path, share_left: float = 1.0) -> No
     check_room(plan, folder, lambda guess: guess.work_bytes * share_left + guess.finish_bytes)
 
 
-def room_for_shards(plan: Plan, folder: Path, samples: int, written: int = 0, most: int = 1) -> int:
-    """How many shards, up to `most`, may be in hand at once while `samples` are converted into `folder`.
+def room_for_shards(plan: Plan, folder: Path, spans: Sequence[Span], written: int = 0, most: int = 1) -> int:
+    """How many shards, up to `most`, may be in hand at once while `spans` are converted into `folder`.
 
     `written` bytes of them are there already.
     """
     length, size = plan.source.length or 1, plan.options.shard_size
+    samples = sum(span.stop - span.start for span in spans)
     is_sent = storage.is_url(plan.dest)
 
     def in_hand(guess: Estimate) -> float:
@@ -66,7 +70,9 @@ def room_for_shards(plan: Plan, folder: Path, samples: int, written: int = 0, mo
     def lasting(guess: Estimate) -> float:
         return (0 if is_sent else guess.lasting_bytes * samples / length) - written
 
-    found = check_room(plan, folder, lambda guess: lasting(guess) + in_hand(guess))
+    found = check_room(
+        plan, folder, lambda guess: lasting(guess) + in_hand(guess), Span(spans[0].start, spans[-1].stop)
+    )
     if found is None:
         return most
     guess, free = found

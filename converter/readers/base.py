@@ -17,6 +17,8 @@ from converter.records import Batch, Indices
 from converter.schema import Field, Schema
 
 UNKNOWN_SIZE = -1
+LEAST_BATCH_BYTES_OF_A_COLUMN = 20_000
+"""Each column of a batch costs time, however few rows it has. So batches of a wide table may be larger."""
 
 
 class ImageFiles(NamedTuple):
@@ -102,6 +104,7 @@ class Source(ABC):
 
     def count_within(self, indices: Indices, budget: int) -> int:
         """How many of the first `indices` take no more than `budget` bytes together; at least one."""
+        budget = max(budget, LEAST_BATCH_BYTES_OF_A_COLUMN * len(self.schema))
         return max(1, int(np.searchsorted(np.cumsum(self.estimated_bytes(indices)), budget, side="right")))
 
     def image_files(self, column: str) -> ImageFiles | None:

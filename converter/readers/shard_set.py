@@ -14,7 +14,7 @@ from converter.readers.base import Source
 from converter.readers.wrappers import Concatenation
 
 _MOST_OPEN = 256
-"""An open shard holds a file descriptor, of which a process often may have 1,024."""
+"""An open shard holds its tables in memory. `RandomFile` keeps their files within the process's limit."""
 
 
 class ShardSet(Concatenation):

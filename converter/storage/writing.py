@@ -42,6 +42,21 @@ def write_file(location: str | Path, data: bytes) -> None:
         raise
 
 
+def create_once(location: str) -> bool:
+    """Create an empty file, unless it is there. Of several that try at once, one succeeds."""
+    try:
+        if is_url(location):
+            with_retries(
+                location, lambda system, path: with_parent(system, path).pipe_file(path, b"", mode="create")
+            )
+        else:
+            Path(location).parent.mkdir(parents=True, exist_ok=True)
+            Path(location).touch(exist_ok=False)
+    except FileExistsError:
+        return False
+    return True
+
+
 def read_if_present(location: str, limit: int) -> bytes | None:
     """Up to `limit` bytes of a file that may be replaced or removed at any moment."""
     try:

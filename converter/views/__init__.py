@@ -35,7 +35,7 @@ from converter.views.part import Part
 from converter.views.selection import SELECTING, select
 from converter.views.sources import Filtered, Head, Joined, Shaped
 from converter.views.splits import reading_options, view_splits
-from converter.views.spool import Spool
+from converter.views.spool import Reorder, Spool, spooled
 from converter.views.where import Where, WhereStream
 
 __all__ = ["Leaks", "View", "as_origins", "open_view", "view_splits"]
@@ -69,6 +69,7 @@ def open_view(
     listing: bytes | None = None,
     scratch: str | None = None,
     finds_box_labels: bool = True,
+    reorder: Reorder | None = None,
 ) -> Source:
     """`listing` is what `listing()` gave for the same options. Any temporary copy goes in `scratch`."""
     given, origins = origins, without_patterns(origins, options)
@@ -82,7 +83,7 @@ def open_view(
     _refuse_unused(options, [part.reader for part in parts])
     choices = Choices.read(given, parts, options, notes)
     view = _with_fields(parts, options, notes)
-    view = _with_samples(view, parts, choices, options, notes, scratch)
+    view = _with_samples(view, parts, choices, options, notes, scratch, reorder)
     return warning_of_boxes(View(with_even_boxes(view), parts, notes, choices, options), options)
 
 
@@ -116,6 +117,7 @@ def _with_samples(
     options: Options,
     notes: Notes,
     scratch: str | None,
+    reorder: Reorder | None,
 ) -> Source:
     if options.val_share is not None and any(part.reader.length is None for part in parts):
         # Were its order to differ the second time, samples would land in both splits.
@@ -150,10 +152,7 @@ def _with_samples(
         notes.digests = notes.digests[order] if options.split else None
     if options.shuffle is None or view.cheap_to_shuffle:
         return Picked(view, order)
-    if len(order) == view.length:
-        return Picked(Spool(view, scratch), order)
-    needed = np.sort(order)
-    return Picked(Spool(Picked(view, needed), scratch), np.searchsorted(needed, order))
+    return reorder(view, order) if reorder else spooled(view, order, scratch)
 
 
 class View(Wrapper):

@@ -7,18 +7,30 @@ import pickle
 import tempfile
 import weakref
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from converter import storage
 from converter.errors import OutputError, SampleError, UsageError
 from converter.readers.base import Source
+from converter.readers.wrappers import Picked
 from converter.records import Batch, Indices, as_list
+
+Reorder = Callable[[Source, Indices], Source]
+"""Gives these samples, in this order, of a source that is slow to read out of order."""
+
+
+def spooled(source: Source, order: Indices, scratch: str | None) -> Source:
+    if len(order) == source.length:
+        return Picked(Spool(source, scratch), order)
+    needed = np.sort(order)
+    return Picked(Spool(Picked(source, needed), scratch), np.searchsorted(needed, order))
 
 
 class Spool(Source):
-    """Holds 8 bytes a sample in memory.
+    """Holds up to 16 bytes a sample in memory.
 
     Cells may be any Python object, so they are pickled. That is safe because the file never has a name:
     nobody else can write to it, and it goes with the process.
@@ -28,7 +40,7 @@ class Spool(Source):
         self._inner, self._scratch = inner, scratch
         self.format, self.schema = inner.format, inner.schema
         self._places = {name: place for place, name in enumerate(self.schema.names, 1)}
-        bounds = array("q", [0])
+        bounds, estimates = array("q", [0]), array("q")
         try:
             if scratch:
                 os.makedirs(scratch, exist_ok=True)
@@ -39,9 +51,13 @@ class Spool(Source):
         for batch in inner.stream(self.schema.names):
             columns = (as_list(batch.columns[name]) for name in self.schema.names)
             rows = list(map(_packed, zip(batch.keys, *columns, strict=True)))
+            if inner.length is not None:
+                # The borders of shards follow from these, and must be those of a job, which has no spool.
+                estimates.extend(inner.estimated_bytes(len(estimates) + np.arange(len(rows))).tolist())
             bounds.extend((bounds[-1] + np.cumsum(list(map(len, rows)), dtype=np.int64)).tolist())
             self._append(b"".join(rows))
         self._bounds = np.frombuffer(bounds, np.int64)
+        self._estimates = np.frombuffer(estimates, np.int64)
         self.length = len(bounds) - 1
 
     def _append(self, data: bytes) -> None:
@@ -60,7 +76,7 @@ class Spool(Source):
 
     def read(self, indices: Indices, columns: Sequence[str]) -> Batch:
         descriptor = self._file.fileno()
-        spans = zip(self.estimated_bytes(indices).tolist(), self._bounds[indices].tolist(), strict=True)
+        spans = zip(self._sizes(indices).tolist(), self._bounds[indices].tolist(), strict=True)
         rows = [pickle.loads(os.pread(descriptor, size, offset)) for size, offset in spans]
         places = {name: self._places[name] for name in columns}
         return Batch(
@@ -68,8 +84,11 @@ class Spool(Source):
         )
 
     def estimated_bytes(self, indices: Indices) -> Indices:
-        weights: Indices = self._bounds[indices + 1] - self._bounds[indices]
-        return weights
+        return self._estimates[indices] if len(self._estimates) else self._sizes(indices)
+
+    def _sizes(self, indices: Indices) -> Indices:
+        sizes: Indices = self._bounds[indices + 1] - self._bounds[indices]
+        return sizes
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._inner.length is None:
@@ -92,5 +111,6 @@ def _packable(cell: Any) -> Any:
     try:
         pickle.dumps(cell, pickle.HIGHEST_PROTOCOL)
     except Exception as error:
+        storage.check_surroundings(error)
         return SampleError(f"the value cannot be read ({error})", "Mend or remove it.")
     return cell

@@ -26,6 +26,7 @@ from converter.writers.base import Encoded, Layout, Placed, Writer
 
 # Readers decode a whole row group to reach one row, and hold a whole page.
 _GROUP_BYTES = 8 << 20
+_LEAST_GROUP_BYTES_OF_A_COLUMN = 16 << 10
 _PAGE_BYTES = 1 << 20
 _BYTES_OF_A_LENGTH = 8
 
@@ -116,15 +117,15 @@ def _values(field: Field, column: Column) -> list[bytes]:
 def _row_groups(runs: Iterator[Placed], width: int) -> Iterator[Indices]:
     """The lengths of each group's values, a row for each sample. Only the samples decide the borders."""
     waiting: list[Indices] = []
-    filled = 0
+    filled, full = 0, max(_GROUP_BYTES, _LEAST_GROUP_BYTES_OF_A_COLUMN * width)
     for run in runs:
         lengths = np.frombuffer(run.notes, "<u4").reshape(-1, width).astype(np.int64)
         while len(lengths):
             totals = filled + np.cumsum(lengths.sum(axis=1) + _BYTES_OF_A_LENGTH * width)
-            count = min(int(np.searchsorted(totals, _GROUP_BYTES)) + 1, len(lengths))
+            count = min(int(np.searchsorted(totals, full)) + 1, len(lengths))
             waiting.append(lengths[:count])
             lengths, filled = lengths[count:], int(totals[count - 1])
-            if filled >= _GROUP_BYTES:
+            if filled >= full:
                 yield np.concatenate(waiting)
                 waiting, filled = [], 0
     if waiting:

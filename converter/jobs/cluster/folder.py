@@ -23,7 +23,9 @@ from converter.jobs.shards.names import ShardNames
 from converter.jobs.targets import targets_of
 from converter.limits import MAX_MANIFEST_BYTES
 from converter.options import Options
+from converter.readers.wrappers import Picked
 from converter.storage.writing import read_if_present, write_file
+from converter.views.spool import Reorder
 
 FORMAT = "converter job"
 VERSION = 2
@@ -185,12 +187,17 @@ class Job:
     def is_gathering(self) -> bool:
         return self.makes_shards and read_json(self.at("parts/gathering.json")) == {"job": self.id}
 
-    def remake_plan(self, number: int, scratch: Path, **run_options: Any) -> Plan:
+    def remake_plan(self, number: int, scratch: Path, reorder: Reorder = Picked, **run_options: Any) -> Plan:
         """The plan of an output, from the saved listing. It must be the plan that was saved."""
         output = self.outputs[number]
         options = self.options.replace(split=output.split, **run_options)
         plan = self._restored_recipe.make(
-            list(self.sources), output.dest, options, listing=self._listing(number), scratch=str(scratch)
+            list(self.sources),
+            output.dest,
+            options,
+            listing=self._listing(number),
+            scratch=str(scratch),
+            reorder=reorder,
         )
         if changes := differences(output.identity, json.loads(json.dumps(plan.identity()))):
             raise DataError(f"Since {self.location} was planned, {'; '.join(changes)}. Plan it again.")

@@ -6,6 +6,7 @@ import json
 import os
 import tempfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,11 @@ from converter.errors import OutputError, UsageError
 from converter.jobs.cluster.cuts import cut, share_out_shards
 from converter.jobs.cluster.folder import VERSION, Job, JobOutput, listing_checksum
 from converter.jobs.cluster.pieces import remove_pieces
+from converter.jobs.cluster.shuffling import Shuffling
 from converter.jobs.cluster.status import JobStatus, status_of
 from converter.jobs.local import explaining_failed_writes, staging_for, warn
 from converter.jobs.outputs import naming_leaks, outputs_of
+from converter.jobs.parts import Span
 from converter.jobs.plan import Plan, Recipe, differences
 from converter.jobs.shards.bounds import shard_bounds
 from converter.jobs.space import check_room, check_room_for_file, room_for_shards
@@ -67,10 +70,9 @@ def make_job(
         outputs = outputs_of(sources, dest, options)
         if old is None:
             _check_replaceable(list(outputs), options)
-        plans = [
-            _checked(recipe.make(sources, one, its_options, scratch=tempfile.gettempdir()), location)
-            for one, its_options in outputs.items()
-        ]
+        shuffling = Shuffling()
+        make = partial(recipe.make, scratch=tempfile.gettempdir(), reorder=shuffling)
+        plans = [_checked(make(sources, one, its_options), location) for one, its_options in outputs.items()]
         listings = [each.source.listing() for each in plans]
         described = list(map(_described, plans, listings))
         version = VERSION if options.shard_size else 1
@@ -92,7 +94,7 @@ def make_job(
             if old:
                 remove(old.at("assembled.json"))
                 remove_pieces(old, are_published=False)
-            _check_room(plans, location)
+            _check_room(plans, location, sum(each.copy_bytes for each in shuffling.sources))
         warn(dict.fromkeys(warning for each in plans for warning in each.warnings))
         for number, listing in enumerate(listings):
             if listing is not None:
@@ -213,13 +215,16 @@ def _has_the_cuts(old: Job, count: int | None) -> bool:
     return count in (None, parts)
 
 
-def _check_room(plans: list[Plan], location: str) -> None:
+def _check_room(plans: list[Plan], location: str, copy_bytes: float) -> None:
+    """`copy_bytes` are those of the copy that shuffling puts into the job folder."""
     for each in plans:
         dest = targets_of(each.dest, each.options).dest
         if not storage.is_url(dest):
             if each.options.shard_size:
-                room_for_shards(each, _existing_folder(dest), each.source.length or 0)
+                room_for_shards(each, _existing_folder(dest), [Span(0, each.source.length or 0)])
             else:
                 check_room_for_file(each, _existing_folder(dest))
         if not storage.is_url(location) and not each.options.shard_size:
-            check_room(each, _existing_folder(location), lambda guess: guess.work_bytes)
+            check_room(each, _existing_folder(location), lambda guess: guess.work_bytes + copy_bytes)
+        elif not storage.is_url(location) and copy_bytes:
+            check_room(each, _existing_folder(location), lambda guess: copy_bytes)

@@ -19,10 +19,14 @@ from converter import storage
 from converter.errors import ConverterError, UsageError, printable
 from converter.jobs.cluster.folder import Job, Piece
 from converter.jobs.cluster.pieces import read_mark
+from converter.jobs.cluster.shuffling import Shuffling
 from converter.jobs.cluster.workplace import workplace
 from converter.jobs.local import explaining_failed_writes
+from converter.jobs.parts import Span
+from converter.jobs.plan import Plan
 from converter.jobs.progress import showing_progress
 from converter.jobs.report import in_time
+from converter.jobs.workers import worker_count
 from converter.options import Options
 from converter.storage.writing import remove, write_file
 
@@ -81,12 +85,21 @@ def _do_part(job: Job, part: int, workers: int | None, show: Callable[[int], Non
     done = 0
     for output, group in groupby(job.parts[part], lambda piece: piece.output):
         pieces = list(group)
-        plan = cache(partial(job.remake_plan, output, Path(tempfile.gettempdir()), workers=workers))
+        plan = cache(partial(_plan_for, job, pieces, workers))
         with workplace(job, part, output) as place:
             place.do(pieces, plan, partial(_show_from, show, done - pieces[0].start))
         resumed |= place.resumed
         done += pieces[-1].stop - pieces[0].start
     return resumed
+
+
+def _plan_for(job: Job, pieces: list[Piece], workers: int | None) -> Plan:
+    output, shuffling = pieces[0].output, Shuffling()
+    plan = job.remake_plan(output, Path(tempfile.gettempdir()), shuffling, workers=workers)
+    for source in shuffling.sources:
+        folder = job.at(f"parts/shuffled-{output}-{job.id[:12]}")
+        source.prepare(folder, Span(pieces[0].start, pieces[-1].stop), worker_count(plan))
+    return plan
 
 
 def _show_from(show: Callable[[int], None], offset: int, position: int) -> None:

@@ -127,9 +127,8 @@ class Workplace:
         with ShardWriter(plan, spans, lambda span: self._store(piece_at[span.start], plan), finish) as writer:
             kept = writer.resume()
             self.resumed |= {piece_at[span.start]: tally.samples for span, tally in kept.items()}
-            samples = sum(span.stop - span.start for span in spans)
             written = sum(tally.bytes for tally in kept.values())
-            writer.run(room_for_shards(plan, self._folder, samples, written, MOST_IN_FLIGHT), show)
+            writer.run(room_for_shards(plan, self._folder, spans, written, MOST_IN_FLIGHT), show)
 
     def _store(self, piece: Piece, plan: Plan, folder: Path | None = None) -> Store:
         folder = folder or self._folder / f"{piece.number}.{self._name}.partial"

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
 from converter.errors import UsageError
-from converter.jobs.chunks import Task, make_chunk
+from converter.jobs.chunks import trial_chunks
 from converter.jobs.plan import Plan
 from converter.records import Indices
 
@@ -54,8 +53,7 @@ def _size_model(plan: Plan, length: int) -> Callable[[Indices], Indices]:
     count = min(length, _TRIES)
     jitter = np.random.RandomState(0).randint(0, length // count, count, dtype=np.int64)
     positions = np.arange(count) * length // count + jitter
-    lenient = replace(plan, options=plan.options.replace(on_error="skip"))
-    receipts = [make_chunk(lenient, Task(at, at + 1)).receipt for at in positions.tolist()]
+    receipts = [chunk.receipt for chunk, _ in trial_chunks(plan, positions)]
     tables = plan.writer.table_bytes
     sizes = [
         int(each.sizes.sum()) + tables(len(each.sizes), len(each.notes)) - tables(0, 0) for each in receipts

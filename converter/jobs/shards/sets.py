@@ -57,9 +57,8 @@ class SetBuilder(Builder):
             kept = writer.resume().values()
             for tally in kept:
                 self.count_as_resumed(tally)
-            left = sum(span.stop - span.start for span in spans)
             written = sum(tally.bytes for tally in kept)
-            in_flight = room_for_shards(self.plan, self.staging.folder, left, written, MOST_IN_FLIGHT)
+            in_flight = room_for_shards(self.plan, self.staging.folder, spans, written, MOST_IN_FLIGHT)
             with self.progress(spans[0].start) as show:
                 writer.run(in_flight, show)
 

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from converter import storage
 from converter.formats.parquet import from_numpy
+from converter.readers.base import LEAST_BATCH_BYTES_OF_A_COLUMN
 from converter.readers.huggingface import arrays, checks
 from converter.readers.huggingface.pages import LEAST_VALUE_BYTES, PagedColumn, is_paged
 from converter.readers.huggingface.shards import ArrowFile, FileShard, Piece, bounds_of, damaged, kept, runs
@@ -126,6 +127,7 @@ class ParquetShard(FileShard):
         stored = size // int(self.rows[chunk])
         read_ahead = (32 << 20) // max(len(leaves), 4) if storage.is_url(self.name) else 0
         reader = self._open(self.file(), max(read_ahead, 1 << 14)).reader
+        budget = max(_BATCH_BYTES, LEAST_BATCH_BYTES_OF_A_COLUMN // 4 * len(leaves))
         for batch in reader.iter_batches(_FIRST_BATCH_ROWS, [chunk], leaves, use_threads=False):
             if not self._is_simple:
                 # Each batch comes with the whole dictionary, which must not count as the size of its rows.
@@ -134,7 +136,7 @@ class ParquetShard(FileShard):
                 )
             # Repeated values are stored once, so only decoded rows show how large the next will be.
             row_bytes = max(stored, batch.get_total_buffer_size() // max(batch.num_rows, 1), 1)
-            rows = min(_BATCH_BYTES // row_bytes, 8 * batch.num_rows, _MOST_BATCH_ROWS)
+            rows = min(budget // row_bytes, 8 * batch.num_rows, _MOST_BATCH_ROWS)
             reader.set_batch_size(max(rows, 1))
             yield batch
 
