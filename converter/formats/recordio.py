@@ -60,6 +60,25 @@ def _frame_part(flag: int, data: bytes) -> bytes:
     return b"".join((FRAME.pack(MAGIC, flag << LENGTH_BITS | len(data)), data, bytes(-len(data) % 4)))
 
 
+def unframe(data: bytes, skip: int = 0) -> bytes | None:
+    """The record that `data` frames, from byte `skip` on; None unless it is exactly one sound record."""
+    parts: list[bytes] = []
+    position = 0
+    while position + FRAME.size <= len(data):
+        magic, word = FRAME.unpack_from(data, position)
+        flag, start = word >> LENGTH_BITS, position + FRAME.size
+        end = start + (word & MAX_RECORD_BYTES)
+        position = end + -end % 4
+        if magic != MAGIC or flag not in ((MIDDLE, LAST) if parts else (WHOLE, FIRST)) or end > len(data):
+            return None
+        if flag in (WHOLE, LAST):
+            if position < len(data):
+                return None
+            return MAGIC_BYTES.join([*parts, data[start:end]])[skip:] if parts else data[start + skip : end]
+        parts.append(data[start:end])
+    return None
+
+
 def record_checksum(header: bytes, body: bytes | memoryview) -> int:
     """Of a record without its `id2`. `body` is all that follows the 24 bytes of the header."""
     return xxhash.xxh3_64_intdigest(body, xxhash.xxh3_64_intdigest(header[:16]))

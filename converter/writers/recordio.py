@@ -1,6 +1,7 @@
 """Writes a `.rec`, with `.idx`, `.lst` and manifest, that stock Gluon and ImageRecordIter read."""
 
 import re
+import shutil
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -24,6 +25,12 @@ from converter.writers.detection_label import Objects, detection_label
 _SIDE_FILES = (".idx", ".lst", ".manifest.json")
 _CAPTION = re.compile("text|caption|prompt|sentence|description", re.IGNORECASE)
 _HEADER_START = struct.Struct("<IfQ")
+
+
+class _Layout(Layout):
+    def __init__(self, planned: int) -> None:
+        super().__init__()
+        self.planned = planned
 
 
 class RecordIOWriter(Writer):
@@ -86,6 +93,9 @@ class RecordIOWriter(Writer):
     @staticmethod
     def side_files(dest: str) -> list[str]:
         return [recordio.side_file(dest, suffix) for suffix in _SIDE_FILES]
+
+    def layout(self, planned: int) -> Layout:
+        return _Layout(planned)
 
     def refuse(self, batch: Batch) -> dict[int, SampleError]:
         field = self._objects.labels if self._objects else self._label
@@ -153,8 +163,12 @@ class RecordIOWriter(Writer):
     ) -> list[Path]:
         idx, lst, manifest_file = (data.with_name(data.name + suffix) for suffix in _SIDE_FILES)
         hashes = {name: xxhash.xxh3_64() for name in ("records", "idx", "lst")}
+        assert isinstance(layout, _Layout)
+        rec, skipped = data, layout.planned - manifest.samples
         with idx.open("wb") as idx_file, lst.open("wb") as lst_file:
-            for run in placed():
+            for number, run in enumerate(placed()):
+                if number == 0:
+                    rec, run = _beginning_with_id_0(data, run, skipped)
                 count = len(run.sizes)
                 ids = np.frombuffer(run.notes, "<u8", count)
                 pairs: Sequence[int] = np.stack([ids.astype(np.int64), run.offsets], axis=1).ravel().tolist()
@@ -172,7 +186,7 @@ class RecordIOWriter(Writer):
             **{name: hashed.hexdigest() for name, hashed in hashes.items()},
         }
         manifest_file.write_bytes(replace(manifest, layout=described).to_bytes())
-        return [data, idx, lst, manifest_file]
+        return [rec, idx, lst, manifest_file]
 
     def _check_labels(self, lst_lines: bytes, data: Path) -> None:
         """The first release stored a dummy label beside boxes, and its unfinished work looks like ours."""
@@ -181,6 +195,37 @@ class RecordIOWriter(Writer):
                 "The unfinished work is from an earlier converter, whose records ImageDetIter cannot read. "
                 f"Delete {data.parent} and any job folder, then repeat the command."
             )
+
+
+def _beginning_with_id_0(data: Path, run: Placed, skipped: int) -> tuple[Path, Placed]:
+    """The file, and its first run, with the id 0 for the first record. InsightFace's training begins there.
+
+    Only now is it known whether the first samples were skipped. A later shard is not worth a copy.
+    """
+    count = len(run.sizes)
+    numbers = np.frombuffer(run.notes, "<u8", 2 * count).copy()
+    if not 0 < numbers[0] <= skipped:
+        return data, run
+    with data.open("rb") as file:
+        old = file.read(int(run.sizes[0]))
+    record = recordio.unframe(old) or b""
+    start, body = record[:8] + bytes(8), record[recordio.HEADER.size :]
+    numbers[0], numbers[count] = 0, recordio.record_checksum(start, body)
+    new = recordio.frame(start + numbers[count : count + 1].tobytes(), body)
+    if len(new) != len(old):
+        # One checksum in a billion holds the magic, which splits its record and would move all others.
+        return data, run
+    lst_lines = run.notes[16 * count :]
+    notes = numbers.tobytes() + b"0" + lst_lines[lst_lines.index(b"\t") :]
+    return _with_start(data, new), replace(run, notes=notes)
+
+
+def _with_start(data: Path, start: bytes) -> Path:
+    """A copy, because `data` must still match its receipts if this run is interrupted."""
+    copy = shutil.copyfile(data, data.with_name("data.renumbered"))
+    with copy.open("r+b") as file:
+        file.write(start)
+    return copy
 
 
 def _changed_by_float32(labels: NDArray[Any]) -> NDArray[np.bool_]:

@@ -8,6 +8,7 @@ import pytest
 
 import converter
 from converter import Field
+from converter.formats.manifest import Manifest
 from converter.formats.recordio import MAGIC_BYTES
 from tests.judges import gluon_rows, import_mxnet
 from tests.support import encode, picture, write_files
@@ -61,6 +62,38 @@ def test_ids_agree_in_all_three_files_when_samples_are_skipped(tmp_path):
     }
     batch = next(import_mxnet().image.ImageIter(4, (3, 16, 16), **paths))
     assert batch.label[0].asnumpy().tolist() == [0, 0, 1, 1]
+
+
+@pytest.mark.gluon
+@pytest.mark.parametrize("shard_size", [None, 4])
+def test_there_is_an_id_0_for_any_number_of_workers(shard_size, tmp_path):
+    files = {f"a/{n}.jpg": b"broken" if n in (0, 1, 4) else encode(picture(n)) for n in range(9)}
+    source, made = write_files(tmp_path / "in", files), []
+    for workers in (1, 3):
+        dest = tmp_path / str(workers) / "a.rec"
+        converter.convert(source, dest, on_error="skip", workers=workers, shard_size=shard_size)
+        made.append({each.name: each.read_bytes() for each in dest.parent.rglob("*") if each.is_file()})
+    assert made[0] == made[1] and converter.verify(dest, source=source, deep=True).ok
+
+    recs = sorted(dest.glob("*.rec")) if shard_size else [dest]
+    ids = [[header.id for header, _ in stock_records(rec)] for rec in recs]
+    assert ids == ([[0, 3], [5, 6, 7], [8]] if shard_size else [[0, 3, 5, 6, 7, 8]])
+    for rec in recs[:1]:
+        reader = import_mxnet().recordio.MXIndexedRecordIO(str(rec.with_suffix(".idx")), str(rec), "r")
+        number, _, key = rec.with_suffix(".lst").read_text().splitlines()[0].split("\t")
+        assert number == "0" and reader.read_idx(0).endswith(files[key])
+
+
+def test_no_work_is_lost_once_the_id_0_has_been_given(tmp_path, monkeypatch):
+    files = {f"{n}.jpg": encode(picture(n)) if n else b"broken" for n in range(4)}
+    source = write_files(tmp_path / "in", files)
+    converter.convert(source, tmp_path / "whole.rec", on_error="skip")
+    with monkeypatch.context() as broken:
+        broken.setattr(Manifest, "to_bytes", None)
+        with pytest.raises(TypeError):
+            converter.convert(source, tmp_path / "a.rec", on_error="skip")
+    assert converter.convert(source, tmp_path / "a.rec", on_error="skip").resumed == 3
+    assert (tmp_path / "a.rec").read_bytes() == (tmp_path / "whole.rec").read_bytes()
 
 
 def test_the_dummy_label_is_marked_absent(tmp_path):

@@ -95,25 +95,6 @@ class Records:
         return cls(bounds[:-1], bounds[1:], np.frombuffer(data, HEAD, count, 8 * count + 8))
 
 
-def unframe(data: bytes, skip: int = 0) -> bytes | None:
-    """The record that `data` frames, from byte `skip` on; None unless it is exactly one sound record."""
-    parts: list[bytes] = []
-    position = 0
-    while position + FRAME.size <= len(data):
-        magic, word = FRAME.unpack_from(data, position)
-        flag, start = word >> LENGTH_BITS, position + FRAME.size
-        end = start + (word & MAX_RECORD_BYTES)
-        position = end + -end % 4
-        if magic != MAGIC or flag not in ((MIDDLE, LAST) if parts else (WHOLE, FIRST)) or end > len(data):
-            return None
-        if flag in (WHOLE, LAST):
-            if position < len(data):
-                return None
-            return MAGIC_BYTES.join([*parts, data[start:end]])[skip:] if parts else data[start + skip : end]
-        parts.append(data[start:end])
-    return None
-
-
 def scan(file: RandomFile, hints: Indices) -> Records:
     """`hints` are sorted offsets at which records probably start."""
     walk = _Scan(file, hints)

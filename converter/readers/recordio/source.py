@@ -13,7 +13,7 @@ from converter import storage
 from converter.decisions import Decision
 from converter.errors import DataError, SampleError
 from converter.formats.manifest import Manifest, fingerprint
-from converter.formats.recordio import FRAME, HEADER, LENGTH_BITS, MAGIC_BYTES, WHOLE, side_file
+from converter.formats.recordio import FRAME, HEADER, LENGTH_BITS, MAGIC_BYTES, WHOLE, side_file, unframe
 from converter.limits import MAX_MANIFEST_BYTES
 from converter.readers.base import ImageFiles, Source
 from converter.readers.recordio import names
@@ -25,7 +25,7 @@ from converter.readers.recordio.dialects import (
     is_ours,
 )
 from converter.readers.recordio.index import Index, Selection, parse_index, repeats, select
-from converter.readers.recordio.scan import CUT, Records, scan, unframe
+from converter.readers.recordio.scan import CUT, Records, scan
 from converter.readers.recordio.values import REMEDY, unpack_labels, unpack_record
 from converter.records import Batch, Indices
 from converter.schema import SCALAR_DTYPES
@@ -250,8 +250,17 @@ class RecordIOSource(Source):
     def image_files(self, column: str) -> ImageFiles | None:
         label = self.schema.label
         if all(each.name == column or (each is label and each.type in SCALAR_DTYPES) for each in self.schema):
-            return ImageFiles(self.estimated_bytes, includes_header=True)
+            return ImageFiles(self.estimated_bytes, self._pieces, includes_header=True)
         return None
+
+    def _pieces(self, indices: Indices, offsets: Indices, lengths: Indices) -> list[bytes]:
+        """They end with the image, and are empty for a record that is not in one piece."""
+        records = self.records.take(self.order[indices])
+        if self.dialect.has_header:
+            offsets = offsets + HEADER.size + 4 * records.heads["count"].astype(np.int64)
+        sizes = np.minimum(lengths, records.lengths - offsets).clip(0) * (records.flags == WHOLE)
+        starts = np.where(sizes > 0, records.starts + FRAME.size + offsets, 0)
+        return self.file.read_ranges(starts.tolist(), sizes.tolist())
 
     def listing(self) -> bytes:
         return (

@@ -8,10 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converter.errors import SampleError
-from converter.formats.recordio import FRAME, HEADER, MAGIC, NO_OBJECT, record_checksum, split_trailer
+from converter.formats.recordio import (
+    FRAME,
+    HEADER,
+    MAGIC,
+    NO_OBJECT,
+    record_checksum,
+    split_trailer,
+    unframe,
+)
 from converter.formats.values import unpack_value
 from converter.readers.recordio.dialects import Dialect
-from converter.readers.recordio.scan import unframe
 from converter.schema import Field
 
 REMEDY = "Copy or convert the file again."
