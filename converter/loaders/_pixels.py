@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from converter.errors import UsageError
 from converter.loaders._arguments import channel_scaling
+from converter.loaders._buffers import Buffers
 from converter.loaders._framing import Placement
 from converter.loaders._views import View
 from converter.prepare.images.cells import open_picture
@@ -30,6 +31,7 @@ class Finisher:
     """From one view's canvases to its items."""
 
     def __init__(self, view: View, followers: Sequence[str]) -> None:
+        self._buffers = Buffers()
         self._normalizes = view.arguments["normalize"] is not None
         self._shift, self._divisor = channel_scaling(view.arguments["normalize"])
         self._transform, self._followers = view.arguments["image_transform"], followers
@@ -44,8 +46,8 @@ class Finisher:
         return list(map(self._transformed, canvases))
 
     def _planes(self, canvases: Sequence[Pixels]) -> Iterator[NDArray[np.float32]]:
-        # One block for a batch gets huge pages, where an array for each image faults in 150 small ones.
-        block = np.empty(sum(3 * pixels.shape[0] * pixels.shape[1] for pixels in canvases), np.float32)
+        count = sum(3 * pixels.shape[0] * pixels.shape[1] for pixels in canvases)
+        block = self._buffers.borrow(4 * count).view(np.float32)
         for pixels in canvases:
             height, width = pixels.shape[:2]
             planes, block = block[: 3 * height * width].reshape(3, height, width), block[3 * height * width :]

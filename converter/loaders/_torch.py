@@ -14,25 +14,33 @@ from converter.loaders._annotations import padded
 from converter.loaders._arguments import Arguments
 from converter.loaders._dataset import SampleDataset
 from converter.loaders._samples import Samples
+from converter.loaders._shared_batches import stacked_for_sending
 from converter.loaders._views import PerView, View
 from converter.schema import Field
 
 
 class Sample(tuple[Any, ...]):
-    """A sample with items that differ in shape from one sample to the next."""
+    """A tuple that tells the default DataLoader how its items are batched."""
 
     listed: Mapping[int, int | None] = {}
-    """For the position of each such item, the value that pads it. With None it is batched as a list."""
+    """The positions of the items that vary in shape, each with the value that pads it, or None for a list."""
 
 
 def _collate_samples(batch: list[Sample], *, collate_fn_map: Any = None) -> list[Any]:
     listed = batch[0].listed
     return [
-        _listed(column, listed[position])
-        if position in listed
-        else collate(column, collate_fn_map=collate_fn_map)
+        _listed(column, listed[position]) if position in listed else _stacked(column, collate_fn_map)
         for position, column in enumerate(zip(*batch, strict=True))
     ]
+
+
+def _collate_views(batch: list[PerView], *, collate_fn_map: Any = None) -> tuple[Any, ...]:
+    return tuple(_stacked(view, collate_fn_map) for view in zip(*batch, strict=True))
+
+
+def _stacked(values: Sequence[Any], collate_fn_map: Any) -> Any:
+    stacked = stacked_for_sending(values)
+    return collate(values, collate_fn_map=collate_fn_map) if stacked is None else stacked
 
 
 def _listed(values: Sequence[Any], padding: int | None) -> Any:
@@ -41,10 +49,6 @@ def _listed(values: Sequence[Any], padding: int | None) -> Any:
     if padding is None:
         return list(values)
     return torch.from_numpy(padded([value.numpy() for value in values], padding))
-
-
-def _collate_views(batch: list[PerView], *, collate_fn_map: Any = None) -> tuple[Any, ...]:
-    return tuple(collate(view, collate_fn_map=collate_fn_map) for view in zip(*batch, strict=True))
 
 
 # This table is how PyTorch lets a type say how it is batched.
@@ -78,8 +82,8 @@ class TorchDataset(SampleDataset, Dataset[Any]):
         items = list(map(self._item, self._samples.fields, row))
         if self.task_label is not None:
             items.append(self.task_label)
-        if not self._listed:
-            return items[0] if len(items) == 1 else tuple(items)
+        if len(items) == 1 and not self._listed:
+            return items[0]
         sample = Sample(items)
         sample.listed = self._listed
         return sample

@@ -1,5 +1,6 @@
 """`torch.dataset` and `torch.mixed_loader` under the real DataLoader."""
 
+import os
 import subprocess
 import sys
 from collections import Counter
@@ -175,3 +176,18 @@ def test_a_mixed_loader_gives_its_datasets_new_epochs():
     first, second = (next(iter(loader))[0].tolist() for _ in range(2))
     loader.batch_sampler.set_epoch(0)
     assert next(iter(loader))[0].tolist() == first != second
+
+
+def test_a_workers_memory_is_used_again_but_never_while_a_batch_is_kept():
+    rows = [{"image": np.full((4, 4, 3), n, np.uint8), "label": n} for n in range(40)]
+    loader = batches(torch.dataset(rows, 256), 2, num_workers=1)
+    kept, files = {}, set()
+    for images, labels in loader:
+        assert (images * 255).round().mean((1, 2, 3)).tolist() == labels.tolist()
+        files.add(os.fstat(images.untyped_storage()._get_shared_fd()).st_ino)
+        if labels[0] % 8 == 0:
+            kept[int(labels[1])] = images[1, :, ::2].numpy()
+    assert {label: set((image * 255).round().ravel()) for label, image in kept.items()} == {
+        n: {n} for n in (1, 9, 17, 25, 33)
+    }
+    assert len(files) < 15 or sys.platform != "linux"

@@ -12,10 +12,11 @@ import torch
 from converter.errors import UsageError
 from converter.loaders._annotations import padded
 from converter.loaders._arguments import Arguments, Size
+from converter.loaders._buffers import Buffers
 from converter.loaders._columns import Columns
 from converter.loaders._ffcv.canvases import Bytes, Undecodable, canvas_bytes, decode_stored
 from converter.loaders._ffcv.files import Files, sizes_in
-from converter.loaders._ffcv.images import Buffers, Normalizer
+from converter.loaders._ffcv.images import Normalizer
 from converter.loaders._ffcv.mixup import Mixup
 from converter.loaders._ffcv.operation_choice import chosen_operations
 from converter.loaders._ffcv.operations import Operations

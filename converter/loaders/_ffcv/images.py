@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from typing import Any
 
 import numpy as np
@@ -10,34 +9,11 @@ import torch
 
 from converter.errors import UsageError
 from converter.loaders._arguments import Arguments, channel_scaling
+from converter.loaders._buffers import Buffers
 from converter.loaders._ffcv.canvases import Bytes
 from converter.loaders._ffcv.kernels import look_up
 
 _DTYPES = ("float32", "float16", "bfloat16", "float64", "uint8")
-_MOST_SPARE_BUFFERS = 6
-
-
-class Buffers:
-    """Memory that is used again once nothing refers to it. New pages cost more than filling them."""
-
-    def __init__(self) -> None:
-        self._spare: list[Bytes] = []
-
-    def borrow(self, size: int) -> Bytes:
-        try:
-            store = self._spare.pop()
-        except IndexError:
-            store = np.empty(size, np.uint8)
-        store = store if len(store) >= size else np.empty(size, np.uint8)
-        # Through a memoryview, so that every view of the loan refers to it and not to the store.
-        loan = np.frombuffer(store.data, np.uint8, size)
-        weakref.finalize(loan, _give_back, self._spare, store)
-        return loan
-
-
-def _give_back(spare: list[Bytes], store: Bytes) -> None:
-    if len(spare) < _MOST_SPARE_BUFFERS:
-        spare.append(store)
 
 
 class Normalizer:

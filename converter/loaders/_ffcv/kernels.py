@@ -1,6 +1,6 @@
 """The compiled work on a batch of images: decoding, resizing and normalising, without the GIL.
 
-They are in one file because numba keeps a compiled function until its own file changes.
+numba keeps a compiled function until its own file changes. So touch this one after changing what it imports.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from numba import prange
 from converter.formats.beton import JPEG_MODE
 from converter.loaders._ffcv import native
 from converter.loaders._ffcv.native import kernel
+from converter.loaders._ffcv.vectors import blend_pixel
 
 Array: TypeAlias = Any
 
@@ -24,6 +25,8 @@ CANVAS = np.dtype(
 )
 """Where a canvas lies in the output and its size; then the scaled image's size and its corner there."""
 
+_FEW_TAPS = 3
+"""The pixels along an axis that one pixel covers, when it is shrunk by half at most."""
 _RGB = 0
 _BASELINE_FRAME, _SCAN = 0xC0, 0xDA
 # The starts of the libjpeg warnings after which the whole image has been decoded, as Pillow also does.
@@ -46,7 +49,7 @@ def _filter(source: int, step: int, scaled: int, offset: int, canvas: int, avail
     width = max(pitch, 1.0)
     taps = min(math.ceil(width) + 1, available)
     visible, cut = min(scaled, canvas), max(-offset, 0)
-    firsts, weights = np.empty(visible, np.uint64), np.empty((visible, taps), np.float32)
+    firsts, weights = np.empty(visible, np.int64), np.zeros((visible, max(taps, _FEW_TAPS)), np.float32)
     for pixel in range(visible):
         start = (cut + pixel + 0.5) * pitch - width / 2
         start, end = max(start, 0.0), min(start + width, available)
@@ -59,30 +62,35 @@ def _filter(source: int, step: int, scaled: int, offset: int, canvas: int, avail
 
 @kernel()
 def _blend_rows(pixels: Array, start: int, stride: int, weights: Array, blended: Array) -> None:
-    row, weight = pixels[start:], weights[0]
-    for position in range(_unsigned(len(blended))):
-        blended[position] = weight * row[position]
-    for tap in range(1, len(weights)):
+    # A row without weight may not exist, so the first stands in for it.
+    first = pixels[start:]
+    second = pixels[start + stride :] if weights[1] else first
+    third = pixels[start + 2 * stride :] if weights[2] else first
+    one, two, three = weights[0], weights[1], weights[2]
+    for at in range(_unsigned(len(blended))):
+        blended[at] = one * first[at] + two * second[at] + three * third[at]
+    for tap in range(_FEW_TAPS, len(weights)):
         row, weight = pixels[start + tap * stride :], weights[tap]
-        if weight:
-            for position in range(_unsigned(len(blended))):
-                blended[position] += weight * row[position]
+        for at in range(_unsigned(len(blended) if weight else 0)):
+            blended[at] += weight * row[at]
 
 
 @kernel()
 def _blend_columns(row: Array, firsts: Array, weights: Array, line: Array) -> None:
-    one, two, three = _unsigned(1), _unsigned(2), _unsigned(3)
-    for pixel in range(_unsigned(len(firsts))):
-        red = green = blue = np.float32(0.5)
-        for tap in range(_unsigned(weights.shape[1])):
-            weight, at = weights[pixel, tap], three * (firsts[pixel] + tap)
-            red, green, blue = (
-                red + weight * row[at],
-                green + weight * row[at + one],
-                blue + weight * row[at + two],
-            )
-        to = three * pixel
-        line[to], line[to + one], line[to + two] = np.int32(red), np.int32(green), np.int32(blue)
+    # With a constant, the compiler unrolls the loop over the taps.
+    if weights.shape[1] == _FEW_TAPS:
+        for pixel in range(len(firsts)):
+            blend_pixel(row, firsts[pixel], weights, pixel, _FEW_TAPS, line)
+    else:
+        for pixel in range(len(firsts)):
+            blend_pixel(row, firsts[pixel], weights, pixel, weights.shape[1], line)
+
+
+@kernel()
+def _copy(source: Array, target: Array, count: int) -> None:
+    """Far faster than numba's assignment of slices."""
+    for at in range(_unsigned(count)):
+        target[at] = source[at]
 
 
 @kernel()
@@ -95,19 +103,22 @@ def _paint(pixels: Array, image: Array, step: int, canvas: Array, output: Array)
     lines = output[canvas.start : canvas.start + 3 * canvas.rows * canvas.columns].reshape(canvas.rows, -1)
     if len(ys) < canvas.rows or len(xs) < canvas.columns:
         lines[:] = 0
-    top, left, first_x = max(canvas.top, 0), max(canvas.left, 0), _signed(xs[0])
+    top, left, first_x = max(canvas.top, 0), max(canvas.left, 0), xs[0]
     if (canvas.height, canvas.width, canvas.flipped) == (image.height, image.width, 0):
         for y in range(len(ys)):
             source = pixels[(y - min(canvas.top, 0)) * stride - 3 * min(canvas.left, 0) :]
-            native.copy_bytes(source.ctypes.data, lines[top + y, 3 * left :].ctypes.data, 3 * len(xs))
+            _copy(source, lines[top + y, 3 * left :], 3 * len(xs))
         return
-    blended = np.empty(3 * (_signed(xs[-1]) - first_x + x_weights.shape[1]), np.float32)
-    xs -= xs[0]
+    span = xs[-1] - first_x + x_weights.shape[1]
+    blended, line = np.zeros(3 * span + 1, np.float32), np.empty(3 * len(xs) + 1, np.uint8)
+    existing = blended[: 3 * min(span, decoded_columns - first_x)]
+    xs -= first_x
     if canvas.flipped:
         xs, x_weights, left = xs[::-1].copy(), x_weights[::-1].copy(), canvas.columns - left - len(xs)
     for y in range(len(ys)):
-        _blend_rows(pixels, _signed(ys[y]) * stride + 3 * first_x, stride, y_weights[y], blended)
-        _blend_columns(blended, xs, x_weights, lines[top + y, 3 * left :])
+        _blend_rows(pixels, ys[y] * stride + 3 * first_x, stride, y_weights[y], existing)
+        _blend_columns(blended, xs, x_weights, line)
+        _copy(line, lines[top + y, 3 * left :], 3 * len(xs))
 
 
 @kernel()
@@ -169,7 +180,8 @@ def _decode(memory: Array, image: Array, canvases: Array, output: Array) -> bool
         bottom = max(bottom, (canvas.rows - canvas.top) / canvas.height)
     # The filter reaches a row further, and the colours of that row depend on two more.
     needed = math.ceil(bottom * height) + 4 * step
-    jpeg = stored.copy()
+    jpeg = np.empty(len(stored), np.uint8)
+    _copy(stored, jpeg, len(stored))
     rows = -(-(needed if needed < height and _state_height(jpeg, needed) else height) // step)
     columns = -(-width // step)
     pixels = np.empty(3 * rows * columns, np.uint8)

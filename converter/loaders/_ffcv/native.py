@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 import numba
 from ffcv.libffcv import lib
 from llvmlite.binding import add_symbol  # type: ignore[import-untyped]
-from numba.types import ExternalFunction, int32, intp, uint64, void
+from numba.types import ExternalFunction, int32, intp, uint64
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -39,4 +39,3 @@ read_header = _linked("tjDecompressHeader3", int32(intp, intp, uint64, intp, int
 decompress = _linked("tjDecompress2", int32(intp, intp, uint64, intp, int32, int32, int32, int32, int32))
 last_message = _linked("tjGetErrorStr2", intp(intp))
 compare_text = _linked("strncmp", int32(intp, intp, uint64))
-copy_bytes = _linked("my_memcpy", void(intp, intp, uint64))

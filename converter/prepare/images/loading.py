@@ -71,10 +71,12 @@ def render_several(picture: Picture, geometries: Sequence[Geometry]) -> list[Pix
         picture = picture.upper_part(max(shares))
     at_least = max(height for height, _ in scaled), max(width for _, width in scaled)
     decoded = picture.reduced(WHITE, at_least, quick=picture.stored_size not in scaled)
-    return [_on_canvas(picture, decoded, geometry, quick=True) for geometry in geometries]
+    return [_on_canvas(picture, decoded, geometry, quick=True, trim=True) for geometry in geometries]
 
 
-def _on_canvas(picture: Picture, decoded: Decoded, geometry: Geometry, quick: bool) -> Pixels:
+def _on_canvas(
+    picture: Picture, decoded: Decoded, geometry: Geometry, quick: bool, trim: bool = False
+) -> Pixels:
     window = stored_window(geometry.window, picture.orientation)
     rows, columns = size = turn_size(geometry.visible, picture.orientation)
     if geometry.scaled == geometry.source:
@@ -83,7 +85,8 @@ def _on_canvas(picture: Picture, decoded: Decoded, geometry: Geometry, quick: bo
     else:
         from converter.prepare.images.resize import resize
 
-        pixels = resize(decoded, window, size, sharp=not quick or decoded.extent != picture.stored_size)
+        sharp = not quick or decoded.extent != picture.stored_size
+        pixels = resize(decoded, window, size, sharp=sharp, trim=trim)
     # Turning comes last, when there are fewest pixels.
     return pad(turn(pixels, picture.orientation), geometry)
 
