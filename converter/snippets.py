@@ -35,8 +35,12 @@ def loading_code(
     source = f"converter.open({where})" if "fields" in keywords else where
     opening = ["import converter"] if "fields" in keywords else []
     size = ", size=224" if schema.image else ""
+    # A centre crop would cut objects off.
+    has_boxes = schema.image is not None and any(field.boxes for field in schema)
+    if has_boxes:
+        size += ", fit='letterbox'"
     if format == "beton" and not keywords and "://" not in os.fspath(path):
-        fit = ", fit='crop'" if schema.image else ""
+        fit = ", fit='crop'" if schema.image and not has_boxes else ""
         lines = [
             "from converter.loaders import ffcv",
             "",

@@ -89,3 +89,9 @@ def test_the_options_of_reading_are_carried(fields, shapes):
     opened = converter.open(DATA / "xrays", **options)
     items = run(loading_code(DATA / "xrays", opened.format, opened.schema, options=options))
     assert [tuple(np.shape(item)) for item in items] == shapes
+
+
+@pytest.mark.parametrize("format", ["beton", "recordio", "parquet"])
+def test_images_with_boxes_are_not_cropped(format):
+    assert loading_code("a", format, converter.Schema(data.EVERY_TYPE)).count("fit='letterbox'") == 1
+    assert "letterbox" not in loading_code("a", format, converter.Schema(data.EVERY_TYPE[:2]))

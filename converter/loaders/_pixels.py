@@ -13,14 +13,13 @@ from converter.loaders._arguments import channel_scaling
 from converter.loaders._buffers import Buffers
 from converter.loaders._framing import Placement
 from converter.loaders._views import View
-from converter.prepare.images.cells import open_picture
 from converter.prepare.images.loading import render_several
-from converter.prepare.images.picture import Pixels, as_rgb, packed
+from converter.prepare.images.picture import Picture, Pixels, as_rgb, packed
 
 
-def placed_pixels(cell: Any, *placements: Placement) -> list[Pixels]:
+def placed_pixels(picture: Picture, *placements: Placement) -> list[Pixels]:
     """A canvas for each view."""
-    canvases = render_several(open_picture(cell), [placement.geometry for placement in placements])
+    canvases = render_several(picture, [placement.geometry for placement in placements])
     return [
         canvas[:, ::-1] if placement.flipped else canvas
         for canvas, placement in zip(canvases, placements, strict=True)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import copy
 import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -19,7 +20,8 @@ from converter.loaders._epoch import Epoch
 from converter.loaders._framing import Framing
 from converter.loaders._pixels import Finisher, placed_pixels
 from converter.loaders._views import View, Views, optional_size
-from converter.prepare.images import image_size
+from converter.prepare.images.cells import open_picture
+from converter.prepare.images.picture import Picture
 from converter.records import Column, Indices
 from converter.schema import Field
 from converter.wording import counted
@@ -86,7 +88,7 @@ class Samples:
         if field.type != "image":
             return self.columns.column(batch, field, framings)
         placements = [batch.placements(field, framing) for framing in framings]
-        by_view = zip(*batch.map(field, placed_pixels, batch.values(field), *placements), strict=True)
+        by_view = zip(*batch.map(field, placed_pixels, batch.pictures(field), *placements), strict=True)
         return self.views.item(finish(each) for finish, each in zip(self._finishers, by_view, strict=True))
 
     def labels(self) -> NDArray[Any] | None:
@@ -134,12 +136,20 @@ class _ReadSamples(StoredBatch):
     ) -> None:
         super().__init__(np.array(positions, np.int64), epoch)
         self._data, self._samples = data, stored.read(positions)
+        self._pictures: dict[str, deque[Picture]] = {}
 
     def values(self, field: Field) -> Column:
         return [sample[field.name] for sample in self._samples]
 
     def image_sizes(self, image: Field) -> Indices:
-        return np.array(self.map(image, image_size, self.values(image)), np.int64)
+        self._pictures[image.name] = deque(self.map(image, open_picture, self.values(image)))
+        return np.array([picture.size for picture in self._pictures[image.name]], np.int64)
+
+    def pictures(self, image: Field) -> Iterator[Picture]:
+        """Those that were opened for their sizes. Each is let go, since some keep their pixels."""
+        opened = self._pictures[image.name]
+        while opened:
+            yield opened.popleft()
 
     def key(self, row: int) -> str:
         return self._data.key(self.indices[row])
