@@ -54,6 +54,8 @@ def passing(expression, source=ROWS, **options):
         ("vector[0] > vector[-1] and sum(vector) < 4", [2]),
         ("3 in vector", [3]),
         ("meta.size > 2", [1]),
+        ("meta.size * 2 == 2 or meta.size is None", [0, 2, 3]),
+        ("vector[0] in (0, 3) and 0.7 == score", [0]),
         ("'x' in meta.tags or meta['a b'] == 2", [0, 1]),
         ("`class` == 'q' or `my name` == 0 or kind == '`'", [1, 3]),
         (["id > 0", "good"], [2]),

@@ -12,15 +12,15 @@ from converter.options import Options
 from converter.prepare.values import coerce, is_image, parse_fills
 from converter.readers.base import Source
 from converter.readers.wrappers import Picked, Wrapper
-from converter.records import Batch, Column, Indices, as_list
+from converter.records import Batch, Column, Indices, as_list, is_value
 from converter.schema import Field, Schema
 from converter.views.labels import Mask
 from converter.views.objects import KeptBoxes
 from converter.views.sources import Joined, Shaped
 from converter.views.where.expression import Expression
-from converter.views.where.operations import REMEDY, known
+from converter.views.where.operations import REMEDY, has_gaps, known
 from converter.views.where.sizes import read_sizes, sizes_of_cells
-from converter.views.where.terms import Row, Term
+from converter.views.where.terms import Table, joined
 from converter.wording import few
 
 __all__ = ["Faulty", "Where", "WhereStream"]
@@ -35,6 +35,7 @@ class Where:
         fields = {field.name: field for field in view.schema}
         left_out = {name: field for name, field in _columns_of(view).items() if name not in fields}
         self._expressions = [Expression(text, fields | left_out) for text in options.where]
+        self._condition = joined(False, [each.condition for each in self._expressions])
         self._used = {name: field for each in self._expressions for name, field in each.used.items()}
         self._fills = parse_fills(view.schema, [item for item in options.fill if _fills_field(item, fields)])
         self.source = _with_columns(view, [name for name in self._used if name in left_out])
@@ -67,24 +68,16 @@ class Where:
         for batch in Picked(self.source, indices).stream(names):
             yield len(batch), {name: self._values(name, batch.columns[name]) for name in names}
 
-    def test(self, batch: Batch) -> tuple[list[bool], dict[int, SampleError]]:
+    def test(self, batch: Batch) -> tuple[Mask, dict[int, SampleError]]:
         return self._test(len(batch), {name: self._values(name, batch.columns[name]) for name in self.names})
 
-    def _test(
-        self, count: int, columns: Mapping[str, list[Any]]
-    ) -> tuple[list[bool], dict[int, SampleError]]:
-        keep, errors = [True] * count, {}
-        tests = [each.test for each in self._expressions]
-        for row in range(count):
-            values = {name: column[row] for name, column in columns.items()}
-            try:
-                for test in tests:
-                    if not test(values):
-                        keep[row] = False
-                        break
-            except SampleError as error:
-                errors[row] = error
-        return keep, errors
+    def _test(self, count: int, columns: Mapping[str, list[Any]]) -> tuple[Mask, dict[int, SampleError]]:
+        """A sample with an error stays, to be reported."""
+        results = self._condition.values(Table(count, columns))
+        errors = {}
+        if has_gaps(results):
+            errors = {row: each for row, each in enumerate(results) if type(each) is SampleError}
+        return np.fromiter(map(bool, results), bool, count), errors
 
     def _values(self, name: str, column: Column) -> list[Any]:
         """Plain Python values, with None for a null, and errors in place."""
@@ -99,10 +92,14 @@ class Where:
                     f"--where cannot look at the pixels in {name!r}. Leave it out of the expression."
                 )
             result = coerce(field, column, fill)
-            cells = list(map(_plain, as_list(result.column)))
+            cells = list(as_list(result.column))
+            if field.type in ("array", "ragged") or (field.type == "float" and np.isnan(result.column).any()):
+                cells = list(map(_plain, cells))
             stored = as_list(column) if result.errors else []
             for row, error in result.errors.items():
                 cells[row] = None if stored[row] is None else error
+        if not has_gaps(cells):
+            return cells
         return [cell.at(field=name) if type(cell) is SampleError else cell for cell in cells]
 
     def _check_paths(self) -> None:
@@ -110,19 +107,17 @@ class Where:
         for expression in self._expressions:
             for term in expression.paths:
                 name = str(term.path[0])
-                batches = self.source.stream([name])
-                cells = (cell for batch in batches for cell in self._values(name, batch.columns[name]))
-                if not any(_has_value(term, {name: cell}) for cell in cells):
+                columns = (self._values(name, batch.columns[name]) for batch in self.source.stream([name]))
+                found = (
+                    cell for column in columns for cell in term.values(Table(len(column), {name: column}))
+                )
+                if not any(map(_holds_value, found)):
                     path = ".".join(map(str, term.path))
                     raise expression.wrong(f"names {few([path])}, which no sample has. Check its spelling")
 
 
-def _has_value(term: Term, row: Row) -> bool:
-    try:
-        value = term.value(row)
-    except SampleError:
-        return False
-    return any(each is not None for each in value) if isinstance(value, list) else value is not None
+def _holds_value(cell: Any) -> bool:
+    return any(map(_holds_value, cell)) if isinstance(cell, list) else is_value(cell)
 
 
 def _plain(cell: Any) -> Any:
@@ -193,6 +188,6 @@ class WhereStream(Wrapper):
     def stream(self, columns: Sequence[str]) -> Iterator[Batch]:
         for batch in self._where.source.stream(list(dict.fromkeys([*columns, *self._where.names]))):
             keep, errors = self._where.test(batch)
-            if any(keep):
+            if keep.any():
                 reasons = {row: error.reason for row, error in errors.items()}
                 yield _spoiled(batch.only(columns), reasons).take(np.flatnonzero(keep))

@@ -7,15 +7,27 @@ import difflib
 import operator
 import re
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from converter.class_lists import composed
 from converter.errors import UsageError
 from converter.schema import Field
 from converter.views.where import operations
-from converter.views.where.operations import ARITHMETIC, COMPARISONS, FUNCTIONS, on_values, settled_by
-from converter.views.where.terms import Kind, Term, by_name, of_constant, of_field
+from converter.views.where.operations import ARITHMETIC, COMPARISONS, FUNCTIONS
+from converter.views.where.terms import (
+    Kind,
+    Term,
+    applied,
+    beside_constants,
+    by_name,
+    joined,
+    null_test,
+    of_constant,
+    of_field,
+    of_list,
+    with_composed_names,
+)
 from converter.wording import few
 
 _MOST_CHARACTERS, _MOST_DEPTH = 100_000, 50
@@ -25,7 +37,7 @@ _EXAMPLE = "score >= 0.5 and label in ('cat', 'dog')"
 
 
 class Expression:
-    """Raises UsageError for a wrong name or type. `test` then says whether a sample passes."""
+    """Raises UsageError for a wrong name or type."""
 
     def __init__(self, text: str, fields: Mapping[str, Field]) -> None:
         self._text, self._fields = text, fields
@@ -33,7 +45,7 @@ class Expression:
         self.used: dict[str, Field] = {}
         self.paths: list[Term] = []
         """The parts of json fields that it looks at."""
-        self.test = self._condition(self._parsed()).value
+        self.condition = self._condition(self._parsed())
 
     def wrong(self, complaint: str) -> UsageError:
         return UsageError(f"--where {few([self._text])} {complaint}.")
@@ -84,22 +96,18 @@ class Expression:
             case ast.Subscript() if (places := self._term(node.slice).constants) and len(places) == 1:
                 return self._part(node.value, places[0])
             case ast.BoolOp():
-                tests, is_or = [self._condition(each).value for each in node.values], type(node.op) is ast.Or
-                return Term("true or false", lambda row: settled_by(is_or, (test(row) for test in tests)))
+                return joined(type(node.op) is ast.Or, list(map(self._condition, node.values)))
             case ast.UnaryOp(op=ast.Not()):
-                return _applied("true or false", operator.not_, self._condition(node.operand))
+                return applied("true or false", operator.not_, self._condition(node.operand))
             case ast.UnaryOp() if type(node.op) in ARITHMETIC:
-                return _applied("a number", ARITHMETIC[type(node.op)], self._number(node.operand))
+                return applied("a number", ARITHMETIC[type(node.op)], self._number(node.operand))
             case ast.BinOp() if type(node.op) in ARITHMETIC:
-                return _applied(
+                return applied(
                     "a number", ARITHMETIC[type(node.op)], *map(self._number, (node.left, node.right))
                 )
             case ast.Compare():
                 sides = [node.left, *node.comparators]
-                tests = [each.value for each in map(self._comparison, sides, node.ops, sides[1:])]
-                if len(tests) == 1:
-                    return Term("true or false", tests[0])
-                return Term("true or false", lambda row: settled_by(False, (test(row) for test in tests)))
+                return joined(False, list(map(self._comparison, sides, node.ops, sides[1:])))
             case ast.Call(func=ast.Name(id=name), args=[_, *_], keywords=[]) if name in FUNCTIONS:
                 return self._call(name, node.args)
         raise self.wrong(
@@ -117,7 +125,8 @@ class Expression:
         return self._of_kind(node, "a condition, such as a comparison", ("true or false", "json"))
 
     def _number(self, node: ast.expr) -> Term:
-        return self._of_kind(node, "a number", ("a number", "true or false", "json"))
+        term = self._of_kind(node, "a number", ("a number", "true or false", "json"))
+        return applied("a number", operations.as_number, term) if term.kind == "json" else term
 
     def _field(self, name: str) -> Term:
         if name not in self._fields:
@@ -136,15 +145,13 @@ class Expression:
             raise self.wrong(
                 "has a list that holds more than plain numbers or texts. Join comparisons with or"
             )
-        constants = tuple(item.value({}) for item in items)
-        values = frozenset(constants)
-        return Term("a list", lambda row: values, constants=constants)
+        return of_list([each for item in items for each in item.constants or ()])
 
     def _part(self, node: ast.expr, place: Any) -> Term:
         whole = self._term(node)
         if whole.kind == "an image" and place in ("height", "width"):
-            return _applied("a number", operator.itemgetter(int(place == "width")), whole)
-        part = _applied("json", operations.part_of, whole, of_constant(place))
+            return applied("a number", operator.itemgetter(int(place == "width")), whole)
+        part = applied("json", operations.part_of, whole, of_constant(place))
         if whole.kind == "json" and type(place) in (int, str):
             self.paths.append(part := part._replace(path=(*whole.path, place)))
             return part
@@ -166,7 +173,7 @@ class Expression:
             terms = [self._of_kind(nodes[0], "a list of numbers", ("a list", "json"))]
             if terms[0].axes > 1:
                 raise self.wrong(f"needs a list of numbers, and {self._spelled(nodes[0])} has several axes")
-        return _applied("a number", FUNCTIONS[name], *terms)
+        return applied("a number", FUNCTIONS[name], *terms)
 
     def _comparison(self, left: ast.expr, relation: ast.cmpop, right: ast.expr) -> Term:
         one, other, kind = self._term(left), self._term(right), type(relation)
@@ -174,12 +181,11 @@ class Expression:
             f"{self._spelled(left)}, which is {one.kind}, with {self._spelled(right)}, which is {other.kind}"
         )
         if other.kind == "None" and kind in (ast.Is, ast.IsNot, ast.Eq, ast.NotEq):
-            wants_null = kind in (ast.Is, ast.Eq)
-            value = (by_name(one) if one.kind == "a class" else one).value
-            return Term("true or false", lambda row: (value(row) is None) == wants_null)
+            return null_test(kind in (ast.Is, ast.Eq), one)
         if kind in (ast.In, ast.NotIn):
-            found = _applied("true or false", operations.contains, *self._item_and_list(one, other, what))
-            return found if kind is ast.In else _applied("true or false", operator.not_, found)
+            item, items = self._item_and_list(one, other, what)
+            found = applied("true or false", operator.contains, items, beside_constants(item, items))
+            return found if kind is ast.In else applied("true or false", operator.not_, found)
         if kind not in COMPARISONS:
             raise self.wrong("uses `is` on something other than None. Compare with ==")
         if kind in (ast.Eq, ast.NotEq):
@@ -188,16 +194,22 @@ class Expression:
             raise self.wrong(f"cannot compare {what}{_hint(one, other)}")
         for label, partner in ((one, other), (other, one)):
             self._check_not_ambiguous(label, partner)
-        return _applied("true or false", COMPARISONS[kind], one, other)
+        return applied(
+            "true or false", COMPARISONS[kind], beside_constants(one, other), beside_constants(other, one)
+        )
 
     def _item_and_list(self, item: Term, items: Term, what: str) -> tuple[Term, Term]:
         if items.kind == "a list" and items.constants is not None:
-            item = self._as_met_by(item, items)
-            fits = all(_are_comparable(item.kind, of_constant(each).kind) for each in items.constants)
+            item, items = self._as_met_by(item, items), self._as_met_by(items, item)
+            fits = all(_are_comparable(item.kind, of_constant(each).kind) for each in items.constants or ())
             self._check_not_ambiguous(item, items)
         elif items.kind in ("a list", "json") and items.classes and item.kind in ("text", "a class"):
             self._check_names(items, item)
-            item, items, fits = by_name(item) if item.classes else item, by_name(items), True
+            item, items, fits = (
+                by_name(item) if item.classes else with_composed_names(item),
+                by_name(items),
+                True,
+            )
         elif items.kind == "a list":
             fits = items.axes == 1 and item.kind in _NUMBERS
             self._check_not_ambiguous(items, item)
@@ -206,7 +218,7 @@ class Expression:
             fits = _are_comparable(item.kind, items.kind) and items.kind in ("text", "json")
         if not fits:
             raise self.wrong(f"cannot compare {what}{_hint(item, items)}")
-        return _with_composed_names(item), _with_composed_names(items)
+        return item, items
 
     def _as_met_by(self, term: Term, other: Term) -> Term:
         """A class goes by its name, unless it meets a number."""
@@ -214,7 +226,7 @@ class Expression:
         if term.kind == "a class" and (has_texts or other.kind in ("text", "a class")):
             self._check_names(term, other)
             return by_name(term)
-        return _with_composed_names(term) if other.kind == "a class" else term
+        return with_composed_names(term) if other.kind == "a class" else term
 
     def _check_names(self, label: Term, other: Term) -> None:
         known = set(map(composed, label.classes or ()))
@@ -234,19 +246,6 @@ class Expression:
                 "compares a number with classes whose names are other numbers than their labels. "
                 "Put quotes around the names, and compare with == or in"
             )
-
-
-def _applied(kind: Kind, function: Callable[..., Any], *terms: Term) -> Term:
-    values = [term.value for term in terms]
-    return Term(kind, lambda row: on_values(function, *[value(row) for value in values]))
-
-
-def _with_composed_names(term: Term) -> Term:
-    if term.constants is None:
-        return term
-    constants = [composed(each) if isinstance(each, str) else each for each in term.constants]
-    value = frozenset(constants) if term.kind == "a list" else constants[0]
-    return term._replace(value=lambda row: value)
 
 
 def _are_comparable(one: Kind, other: Kind) -> bool:

@@ -1,11 +1,11 @@
-"""What the operators of `--where` do to values. As in SQL, whatever is made of a null is unknown."""
+"""What the operators of `--where` do to columns. As in SQL, whatever is made of a null is unknown."""
 
 from __future__ import annotations
 
 import ast
-import math
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,20 +14,55 @@ from converter.errors import SampleError
 from converter.prepare.numbers import shown
 
 REMEDY = "Correct it, or the expression."
+_FAILURES = (TypeError, ValueError, OverflowError)
+_EXACT_FLOAT32 = 1 << 24
 
 
-def on_values(function: Callable[..., Any], *values: Any) -> Any:
-    if any(value is None for value in values):
-        return None
+def has_gaps(column: list[Any]) -> bool:
+    return not {type(None), SampleError}.isdisjoint(map(type, column))
+
+
+def on_columns(function: Callable[..., Any], columns: Sequence[list[Any]]) -> list[Any]:
+    """`function` of each row. Nulls and errors pass through, and a failure takes its cell."""
+    if not any(map(has_gaps, columns)):
+        with suppress(ZeroDivisionError, *_FAILURES):
+            return list(map(function, *columns))
+    return [_on_row(function, row) for row in zip(*columns, strict=True)]
+
+
+def _on_row(function: Callable[..., Any], values: tuple[Any, ...]) -> Any:
+    for value in values:
+        if value is None or type(value) is SampleError:
+            return value
     try:
-        result = function(*values)
+        return function(*values)
     except ZeroDivisionError:
         return None
-    except (TypeError, ValueError, OverflowError):
-        raise SampleError(
-            f"--where cannot be applied to {' and '.join(map(shown, values))}", REMEDY
-        ) from None
-    return known(result)
+    except _FAILURES:
+        return SampleError(f"it cannot work with {' and '.join(map(shown, values))}", REMEDY)
+
+
+def settled_by(deciding: bool, columns: Sequence[list[Any]]) -> list[Any]:
+    """`or` if `deciding` is true, else `and`. One deciding value outweighs nulls and errors."""
+    if not any(map(has_gaps, columns)):
+        return list(map(any if deciding else all, zip(*columns, strict=True)))
+    return [_settled_row(deciding, row) for row in zip(*columns, strict=True)]
+
+
+def _settled_row(deciding: bool, values: tuple[Any, ...]) -> Any:
+    result: Any = not deciding
+    for value in values:
+        if type(value) is SampleError:
+            result = value
+        elif value is None:
+            result = result if type(result) is SampleError else None
+        elif bool(value) == deciding:
+            return deciding
+    return result
+
+
+def are_null(wanted: bool, column: list[Any]) -> list[Any]:
+    return [cell if type(cell) is SampleError else (cell is None) == wanted for cell in column]
 
 
 def known(value: Any) -> Any:
@@ -35,85 +70,61 @@ def known(value: Any) -> Any:
     return None if value != value else value
 
 
-def _arithmetic(function: Callable[..., Any]) -> Callable[..., Any]:
-    def calculate(*values: Any) -> Any:
-        # A json value may be a text or a list, which `*` would repeat.
-        if not all(isinstance(value, (int, float)) for value in values):
-            raise TypeError
-        return function(*values)
-
-    return calculate
+def as_number(value: Any) -> Any:
+    """A json value may be a text or a list, which `*` would repeat."""
+    if not isinstance(value, (int, float)):
+        raise TypeError
+    return value
 
 
-def _comparison(function: Callable[[Any, Any], bool]) -> Callable[[Any, Any], bool]:
-    def compare(one: Any, other: Any) -> bool:
-        if type(one) is float and type(other) is float and _same_as_float32(one, other):
-            return function(0, 0)
-        return function(one, other)
-
-    return compare
-
-
-def _same_as_float32(one: float, other: float) -> bool:
+def float32_spellings(constants: Sequence[Any]) -> dict[float, float]:
     """A score of 0.7 that was stored as float32 is a little less, and must still pass `>= 0.7`."""
-    if not math.isclose(one, other, rel_tol=1e-7) or abs(one) > 1 << 24:
-        return False
-    narrow = np.float32(one)
-    return {one, other} == {float(narrow), float(str(narrow))}
+    floats = [each for each in constants if type(each) is float and abs(each) < _EXACT_FLOAT32]
+    return {float(np.float32(each)): each for each in floats if float(str(np.float32(each))) == each}
 
 
-def contains(item: Any, container: Any) -> bool:
-    if type(item) is float and isinstance(container, (list, frozenset)):
-        return any(COMPARISONS[ast.Eq](item, each) for each in container)
-    return item in container
+def respelled(spellings: dict[float, float], column: list[Any]) -> list[Any]:
+    for stored, meant in spellings.items():
+        if stored != meant and stored in column:
+            column = [meant if cell == stored else cell for cell in column]
+    return column
 
 
 def part_of(value: Any, place: int | str) -> Any:
     """What a list or a json object has there, or else a null."""
     if isinstance(value, dict):
-        return value.get(place)
+        return known(value.get(place))
     if not isinstance(value, (list, tuple)):
         raise TypeError
     if isinstance(place, str):
-        return [on_values(part_of, item, place) for item in value]
-    return value[place] if -len(value) <= place < len(value) else None
-
-
-def settled_by(deciding: bool, values: Iterable[Any]) -> bool | None:
-    """`or` if `deciding` is true, else `and`."""
-    result: bool | None = not deciding
-    for value in values:
-        if value is None:
-            result = None
-        elif bool(value) == deciding:
-            return deciding
-    return result
+        return [None if item is None else part_of(item, place) for item in value]
+    return known(value[place]) if -len(value) <= place < len(value) else None
 
 
 def _over_numbers(function: Callable[..., Any]) -> Callable[..., Any]:
     def apply(*values: Any) -> Any:
         numbers = [each for each in (values[0] if len(values) == 1 else values) if known(each) is not None]
-        return function(numbers) if numbers or function is sum else None
+        return as_number(function(numbers)) if numbers or function is sum else None
 
     return apply
 
 
-ARITHMETIC = {
-    ast.Add: _arithmetic(operator.add),
-    ast.Sub: _arithmetic(operator.sub),
-    ast.Mult: _arithmetic(operator.mul),
-    ast.Div: _arithmetic(operator.truediv),
-    ast.FloorDiv: _arithmetic(operator.floordiv),
-    ast.Mod: _arithmetic(operator.mod),
-    ast.USub: _arithmetic(operator.neg),
+ARITHMETIC: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.USub: operator.neg,
 }
-COMPARISONS = {
-    ast.Eq: _comparison(operator.eq),
-    ast.NotEq: _comparison(operator.ne),
-    ast.Lt: _comparison(operator.lt),
-    ast.LtE: _comparison(operator.le),
-    ast.Gt: _comparison(operator.gt),
-    ast.GtE: _comparison(operator.ge),
+COMPARISONS: dict[type, Callable[..., Any]] = {
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
 }
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "len": len,
