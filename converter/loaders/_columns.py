@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import compress
 from typing import Any
+
+import numpy as np
 
 from converter.errors import SampleError, UsageError
 from converter.loaders._annotations import padding_of, placed_boxes, placed_mask, placed_points
@@ -14,7 +17,7 @@ from converter.loaders._framing import Framing
 from converter.loaders._text import Texts
 from converter.loaders._views import View, Views
 from converter.samples import Samples
-from converter.schema import Field
+from converter.schema import Field, followers
 
 
 class Columns:
@@ -27,10 +30,11 @@ class Columns:
             field.name: boxes
             for boxes in data.schema
             if boxes.boxes and boxes.type == "ragged"
-            for field in (boxes, *data.schema.per_box(boxes))
+            for field in (boxes, *followers(data.schema, boxes))
         }
         per_box = [field for field in self.fields if field.name in self._boxes_of]
-        self.paddings = {field.name: padding_of(field) for field in per_box if arguments["pad_boxes"]}
+        arrays = [field for field in per_box if field.type == "ragged"]
+        self.paddings = {field.name: padding_of(field) for field in arrays if arguments["pad_boxes"]}
         """For each field that is padded to the longest in its batch, the value that pads it."""
         if not per_box and (arguments["pad_boxes"] or any(view.min_visibility is not None for view in views)):
             loaded = ", ".join(map(str, self.fields))
@@ -87,8 +91,8 @@ class Columns:
 
 
 def _of_remaining_boxes(values: Any, stays: Any) -> Any:
-    if stays is None:
+    if stays is None or not isinstance(values, (list, np.ndarray)):
         return values
     if len(values) != len(stays):
         raise SampleError(f"it has {len(values)} values for {len(stays)} boxes", "Give one for each box.")
-    return values[stays]
+    return list(compress(values, stays)) if isinstance(values, list) else values[stays]

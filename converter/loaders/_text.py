@@ -133,7 +133,7 @@ class Texts:
 
 
 def _holds_captions(data: Samples, field: Field) -> bool:
-    if field.type != "json":
+    if field.type != "json" or field.follows:
         return False
     first = undecoded(data, [field]).read(list(range(min(len(data), _LOOKED_AT))))
     values = [sample[field.name] for sample in first]

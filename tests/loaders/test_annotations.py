@@ -142,16 +142,19 @@ def test_values_follow_the_rows_that_the_mxnet_layout_drops(kind, tmp_path):
         Field("label", "ragged", "float32", (-1, 5), boxes="mxnet"),
         Field("hard", "ragged", "uint8", (-1,), follows="label"),
         Field("centres", "ragged", "int32", (-1, 2), points=True),
+        Field("names", "json", follows="label"),
     ]
     row = {
         "image": np.zeros((20, 40, 3), np.uint8),
         "label": np.array([[4, 0, 0, 0.125, 1], [5, 0.25, 0, 0.5, 1]]),
         "hard": [7, 8],
         "centres": [[4, 10], [15, 10]],
+        "names": ["gone", "kept"],
     }
     path = convert([row], tmp_path / "a.beton", schema=schema)
-    ((_, *found),) = Loading(kind, path, size=20, fit="crop", flip=1.0).samples()
+    ((_, *found, names),) = Loading(kind, path, size=20, fit="crop", flip=1.0).samples()
     assert [item.tolist() for item in found] == [[[5, 0.5, 0, 1, 1]], [8], [[26, 10], [15, 10]]]
+    assert names == ["kept"]
 
 
 def test_options_for_boxes_need_boxes(kind, scenes):

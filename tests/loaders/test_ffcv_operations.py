@@ -127,6 +127,7 @@ for fill in map(int, sys.argv[2:]):
     loader = ffcv.loader(sys.argv[1], 2, 4, num_workers=1, **options)
     assert (next(iter(loader))[0] == fill).all()
 print([len(code.stats.cache_misses) for code in compiling._loaded.values()])
+unfinished = iter(loader)
 """
 
 
@@ -137,7 +138,9 @@ def test_operations_are_compiled_once_and_never_mistaken_for_each_other(every_be
         options = {"fields": ["image"], "dtype": "uint8", "operations": [Cutout(4, (fill,) * 3)]}
         list(ffcv.loader(every_beton, 2, 4, num_workers=1, **options))
     command = [sys.executable, "-c", OPERATIONS_IN_A_NEW_PROCESS, every_beton, "1", "2", "1"]
-    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "[0, 0]\n"
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert done.stdout == "[0, 0]\n"
+    assert "Traceback" not in done.stderr
 
 
 SETTINGS = ModuleType("settings")

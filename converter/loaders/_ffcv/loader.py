@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import threading
-from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numba
@@ -30,8 +27,8 @@ from converter.loaders._ffcv.batches import BatchMaker
 from converter.loaders._ffcv.files import Files
 from converter.loaders._ffcv.order import Buckets, Rank, quasi_random
 from converter.loaders._ffcv.pipelines import pipeline_specs
+from converter.loaders._ffcv.prefetch import prefetched
 from converter.loaders._ffcv.stored import BetonBatch
-from converter.loaders._ffcv.streams import SideStream
 from converter.loaders._views import optional_size
 from converter.records import Indices
 from converter.wording import counted
@@ -143,10 +140,21 @@ class SchemaLoader(Loader):  # type: ignore[misc]
         batches = self._next_batches()
         if self.recompile:
             self._maker.forget_code()
-        running = self._pass(batches, self.next_epoch, optional_size(self.size))
+        epoch, size = self.next_epoch, optional_size(self.size)
         self.next_epoch += 1
-        next(running)  # Loading starts now, and not with the first batch that is asked for.
-        return running
+        if not batches:
+            return iter(())
+        memory = self.memory_manager.schedule_epoch(batches)
+
+        def make(number: int) -> tuple[Any, ...]:
+            memory.start_batch(number)
+            batch = BetonBatch(self._files, memory.state, batches[number], epoch)
+            canvas = self._buckets.size_of(batch.indices) if self._buckets else size
+            return tuple([self._maker.item(batch, field, canvas) for field in self._maker.fields])
+
+        return prefetched(
+            make, len(batches), self.batches_ahead, self.num_workers, self._maker.device, memory
+        )
 
     def _order_of_all_ranks(self) -> Indices:
         random = np.random.default_rng([self.seed, self.next_epoch])
@@ -162,32 +170,6 @@ class SchemaLoader(Loader):  # type: ignore[misc]
             )
         order, size = np.asarray(self.next_traversal_order(), np.int64), self.batch_size
         return [order[start : start + size] for start in range(0, len(self) * size, size)]
-
-    def _pass(self, batches: Sequence[Indices], epoch: int, size: Any) -> Generator[Any, None, None]:
-        """One thread makes the batches in turn, a few ahead of the caller. First it yields None."""
-        if not batches:
-            yield None
-            return
-        memory, stream = self.memory_manager.schedule_epoch(batches), SideStream(self._maker.device)
-
-        def make(number: int) -> tuple[Any, ...]:
-            memory.start_batch(number)
-            batch = BetonBatch(self._files, memory.state, batches[number], epoch)
-            canvas = self._buckets.size_of(batch.indices) if self._buckets else size
-            return tuple([self._maker.item(batch, field, canvas) for field in self._maker.fields])
-
-        thread = ThreadPoolExecutor(1, "converter-loader", Compiler.set_num_threads, (self.num_workers,))
-        submitted = (thread.submit(stream.run, make, number) for number in range(len(batches)))
-        with memory:
-            try:
-                ahead: deque[Future[Any]] = deque(itertools.islice(submitted, self.batches_ahead))
-                yield None
-                while ahead:
-                    ahead.extend(itertools.islice(submitted, 1))
-                    yield stream.receive(*ahead.popleft().result())
-            finally:
-                # The readers of pages stop after this, as the thread may be waiting for them.
-                thread.shutdown(cancel_futures=True)
 
 
 def _with_bucket_defaults(arguments: Arguments) -> Arguments:
