@@ -15,15 +15,18 @@ from converter.errors import DataError, printable
 from converter.formats import beton, recordio, tar
 from converter.formats.loose import FOLDER_MANIFEST
 from converter.formats.signatures import has_image_suffix, image_suffix
+from converter.readers.arrays import NPY_MAGIC, PICKLE_REMEDY, is_idx
 from converter.readers.webdataset.members import holds_samples
-from converter.trees.tar_files import find_tars
+from converter.storage.unpacking import decompressed_head
+from converter.trees.tar_files import TAR_SUFFIXES, find_tars
 
 HUB = "hf://"
 
 _HUGGING_FACE_MARKS = ("state.json", "dataset_dict.json")
-_COMPRESSED = {b"\x1f\x8b": "gunzip", b"BZh": "bunzip2", b"\xfd7zXZ": "unxz", b"\x28\xb5\x2f\xfd": "unzstd"}
+_PICKLES = (".pkl", ".pickle", ".pt", ".pth")
+_TABLES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".txt", ".lst")
 _OTHER_ARCHIVES = (b"7z\xbc\xaf", b"Rar!")
-_NUMBERED = re.compile(r"(^|[-_.])[0-9]+\.tar$|shard|part", re.IGNORECASE)
+_NUMBERED = re.compile(r"(^|[-_.])[0-9]+\.t[a-z.0-9]+$|shard|part", re.IGNORECASE)
 # A folder is judged by a bounded part of it.
 _NAMES_PROBED = 20_000
 _FOLDERS_PROBED = 48
@@ -48,6 +51,11 @@ class Probe:
             return b""
         file = storage.RandomFile(self.path)
         return file.read(0, min(file.size, tar.BLOCK))
+
+    @cached_property
+    def unpacked_head(self) -> bytes:
+        """The same, if the file is compressed as a whole, of what it holds."""
+        return self.head and decompressed_head(storage.RandomFile(self.path), tar.BLOCK)
 
     @cached_property
     def data_files(self) -> list[str]:
@@ -76,7 +84,7 @@ def _is_repository(paths: list[str]) -> bool:
 def _holds_tars(probe: Probe) -> bool:
     paths = probe.data_files
     return not _is_repository(paths) and any(
-        each.lower().endswith(".tar") and each.count("/") < 2 for each in paths
+        each.lower().endswith(TAR_SUFFIXES) and each.count("/") < 2 for each in paths
     )
 
 
@@ -106,14 +114,23 @@ def is_parquet(probe: Probe) -> bool:
 def is_webdataset(probe: Probe) -> bool:
     """Numbered tars are shards. Tars of images with other names are classes, as in ImageNet."""
     if not _holds_tars(probe):
-        return tar.is_tar(probe.head) and holds_samples(probe.path)
+        return tar.is_tar(probe.unpacked_head) and holds_samples(probe.path)
     tars = find_tars(probe.path)
     return holds_samples(tars[0]) or all(_NUMBERED.search(each.rpartition("/")[2]) for each in tars)
 
 
 def is_archive(probe: Probe) -> bool:
-    is_zip = probe.head.startswith(b"PK") and not probe.path.lower().endswith((".xlsx", ".npz"))
-    return is_zip or tar.is_tar(probe.head) or _holds_tars(probe)
+    is_zip = probe.head.startswith(b"PK") and not probe.path.lower().endswith((".xlsx", ".npz", *_PICKLES))
+    return is_zip or tar.is_tar(probe.unpacked_head) or _holds_tars(probe)
+
+
+def is_array(probe: Probe) -> bool:
+    is_npz = probe.head.startswith(b"PK") and probe.path.lower().endswith(".npz")
+    return is_npz or probe.unpacked_head.startswith(NPY_MAGIC) or is_idx(probe.unpacked_head)
+
+
+def is_table(probe: Probe) -> bool:
+    return bool(probe.head) and probe.path.lower().endswith(_TABLES)
 
 
 def is_object(probe: Probe) -> bool:
@@ -127,22 +144,16 @@ def is_folder(probe: Probe) -> bool:
 def refusal(probe: Probe) -> DataError:
     """What to say of a file in no known format."""
     head, location = probe.head, probe.path
-    if tool := next((tool for magic, tool in _COMPRESSED.items() if head.startswith(magic)), None):
-        complaint = (
-            "is compressed as a whole, so its samples cannot be read one by one. "
-            f"Run {tool} on it, and give the result: a plain .tar needs no further unpacking"
-        )
-    elif head.startswith(_OTHER_ARCHIVES):
+    if head.startswith(_OTHER_ARCHIVES):
         complaint = "is a 7z or RAR archive. Unpack it and give the folder, or use a zip or tar"
-    elif head.startswith(b"\x93NUMPY"):
-        complaint = (
-            "is a NumPy array, which converter does not read. "
-            f"Open it with np.load({location!r}, mmap_mode='r')"
-        )
+    elif head.startswith((b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")) or location.endswith(_PICKLES):
+        complaint = f"is a pickle. {PICKLE_REMEDY.rstrip('.')}"
     elif image_suffix(head):
         complaint = "is one image. Give the folder that holds it"
-    elif location.lower().endswith((".csv", ".tsv", ".jsonl", ".lst", ".xlsx")):
-        complaint = "is a table. Give the folder of images as SOURCE, and the table with --labels"
+    elif location.lower().endswith((".xlsx", ".xls")):
+        complaint = "is a spreadsheet workbook. Save the sheet as CSV"
+    elif location.lower().endswith((".gz", ".bz2", ".xz", ".zst")):
+        complaint = "is compressed, and holds neither a tar nor an array. Unpack it, and give the result"
     else:
         complaint = (
             f"is {'in no format that converter reads' if head else 'empty'}. Give a folder, zip or tar of "

@@ -65,15 +65,27 @@ def _objects_reader() -> Find:
 
 
 def _folder_reader() -> Find:
-    from converter.layouts.table import find_in_folder
+    from converter.layouts.origins import find_in_folder
 
     return find_in_folder
 
 
 def _archive_reader() -> Find:
-    from converter.layouts.table import find_in_archive
+    from converter.layouts.origins import find_in_archive
 
     return find_in_archive
+
+
+def _arrays_reader() -> Find:
+    from converter.layouts.origins import find_in_arrays
+
+    return find_in_arrays
+
+
+def _table_reader() -> Find:
+    from converter.layouts.origins import find_in_table
+
+    return find_in_table
 
 
 def _beton_writer() -> type[Writer]:
@@ -121,6 +133,8 @@ FORMATS = [
            reads_objects=True),
     Format("parquet", (), ".parquet", detection.is_parquet, _arrow_reader, _parquet_writer,
            reads_patterns=True),
+    Format("arrays", ("npy", "npz"), None, detection.is_array, _arrays_reader),
+    Format("table", ("csv", "jsonl", "txt"), None, detection.is_table, _table_reader),
     Format("npy", (), ".npy", writer=_npy_writer, loader="numpy"),
     Format("webdataset", ("tar",), ".tar", detection.is_webdataset, _webdataset_reader, _webdataset_writer,
            reads_patterns=True),

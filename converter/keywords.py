@@ -22,6 +22,8 @@ class LoaderKeywords(TypedDict, total=False):
     """A CSV, TSV, JSON Lines, Parquet or .lst table for the samples."""
     encoding: str | None
     """Of tables, captions, lists and names in a zip that are not Unicode."""
+    group: bool | None
+    """Make one sample of all the rows of a table for one file."""
     allow_outside_paths: bool | None
     """Let a dataset's paths reach outside its folder."""
     no_labels: bool | None

@@ -14,6 +14,7 @@ from converter.errors import ConverterError, DataError, UsageError
 from converter.format_table import FORMATS, Format, formats_called
 from converter.formats.manifest import fingerprint
 from converter.formats.shards import SHARD_INDEX
+from converter.interpret.downloads import naming_failed_downloads
 from converter.interpret.fields import interpret
 from converter.interpret.splits import choose_split, group_files, split_column
 from converter.options import Options
@@ -105,6 +106,7 @@ def open_source(origin: Any, options: Options, listing: bytes | None = None) -> 
             [*inventory.decisions, *raw.decisions],
         )
         source = interpret(raw, options, partial(_other_splits, inventory, split))
+        source = naming_failed_downloads(source)
         if "encoding" in inventory.takes and listing is None:
             _look_at_captions(source)
         takes = set(inventory.takes)
@@ -112,9 +114,14 @@ def open_source(origin: Any, options: Options, listing: bytes | None = None) -> 
             from converter.interpret.join import join_table
 
             source = join_table(source, options.labels, split, options)
-        _check_schema(origin, source, options)
+            takes.add("group")
         if not names:
             source = _by_split_column(origin, source, options)
+        if options.group and "group" in inventory.takes:
+            from converter.interpret.groups import group_rows
+
+            source = group_rows(source, raw.row_columns)
+        _check_schema(origin, source, options)
         source.options_taken = takes
         return source
 

@@ -82,6 +82,9 @@ class Options:
     encoding: str | None = _option(
         None, READING, kinds.ENCODING, "NAME",
         "Of tables, captions, lists and names in a zip that are not Unicode.", recorded=True)
+    group: bool = _option(
+        False, READING, kinds.SWITCH, "", "Make one sample of all the rows of a table for one file.",
+        recorded=True)
     allow_outside_paths: bool = _option(
         False, READING, kinds.SWITCH, "", "Let a dataset's paths reach outside its folder.")
     fields: tuple[str, ...] = _option(

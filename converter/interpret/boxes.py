@@ -1,18 +1,20 @@
-"""Noticing boxes that are not typed as such, and so would stay put while their images are resized."""
+"""Which columns are boxes, and warning of those that stay put while their images are resized."""
 
 from __future__ import annotations
 
 import copy
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from converter.interpret.names import plain_name
 from converter.options import Options
 from converter.readers.base import Source
 from converter.readers.wrappers import Replayed
 from converter.records import Batch, as_list
+from converter.schema import Field
 from converter.wording import few, field_option
 
 _BOX_NAME = re.compile(r"(.*[ ._]|bounding)?(b|bnd)?box(es)?", re.IGNORECASE)
@@ -26,21 +28,85 @@ _SIDES = {
     "x1 y1 width height": "xywh",
     "xmin ymin width height": "xywh",
     "left top width height": "xywh",
+    "x1 y1 w h": "xywh",
+    "xmin ymin w h": "xywh",
+    "xtl ytl xbr ybr": "xyxy",
+    "upperleftcornerx upperleftcornery lowerrightcornerx lowerrightcornery": "xyxy",
+    "cx cy w h": "cxcywh",
+    "xcenter ycenter w h": "cxcywh",
+    "xcenter ycenter width height": "cxcywh",
+    "centerx centery width height": "cxcywh",
 }
+_LABEL_COLUMNS = (
+    "label", "labels", "labelname", "classname", "class", "category", "categoryname", "classid", "categoryid",
+    "labelid", "classes", "name",
+)  # fmt: skip
 _PEEKED_SAMPLES = 32
 _DEEPEST = 6
+
+
+BOXES = Field("boxes", "ragged", "float32", (-1, 4), boxes="xyxy")
+
+
+class BoxColumns(NamedTuple):
+    columns: list[str]
+    layout: str
+    """xyxy, xywh, or cxcywh for a centre and a size."""
+
+
+def per_box_field(name: str, dtype: str) -> Field:
+    return Field(name, "ragged", dtype, (-1,), follows=BOXES.name)
+
+
+def box_columns(names: Sequence[str]) -> BoxColumns | None:
+    """Four columns that are named for the sides of a box, such as `xmin`, `bbox_x` or `Roi.X1`."""
+    by_prefix: dict[str, dict[str, str]] = {}
+    for name in names:
+        plain = re.sub(r"[\s_.:/-]", "", name.lower())
+        prefix = next(
+            (
+                each
+                for each in ("boundingbox", "bndbox", "bbox", "box", "bb", "roi")
+                if plain.startswith(each)
+            ),
+            "",
+        )
+        by_prefix.setdefault(prefix, {})[plain.removeprefix(prefix)] = name
+    # Beside `bbox_width`, a bare `width` is the image's.
+    for _, plain_names in sorted(by_prefix.items(), reverse=True):
+        for sides, layout in _SIDES.items():
+            if all(side in plain_names for side in sides.split()):
+                return BoxColumns([plain_names[side] for side in sides.split()], layout)
+    return None
+
+
+def label_column(names: Sequence[str]) -> str | None:
+    """The one that holds each box's class."""
+    plain = {plain_name(name): name for name in names}
+    return next((plain[usual] for usual in _LABEL_COLUMNS if usual in plain), None)
+
+
+def label_of_boxes(names: Sequence[str]) -> str | None:
+    has_boxes = box_columns(names) or any(map(_BOX_NAME.fullmatch, names))
+    return label_column(names) if has_boxes else None
 
 
 def warning_of_boxes(view: Source, options: Options) -> Source:
     """The view, with a warning for each thing in it that looks like boxes."""
     schema = view.schema
     resizes = schema.image and (options.max_side or options.min_side or options.size)
-    if not resizes or any(field.boxes for field in schema):
+    if not resizes:
         return view
-    found = dict(_side_columns([field.name for field in schema.of_type("int", "float")]))
-    for field in schema.of_type("array"):
-        found |= _side_columns(field.classes or ())
-    nested = [field.name for field in schema if field.type == "json" or _BOX_NAME.fullmatch(field.name)]
+    names = [field.name for field in schema.of_type("int", "float", "ragged") if not field.boxes]
+    gathered = (box_columns(field.classes or ()) for field in schema.of_type("array"))
+    found = {",".join(each.columns): each.layout for each in (box_columns(names), *gathered) if each}
+    untyped = [
+        field
+        for field in schema
+        if not field.boxes and (field.type != "json" or not _is_used(field, options))
+    ]
+    nested = [field.name for field in untyped if field.type == "json" or _BOX_NAME.fullmatch(field.name)]
+    points = [name for name in names if name.lower().endswith("_x") and f"{name[:-1]}y" in names]
     if nested:
         view, batches = _peek(view, nested)
         cells = (
@@ -49,18 +115,32 @@ def warning_of_boxes(view: Source, options: Options) -> Source:
         paths = (path for name, cell in cells for path in _box_paths(name, cell, _DEEPEST))
         # COCO's `bbox` ends in sizes, and torchvision's `boxes` are corners.
         found |= {path: "xywh" if path.lower().endswith("bbox") else "xyxy" for path in paths}
-    if found:
+    if found or points:
         view = copy.copy(view)
         view.warnings = [*view.warnings, *(_warning(path, layout) for path, layout in found.items())]
+        if points and not found:
+            view.warnings.append(
+                f"Points such as {few(points[:1])} keep their coordinates while their images are resized."
+            )
     return view
 
 
+def _is_used(field: Field, options: Options) -> bool:
+    """Whether `--field` has made boxes from a part of it."""
+    return any(f"={field.name}." in each and ":xy" in each for each in options.fields)
+
+
 def _warning(path: str, layout: str) -> str:
+    if layout == "cxcywh":
+        return (
+            f"The boxes in {few([path])} keep their coordinates while their images are resized. "
+            "If they are in pixels, give --group, which moves them along."
+        )
     other = "xyxy if they are corners" if layout == "xywh" else "xywh if they end in width and height"
     return (
         f"The boxes in {few([path])} keep their coordinates while their images are resized. If they are in "
         f"pixels, move them along with {field_option(f'boxes={path}:{layout}')}"
-        f" (:{other})."
+        f" (:{other}){'; or with a row for each box, --group' if ',' in path else ''}."
     )
 
 
@@ -69,14 +149,6 @@ def _peek(view: Source, columns: list[str]) -> tuple[Source, list[Batch]]:
         return view, [view.read(np.arange(min(view.length, _PEEKED_SAMPLES), dtype=np.int64), columns)]
     replayed = Replayed(view)
     return replayed, replayed.first
-
-
-def _side_columns(names: Sequence[str]) -> Iterator[tuple[str, str]]:
-    plain = {re.sub(r"^b?box|[\s_-]", "", name.lower()): name for name in names}
-    for sides, layout in _SIDES.items():
-        if all(side in plain for side in sides.split()):
-            yield ",".join(plain[side] for side in sides.split()), layout
-            return
 
 
 def _box_paths(path: str, cell: Any, depth: int) -> Iterator[str]:

@@ -10,6 +10,7 @@ from converter.decisions import Decision
 from converter.errors import UsageError
 from converter.formats.signatures import has_image_suffix
 from converter.interpret import labels, masks
+from converter.interpret.boxes import label_of_boxes
 from converter.interpret.cells import looked_up, to_cells
 from converter.interpret.examples import Examples
 from converter.interpret.exceptions import Rule, holds
@@ -47,6 +48,7 @@ class _Stage:
         self._is_final = raw.is_interpreted or raw.manifest is not None
         self._given = {field.name: field for field in options.schema or ()}
         self._requests, self._examples = Requests(options), Examples(raw)
+        self._label = (options.group and label_of_boxes(raw.schema.names)) or "label"
         self.warnings: list[str] = []
         self.decisions: list[Decision] = []
         self._tables = TableTypes(raw.untyped, self._requests, self.warnings)
@@ -146,7 +148,7 @@ class _Stage:
 
     def _with_classes(self, typed: Typed) -> Typed:
         field, given = typed.field, self._given.get(typed.field.name)
-        is_wanted = given.type == "class" if given else field.name in labels.LABEL_NAMES
+        is_wanted = given.type == "class" if given else field.name in (*labels.LABEL_NAMES, self._label)
         if field.classes is not None or not is_wanted:
             return typed
         if self._raw.class_names:
@@ -170,7 +172,7 @@ class _Stage:
         if given:
             stated = self._tables.type(typed.column).field if is_table else self._raw.schema[typed.column]
             return stated.type == "text"
-        if (name, typed.field.type) != ("label", "text") or self._requests.types(name) - {None, "class"}:
+        if (name, typed.field.type) != (self._label, "text") or self._requests.types(name) - {None, "class"}:
             return False
         return is_table or holds(Rule.TEXT_LABELS_ARE_CLASSES, self._raw.format)
 

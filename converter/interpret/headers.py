@@ -17,7 +17,9 @@ def find_header(rows: list[Row], delimiter: str, location: str) -> Header:
         first = next(place for place, row in enumerate(rows) if row.has_file)
         names = _invented_names(rows[first:])
         what = f"The columns of {location} are called {some(filter(None, names))}"
-        return Header(names, first, [Decision(what, "it has no header", "add a first row that names them")])
+        return Header(
+            names, first, [Decision(what, "it has no header", "add a first row that names them")], True
+        )
     decisions = []
     if at:
         evidence = "the lines above it do not fit its columns"

@@ -13,6 +13,7 @@ from converter.errors import DataError, UsageError
 from converter.formats.manifest import fingerprint
 from converter.formats.signatures import has_image_suffix
 from converter.interpret.fields import interpret
+from converter.interpret.groups import Grouped
 from converter.interpret.names import VALUE_COLUMNS, named_like_path, plain_name, words_of
 from converter.interpret.splits import matching_split
 from converter.interpret.tables import joined_column, load_table, read_table_file, settle_names
@@ -36,6 +37,8 @@ class _Match(NamedTuple):
     """For each sample its row, or -1."""
     repeated: list[str]
     """The values that match several rows."""
+    firsts: Indices
+    """For each row of the table, the first that has its value."""
 
 
 def join_table(source: Source, location: str, split: str, options: Options) -> Source:
@@ -48,7 +51,7 @@ def join_table(source: Source, location: str, split: str, options: Options) -> S
     table = load_table(data, location, options)
     settle_names([table])
     keys = [key for batch in source.stream([]) for key in batch.keys]
-    match = _only_match(source, keys, table, _rows_of_split(table, split), split)
+    match = _only_match(source, keys, table, _rows_of_split(table, split), split, options.group)
     side = TableSource(len(table))
     for name in table.columns:
         if name != match.column:
@@ -57,9 +60,11 @@ def join_table(source: Source, location: str, split: str, options: Options) -> S
     if not side.columns:
         raise DataError(f"{table.location} has nothing but {match.column!r}. To choose samples, give --keys.")
     kept = np.flatnonzero(match.rows >= 0)
-    joined = _Joined(
-        source if len(kept) == len(keys) else Picked(source, kept), interpret(side, options), match.rows[kept]
-    )
+    typed, rows = interpret(side, options), match.rows[kept]
+    if options.group:
+        firsts, groups = np.unique(match.firsts, return_inverse=True)
+        typed, rows = Grouped(typed, groups, list(typed.schema.names)), np.searchsorted(firsts, rows)
+    joined = _Joined(source if len(kept) == len(keys) else Picked(source, kept), typed, rows)
     replaced = [name for name in side.columns if name in source.schema]
     what = f"{table.location} is joined by {match.column!r}" + (
         f", and replaces {few(replaced)}" if replaced else ""
@@ -70,7 +75,7 @@ def join_table(source: Source, location: str, split: str, options: Options) -> S
         joined.warnings += [
             f"Samples without a row in the table were left out: {some(lacking, len(keys) - len(kept))}."
         ]
-    if not split and len(unused := np.setdiff1d(np.arange(len(table)), match.rows)):
+    if not split and len(unused := np.setdiff1d(match.firsts, match.rows)):
         values = map(str, table.columns[match.column].take(unused[:3]))
         joined.warnings += [f"Rows of the table that match no sample: {some(values, len(unused))}."]
     joined.paths = [*source.paths, location]
@@ -91,7 +96,9 @@ def _rows_of_split(table: Table, split: str) -> Indices:
     return rows if own is None else rows[np.array(cells) == own]
 
 
-def _only_match(source: Source, keys: list[str], table: Table, rows: Indices, split: str) -> _Match:
+def _only_match(
+    source: Source, keys: list[str], table: Table, rows: Indices, split: str, groups: bool
+) -> _Match:
     matches = [each for each in _matches(source, keys, table, rows, split) if (each.rows >= 0).any()]
     if not matches:
         raise DataError(
@@ -99,11 +106,11 @@ def _only_match(source: Source, keys: list[str], table: Table, rows: Indices, sp
             f"({few(source.schema.names)}) or its keys, such as {some(keys[:1])}. Give the table a column "
             "of the same name as one of the source's, or a column `key`."
         )
-    sound = [each for each in matches if not each.repeated]
+    sound = [each for each in matches if groups or not each.repeated]
     if not sound:
         raise DataError(
             f"{table.location} has several rows for {some(matches[0].repeated)} in {matches[0].column!r}. "
-            "Keep one row for each sample."
+            "Keep one row for each sample, or give --group."
         )
     best = max(sound, key=lambda each: int((each.rows >= 0).sum()))
     for other in sound:
@@ -131,7 +138,9 @@ def _matches(source: Source, keys: list[str], table: Table, rows: Indices, split
         )
         if column not in shared and (is_key or (_is_named_like_id(column) and not are_numbers)):
             forms = (_match(column, "the samples' keys", keys, table, rows, form) for form in _KEY_FORMS)
-            yield next((each for each in forms if (each.rows >= 0).any()), _Match(column, "", rows[:0], []))
+            yield next(
+                (each for each in forms if (each.rows >= 0).any()), _Match(column, "", rows[:0], [], rows[:0])
+            )
 
 
 def _is_named_like_id(name: str) -> bool:
@@ -144,15 +153,16 @@ def _match(
     column: str, against: str, own: Sequence[Any], table: Table, rows: Indices, form: Callable[[Any], str]
 ) -> _Match:
     row_of: dict[str, int] = {}
-    twice = set()
+    twice, firsts = set(), np.arange(len(table))
     for row, value in zip(rows.tolist(), table.columns[column].take(rows), strict=True):
         if value is not None and row_of.setdefault(form(value), row) != row:
             twice.add(form(value))
+            firsts[row] = row_of[form(value)]
     forms = [None if value is None else form(value) for value in own]
     if form in _KEY_FORMS[1:] and len(set(forms)) < len(set(own)):
         forms = [None] * len(forms)  # Shortened like this, the keys no longer tell the samples apart.
     found = np.array([-1 if each is None else row_of.get(each, -1) for each in forms], np.int64)
-    return _Match(column, against, found, sorted(twice.intersection(forms)))
+    return _Match(column, against, found, sorted(twice.intersection(forms)), firsts)
 
 
 def _text(value: Any) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from converter import storage
+from converter.decisions import Decision
 from converter.errors import DataError, printable
 from converter.interpret.fields import interpret
 from converter.interpret.headers import find_header
@@ -15,7 +16,7 @@ from converter.interpret.requests import Requests
 from converter.options import Options
 from converter.readers.base import Untyped
 from converter.readers.tables.delimited import read_delimited
-from converter.readers.tables.lines import read_json, read_lst
+from converter.readers.tables.lines import has_boxes_on_each_line, read_box_lines, read_json, read_lst
 from converter.readers.tables.table import Cells, Table, column_names
 from converter.records import as_list
 from converter.schema import Field
@@ -50,6 +51,12 @@ def load_table(data: bytes, location: str, options: Options) -> Table:
             table = read_json(text, location, keep_spelling=Requests(options).any_text)
         elif location.lower().endswith(".lst") and re.match(r"\s*[0-9]+\s", text):
             table = read_lst(text, location)
+        elif has_boxes_on_each_line(text):
+            table = read_box_lines(text, location)
+            evidence = "each line has groups of five numbers, taken as corners in pixels and a class"
+            table.decisions.append(
+                Decision(f"{location} holds boxes", evidence, "a table with named columns")
+            )
         else:
             table = read_delimited(text, location, find_header)
         if isinstance(text, GuessedText):

@@ -1,27 +1,27 @@
 """A folder for each class, as torchvision reads it; or images with no classes at all."""
 
 import os
-import re
-from collections import Counter
-from collections.abc import Iterator
+
+import numpy as np
 
 from converter.class_lists import composed, distinct
 from converter.decisions import Decision
 from converter.errors import DataError
 from converter.formats.manifest import fingerprint
-from converter.interpret.names import named_like_mask
-from converter.interpret.splits import is_split, split_rank, splits_among
+from converter.interpret.names import is_image_folder
+from converter.interpret.requests import Requests
+from converter.interpret.splits import kind_of, split_rank
 from converter.layouts.base import Folder
+from converter.layouts.doubtful_classes import doubts, refuse_parts_of_a_dataset
 from converter.layouts.image_table import ByFolder, Files, ImageTable
 from converter.layouts.images import list_images, loose_images, note_images_beside_splits
 from converter.layouts.listing import Listing
-from converter.layouts.split_folders import holds_output, subfolders
+from converter.layouts.split_folders import holds_output, split_folders, subfolders
 from converter.layouts.walk import Walk
 from converter.schema import Field
+from converter.trees.base import Tree
 from converter.trees.folders import LocalTree
-from converter.wording import counted, some
-
-_IMAGE_FOLDER = re.compile("image|img|photo|frame|rgb", re.IGNORECASE)
+from converter.wording import counted, field_option, some
 
 
 def recognise(folder: Folder) -> str:
@@ -50,6 +50,45 @@ def add_folder_labels(table: ImageTable, top: str, classes: list[str]) -> None:
     table.decisions.append(Decision("The folders are the classes", evidence, "--no-labels", obvious=True))
 
 
+def training_classes(folder: Folder) -> list[str]:
+    """Also from a `train` that lies beside SOURCE."""
+    tree: Tree = folder.tree
+    if not folder.split_folders and isinstance(tree, LocalTree) and kind_of(os.path.basename(tree.location)):
+        tree = LocalTree(os.path.dirname(tree.location))
+    trains = [name for name in split_folders(tree) if kind_of(name) == "train"]
+    names = subfolders(tree, f"{trains[0]}/") if trains else []
+    return names if len(names) > 1 else []
+
+
+def add_labels_on_request(table: ImageTable, folder: Folder, top: str, is_quiet: bool = False) -> None:
+    """Beside a table or annotations, folders are as often shards or patients as classes."""
+    options, files = folder.options, table.images.listing
+    if table.schema.label or "label" in table.columns or options.no_labels or table.manifest:
+        return
+    has_labels = "labels" in table.columns or options.group
+    if Requests(options).names("label") or (
+        not has_labels and (options.classes is not None or options.keep_classes)
+    ):
+        if classes := class_names(folder) if top == folder.top else subfolders(folder.tree, top):
+            add_folder_labels(table, top, classes)
+        return
+    places = table.images.places(np.arange(table.length))
+    used = {
+        files.folders[each][len(top) :].partition("/")[0]
+        for each in np.unique(files.folder_of(places[places >= 0]))
+    }
+    if (
+        len(used) > 1
+        and "" not in used
+        and (places >= 0).all()
+        and not (is_quiet or has_labels or options.fields)
+    ):
+        table.warnings.append(
+            "There is no label column, so there are no labels. To take them from the images' folders, "
+            f"give {field_option('label')}."
+        )
+
+
 def class_names(folder: Folder) -> list[str]:
     """The class folders of all splits, found without a walk."""
     tops = [f"{each}/" for each in folder.split_folders] if folder.split else [""]
@@ -59,7 +98,8 @@ def class_names(folder: Folder) -> list[str]:
 
 def _list(folder: Folder) -> Listing:
     top, tree = folder.top, folder.tree
-    if not folder.options.no_labels and any(run.folder != top for run in folder.walk(top).runs):
+    has_classes = not folder.options.no_labels and not _is_flat_split(folder, folder.split)
+    if has_classes and any(run.folder != top for run in folder.walk(top).runs):
         listing = _in_classes(folder, folder.walk(top))
     else:
         listing = list_images(folder, top)
@@ -71,6 +111,15 @@ def _list(folder: Folder) -> Listing:
     note_images_beside_splits(folder, listing)
     listing.fingerprint = fingerprint([listing.fingerprint, listing.classes])
     return listing
+
+
+def _is_flat_split(folder: Folder, split: str) -> bool:
+    """Whether its one folder is `images`, while the training split has classes."""
+    if folder.is_plain or not split:
+        return False
+    names = subfolders(folder.tree, f"{split}/")
+    classes = training_classes(folder) if len(names) == 1 and is_image_folder(names[0]) else []
+    return bool(classes) and names[0] not in classes
 
 
 def _in_classes(folder: Folder, walk: Walk) -> Listing:
@@ -94,11 +143,13 @@ def _in_classes(folder: Folder, walk: Walk) -> Listing:
         )
     own = [name for name in subfolders(tree, top) if f"{top}{name}/" not in (*walk.loops, *walk.converted)]
     own = [name for name in own if name in filled or not holds_output(tree, f"{top}{name}/")]
+    if not folder.is_plain and folder.options.classes is None:
+        refuse_parts_of_a_dataset(folder, own, filled)
     if empty := [name for name in own if name not in filled]:
         warnings.append(f"Class folders without images keep their numbers: {some(empty)}.")
     listing.classes = sorted(_across_splits(folder, own, warnings) if folder.split else distinct(own))
     if folder.options.classes is None:
-        warnings += _doubts(walk, listing.classes)
+        warnings += doubts(folder, listing.classes)
     return listing
 
 
@@ -113,6 +164,7 @@ def _across_splits(folder: Folder, own: list[str], warnings: list[str]) -> list[
             if each in known or not holds_output(tree, f"{split}/{each}/")
         ]
         for split in sorted(folder.split_folders, key=split_rank)
+        if not _is_flat_split(folder, split)
     }
     classes = distinct(name for names in found.values() for name in names)
     first = next(iter(found))
@@ -122,73 +174,3 @@ def _across_splits(folder: Folder, own: list[str], warnings: list[str]) -> list[
             f"Labels may differ from those of '{first}' read alone; --classes FILE sets the list."
         )
     return classes
-
-
-def _doubts(walk: Walk, classes: list[str]) -> Iterator[str]:
-    """Layouts that are read as torchvision reads them, and are often not meant so."""
-    if all(re.fullmatch(r"[0-9]{1,18}", name) for name in classes):
-        moved = [(label, name) for label, name in enumerate(classes) if int(name) != label]
-        if moved:
-            label, name = moved[-1]
-            yield (
-                "The class folders are numbers, and are labelled in text order as torchvision does: "
-                f"folder '{name}' has label {label}. To use each folder's number as its label, give "
-                "--classes numeric."
-            )
-    if len(classes) == 1:
-        yield (
-            f"All images lie below {some(classes)}, so there is one class. If that folder is the dataset, "
-            "give it as SOURCE; if there are no classes, give --no-labels."
-        )
-    elif sum(map(is_split, classes)) > 1:
-        yield (
-            f"{some(list(filter(is_split, classes)))} are taken as classes, because the other folders "
-            f"({some([name for name in classes if not is_split(name)])}) are not named like splits. "
-            "If they are splits, give one of them as SOURCE."
-        )
-    else:
-        yield from _not_classes(walk, classes)
-    if not walk.top and isinstance(walk.tree, LocalTree):
-        yield from _beside_train(walk.tree.location, classes)
-
-
-def _not_classes(walk: Walk, classes: list[str]) -> Iterator[str]:
-    """Folders such as seg_train and seg_test, or images and masks."""
-    if len(splits := splits_among(classes)) > 1:
-        yield (
-            f"{some(splits)} are taken as classes. If they are splits, give one of them as SOURCE, or rename "
-            "them to train, val and test."
-        )
-    counts = Counter[str]()
-    for run in walk.runs:
-        counts[walk.class_of(run.folder)] += run.images
-    masks = list(filter(named_like_mask, classes))
-    images = [name for name in classes if name not in masks and _IMAGE_FOLDER.search(name)]
-    if pair := next(
-        ([one, other] for one in images for other in masks if counts[one] == counts[other]), None
-    ):
-        yield (
-            f"{some(pair)} are taken as classes. If they hold images and their masks, pair the files in a "
-            "table with the columns file_name and mask_file_name, and give it with --labels."
-        )
-
-
-def _beside_train(location: str, classes: list[str]) -> Iterator[str]:
-    parent, name = os.path.split(location)
-    if not is_split(name):
-        return
-    around = LocalTree(parent)
-    try:
-        trains = [
-            each for each in subfolders(around, "") if each.lower().startswith("train") and each != name
-        ]
-        found = {train: subfolders(around, f"{train}/") for train in filter(is_split, trains)}
-    except OSError:
-        return
-    for train, theirs in found.items():
-        if lacking := sorted(set(theirs) - set(classes)):
-            yield (
-                f"'{name}' lacks classes that '{train}' beside it has ({some(lacking)}), so their labels may "
-                f"not match. Convert the folder above with --split {name}, or give --classes with the "
-                f"converted {train}."
-            )

@@ -37,5 +37,9 @@ def is_harmless(file_name: str) -> bool:
     return _HARMLESS.search(file_name) is not None
 
 
+def is_for_people(file_name: str) -> bool:
+    return file_name.lower().startswith(("readme", "licen", "copying")) or file_name.lower().endswith(".md")
+
+
 def may_be_image(file_name: str) -> bool:
     return not is_harmless(file_name) and not file_name.lower().endswith(_CAMERA_RAW + TABLE_SUFFIXES)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,8 @@ from converter.layouts.walk import caption_path
 from converter.options import Options
 from converter.readers.base import UNKNOWN_SIZE, ImageFiles
 from converter.readers.tables.source import TableSource
-from converter.records import Indices
+from converter.readers.tables.table import Cells
+from converter.records import Batch, Indices, for_each_value
 from converter.schema import Field
 from converter.storage.text import decode_text
 from converter.trees.base import Tree
@@ -165,12 +167,28 @@ class ImageTable(TableSource):
 
     def __init__(self, folder: Folder, images: Files, name: str = "image") -> None:
         super().__init__(len(images), images.keys)
-        self.images = images
+        self.images, self._image_name = images, name
+        self._from_image: dict[str, Callable[[int, Any], Any]] = {}
         self.add(name, Field(name, "image"), images)
         self.paths = (folder.tree.location,)
         self.warnings, self.decisions = [*images.listing.warnings, *folder.warnings], []
         self.ignored_files = images.listing.ignored_files
         self.fingerprint = fingerprint([images.listing.fingerprint, folder.split, folder.digests])
+
+    def add_from_image(self, field: Field, make: Callable[[int, Any], Any]) -> None:
+        """A column whose cells are made from their row and its image file, as boxes that need its size."""
+        self.add(field.name, field, Cells.of(()))
+        self._from_image[field.name] = make
+
+    def read(self, indices: Indices, columns: Sequence[str]) -> Batch:
+        made = [name for name in columns if name in self._from_image]
+        if not made:
+            return super().read(indices, columns)
+        batch = super().read(indices, list({self._image_name, *columns}.difference(made)))
+        pairs = list(zip(indices.tolist(), batch.columns[self._image_name], strict=True))
+        for name in made:
+            batch.columns[name] = for_each_value(partial(_from_pair, self._from_image[name]), pairs)
+        return batch.only(columns)
 
     def add_captions(self, options: Options) -> None:
         files = self.images.listing
@@ -204,3 +222,7 @@ class ImageTable(TableSource):
 
     def listing(self) -> bytes:
         return self.images.listing.to_bytes()
+
+
+def _from_pair(make: Callable[[int, Any], Any], pair: tuple[int, Any]) -> Any:
+    return make(*pair)

@@ -1,31 +1,46 @@
 """Listing the images of a folder, and accounting for the files that are none."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
+
+import numpy as np
 
 from converter.errors import DataError
 from converter.formats.signatures import has_image_suffix
 from converter.layouts import file_names
 from converter.layouts.base import Folder
+from converter.layouts.image_table import ImageTable
 from converter.layouts.listing import Listing
 from converter.layouts.walk import Run, Walk
+from converter.readers.arrays import PICKLE_REMEDY
 from converter.wording import some
+
+_PICKLES = re.compile(r"\.(pkl|pickle|pth?)$|_batch(_[0-9]+)?$|(^|/)(batches\.)?meta$")
 
 
 def list_images(
-    folder: Folder, top: str, runs: Sequence[Run] | None = None, may_be_empty: bool = False
+    folder: Folder,
+    top: str,
+    runs: Sequence[Run] | None = None,
+    may_be_empty: bool = False,
+    annotations: tuple[str, ...] = (),
 ) -> Listing:
     """All images below `top`, or some runs of them. In the workers of a job, what the plan listed."""
     if folder.saved is not None:
         return folder.saved
-    walk = folder.walk(top)
+    walk = folder.walk(top, annotations)
     if not walk.runs and not may_be_empty:
         held = f" It holds {some(walk.unused, walk.unused_count)}." if walk.unused else ""
+        if any(_PICKLES.search(path) for path in walk.unused):
+            raise DataError(
+                f"{folder.tree.name(top)} holds pickles, such as {some(walk.unused)}. {PICKLE_REMEDY}"
+            )
         raise DataError(
             f"There are no images in {folder.tree.name(top)}.{held} Check the path, or give --from."
         )
     listing = walk.listing(walk.runs if runs is None else runs)
-    listing.warnings = [*folder.tree.warnings, *_passed_over(walk, folder.options.labels)]
+    listing.warnings = [*folder.tree.warnings, *_passed_over(walk, folder.table)]
     return listing
 
 
@@ -55,4 +70,18 @@ def _passed_over(walk: Walk, labels: str | None) -> Iterator[str]:
         count = walk.unused_count - len(walk.unused) + len(unused)
         has_table = not labels and any(path.lower().endswith(file_names.TABLE_SUFFIXES) for path in unused)
         hint = " To take labels from a table, give it with --labels." if has_table else ""
+        if 2 * walk.sidecars > sum(run.images for run in walk.runs):
+            hint = (
+                " Most images have such a file beside them. If they are annotations, name their layout with "
+                "--from voc, yolo or coco, or put their values in a table and give it with --labels."
+            )
         yield f"Files that are not images were passed over: {some(unused, count)}.{hint}"
+
+
+def note_unnamed_images(table: ImageTable, source: str) -> None:
+    files, places = table.images.listing, table.images.places(np.arange(table.length))
+    if len(unused := np.setdiff1d(np.arange(len(files)), places)):
+        table.ignored_files += len(unused)
+        table.warnings.append(
+            f"Images that {source} does not list were left out: {some(files.paths(unused[:3]), len(unused))}."
+        )

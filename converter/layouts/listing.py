@@ -33,9 +33,11 @@ class Listing:
     warnings: list[str] = field(default_factory=list)
     ignored_files: int = 0
     layout: str | None = None
+    root: str = ""
     split: str = ""
     decisions: list[list[Any]] = field(default_factory=list)
-    """These three spare the workers of a job a look at the tree."""
+    found: dict[str, Any] = field(default_factory=dict)
+    """From `layout` on: what spares the workers of a job a look at the tree."""
 
     def __len__(self) -> int:
         return len(self.columns["start"])

@@ -2,30 +2,28 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from converter.decisions import Decision
 from converter.formats.manifest import fingerprint
 from converter.interpret.names import plain_name
 from converter.interpret.requests import Requests
 from converter.interpret.tables import joined_column
 from converter.layouts.base import Folder
-from converter.layouts.class_folders import add_folder_labels, class_names
+from converter.layouts.class_folders import add_labels_on_request, training_classes
 from converter.layouts.file_names import METADATA_NAMES
 from converter.layouts.image_table import ImageTable
 from converter.layouts.images import list_images, note_images_beside_splits
 from converter.layouts.listing import Listing
 from converter.layouts.matching import Unlisted
-from converter.layouts.table_rows import Rows
+from converter.layouts.table_rows import Placed, Rows
 from converter.wording import field_option, some
 
 
 def named_or_at_the_top(folder: Folder) -> str | None:
-    if folder.options.labels:
+    if folder.table:
         return "--labels names a table"
     if folder.saved is not None:
         return some(folder.saved.tables)
-    tops = [folder.top] if folder.split else [f"{split}/" for split in folder.split_folders]
+    tops = [f"{split}/" for split in folder.split_folders if folder.split in ("", split)]
     return some(path for top in ("", *tops) for path in _metadata_in(folder, top))
 
 
@@ -34,16 +32,24 @@ def anywhere(folder: Folder) -> str | None:
 
 
 def _metadata_in(folder: Folder, top: str) -> list[str]:
-    return [top + name for name in folder.tree.contents(top).files if name.lower() in METADATA_NAMES]
+    return [top + name for name in folder.look(top).others if name.lower() in METADATA_NAMES]
 
 
 def read(folder: Folder) -> ImageTable:
-    options = folder.options
-    files = _list(folder) if folder.saved is None else folder.saved
-    rows = Rows(folder, files)
+    table = of_tables(folder, _list(folder) if folder.saved is None else folder.saved)
+    _number_as_training_folders(table, folder)
+    add_labels_on_request(table, folder, folder.top, is_quiet=bool(folder.table))
+    return table
+
+
+def of_tables(
+    folder: Folder, files: Listing, placed: list[Placed] | None = None, shares_images: bool = False
+) -> ImageTable:
+    """`shares_images` says that `files` holds those of other splits too."""
+    options, rows = folder.options, Rows(folder, files, placed, shares_images)
     table = ImageTable(folder, rows.links[rows.main], rows.linked[rows.main].name)
     table.manifest = rows.manifest and replace(rows.manifest, samples=table.length)
-    table.paths = (*table.paths, *filter(None, [options.labels]))
+    table.paths = (*table.paths, *filter(None, [folder.table]))
     table.ignored_files += rows.files_without_row
     table.warnings += rows.warnings
     table.decisions += [decision for each in rows.tables for decision in each.decisions]
@@ -55,7 +61,6 @@ def read(folder: Folder) -> ImageTable:
     _add_columns(table, rows, Requests(options))
     if "text" not in table.columns:
         table.add_captions(options)
-    _add_labels_on_request(table, folder)
     others = (each for links in rows.links.values() for each in links.others.values())
     unlisted = [(each.size, each.version) for each in others if isinstance(each, Unlisted)]
     table.fingerprint = fingerprint([files.fingerprint, folder.split or None, folder.digests, unlisted])
@@ -64,7 +69,7 @@ def read(folder: Folder) -> ImageTable:
 
 def _list(folder: Folder) -> Listing:
     # A table above the splits may name any file, and only the whole tree shows which one it means.
-    is_shared = folder.options.labels or _metadata_in(folder, "")
+    is_shared = folder.table or _metadata_in(folder, "")
     listing = list_images(
         folder, "" if is_shared else folder.top, may_be_empty=folder.options.allow_outside_paths
     )
@@ -85,6 +90,7 @@ def _add_columns(table: ImageTable, rows: Rows, requests: Requests) -> None:
     own_names = {
         column: field.name for each in rows.tables for column, field in each.fields.items() if table.manifest
     }
+    table.row_columns = row_columns = list[str]()
     for column in dict.fromkeys(column for each in rows.tables for column in each.columns):
         if column not in rows.linked or "text" in requests.types(column):
             name = own_names.get(column, column)
@@ -92,6 +98,7 @@ def _add_columns(table: ImageTable, rows: Rows, requests: Requests) -> None:
                 name += "_"
             stated, cells = joined_column(rows.tables, column)
             table.add(name, stated, cells.at(rows.kept))
+            row_columns.append(name)
     # The images answer to their column's name too, as in --field image=Path.
     if requests.names(rows.main) and rows.main not in table.columns:
         table.add(rows.main, rows.linked[rows.main], table.images)
@@ -99,27 +106,13 @@ def _add_columns(table: ImageTable, rows: Rows, requests: Requests) -> None:
         table.put_first(table.manifest.schema.names)
 
 
-def _add_labels_on_request(table: ImageTable, folder: Folder) -> None:
-    """Beside a table, folders are as often shards or patients as classes."""
-    options, files = folder.options, table.images.listing
+def _number_as_training_folders(table: ImageTable, folder: Folder) -> None:
+    """For a table of the validation images, which may lack a class."""
+    label = table.untyped.get("label")
     if (
-        table.schema.label
-        or {"label", "labels"} & table.columns.keys()
-        or options.no_labels
-        or table.manifest
+        label
+        and folder.table
+        and (classes := training_classes(folder))
+        and set(label.values or ()) - {None} <= set(classes)
     ):
-        return
-    if Requests(options).names("label") or options.classes is not None or options.keep_classes:
-        if classes := class_names(folder):
-            add_folder_labels(table, folder.top, classes)
-        return
-    places = table.images.places(np.arange(table.length))
-    used = {
-        files.folders[each][len(folder.top) :].partition("/")[0]
-        for each in np.unique(files.folder_of(places[places >= 0]))
-    }
-    if len(used) > 1 and "" not in used and (places >= 0).all() and not options.labels and not options.fields:
-        table.warnings.append(
-            "The table has no label column, so there are no labels. To take them from the images' "
-            f"folders, give {field_option('label')}."
-        )
+        table.class_names = tuple(classes)

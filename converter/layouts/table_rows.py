@@ -11,41 +11,46 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from converter import storage
 from converter.errors import DataError, SampleError, printable
 from converter.formats.loose import FOLDER_MANIFEST, cell_from_json, stored_names
 from converter.formats.manifest import Manifest
 from converter.interpret.names import named_like_mask
 from converter.interpret.requests import Requests
-from converter.interpret.tables import load_table, read_table_file, settle_names
+from converter.interpret.tables import load_table, settle_names
 from converter.layouts.base import Folder
 from converter.layouts.file_columns import file_columns
 from converter.layouts.image_table import Files
 from converter.layouts.listing import Listing
 from converter.layouts.matching import Found, Matcher
 from converter.readers.tables.table import Cells, Table
+from converter.records import Indices
 from converter.schema import Field
 from converter.wording import some
 
 
-class _Placed(NamedTuple):
+class Placed(NamedTuple):
     table: Table
     base: str
     """The folder from which its paths start."""
     is_own: bool
     """False for the table of another split, which is read for its types alone."""
+    rows: Indices | None = None
+    """Those of the chosen split, where a column tells."""
 
 
 class Rows:
     """The rows of all tables end to end. `kept` are those of the chosen split, and `links` follow `kept`."""
 
-    def __init__(self, folder: Folder, files: Listing) -> None:
+    def __init__(
+        self, folder: Folder, files: Listing, placed: list[Placed] | None, shares_images: bool
+    ) -> None:
+        """Without `placed`, the tables are looked for, and splits go by the files' folders."""
         tree, options = folder.tree, folder.options
         self._folder, self._tree, self._files = folder, tree, files
-        self._split, self.top = folder.split, folder.top
+        self._split, self.top = ("", "") if placed else (folder.split, folder.top)
         self.manifest: Manifest | None = None
         self.warnings: list[str] = []
-        placed = [self._given(options.labels)] if options.labels else list(self._lying_in_folder())
+        placed = placed or ([self._given(folder.table)] if folder.table else list(self._lying_in_folder()))
         self.tables = [each.table for each in placed]
         if self.manifest is None:
             settle_names(self.tables)
@@ -67,18 +72,15 @@ class Rows:
         }
         self.warnings += matcher.warnings + [warning for table in self.tables for warning in table.warnings]
         self._report_rows()
-        self.files_without_row = self._report_files()
+        self.files_without_row = self._report_files(shares_images)
 
-    def _given(self, location: str) -> _Placed:
+    def _given(self, location: str) -> Placed:
         folder = self._folder
         if unused := [path for path in self._files.tables if path != os.path.basename(location)]:
             self.warnings.append(f"--labels takes the place of {some(unused)}.")
-        # A table within an archive has no location of its own.
-        is_member = not storage.exists(location) and self._tree.holds(location)
-        data = folder.read(location) if is_member else folder.noted(read_table_file(location))
-        return _Placed(load_table(data, location, folder.options), "", True)
+        return Placed(load_table(folder.noted(folder.peek_at_table()), location, folder.options), "", True)
 
-    def _lying_in_folder(self) -> Iterator[_Placed]:
+    def _lying_in_folder(self) -> Iterator[Placed]:
         tree = self._tree
         bases = {path: path[: path.rfind("/") + 1] for path in self._files.tables}
         counts = Counter(bases.values())
@@ -95,11 +97,11 @@ class Rows:
                 manifest = Manifest.from_bytes(self._folder.read(base + FOLDER_MANIFEST), tree.name(base))
                 _declare(table, dict(zip(stored_names(manifest.schema), manifest.schema, strict=True)))
                 self.manifest = manifest if is_own else self.manifest
-            yield _Placed(table, base, is_own)
+            yield Placed(table, base, is_own)
 
-    def _keep(self, placed: _Placed, column: str, found: list[Found]) -> NDArray[np.bool_]:
+    def _keep(self, placed: Placed, column: str, found: list[Found]) -> NDArray[np.bool_]:
         """Which rows belong to the split. Those without a file get their key and their line here."""
-        table, base, is_own = placed
+        table, base, is_own, _ = placed
         if not is_own:
             return np.zeros(len(table), bool)
         listed = np.array([each if isinstance(each, int) else -1 for each in found], np.int64)
@@ -116,7 +118,7 @@ class Rows:
                     found[row] = file.at(line)
                 else:
                     found[row] = SampleError(f"{file.cause} ({line})", file.remedy, "/".join(parts))
-        return keep
+        return keep if placed.rows is None else keep & np.isin(np.arange(len(table)), placed.rows)
 
     def _in_split(self) -> NDArray[np.bool_]:
         return np.array([folder.startswith(self.top) for folder in self._files.folders], bool)
@@ -137,7 +139,7 @@ class Rows:
                 f"Rows without a file: {some([str(each.key) for each in failed[:3]], len(failed))}."
             )
 
-    def _report_files(self) -> int:
+    def _report_files(self, shares_images: bool) -> int:
         files, rows = self._files, np.arange(len(self.kept))
         listed = self.links[self.main].places(rows)
         uses = np.bincount(listed[listed >= 0], minlength=len(files))
@@ -147,20 +149,26 @@ class Rows:
             and sum(f.type == "image" and not named_like_mask(f.name) for f in self.linked.values()) == 1
         ):
             names = some(files.paths(repeated[:3]), len(repeated))
-            self.warnings.append(f"Files with duplicate rows, each of which is a sample: {names}.")
+            if not self._folder.options.group:
+                self.warnings.append(
+                    f"Files with duplicate rows, each of which is a sample: {names}. "
+                    "--group makes one sample of each file, as for a row for each box or caption."
+                )
         for links in self.links.values():
             places = links.places(rows)
             uses[places[places >= 0]] = 1
         unused = np.flatnonzero(uses == 0)
         unused = unused[self._in_split()[files.folder_of(unused)]]
+        if shares_images:
+            return 0
         if len(unused):
             names = some(files.paths(unused[:3]), len(unused))
             self.warnings.append(f"Files without a row in the table were left out: {names}.")
         return len(unused)
 
 
-def _found(placed: _Placed, column: str, matcher: Matcher) -> list[Found]:
-    table, base, is_own = placed
+def _found(placed: Placed, column: str, matcher: Matcher) -> list[Found]:
+    table, base, is_own, _ = placed
     if not is_own:
         return [None] * len(table)
     if column not in table.columns:

@@ -44,8 +44,8 @@ class _Piece(NamedTuple):
 class Walk:
     """Lists `top` level by level, so that slow storage is asked about many folders and files at once."""
 
-    def __init__(self, tree: Tree, top: str) -> None:
-        self.tree, self.top = tree, top
+    def __init__(self, tree: Tree, top: str, annotations: tuple[str, ...] = ()) -> None:
+        self.tree, self.top, self._annotations = tree, top, annotations
         self.runs: list[Run] = []
         self.tables: list[str] = []
         self.hidden: list[str] = []
@@ -55,6 +55,8 @@ class Walk:
         self.unused: list[str] = []
         """The first few files that were passed over although they may be data."""
         self.unused_count = self.ignored_files = 0
+        self.sidecars = 0
+        """How many of them have the name of an image."""
         self._visits = Counter[tuple[int, int]]()
         self._names = bytearray()
         self._columns = {"start": array("q"), "size": array("q")}
@@ -132,10 +134,10 @@ class Walk:
                     waiting, count = [], 0
         self._store(waiting)
 
-    @staticmethod
-    def _by_suffix(files: list[str]) -> tuple[list[str], list[str]]:
+    def _by_suffix(self, files: list[str]) -> tuple[list[str], list[str]]:
         images = [name for name in files if name.lower().endswith(IMAGE_SUFFIXES) and name[:2] != "._"]
-        return images, [] if len(images) == len(files) else list(set(files).difference(images))
+        others = [] if len(images) == len(files) else set(files).difference(images)
+        return images, [name for name in others if not name.lower().endswith(self._annotations)]
 
     def _images_among(self, paths: list[str]) -> set[str]:
         files = list(zip(paths, self.tree.look_up(paths), strict=True))
@@ -153,9 +155,10 @@ class Walk:
             yield _Piece(folder, names, captions)
         if FOLDER_MANIFEST in unused:
             unused -= {FOLDER_MANIFEST, "README.md"}
-        annotations = [name for name in unused if name.endswith((".json", ".xml"))]
+        annotations = [name for name in unused if not name.lower().endswith(".xmp")]
         stems = set(map(stem, images)) if annotations else set()
         paired = {name for name in annotations if stem(name) in stems}
+        self.sidecars += len(paired)
         for name in sorted(unused):
             if name.lower() in file_names.METADATA_NAMES:
                 self.tables.append(folder + name)

@@ -78,6 +78,8 @@ class Source(ABC):
     has_column_names: bool = True
     """False for tuples, whose columns are numbered."""
     has_column_order: bool = True
+    row_columns: Sequence[str] = ()
+    """Where several rows may name one file: the columns that belong to the row, and not to the file."""
     class_names: tuple[str, ...] | None = None
     """Those that the source states without naming their column."""
 
@@ -146,7 +148,7 @@ class Inventory:
     has_plain_reading: bool = False
     """Whether `--from imagefolder` would read it otherwise."""
     takes: Collection[str] = ()
-    """Which of the options `config`, `encoding` and `labels` it acts on."""
+    """Which of the options `config`, `encoding`, `group` and `labels` it acts on."""
     decisions: list[Decision] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 

@@ -173,8 +173,11 @@ def _unpickled(location: str, size: int, version: int | str) -> RandomFile:
 
 def open_stream(location: str) -> IO[bytes]:
     """A seekable binary file, for libraries that want one. Its failures are not taken for damage."""
-    buffer_size = _REMOTE_SPAN if is_url(location) else io.DEFAULT_BUFFER_SIZE
-    return io.BufferedReader(_Stream(RandomFile(location)), buffer_size)
+    return stream_of(RandomFile(location))
+
+
+def stream_of(file: RandomFile) -> IO[bytes]:
+    return io.BufferedReader(_Stream(file), _REMOTE_SPAN if is_url(file.location) else io.DEFAULT_BUFFER_SIZE)
 
 
 class _Stream(io.RawIOBase):

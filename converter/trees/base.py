@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -49,13 +50,22 @@ class Tree(ABC):
         self, paths: Sequence[str], sizes: Sequence[int], places: Sequence[int]
     ) -> list[bytes | SampleError]: ...
 
-    def read_one(self, path: str) -> bytes:
-        """A file that the whole source depends on."""
-        [(size, _, place)] = self.look_up([path])
-        [data] = self.read([path], [size], [place])
-        if isinstance(data, SampleError):
-            raise DataError(f"Cannot read {self.name(path)}: {data}")
-        return data
+    def open(self, path: str) -> storage.RandomFile:
+        """A file of any size, for ranged reads."""
+        [info] = self.look_up([path])
+        if info[0] < 0:
+            raise DataError(f"Cannot read {self.name(path)}: it is missing, or no regular file. Restore it.")
+        return self.open_listed(path, info)
+
+    def open_listed(self, path: str, info: FileInfo) -> storage.RandomFile:
+        return storage.RandomFile(storage.join(self.location, path))
+
+    def below(self, folder: str) -> Tree:
+        """The tree that begins at one of its folders."""
+        raise NotImplementedError
+
+    def forget(self) -> None:  # noqa: B027
+        """Free the names that were kept for the next look."""
 
     def holds(self, path: str) -> bool:
         """Whether there is such a file."""
@@ -77,7 +87,7 @@ class IndexedTree(Tree):
     """A tree that learns the sizes of a folder's files together with their names."""
 
     def __init__(self, location: str) -> None:
-        self.location = location
+        self.location, self._top = location, ""
         self._recent: dict[str, tuple[list[str], dict[str, FileInfo]]] = {}
 
     @abstractmethod
@@ -86,7 +96,7 @@ class IndexedTree(Tree):
 
     def _indexed(self, folder: str) -> tuple[list[str], dict[str, FileInfo]]:
         if (found := self._recent.get(folder)) is None:
-            found = self._recent[folder] = self._index(folder)
+            found = self._recent[folder] = self._index(self._top + folder)
             for stale in list(self._recent)[: -2 * FOLDERS_AT_ONCE]:
                 self._recent.pop(stale, None)
         return found
@@ -98,6 +108,11 @@ class IndexedTree(Tree):
     def look_up(self, paths: Sequence[str]) -> list[FileInfo]:
         split = (path.rpartition("/") for path in paths)
         return [self._indexed(folder + slash)[1].get(name, UNREADABLE) for folder, slash, name in split]
+
+    def below(self, folder: str) -> Tree:
+        inner = copy.copy(self)
+        inner._top, inner._recent = self._top + folder, {}
+        return inner
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_recent": {}}

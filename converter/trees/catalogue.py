@@ -6,12 +6,10 @@ import posixpath
 from abc import abstractmethod
 from array import array
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from converter.formats.values import pack_key, unpack_key
-from converter.trees.base import UNREADABLE, Contents, FileInfo, IndexedTree
+from converter.trees.base import UNREADABLE, FileInfo, IndexedTree
 from converter.wording import some
 
 _MAX_LINK_HOPS = 40
@@ -94,32 +92,15 @@ def _parts(path: str) -> list[str]:
     return [name for name in path.split("/") if name not in ("", ".", "..")][:_MAX_DEPTH]
 
 
-FindTop = Callable[[Callable[[str], Contents]], str]
-"""Given the contents of any folder of an archive, the folder at which the dataset begins."""
-
-
 class ArchiveTree(IndexedTree):
     """Members are read by their places, so a job's workers never need the catalogue."""
 
     is_archive = True
 
-    def __init__(self, location: str, find_top: FindTop) -> None:
-        super().__init__(location)
-        self._find_top = find_top
-
     @abstractmethod
     def _catalogue(self) -> Catalogue: ...
 
-    @cached_property
-    def _top(self) -> str:
+    def _index(self, folder: str) -> tuple[list[str], dict[str, FileInfo]]:
         catalogue = self._catalogue()
         self.warnings = catalogue.warnings
-
-        def contents(folder: str) -> Contents:
-            folders, files = catalogue.index(folder)
-            return Contents(folders, list(files))
-
-        return self._find_top(contents)
-
-    def _index(self, folder: str) -> tuple[list[str], dict[str, FileInfo]]:
-        return self._catalogue().index(self._top + folder)
+        return catalogue.index(folder)

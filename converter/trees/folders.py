@@ -12,14 +12,26 @@ from converter.formats.signatures import HEAD_BYTES
 from converter.trees.base import UNREADABLE, Contents, FileInfo, IndexedTree, Tree, version_number
 
 _INT63 = (1 << 63) - 1
+_LARGE_FOLDER = 2000
+_LARGE_FOLDERS_KEPT = 2
 
 
 class LocalTree(Tree):
     def __init__(self, location: str) -> None:
         self.location = os.path.abspath(location)
         self._top = storage.join(self.location, "")
+        self._large: dict[str, Contents] = {}
+        """Each layout looks at the same few folders, which may hold a million names."""
+
+    def below(self, folder: str) -> Tree:
+        return LocalTree(self._top + folder)
+
+    def forget(self) -> None:
+        self._large = {}
 
     def contents(self, folder: str) -> Contents:
+        if known := self._large.get(folder):
+            return known
         # Unlike storage.scan this asks nothing about each file, so that callers can do so in bounded runs.
         folders: list[str] = []
         files: list[str] = []
@@ -29,7 +41,10 @@ class LocalTree(Tree):
                     (folders if entry.is_dir() else files).append(entry.name)
                 except OSError:
                     files.append(entry.name)
-        return Contents(folders, files, _identity(self._top + folder))
+        contents = Contents(folders, files, _identity(self._top + folder))
+        if len(files) > _LARGE_FOLDER and len(self._large) < _LARGE_FOLDERS_KEPT:
+            self._large[folder] = contents
+        return contents
 
     def look_up(self, paths: Sequence[str]) -> list[FileInfo]:
         # Timing each file would cost as much as its stat. The first go singly, to show slow storage soon.
@@ -61,6 +76,9 @@ class LocalTree(Tree):
 
 
 class RemoteTree(IndexedTree):
+    def below(self, folder: str) -> Tree:
+        return RemoteTree(storage.join(self.location, folder))
+
     def _index(self, folder: str) -> tuple[list[str], dict[str, FileInfo]]:
         entries = storage.scan(storage.join(self.location, folder))
         files = {

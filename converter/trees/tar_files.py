@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from converter import storage
 from converter.errors import DataError, SampleError, printable
 from converter.limits import MAX_SAMPLE_BYTES
 from converter.storage.patterns import expand, is_pattern
+from converter.storage.unpacking import Slice, decompressed
 
+TAR_SUFFIXES = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst")
 _OFFSET_BITS = 44
 
 
@@ -24,10 +26,10 @@ def find_tars(origin: str) -> list[str]:
     entries = [entry for entry in sorted(storage.scan(origin)) if not entry.name.startswith(".")]
     folders = [storage.join(origin, entry.name) for entry in entries if entry.is_folder]
     found = [storage.join(origin, entry.name) for entry in entries if not entry.is_folder]
-    if not any(name.lower().endswith(".tar") for name in found):
+    if not any(name.lower().endswith(TAR_SUFFIXES) for name in found):
         for folder, below in zip(folders, storage.gather(storage.scan, folders), strict=True):
             found += [storage.join(folder, entry.name) for entry in sorted(below) if entry.name[0] != "."]
-    if shards := [location for location in found if location.lower().endswith(".tar")]:
+    if shards := [location for location in found if location.lower().endswith(TAR_SUFFIXES)]:
         return shards
     raise DataError(f"There are no .tar files in {printable(origin)}. Check the path.")
 
@@ -46,25 +48,36 @@ class TarFiles:
 
     locations: tuple[str, ...]
     stamps: tuple[tuple[int, int | str], ...]
+    unpacked: dict[int, storage.RandomFile] = field(compare=False)
+    """The temporary copies of those that are compressed."""
 
     @classmethod
     def at(cls, locations: Sequence[str]) -> TarFiles:
-        def stamp(location: str) -> tuple[int, int | str]:
-            file = storage.RandomFile(location)
+        whole = tuple(each if storage.is_url(each) else os.path.abspath(each) for each in locations)
+        unpacked: dict[int, storage.RandomFile] = {}
+
+        def stamp(number: int) -> tuple[int, int | str]:
+            file = storage.RandomFile(whole[number])
+            if (plain := decompressed(file)) is not file:
+                unpacked[number] = plain
             return file.size, file.version
 
-        whole = tuple(each if storage.is_url(each) else os.path.abspath(each) for each in locations)
-        return cls(whole, tuple(storage.gather(stamp, whole)))
+        return cls(whole, tuple(storage.gather(stamp, range(len(whole)))), unpacked)
 
     @staticmethod
     def place(shard: int, offset: int) -> int:
         return shard << _OFFSET_BITS | offset
 
     def open(self, shard: int) -> storage.RandomFile:
+        if shard in self.unpacked:
+            return self.unpacked[shard]
         file = storage.RandomFile(self.locations[shard])
         if (file.size, file.version) != self.stamps[shard]:
             raise DataError(f"{printable(file.location)} has changed since it was opened. Run again.")
         return file
+
+    def member(self, name: str, place: int, size: int) -> storage.RandomFile:
+        return Slice(self.open(place >> _OFFSET_BITS), name, place & (1 << _OFFSET_BITS) - 1, size)
 
     def read(self, places: Sequence[int], sizes: Sequence[int]) -> list[bytes | SampleError]:
         found: list[bytes | SampleError] = [unreadable(size) or b"" for size in sizes]

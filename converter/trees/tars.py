@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import posixpath
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -12,19 +13,22 @@ from converter.errors import SampleError
 from converter.formats import tar
 from converter.formats.signatures import HEAD_BYTES, has_image_suffix
 from converter.trees.base import FOLDERS_AT_ONCE, UNREADABLE, FileInfo, version_number
-from converter.trees.catalogue import ArchiveTree, Catalogue, FindTop
+from converter.trees.catalogue import ArchiveTree, Catalogue
 from converter.trees.tar_files import TarFiles
 
 
 class TarTree(ArchiveTree):
-    def __init__(self, location: str, tars: list[str] | None, find_top: FindTop) -> None:
+    def __init__(self, location: str, tars: list[str] | None) -> None:
         """`tars` are the files in `location` if that is a folder."""
-        super().__init__(location if storage.is_url(location) else os.path.abspath(location), find_top)
+        super().__init__(location if storage.is_url(location) else os.path.abspath(location))
         self._shards = TarFiles.at(tars or [location])
         self._as_folders = tars is not None
 
     def _catalogue(self) -> Catalogue:
         return _catalogue(self._shards, self._as_folders)
+
+    def open_listed(self, path: str, info: FileInfo) -> storage.RandomFile:
+        return self._shards.member(self.name(path), info[2], info[0])
 
     def head(self, path: str, info: FileInfo) -> bytes:
         [data] = self.read([path], [min(info[0], HEAD_BYTES)], [info[2]])
@@ -79,8 +83,9 @@ def _catalogue(shards: TarFiles, as_folders: bool) -> Catalogue:
         group = inner[start : start + FOLDERS_AT_ONCE]
         found = storage.gather(lambda each: list(tar.members(shards.open(each[0]), *each[2:])), group)
         for (shard, name, _, _), members in zip(group, found, strict=True):
-            catalogue.add_folder(name[:-4])
+            folder = re.sub(r"(?i)\.(tgz|tar(\.\w+)?)$", "", name)
+            catalogue.add_folder(folder)
             for member in members:
-                add(shard, name[:-4] + "/", member)
+                add(shard, folder + "/", member)
     catalogue.close(links)
     return catalogue

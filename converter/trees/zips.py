@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import bz2
+import io
 import posixpath
 import stat
 import struct
 import zipfile
 import zlib
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import partial
+from typing import IO, Any
 
 import numpy as np
 
@@ -18,9 +20,11 @@ from converter.errors import DataError, SampleError, printable
 from converter.formats.signatures import HEAD_BYTES
 from converter.limits import MAX_SAMPLE_BYTES
 from converter.records import Indices
+from converter.storage.random_file import stream_of
 from converter.storage.text import GuessedText, decode_text, encoding_warning
+from converter.storage.unpacking import UnpackedFile
 from converter.trees.base import FileInfo
-from converter.trees.catalogue import ArchiveTree, Catalogue, FindTop
+from converter.trees.catalogue import ArchiveTree, Catalogue
 from converter.trees.tar_files import unreadable
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
@@ -28,16 +32,32 @@ _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2)
 _ENCRYPTED, _UTF8 = 0x1, 0x800
 _MAX_LINK_BYTES = 4096
 _MAX_SNIFFED_BYTES = 1 << 27
+_SMALL_MEMBER = 1 << 24
+
+_latest: dict[tuple[Any, ...], tuple[Catalogue, Indices]] = {}
 
 
 class ZipTree(ArchiveTree):
-    def __init__(self, file: storage.RandomFile, encoding: str | None, find_top: FindTop) -> None:
-        super().__init__(file.location, find_top)
-        self._file, self._identity = file, (file.location, file.size, file.version, encoding)
-        self._members = _directory(*self._identity)[1]
+    def __init__(self, file: storage.RandomFile, encoding: str | None) -> None:
+        super().__init__(file.location)
+        identity = file.location, file.size, file.version, encoding
+        # Finding the splits and listing one of them would otherwise each read the directory.
+        directory = _latest.get(identity) or _directory(file, encoding)
+        _latest.clear()
+        _latest[identity] = directory
+        self._file, (self._names, self._members) = file, directory
+        self.warnings = self._names.warnings
 
     def _catalogue(self) -> Catalogue:
-        return _directory(*self._identity)[0]
+        return self._names
+
+    def open_listed(self, path: str, info: FileInfo) -> storage.RandomFile:
+        if info[0] <= _SMALL_MEMBER:
+            [data] = self.read([path], [info[0]], [info[2]])
+            if isinstance(data, SampleError):
+                raise DataError(f"Cannot read {self.name(path)}: {data}")
+            return UnpackedFile(self.name(path), info[1], partial(io.BytesIO, data))
+        return UnpackedFile(self.name(path), info[1], partial(_member_stream, self._file, info[2]))
 
     def head(self, path: str, info: FileInfo) -> bytes:
         [data] = self.read([path], [info[0]], [info[2]]) if info[0] <= _MAX_SNIFFED_BYTES else [b""]
@@ -75,14 +95,16 @@ def _unpacked(data: bytes, size: int, packed_size: int, method: int, checksum: i
     return SampleError("it is damaged within the zip", "Download or copy the zip again.")
 
 
-# Finding the splits and listing one of them would otherwise each read the directory.
-@lru_cache(maxsize=1)
-def _directory(
-    location: str, size: int, version: int | str, encoding: str | None
-) -> tuple[Catalogue, Indices]:
+def _member_stream(file: storage.RandomFile, place: int) -> IO[bytes]:
+    archive = zipfile.ZipFile(stream_of(file))
+    return archive.open(sorted(archive.infolist(), key=lambda info: info.header_offset)[place])
+
+
+def _directory(file: storage.RandomFile, encoding: str | None) -> tuple[Catalogue, Indices]:
     """The catalogue, and for each member its offset, span, packed size, method and checksum."""
+    location, size = file.location, file.size
     try:
-        with storage.open_stream(location) as stream, zipfile.ZipFile(stream) as archive:
+        with stream_of(file) as stream, zipfile.ZipFile(stream) as archive:
             listed = sorted(archive.infolist(), key=lambda info: info.header_offset)
         rows = [(info.header_offset, 0, info.compress_size, info.compress_type, info.CRC) for info in listed]
         members = np.array(rows, np.int64).reshape(-1, 5)
@@ -107,7 +129,7 @@ def _directory(
         if path.endswith("/"):
             catalogue.add_folder(path)
         elif stat.S_ISLNK(info.external_attr >> 16) and info.file_size <= _MAX_LINK_BYTES:
-            [target] = _read(storage.RandomFile(location), members[[place]], [info.file_size])
+            [target] = _read(file, members[[place]], [info.file_size])
             target = target if isinstance(target, bytes) else b""
             links[path] = posixpath.join(posixpath.dirname(path), target.decode(errors="surrogateescape"))
         else:

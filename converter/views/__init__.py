@@ -44,6 +44,9 @@ _FIELD_OPTIONS = ("fields", "no_labels", "classes", "constants", "source_field")
 _SAMPLE_OPTIONS = (*SELECTING, "shuffle", "limit")
 
 
+_NEEDED_BY = {"config": "configs", "encoding": "text of an unknown encoding", "group": "table of files"}
+
+
 def as_origins(source: Any) -> list[Any]:
     """The SOURCEs in what a user passed: one, or a list of several. A list of samples is one."""
     several = isinstance(source, (list, tuple)) and len(source) > 0 and all(map(_is_origin, source))
@@ -92,9 +95,10 @@ def _refuse_unused(options: Options, sources: Sequence[Source]) -> None:
     lists = (options.classes, options.keep_classes, options.keys, options.exclude_keys)
     if options.labels or any(isinstance(each, str) and each != NUMERIC for each in lists):
         taken.add("encoding")
-    for name, lacked in (("config", "no configs"), ("encoding", "no text of an unknown encoding")):
-        if getattr(options, name) is not None and name not in taken:
-            raise UsageError(f"A {sources[0].format} source has {lacked}. Leave out {flag(name)}.")
+    for name in options.given(*_NEEDED_BY).keys() - taken:
+        raise UsageError(
+            f"This {sources[0].format} source has no {_NEEDED_BY[name]}. Leave out {flag(name)}."
+        )
 
 
 def _with_fields(parts: list[Part], options: Options, notes: Notes) -> Source:

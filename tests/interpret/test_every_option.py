@@ -15,6 +15,7 @@ def test_each_option_acts_or_is_refused(container, tmp_path):
     for name, (options, has_acted) in trials(plain, tmp_path).items():
         # For loose files a table must name them, and this one does not.
         is_refused = has_acted is None or (name == "labels" and plain.format in LOOSE_FILES)
+        is_refused |= name == "group" and plain.format not in LOOSE_FILES
         assert outcome(source, split | options, has_acted) == ("refused" if is_refused else "acted"), name
 
 

@@ -63,7 +63,9 @@ def test_it_is_recognised_and_interpreted(source):
 
 def test_every_option(source, tmp_path):
     for name, (options, has_acted) in trials(converter.open(source), tmp_path).items():
-        assert outcome(source, options, has_acted) == ("acted" if has_acted else "refused"), name
+        assert outcome(source, options, has_acted) == (
+            "acted" if has_acted and name != "group" else "refused"
+        ), name
 
 
 def test_every_command(source, tmp_path):

@@ -47,6 +47,7 @@ class Header(NamedTuple):
     first_row: int
     """Of the data."""
     decisions: list[Decision]
+    is_invented: bool = False
 
 
 FindHeader = Callable[[list[Row], str, str], Header]
@@ -118,7 +119,7 @@ def _table(rows: Iterator[Row], location: str, delimiter: str, find_header: Find
     first = list(islice(rows, _SAMPLE_ROWS))
     if not first:
         raise DataError(f"{location} is empty. Give a table with a row for each image.")
-    header, start, decisions = find_header(first, delimiter, location)
+    header, start, decisions, is_invented = find_header(first, delimiter, location)
     first = first[start:]
     names = column_names(header, location)
     width = len(names)
@@ -147,7 +148,9 @@ def _table(rows: Iterator[Row], location: str, delimiter: str, find_header: Find
         ):
             column.extend([seen.setdefault(cell, len(seen)) for cell in spelled])
 
-    table = Table(location, {}, np.array(lines, np.int64), delimiter, decisions=decisions)
+    table = Table(
+        location, {}, np.array(lines, np.int64), delimiter, has_header=not is_invented, decisions=decisions
+    )
     for name, given, seen, column in zip(names, header, known, codes, strict=True):
         values = [cell.strip() or None for cell in seen]
         if given.strip() or any(values):

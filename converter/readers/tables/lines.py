@@ -14,6 +14,7 @@ from converter.formats.signatures import has_image_suffix
 from converter.readers.tables.table import Cells, Table, column_names
 from converter.schema import Field
 
+_BOX = re.compile(r"(-?[0-9]{1,9}(\.[0-9]*)?,){4}[0-9]{1,9}")
 _BETWEEN_OBJECTS = re.compile(r"[\s,\[\]\ufeff]*")
 
 
@@ -117,3 +118,42 @@ def _is_detection(label: list[float]) -> bool:
     if not (header.is_integer() and width.is_integer() and 2 <= header <= len(label) and 5 <= width <= 64):
         return False
     return (len(label) - header) % width == 0
+
+
+def has_boxes_on_each_line(text: str) -> bool:
+    """As keras-yolo3 lists them: a path, and then `x0,y0,x1,y1,class` for each object."""
+    lines = [line.strip() for line in text[: 1 << 16].splitlines()[:100] if line.strip()]
+    found = [_split_boxes(line) for line in lines[: -1 if len(text) > 1 << 16 else None]]
+    return all(has_image_suffix(path) for path, _ in found) and any(boxes for _, boxes in found)
+
+
+def _split_boxes(line: str) -> tuple[str, list[str]]:
+    cells = line.split()
+    count = next(
+        (count for count, cell in enumerate(reversed(cells)) if not _BOX.fullmatch(cell)), len(cells)
+    )
+    return " ".join(cells[: len(cells) - count]), cells[len(cells) - count :]
+
+
+def read_box_lines(text: str, location: str) -> Table:
+    paths, boxes, lines = [], [], []
+    for number, line in enumerate(text.splitlines(), 1):
+        if line.strip():
+            path, cells = _split_boxes(line)
+            if not has_image_suffix(path):
+                raise DataError(
+                    f"{location}, line {number} is not a path followed by x0,y0,x1,y1,class. Mend it."
+                )
+            paths.append(path)
+            boxes.append(np.array([cell.split(",") for cell in cells], np.float64).reshape(-1, 5))
+            lines.append(number)
+    columns = {
+        "file_name": Cells.of(paths),
+        "boxes": Cells.of([each[:, :4].astype(np.float32) for each in boxes]),
+        "labels": Cells.of([each[:, 4].astype(np.int64) for each in boxes]),
+    }
+    fields = {
+        "boxes": Field("boxes", "ragged", "float32", (-1, 4), boxes="xyxy"),
+        "labels": Field("labels", "ragged", "int64", (-1,), follows="boxes"),
+    }
+    return Table(location, columns, np.array(lines, np.int64), fields=fields)

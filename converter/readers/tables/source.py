@@ -41,6 +41,11 @@ class TableSource(Source):
         self.columns[name], self._fields[name] = column, replace(stated, name=name)
         vars(self).pop("schema", None)
 
+    def keep_only(self, names: Sequence[str]) -> None:
+        self._fields = {name: field for name, field in self._fields.items() if name in names}
+        self.untyped = {name: each for name, each in self.untyped.items() if name in names}
+        vars(self).pop("schema", None)
+
     def put_first(self, names: Sequence[str]) -> None:
         self._fields = {name: self._fields[name] for name in names if name in self._fields} | self._fields
         vars(self).pop("schema", None)

@@ -51,6 +51,7 @@ class Table:
     """Set when every cell is text as it was typed."""
     fields: dict[str, Field] = field(default_factory=dict)
     """The types that the file itself states."""
+    has_header: bool = True
     is_declared: bool = False
     """Whether `fields` come from a manifest, and are therefore final."""
     warnings: list[str] = field(default_factory=list)

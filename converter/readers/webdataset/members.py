@@ -9,8 +9,12 @@ from converter import storage
 from converter.formats import tar
 from converter.formats.loose import TAR_MARK
 from converter.formats.signatures import has_image_suffix
+from converter.storage.unpacking import decompressed
 
 _MEMBERS_PROBED = 48
+_MOST_ARRAYS = 8
+# A sample's name ends in its number, and that of an array of all samples does not.
+_WHOLE_ARRAY = re.compile(r"(^|/)[^./]*[^0-9./]\.np[yz]$|-ubyte(\.gz)?$")
 
 
 class Named(NamedTuple):
@@ -57,7 +61,7 @@ def _by_longer_keys(group: list[Named]) -> list[list[Named]]:
 
 def holds_samples(location: str) -> bool:
     """Whether a tar is a WebDataset shard rather than a folder of images, judged by its first members."""
-    members = list(islice(tar.members(storage.RandomFile(location)), _MEMBERS_PROBED))
+    members = list(islice(tar.members(decompressed(storage.RandomFile(location))), _MEMBERS_PROBED))
     if members and members[0].name == TAR_MARK:
         return True
     named = [each for member in members if member.kind == "file" and (each := split_name(member))]
@@ -71,7 +75,10 @@ def holds_samples(location: str) -> bool:
         return False
     has_folders = any(member.kind == "folder" for member in members)
     if not any(kind.endswith("image") for kind in kinds):
-        return not has_folders and kinds != {"xml"}
+        are_whole_arrays = len(samples) <= _MOST_ARRAYS and all(
+            _WHOLE_ARRAY.search(each.member.name) for each in named
+        )
+        return not has_folders and not are_whole_arrays and kinds != {"xml"}
     # Class folders with captions or annotations beside the images must keep their labels.
     if any("/" in each.key for each in named) and (has_folders or kinds <= {"image", "txt", "xml"}):
         return False
