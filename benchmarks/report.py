@@ -179,6 +179,17 @@ def _extraction(sets: Results) -> str:
     )
 
 
+def _coco(runs: Results) -> str:
+    ours, theirs = runs["ours"], runs["pycocotools"]
+    rows = [
+        ("converter", _seconds(ours), _megabytes(ours["rss"])),
+        ("pycocotools", _seconds(theirs), _megabytes(theirs["rss"])),
+        ("Ratio", f"{ours['seconds'] / theirs['seconds']:.2f}", f"{ours['rss'] / theirs['rss']:.2f}"),
+    ]
+    facts = f"{runs['images']:,} images and {runs['objects']:,} objects, in {in_units(runs['bytes'])} of JSON"
+    return f"{facts}:\n\n" + _table("Tool | Time | Peak memory", rows)
+
+
 def _machine(facts: Results) -> str:
     versions = ", ".join(f"{name} {version}" for name, version in facts["versions"].items())
     return (
@@ -201,6 +212,7 @@ _TABLES = {
     "epochs": _epochs,
     "our_loaders": _our_loaders,
     "extraction": _extraction,
+    "coco": _coco,
     "audit": _growth,
     "preview": lambda runs: (
         f"`converter preview` of a {in_units(runs['bytes'])} `.beton` takes {_seconds(runs['ours'])}."

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from benchmarks import conversions, limits, looking, resizing, training
+from benchmarks import annotations, conversions, limits, looking, resizing, training
 from benchmarks.inputs import Inputs
 from benchmarks.timing import Bench
 
@@ -29,6 +29,7 @@ SECTIONS = {
         training.epochs,
         training.our_loaders,
         training.extraction,
+        annotations.coco,
         looking.audit,
         looking.preview,
     )

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import shutil
 import struct
 from pathlib import Path
@@ -97,6 +98,27 @@ def xrays(random: np.random.RandomState) -> None:
             table.writerow([f"patient_{number:02}.png", *random.choice(["0.0", "1.0", "-1.0", ""], 14)])
 
 
+def detection(random: np.random.RandomState) -> None:
+    """In COCO's official layout."""
+    for split, count in (("train2017", 6), ("val2017", 2)):
+        images, annotations = [], []
+        for number in range(count):
+            image = Image.new("RGB", (96, 72), (235, 235, 225))
+            for place in range(number % 3):
+                side, kind = int(random.randint(16, 36)), int(random.randint(2))
+                x, y = 48 * place + int(random.randint(10)), int(random.randint(72 - side))
+                shape = (ImageDraw.Draw(image).ellipse, ImageDraw.Draw(image).rectangle)[kind]
+                shape((x, y, x + side - 1, y + side - 1), ("firebrick", "steelblue")[kind])
+                box = {"image_id": number, "category_id": 1 + 2 * kind, "bbox": [x, y, side, side]}
+                annotations.append({"id": len(annotations), **box, "iscrowd": 0})
+            image.save(buffer := io.BytesIO(), "JPEG")
+            save(f"coco/{split}/{number:02}.jpg", buffer.getvalue())
+            images.append({"id": number, "file_name": f"{number:02}.jpg", "width": 96, "height": 72})
+        categories = [{"id": 1, "name": "circle"}, {"id": 3, "name": "square"}]
+        content = {"images": images, "annotations": annotations, "categories": categories}
+        save(f"coco/annotations/instances_{split}.json", json.dumps(content).encode())
+
+
 def main() -> None:
     shutil.rmtree(DATA, ignore_errors=True)
     random = np.random.RandomState(0)
@@ -104,6 +126,7 @@ def main() -> None:
     records()
     captions(random)
     xrays(random)
+    detection(np.random.RandomState(0))
     converter.convert(DATA / "shapes", DATA / "shapes.beton")
 
 

@@ -74,7 +74,9 @@ class Folder:
                 folders, files, _ = self.tree.contents(path)
             except (FileNotFoundError, NotADirectoryError):
                 folders, files = [], []
-            images = [name for name in files if name.lower().endswith(IMAGE_SUFFIXES) and not name.startswith(".")]
+            images = [
+                name for name in files if name.lower().endswith(IMAGE_SUFFIXES) and not name.startswith(".")
+            ]
             others = [] if len(images) == len(files) else set(files).difference(images)
             self._glances[path] = Glance(
                 sorted(name for name in folders if not is_hidden(name)),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -97,7 +97,7 @@ class Files:
         sizes[places >= 0] = self.listing.columns["size"][places[places >= 0]]
         for at in np.flatnonzero(places < 0).tolist():
             sizes[at] = getattr(self.others.get(int(rows[at])), "size", UNKNOWN_SIZE)
-        return sizes
+        return np.maximum(sizes, UNKNOWN_SIZE)
 
     def pieces(self, rows: Indices, offsets: Indices, lengths: Indices) -> list[bytes]:
         paths = (storage.join(self.tree.location, path) for path in self.keys(rows))
@@ -189,6 +189,18 @@ class ImageTable(TableSource):
         for name in made:
             batch.columns[name] = for_each_value(partial(_from_pair, self._from_image[name]), pairs)
         return batch.only(columns)
+
+    def estimated_bytes(self, indices: Indices) -> Indices:
+        sizes, unknown = super().estimated_bytes(indices), self.images.sizes(indices) == UNKNOWN_SIZE
+        if unknown.any():
+            sizes[unknown] += self._usual_size
+        return sizes
+
+    @cached_property
+    def _usual_size(self) -> int:
+        sizes = self.images.listing.columns["size"]
+        sizes = sizes[:: len(sizes) // 100_000 + 1]
+        return int(sizes[sizes > 0].mean()) if (sizes > 0).any() else 0
 
     def add_captions(self, options: Options) -> None:
         files = self.images.listing

@@ -19,9 +19,12 @@ from converter.formats.values import pack_key
 from converter.interpret.splits import is_split
 from converter.layouts import file_names
 from converter.layouts.listing import NO_CAPTION, Listing
-from converter.trees.base import FOLDERS_AT_ONCE, Contents, FileInfo, Tree
+from converter.trees.base import FOLDERS_AT_ONCE, NOT_LOOKED_UP, Contents, FileInfo, Tree
 
 _FILES_AT_ONCE = 8192
+_MOST_LOOKED_UP = 1 << 24
+_ONE_LOOKED_UP_IN = 1024
+"""Past so many files, asking for each one's size would be the longest serial step of a job."""
 _UNUSED_NAMED = 8
 _MOST_PATHS_TO_A_FOLDER = 256
 
@@ -173,7 +176,7 @@ class Walk:
         paths = [
             piece.folder + name for piece in pieces for name in chain(piece.names, piece.captions) if name
         ]
-        found = iter(self.tree.look_up(paths))
+        found = iter(self._look_up(paths))
         for folder, names, captions in pieces:
             first = len(self._columns["start"])
             packed = pack_key("\0".join(names) + "\0")
@@ -194,6 +197,13 @@ class Walk:
                 self._put("caption_place", first, [place for _, _, place in more])
                 self._put("caption_form", first, list(map(_caption_form, names, captions)))
             self.runs.append(Run(folder, first, len(names), digest.digest()))
+
+    def _look_up(self, paths: list[str]) -> list[FileInfo]:
+        if self.tree.lists_sizes or len(self._columns["start"]) < _MOST_LOOKED_UP:
+            return self.tree.look_up(paths)
+        found = [NOT_LOOKED_UP] * len(paths)
+        found[::_ONE_LOOKED_UP_IN] = self.tree.look_up(paths[::_ONE_LOOKED_UP_IN])
+        return found
 
     def _put(self, name: str, first: int, values: Sequence[int]) -> None:
         if name in ("start", "size") or any(values):

@@ -40,7 +40,7 @@ def read_file(location: str, limit: int = MAX_SAMPLE_BYTES) -> bytes:
 
 
 def read_files(
-    locations: Sequence[str], sizes: Sequence[int] | None = None, *, named_in: str | None = None
+    locations: Sequence[str], sizes: Sequence[int | None] | None = None, *, named_in: str | None = None
 ) -> list[bytes | SampleError]:
     """The files of samples, with an error in place of each that is itself at fault.
 

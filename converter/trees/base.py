@@ -17,6 +17,8 @@ FileInfo: TypeAlias = tuple[int, int, int]
 
 UNREADABLE: FileInfo = (-1, 0, 0)
 
+NOT_LOOKED_UP: FileInfo = (-3, 0, 0)
+"""For a file that is known by its name alone."""
 FOLDERS_AT_ONCE = 64
 
 
@@ -33,6 +35,8 @@ class Tree(ABC):
     location: str
     warnings: Sequence[str] = ()
     is_archive = False
+    lists_sizes = True
+    """False where each file's size takes a request of its own."""
 
     @abstractmethod
     def contents(self, folder: str) -> Contents:

@@ -9,7 +9,15 @@ from stat import S_ISREG
 from converter import storage
 from converter.errors import DataError, SampleError
 from converter.formats.signatures import HEAD_BYTES
-from converter.trees.base import UNREADABLE, Contents, FileInfo, IndexedTree, Tree, version_number
+from converter.trees.base import (
+    NOT_LOOKED_UP,
+    UNREADABLE,
+    Contents,
+    FileInfo,
+    IndexedTree,
+    Tree,
+    version_number,
+)
 
 _INT63 = (1 << 63) - 1
 _LARGE_FOLDER = 2000
@@ -17,6 +25,8 @@ _LARGE_FOLDERS_KEPT = 2
 
 
 class LocalTree(Tree):
+    lists_sizes = False
+
     def __init__(self, location: str) -> None:
         self.location = os.path.abspath(location)
         self._top = storage.join(self.location, "")
@@ -69,7 +79,8 @@ class LocalTree(Tree):
     def read(
         self, paths: Sequence[str], sizes: Sequence[int], places: Sequence[int]
     ) -> list[bytes | SampleError]:
-        return storage.read_files([self._top + path for path in paths], sizes)
+        known = [None if size == NOT_LOOKED_UP[0] else size for size in sizes]
+        return storage.read_files([self._top + path for path in paths], known)
 
     def parents(self) -> frozenset[tuple[int, int]]:
         return frozenset(map(_identity, Path(self.location).resolve().parents))

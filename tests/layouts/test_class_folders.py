@@ -5,6 +5,7 @@ import sys
 import threading
 import time
 import tracemalloc
+from pathlib import Path
 
 import fsspec
 import numpy as np
@@ -298,3 +299,19 @@ def test_links_that_multiply_a_folder_are_refused_quickly(tmp_path):
             (tmp_path / f"level-{level}" / name).symlink_to(f"../level-{level + 1}")
     with pytest.raises(DataError, match="more than 256 paths"):
         opened(tmp_path / "level-0")
+
+
+def test_past_a_number_of_files_no_size_is_asked_for(tmp_path, monkeypatch):
+    names = [f"{name}/{number:02}" for name in "abc" for number in range(20)]
+    root = folder(
+        tmp_path / "in", *(f"{name}.jpg" for name in names), **{f"{name}.txt": name for name in names}
+    )
+    expected = converter.convert(root, tmp_path / "all.beton")
+    monkeypatch.setattr(walk, "_MOST_LOOKED_UP", 20)
+    monkeypatch.setattr(walk, "_FILES_AT_ONCE", 20)
+    look_up, asked = LocalTree.look_up, []
+    monkeypatch.setattr(LocalTree, "look_up", lambda tree, paths: asked.extend(paths) or look_up(tree, paths))
+    converter.convert(root, tmp_path / "few.beton", parts=2)
+    assert len({path for path in asked if path.endswith(".jpg")}) == 22
+    assert (tmp_path / "few.beton").read_bytes() == Path(expected.dest).read_bytes()
+    assert opened(root).estimated_bytes(np.arange(60)).min() > 500

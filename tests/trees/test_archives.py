@@ -100,7 +100,7 @@ def test_tars_joined_end_to_end_are_read_whole_and_the_last_of_a_name_wins(tmp_p
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda tar, _: gzip.compress(tar), "gunzip"),
+        (lambda tar, _: gzip.compress(tar)[:-12], "cut short"),
         (lambda tar, _: tar[:2000], "cut short"),
         (lambda tar, _: tar[: tar.index(b"b/1.jpg")], "cut short after 'a/1.jpg'"),
         (lambda tar, _: tar.replace(b"b/1.jpg", b"c/1.jpg"), "damaged header"),
@@ -146,7 +146,7 @@ SHARD = tar_of({"0.jpg": jpeg(0), "0.cls": "1"})
         ({"data/train-00000-of-00001.parquet": "", "README.md": ""}, "parquet"),
         ({"en/train/0000.parquet": ""}, "parquet"),
         ({"data/train.parquet": "", "README.md": "", "teaser.png": ""}, "parquet"),
-        ({"state.json": "", "cover.png": ""}, "parquet"),
+        ({"state.json": "", "cover.png": ""}, "huggingface"),
         ({"labels.parquet": "", "a/1.jpg": ""}, "imagefolder"),
         ({"labels.parquet": "", "README.md": "", "1.jpg": ""}, "imagefolder"),
         ({"train/metadata.parquet": "", "train/1.jpg": ""}, "imagefolder"),
@@ -161,7 +161,7 @@ def test_folders_are_told_apart(tmp_path, files, expected):
 
 
 @pytest.mark.parametrize(
-    ("name", "data", "remedy"), [("a.jpg", jpeg(0), "folder"), ("t.csv", "a,b", "--labels")], ids=range(2)
+    ("name", "data", "remedy"), [("a.jpg", jpeg(0), "folder"), ("t.xlsx", "PK", "as CSV")], ids=range(2)
 )
 def test_a_file_that_is_no_dataset_gets_a_remedy(tmp_path, name, data, remedy):
     with pytest.raises(DataError, match=remedy):

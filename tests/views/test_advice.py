@@ -124,7 +124,7 @@ def test_boxes_in_python_objects(tmp_path, form):
 @pytest.mark.parametrize(
     ("names", "advice"),
     [
-        (("images", "masks"), "mask_file_name"),
+        (("images", "masks"), "--from pairs"),
         (("seg_train", "seg_test"), "If they are splits"),
         (("train2017", "val2017"), "If they are splits"),
         (("with_mask", "without_mask"), None),
