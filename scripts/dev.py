@@ -1,14 +1,17 @@
 """Set up what a task needs and run it. This needs only Python.
 
-python scripts/dev.py sample        install converter in .venv and convert a sample dataset
-python scripts/dev.py test [ARGS]   run the tests; ARGS go to pytest
-python scripts/dev.py lint          run ruff, mypy and the import check
-python scripts/dev.py bench [ARGS]  run the benchmark; --help lists its ARGS
+python scripts/dev.py sample           install converter in .venv and convert a sample dataset
+python scripts/dev.py test [ARGS]      run the tests; ARGS go to pytest
+python scripts/dev.py test --installs  also run the tests that install into new environments
+python scripts/dev.py digest           print the digest of all that decides an installation
+python scripts/dev.py lint             run ruff, mypy and the import check
+python scripts/dev.py bench [ARGS]     run the benchmark; --help lists its ARGS
 """
 
 import hashlib
 import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -21,6 +24,12 @@ MAIN, GLUON = ROOT / ".venv", ROOT / ".venv-gluon"
 TEST_TOOLS = ["-r", "scripts/requirements-test.txt"]
 TORCH = "torch==2.13.0"
 NO_TESTS_SELECTED = 5
+
+TESTED_DIGEST = ROOT / "scripts/installs.sha256"
+"""What `digest` printed when the tests that install last passed."""
+INSTALL_FILES = ("scripts/dev.py", "tests/docs/test_clone.py", "tests/docs/test_installing.py")
+INSTALL_NEEDS = ("clone", "atheris", "venv", "apt", "micromamba", "mxnet-venv")
+"""The marks of the docs' blocks that those tests run."""
 
 
 def run(environment: Path, *arguments: str) -> None:
@@ -84,20 +93,85 @@ def sample() -> None:
     run(MAIN, "converter", "convert", "samples/data/shapes", "out/shapes.beton", "--overwrite")
 
 
+def install_digest(root: Path = ROOT) -> str:
+    """Of the requirements, the docs' install commands, and the code that runs them."""
+    tables = re.split(r"^(?=\[)", (root / "pyproject.toml").read_text("utf-8"), flags=re.MULTILINE)
+    texts = [table for table in tables if table.startswith(("[build-system", "[project", "[tool.hatch"))]
+    files = [*(root / name for name in INSTALL_FILES), *sorted(root.glob("scripts/requirements-*.txt"))]
+    texts += [file.read_text("utf-8") for file in files]
+    block = re.compile(
+        rf"<!-- needs: (?:{'|'.join(INSTALL_NEEDS)}) -->\n+```.*?^```", re.MULTILINE | re.DOTALL
+    )
+    for page in [root / "README.md", *sorted(root.glob("docs/*.md"))]:
+        texts += block.findall(page.read_text("utf-8"))
+    return hashlib.sha256("\0".join(texts).encode()).hexdigest()
+
+
+def digest() -> None:
+    print(install_digest())
+
+
+def pytest(environment: Path, marks: str, *arguments: str, hold_output: bool = False) -> int:
+    """With `hold_output`, it is printed at the end, so that it does not mix with another run's."""
+    with tempfile.TemporaryDirectory() as scratch:
+        command = [environment / "bin" / "python", "-m", "pytest", "-q", f"--basetemp={scratch}/t"]
+        done = subprocess.run(
+            [*command, "-m", marks, *arguments],
+            cwd=ROOT,
+            # PyTorch's idle threads would spin on the cores that other tests need.
+            env={"OMP_WAIT_POLICY": "PASSIVE"} | os.environ,
+            stdout=subprocess.PIPE if hold_output else None,
+            text=True,
+        )
+    if hold_output:
+        print(f"\nThe tests marked {marks}:\n{done.stdout}", flush=True)
+    return done.returncode
+
+
+def main_marks(has_gluon: bool) -> str:
+    # Without mxnet's environment the main one takes its tests too, and reports them as missing.
+    return "not installs and not gluon" if has_gluon else "not installs"
+
+
+def test_chosen(arguments: list[str], installs: bool) -> bool:
+    has_gluon = set_up_both()
+    statuses = {pytest(MAIN, main_marks(has_gluon), *arguments)}
+    if has_gluon:
+        statuses.add(pytest(GLUON, "gluon", *arguments))
+    if installs:
+        statuses.add(pytest(MAIN, "installs", *arguments))
+    # A choice of tests may well leave one environment with none.
+    return statuses - {NO_TESTS_SELECTED} == {0}
+
+
+def test_installs() -> int:
+    tested, status = install_digest(), pytest(MAIN, "installs", hold_output=True)
+    # Otherwise some may have been skipped or left out.
+    if status == 0 and os.environ.get("CI") and not os.environ.get("PYTEST_ADDOPTS"):
+        TESTED_DIGEST.write_text(f"{tested}\n")
+        print(f"The installs work. Commit {TESTED_DIGEST.relative_to(ROOT)}, and CI will leave them out.")
+    return status
+
+
+def test_all(installs: bool) -> bool:
+    """mxnet's tests run while the main environment is being installed, which leaves a core free."""
+    with ThreadPoolExecutor(1) as beside:
+        gluon = beside.submit(set_up_gluon)
+        runs = [beside.submit(lambda: pytest(GLUON, "gluon", hold_output=True) if gluon.result() else 0)]
+        set_up_main()
+        if installs:
+            runs.append(beside.submit(test_installs))
+        # By default xdist starts with the files that have the most tests, and ends with the slowest.
+        jobs = ["-n", str(min(4, os.cpu_count() or 1)), "--dist", "loadfile", "--no-loadscope-reorder"]
+        status = pytest(MAIN, main_marks(gluon.result()), *jobs, "--durations", "10")
+        return {status, *(each.result() for each in runs)} == {0}
+
+
 def test(*arguments: str) -> None:
     """mxnet needs NumPy 1, so its tests have an environment of their own."""
-    has_gluon = set_up_both()
-    # Without that environment the main one takes the gluon tests too, and reports them as missing.
-    suites = [(MAIN, ["-m", "not gluon"]), (GLUON, ["-m", "gluon"])] if has_gluon else [(MAIN, [])]
-    jobs = [] if arguments else ["-n", str(min(4, os.cpu_count() or 1)), "--dist", "loadfile"]
-    statuses = set()
-    for environment, selection in suites:
-        with tempfile.TemporaryDirectory() as scratch:
-            pytest = [environment / "bin" / "python", "-m", "pytest", "-q", f"--basetemp={scratch}/t"]
-            statuses.add(subprocess.call([*pytest, *selection, *jobs, *arguments], cwd=ROOT))
-    # A choice of tests may well leave one environment with none.
-    allowed = {0, NO_TESTS_SELECTED} if arguments and 0 in statuses else {0}
-    sys.exit(0 if statuses <= allowed else 1)
+    installs, chosen = "--installs" in arguments, [each for each in arguments if each != "--installs"]
+    passed = test_chosen(chosen, installs) if chosen else test_all(installs)
+    sys.exit(0 if passed else 1)
 
 
 def lint() -> None:
@@ -116,7 +190,7 @@ def bench(*arguments: str) -> None:
 if __name__ == "__main__":
     # Packages are installed uncompiled, so their first import has to leave its bytecode behind.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    tasks = {task.__name__: task for task in (sample, test, lint, bench)}
+    tasks = {task.__name__: task for task in (sample, test, digest, lint, bench)}
     if len(sys.argv) < 2 or sys.argv[1] not in tasks:
         sys.exit(__doc__)
     tasks[sys.argv[1]](*sys.argv[2:])

@@ -14,6 +14,8 @@ from tests.docs.pages import BLOCKS, runs
 from tests.docs.shell import call, copy_checkout, shell
 from tests.support import missing
 
+pytestmark = pytest.mark.installs
+
 
 @pytest.fixture(scope="module")
 def machine(tmp_path_factory):

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from scripts.dev import GLUON, MAIN
+from scripts.dev import GLUON, INSTALL_FILES, INSTALL_NEEDS, MAIN, TESTED_DIGEST, install_digest
 from tests.docs.pages import BLOCKS, runs
 from tests.docs.shell import copy_checkout, path_with, shell
-from tests.support import ROOT, missing
+from tests.support import ROOT, missing, write_files
 
 _TABLE = re.compile(r"<!-- (\w+) -->\n.*?<!-- end -->", re.DOTALL)
 # The fewest images that leave every section something to measure.
@@ -43,6 +43,41 @@ def test_the_test_command(blocks, run):
     output = run(command, PYTEST_ADDOPTS="tests/writers/test_recordio.py")
     assert len(re.findall(r"^\d+ passed", output, re.MULTILINE)) == 1 + GLUON.exists(), output
     assert command.split("#")[0].split(maxsplit=1)[1].strip() + "\n" in (ROOT / ".ci/run").read_text()
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "tests_installs"),
+    [
+        ("pyproject.toml", "click>=", "click>", True),
+        ("pyproject.toml", "tokenizers>=", "tokenizers>", True),
+        ("scripts/requirements-gluon.txt", "opencv-python", "opencv", True),
+        ("docs/install.md", "micromamba activate", "conda activate", True),
+        ("README.md", "dev.py sample", "dev.py example", True),
+        ("pyproject.toml", "line-length = ", "line-length = 1", False),
+        ("docs/install.md", "# Installing", "# Setting up", False),
+    ],
+)
+def test_ci_tests_the_installs_when_what_decides_them_changes(copy, file, old, new, tests_installs):
+    (copy / TESTED_DIGEST.relative_to(ROOT)).write_text(f"{install_digest(copy)}\n")
+    text = (copy / file).read_text()
+    assert old in text
+    (copy / file).write_text(text.replace(old, new))
+    # In place of the other tasks, their names are printed.
+    python = f'python3() {{ if [ "$2" = digest ]; then {sys.executable} "$@"; else echo "$@"; fi; }}'
+    write_files(copy, {".ci/run": (ROOT / ".ci/run").read_text()})
+    output = shell(python, "dpkg() { :; }", "export -f python3 dpkg", "bash .ci/run", cwd=copy)
+    test = "scripts/dev.py test --installs" if tests_installs else "scripts/dev.py test"
+    assert output.splitlines() == [test, "scripts/dev.py lint"]
+
+
+def test_the_digest_covers_every_test_that_installs():
+    files = [
+        file for file in ROOT.glob("tests/**/test_*.py") if re.search(r"mark\.installs", file.read_text())
+    ]
+    needs = {need for file in files for need in re.findall(r'@runs\("(.+)"\)', file.read_text())}
+    assert files and {file.relative_to(ROOT).as_posix() for file in files} <= set(INSTALL_FILES)
+    # That command is in the prose, and installs nothing.
+    assert needs - {"activation"} <= set(INSTALL_NEEDS)
 
 
 @runs("pytest")

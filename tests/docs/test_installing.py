@@ -13,6 +13,8 @@ from tests.docs.pages import runs
 from tests.docs.shell import call, copy_checkout, path_with, shell
 from tests.support import missing
 
+pytestmark = pytest.mark.installs
+
 _OPENCV_IS_HEADLESS = "python -c 'import cv2; print(cv2.getBuildInformation())' | grep 'GUI: *NONE'"
 _WHERE_FFCV_FINDS_OPENCV = (
     "ldd $CONDA_PREFIX/lib/python3.11/site-packages/ffcv/_libffcv*.so | grep opencv_core"
