@@ -110,7 +110,9 @@ def test_the_benchmark(blocks, run, copy):
     numba = {"NUMBA_OPT": 0, "NUMBA_CACHE_DIR": copy / "numba"}
     everything, one_section = (command for block in blocks for command in block.commands)
     sections = " ".join(name for name in SECTIONS if name not in {*_SLOW_AT_ANY_SIZE, *one_section.split()})
-    run(f"{everything} {_TINY} {sections}", f"{one_section} {_TINY}", **numba)
+    run(f"{everything} {_TINY} {sections}", **numba)
+    # This section only writes, and each start of FFCV's writer would compile for seconds.
+    run(f"{one_section} {_TINY}", NUMBA_DISABLE_JIT=1)
     assert set(re.findall(r"<!-- (\w+) -->\nUNMEASURED", page.read_text())) <= _SLOW_AT_ANY_SIZE
     measured = {path.stem for path in copy.glob("out/bench/results/*.json")}
     assert measured == set(SECTIONS) - _SLOW_AT_ANY_SIZE

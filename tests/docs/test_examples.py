@@ -64,7 +64,9 @@ def test_with_converter_alone(blocks, read):
 @pytest.mark.ffcv
 @runs("ffcv")
 def test_with_ffcv(blocks, read):
-    read(blocks)
+    # Importing FFCV compiles for seconds, which only a loader has a use for.
+    has_loader = any(block.language == "python" for block in blocks)
+    read(blocks, NUMBA_DISABLE_JIT=int(not has_loader))
 
 
 @pytest.mark.gluon
