@@ -14,9 +14,6 @@ from tests.support import ROOT
 IMPORT_BY_NAME = {"converter/__init__.py", "converter/cli/__init__.py", "converter/errors.py"}
 # These come with datasets, ffcv and the extra `dask`.
 INDIRECT = {"huggingface_hub", "cv2", "numba", "llvmlite", "dask"}
-# Yet to be mended.
-KNOWN_CIRCLES = {("converter.jobs.staging", "converter.jobs.uploading")}
-KNOWN_STRING_IMPORTS = set[str]()
 
 
 @pytest.mark.needs("grimp")
@@ -26,8 +23,6 @@ def test_there_is_no_circle():
 
     graph = grimp.build_graph("converter", cache_dir=None)
     assert graph.direct_import_exists(importer="converter.dataset", imported="converter.reports.preview")
-    for importer, imported in KNOWN_CIRCLES:
-        graph.remove_import(importer=importer, imported=imported)
     circles = [
         " -> ".join([importer, *way_back])
         for importer in sorted(graph.modules)
@@ -54,7 +49,7 @@ def test_no_module_of_ours_is_imported_by_a_string():
         for path in ROOT.glob("converter/**/*.py")
         if any(map(may_import_ours, ast.walk(ast.parse(path.read_text()))))
     }
-    assert found - KNOWN_STRING_IMPORTS == IMPORT_BY_NAME
+    assert found == IMPORT_BY_NAME
 
 
 @pytest.mark.needs("grimp")

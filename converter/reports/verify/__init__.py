@@ -18,7 +18,7 @@ from converter.views import as_origins
 
 __all__ = ["Problem", "Verification", "verify"]
 
-_ALWAYS_USED = ("from_", "allow_outside_paths", "workers", "quiet")
+_ALWAYS_USED = ("from_", "encoding", "allow_outside_paths", "workers", "quiet")
 _STEPS = ("structure", "checksums", "decoding", "source")
 
 

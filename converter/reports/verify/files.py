@@ -20,7 +20,10 @@ from converter.reports.verify.recordio import RecordIOChecks
 from converter.storage.patterns import expand, is_pattern
 from converter.views import open_view, view_splits
 
-_CHECKS: dict[str, Callable[[str, bool], Checks]] = {"beton": BetonChecks, "recordio": RecordIOChecks}
+_CHECKS: dict[str, Callable[[File, bool], Checks]] = {
+    "beton": lambda file, deep: BetonChecks(file.origin, deep),
+    "recordio": lambda file, deep: RecordIOChecks(file.origin, deep, file.options.encoding),
+}
 """The formats with checks of their own. Any other is read as a conversion reads it."""
 
 
@@ -49,7 +52,7 @@ class File:
             remedy = "Copy or convert the whole set again" if self.listed else "Check the path"
             raise DataError(f"{self.origin} is missing. {remedy}.")
         if own_checks := _own_checks(self.origin, self.options):
-            return own_checks(self.origin, deep)
+            return own_checks(self, deep)
         return Checks(open_view([self.origin], self.options), deep)
 
 
@@ -94,7 +97,7 @@ def _shards(folder: str, options: Options) -> Iterator[File]:
         start += shard.samples
 
 
-def _own_checks(origin: Any, options: Options) -> Callable[[str, bool], Checks] | None:
+def _own_checks(origin: Any, options: Options) -> Callable[[File, bool], Checks] | None:
     if not _is_stored(origin) or storage.is_folder(origin):
         return None
     if not options.from_:

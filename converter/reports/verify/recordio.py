@@ -18,8 +18,8 @@ _MXNET_DECODES = (".jpg", ".png", ".bmp", ".tif")
 class RecordIOChecks(Checks):
     source: RecordIOSource
 
-    def __init__(self, location: str, deep: bool) -> None:
-        super().__init__(RecordIOSource(location, strict=False), deep)
+    def __init__(self, location: str, deep: bool, encoding: str | None) -> None:
+        super().__init__(RecordIOSource(location, strict=False, encoding=encoding), deep)
 
     @property
     def has_checksums(self) -> bool:

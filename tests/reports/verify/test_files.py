@@ -206,3 +206,10 @@ def test_options_without_effect_are_named(tmp_path, photos):
     assert result.samples == 6 and "no effect here: --limit" in result.warnings[0]
     assert "no effect here: --overwrite." in verify(path, source=photos, seed=1, overwrite=True).warnings[0]
     assert verify(photos, limit=2).samples == 2 and not verify(photos, limit=2).warnings
+
+
+def test_the_encoding_of_a_lst_can_be_named(tmp_path):
+    write_rec(path := tmp_path / "data.rec", [record(0, 0, JPEGS[0][:300])])
+    path.with_suffix(".lst").write_text("0\t0\tкот/0.jpg\n", "cp1251")
+    result = verify(path, encoding="cp1251")
+    assert list(reasons(result)) == ["кот/0.jpg"] and "--encoding" not in str(result)
