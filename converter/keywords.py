@@ -97,6 +97,8 @@ class VerifyKeywords(ReportKeywords, total=False):
     """Recompress even the JPEGs that fit."""
     jpeg_share: float | None
     """Store this share as JPEG, and the rest uncompressed."""
+    compress_masks: bool | None
+    """Compress the masks of a .beton, without loss."""
     check: Literal["structure", "decode"] | None
     """How far a copied JPEG is checked. Default: structure."""
     tokenizer: str | PathLike[str] | None

@@ -157,6 +157,8 @@ class Options:
     background: tuple[int, int, int] = _option(
         (255, 255, 255), PREPARING, kinds.COLOUR, "COLOUR",
         "What shows through transparency. Default: white.", recorded=True)
+    compress_masks: bool = _option(
+        False, PREPARING, kinds.SWITCH, "", "Compress the masks of a .beton, without loss.", recorded=True)
     check: Literal["structure", "decode"] = _option(
         "structure", PREPARING, kinds.one_of("structure", "decode"), "structure|decode",
         "How far a copied JPEG is checked. Default: structure.")

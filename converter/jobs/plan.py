@@ -105,7 +105,9 @@ def make_plan(
         writer = kind(step.schema)
         return Plan(source, step, writer, dest, options, forkable=False, behaviour=extraction.behaviour)
     step = Preparer(source.schema, options, kind.encodings)
-    return Plan(source, step, kind(step.schema), dest, options)
+    writer = kind(step.schema)
+    writer.compress_masks = options.compress_masks
+    return Plan(source, step, writer, dest, options)
 
 
 @dataclass(frozen=True)

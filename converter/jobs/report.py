@@ -23,6 +23,8 @@ _ADVICE = {
     "memory in FFCV. A --max-side of 2000 or less shrinks [it|them]; 512 is ample for crops of 224.",
     "stored_raw": "# [image is|images are] stored uncompressed. --image-format jpeg makes [it|them] far "
     "smaller.",
+    "raw_masks": "# [mask is|masks are] stored uncompressed. --compress-masks makes [it|them] far smaller, "
+    "without loss.",
     "nulls_as_nan": "In # [value|values], missing numbers became NaN.",
     "filled": "# missing [value was|values were] filled in.",
     "masks_taken_as_upright": "# [mask belongs to an image|masks belong to images] that EXIF turns, and "

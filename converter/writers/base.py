@@ -65,6 +65,9 @@ class Writer(ABC):
     needs_shuffling: ClassVar[bool] = False
     """Whether its stock loaders mix samples only with those that lie near."""
 
+    compress_masks = False
+    """For a format that would otherwise store them raw."""
+
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
         self.warnings: list[str] = []

@@ -88,7 +88,7 @@ class BetonWriter(Writer):
     def encode(self, batch: Batch, positions: Indices) -> Encoded:
         rows = np.zeros(len(batch), self._row)
         pieces = [
-            _fill_cells(rows[f"f{n}"], field, batch.columns[field.name])
+            _fill_cells(rows[f"f{n}"], field, batch.columns[field.name], self.compress_masks)
             for n, field in enumerate(self.schema)
         ]
         values = [piece for piece in pieces if piece is not None] or [[b""] * len(batch)]
@@ -187,7 +187,9 @@ class BetonWriter(Writer):
             length = len(text)
 
 
-def _fill_cells(cells: NDArray[Any], field: Field, column: Column) -> list[bytes] | None:
+def _fill_cells(
+    cells: NDArray[Any], field: Field, column: Column, compress_masks: bool
+) -> list[bytes] | None:
     """Fill in all of a field's cells but their pointers, and return the bytes that those will point to."""
     if field.type in SCALAR_DTYPES:
         cells[:] = column
@@ -196,7 +198,7 @@ def _fill_cells(cells: NDArray[Any], field: Field, column: Column) -> list[bytes
         encodings, cells["width"], cells["height"], images = zip(*column, strict=True)
         cells["mode"] = [{"jpeg": beton.JPEG_MODE, "raw": beton.RAW_MODE}[encoding] for encoding in encodings]
         return list(images)
-    values = pack_column(field, column)
+    values = pack_column(field, column, compress_masks=compress_masks)
     if field.type != "array":
         cells["size"] = list(map(len, values))
     return values

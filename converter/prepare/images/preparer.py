@@ -32,6 +32,7 @@ class ImagePreparer:
 
     def __init__(self, schema: Schema, options: Options, encodings: ImageEncodings) -> None:
         self._storer = ImageStorer(options, encodings)
+        self._masks_stay_raw = encodings.lossless == "raw" and not options.compress_masks
         self._images = [field.name for field in schema.of_type("image")]
         # A crop drops boxes of MXNet's layout, and their values must go with them.
         self._cropped_with = {
@@ -117,6 +118,10 @@ class ImagePreparer:
                     value = _of_boxes_left(value, batch.columns[boxes.name][row], _geometry_of(led_by))
                 if field.type == "mask" or field.boxes or field.points:
                     value = self._follow(field, value, led_by, tallies)
+                # Worth a note only where the mask is a large part of its sample.
+                is_raw_mask = field.type == "mask" and self._masks_stay_raw
+                if is_raw_mask and 4 * value.nbytes > (len(led_by[0].data) if led_by else 0):
+                    tallies.append("raw_masks")
                 values.append(value)
         except SampleError as error:
             raise error.at(field=self._names[len(values)]) from None
