@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from benchmarks import scaling_tables
 from benchmarks.conversions import Results
 from converter.jobs.report import in_units
 
@@ -205,6 +206,11 @@ _TABLES = {
     "assembly": partial(_beside_cat, "Assembling the web set from 4 parts"),
     "filtering": _filtering,
     "slow_storage": _slow_storage,
+    "bucket_reading": _slow_storage,
+    "bucket_job": scaling_tables.bucket_job,
+    "columns": scaling_tables.columns,
+    "shards": scaling_tables.shards,
+    "serial_stages": scaling_tables.serial_stages,
     "cores": _cores,
     "scale": _growth,
     "resizing": _resizing,

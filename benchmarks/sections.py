@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from benchmarks import annotations, conversions, limits, looking, resizing, training
+from benchmarks import annotations, buckets, conversions, limits, looking, resizing, scaling, training
 from benchmarks.inputs import Inputs
 from benchmarks.timing import Bench
 
@@ -23,8 +23,13 @@ SECTIONS = {
         limits.real_disk,
         limits.assembly,
         limits.slow_storage,
+        buckets.bucket_reading,
+        buckets.bucket_job,
         limits.cores,
         limits.scale,
+        scaling.columns,
+        scaling.shards,
+        scaling.serial_stages,
         limits.start_up,
         training.epochs,
         training.our_loaders,

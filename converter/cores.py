@@ -21,8 +21,9 @@ def can_fork() -> bool:
 
 @contextlib.contextmanager
 def deferred_interrupts() -> Iterator[None]:
-    """Take Ctrl-C and SIGTERM only after the block. Python drops an exception raised in a fork's hooks.
+    """Take Ctrl-C and SIGTERM only after the block. It starts a process or a thread.
 
+    Python drops an exception that is raised in a fork's hooks, and a half-started thread cannot be joined.
     Blocking the signals would not do: a library's own thread would receive them in our place.
     """
     received: list[int] = []

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from converter.cores import deferred_interrupts
 from converter.jobs.receipts import Receipt, Tally, read_receipts
 from converter.records import Indices
 from converter.writers.base import Layout, Placed
@@ -109,8 +110,9 @@ class Store:
         self.tally.add(receipt)
         if self._flusher is None:
             # Started late, so that workers are forked from a process without threads.
-            self._flusher = threading.Thread(target=self._flush_until_closed, name="flusher", daemon=True)
-            self._flusher.start()
+            with deferred_interrupts():
+                self._flusher = threading.Thread(target=self._flush_until_closed, name="flusher", daemon=True)
+                self._flusher.start()
 
     def receipts(self) -> Iterator[Receipt]:
         with self.journal.open("rb") as journal:

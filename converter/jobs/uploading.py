@@ -19,7 +19,13 @@ from converter.jobs.staging import Built, Staging, read_json
 from converter.jobs.targets import Targets, check_replaceable
 from converter.limits import MAX_MANIFEST_BYTES
 from converter.storage.uploads import Upload, lease
-from converter.storage.writing import read_if_present, remove_object, size_if_present, write_file
+from converter.storage.writing import (
+    read_if_present,
+    remove_object,
+    remove_objects,
+    size_if_present,
+    write_file,
+)
 
 _SIDE_SUFFIXES = (".idx", ".lst", ".json", ".jsonl", ".txt")
 
@@ -99,8 +105,13 @@ class RemoteStaging(Staging):
                 self.check_replaceable()
                 waiting = {upload.url: upload for upload in (*self._waiting(sent, renew), *fresh)}
                 self._clear_the_way(waiting, saved.keys() - waiting.keys(), renew)
+
+                def commit(url: str) -> None:
+                    renew()
+                    waiting[url].commit()
+
                 for turn in self._in_turns(waiting):
-                    _for_each(lambda url: waiting[url].commit(), turn, renew)
+                    storage.gather(commit, turn)
         except BaseException:
             self._abandon_uploads(but=sent)
             raise
@@ -167,7 +178,7 @@ class RemoteStaging(Staging):
         # A file that has no side files is replaced in one step. Otherwise the old data goes first.
         if not old == list(waiting) == [dest]:
             for turn in reversed(self._in_turns(set(old).difference(arrived))):
-                _for_each(remove_object, turn, renew)
+                remove_objects(turn, renew)
         write_file(self._note_url, json.dumps(note._replace(is_cleared=True)).encode())
 
     def _read_note(self) -> _Note | None:
@@ -204,11 +215,3 @@ class RemoteStaging(Staging):
             remove_object(self._note_url)
         self._abandon_uploads()
         super()._clear()
-
-
-def _for_each(step: Callable[[str], None], urls: list[str], renew: Callable[[], None]) -> None:
-    def renew_and_step(url: str) -> None:
-        renew()
-        step(url)
-
-    storage.gather(renew_and_step, urls)

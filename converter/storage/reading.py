@@ -1,6 +1,5 @@
 """Reading whole files."""
 
-import errno
 import os
 import stat
 from collections.abc import Sequence
@@ -19,7 +18,7 @@ from converter.storage.failures import (
 from converter.storage.latency import gather
 from converter.storage.locations import is_url, stamp
 from converter.storage.random_file import RandomFile
-from converter.storage.remote import is_s3, with_retries
+from converter.storage.remote import read_start
 
 _FEW_FILES = 8
 _last_named = ""
@@ -119,15 +118,7 @@ def _read_local(path: str, size: int | None) -> bytes | SampleError:
 
 
 def _read_remote(url: str, size: int | None) -> bytes | SampleError:
-    # Without a range, s3fs first asks for the size, which doubles the requests.
-    span = {"start": 0, "end": (size or MAX_SAMPLE_BYTES) + 1} if is_s3(url) else {}
-    try:
-        data = bytes(with_retries(url, lambda system, path: system.cat_file(path, **span)))
-    except OSError as error:
-        # An empty object has no range.
-        if span and error.errno == errno.EINVAL and stamp(url)[0] == 0:
-            return b""
-        raise
+    data = read_start(url, (size or MAX_SAMPLE_BYTES) + 1)
     if len(data) > MAX_SAMPLE_BYTES:
         return _unreadable(stamp(url)[0])
     if size not in (None, len(data)) and stamp(url)[0] == size:

@@ -76,6 +76,31 @@ def with_retries(url: str, request: Callable[[Any, str], Result]) -> Result:
     return result
 
 
+def call_s3(url: str, method: str, **arguments: Any) -> Any:
+    """A request about the bucket of `url`."""
+    return with_retries(
+        url, lambda system, path: system.call_s3(method, Bucket=system.split_path(path)[0], **arguments)
+    )
+
+
+def s3_key(url: str) -> str:
+    system, path = filesystem(url)
+    return str(system.split_path(path)[1])
+
+
+def read_start(url: str, size: int) -> bytes:
+    """The first `size` bytes, or all that there are. A server other than S3 sends the whole file."""
+    # Without a range, s3fs first asks for the size, which doubles the requests.
+    span = {"start": 0, "end": size} if is_s3(url) else {}
+    try:
+        return bytes(with_retries(url, lambda system, path: system.cat_file(path, **span)))[:size]
+    except OSError as error:
+        # An empty object has no range.
+        if "InvalidRange" in str(error.__cause__):
+            return b""
+        raise
+
+
 def _as_os_error(error: Exception, url: str) -> OSError:
     """Clients raise errors of their own, such as botocore's, which are no OSErrors."""
     cause = error.__cause__

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from converter.storage.locations import stamp
-from converter.storage.remote import filesystem, is_s3, with_retries
+from converter.storage.remote import call_s3, filesystem, is_s3, s3_key, with_retries
 from converter.storage.writing import (
     read_if_present,
     remove,
@@ -115,11 +115,7 @@ class Upload:
                 remove_object(self._hidden)
 
     def _s3(self, method: str, **arguments: Any) -> Any:
-        def request(system: Any, path: str) -> Any:
-            bucket, key, _ = system.split_path(path)
-            return system.call_s3(method, Bucket=bucket, Key=key, **arguments)
-
-        return with_retries(self.url, request)
+        return call_s3(self.url, method, Key=s3_key(self.url), **arguments)
 
 
 @contextmanager

@@ -4,12 +4,15 @@ import contextlib
 import errno
 import os
 import shutil
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from converter.storage.latency import gather
 from converter.storage.locations import is_url, stamp
-from converter.storage.remote import filesystem, with_retries
+from converter.storage.remote import call_s3, filesystem, is_s3, read_start, s3_key, with_retries
+
+_KEYS_IN_A_REQUEST = 1000
 
 
 def flush(path: Path) -> None:
@@ -61,7 +64,7 @@ def read_if_present(location: str, limit: int) -> bytes | None:
     """Up to `limit` bytes of a file that may be replaced or removed at any moment."""
     try:
         if is_url(location):
-            return bytes(with_retries(location, lambda system, path: system.cat_file(path))[:limit])
+            return read_start(location, limit)
         with open(location, "rb") as file:
             return file.read(min(limit, os.fstat(file.fileno()).st_size))
     except (FileNotFoundError, NotADirectoryError):
@@ -85,10 +88,35 @@ def remove_object(url: str) -> None:
         with_retries(url, lambda system, path: system.rm_file(path))
 
 
+def remove_objects(urls: Sequence[str], before_each: Callable[[], None] = lambda: None) -> None:
+    """They lie in one bucket. `before_each` is called before each request."""
+
+    def remove_one(url: str) -> None:
+        before_each()
+        remove_object(url)
+
+    for first in range(0, len(urls), _KEYS_IN_A_REQUEST):
+        some = urls[first : first + _KEYS_IN_A_REQUEST]
+        before_each()
+        if not _removed_at_once(some):
+            gather(remove_one, some)
+
+
+def _removed_at_once(urls: Sequence[str]) -> bool:
+    if len(urls) < 2 or not is_s3(urls[0]):
+        return False
+    keys = {"Objects": [{"Key": s3_key(url)} for url in urls], "Quiet": True}
+    try:
+        return not call_s3(urls[0], "delete_objects", Delete=keys).get("Errors")
+    except OSError:
+        # Not every store that speaks S3 has this request.
+        return False
+
+
 def _remove_remote(url: str) -> None:
     top = filesystem(url)[1].rstrip("/")
     files = with_retries(url, lambda system, path: system.find(path))
-    gather(remove_object, [url.rstrip("/") + file[len(top) :] for file in files])
+    remove_objects([url.rstrip("/") + file[len(top) :] for file in files])
 
 
 def size_if_present(location: str | Path) -> int | None:

@@ -37,6 +37,17 @@ def test_a_signal_during_a_fork_ends_the_run(tmp_path, hook, number, program):
     assert not (tmp_path / "d.rec").exists()
 
 
+@pytest.mark.parametrize("flags", [[], ["--shard-size", "5"]])
+def test_a_signal_while_a_thread_starts_ends_the_command(tmp_path, flags):
+    setup = """
+import threading
+start = threading.Thread.start
+threading.Thread.start = lambda thread: [thread.daemon and signal.raise_signal(15), start(thread)]
+"""
+    done = run(setup, COMMAND, tmp_path / "d.rec", *flags)
+    assert done.returncode == 130, done.stderr
+
+
 def test_a_signal_during_a_finalizer_ends_the_command(tmp_path):
     setup = """
 from converter.jobs import assembly

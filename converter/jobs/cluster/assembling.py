@@ -7,13 +7,12 @@ from dataclasses import asdict, fields, replace
 from functools import partial
 from typing import Any
 
-from converter import storage
 from converter.decisions import Decision
 from converter.errors import DataError
 from converter.jobs.cluster.folder import Job, parts_are
 from converter.jobs.cluster.joining import builder_of, refusal
-from converter.jobs.cluster.pieces import read_mark, remove_pieces
-from converter.jobs.cluster.status import status_of
+from converter.jobs.cluster.pieces import remove_pieces
+from converter.jobs.cluster.status import measured_marks, status_of
 from converter.jobs.local import Output, published, staging_for
 from converter.jobs.report import Report
 from converter.jobs.targets import names_splits, targets_of
@@ -42,12 +41,13 @@ def assemble(job: str | os.PathLike[str], *, overwrite: bool = False, quiet: boo
 
 
 def _assemble(job: Job, options: Options, quiet: bool) -> list[Report]:
-    state = status_of(job)
+    marks = measured_marks(job)
+    state = status_of(job, marks)
     if state.unfinished:
         raise refusal(job, state.what_is_left)
-    pieces = list(job.pieces())
-    marks = dict(zip(pieces, storage.gather(partial(read_mark, job), pieces), strict=True))
-    if options.on_error == "stop" and (skipping := [each.part for each in pieces if marks[each].skipped]):
+    if options.on_error == "stop" and (
+        skipping := [each.part for each, mark in marks.items() if mark.skipped]
+    ):
         named = parts_are(skipping, "short of samples that were skipped")
         raise DataError(
             f"{job.location} cannot be assembled: {named}. "

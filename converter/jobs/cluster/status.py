@@ -7,13 +7,14 @@ import shlex
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from converter import storage
 from converter.errors import printable
 from converter.jobs.cluster.folder import Job, Piece, parts_are, read_json
-from converter.jobs.cluster.pieces import measured_mark, piece_store
+from converter.jobs.cluster.pieces import Mark, measured_mark, piece_store
 
 STATES = ("done", "started", "missing", "failed", "stale", "damaged")
 _MOST_ERRORS_SHOWN = 5
@@ -87,8 +88,13 @@ def status(job: str | os.PathLike[str]) -> JobStatus:
     return status_of(Job.open(job))
 
 
-def status_of(job: Job) -> JobStatus:
-    found = storage.gather(lambda part: _part(job, part), range(len(job.parts)))
+def measured_marks(job: Job) -> dict[Piece, Mark]:
+    pieces = list(job.pieces())
+    return dict(zip(pieces, storage.gather(partial(measured_mark, job), pieces), strict=True))
+
+
+def status_of(job: Job, marks: Mapping[Piece, Mark] | None = None) -> JobStatus:
+    found = storage.gather(partial(_part, job, marks or measured_marks(job)), range(len(job.parts)))
     # Asked last, since the parts are removed once it is true.
     if job.assembly() is not None:
         return JobStatus(
@@ -99,8 +105,8 @@ def status_of(job: Job) -> JobStatus:
     return JobStatus(job.location, job.dest, job.samples, sum(counts), states, causes, False)
 
 
-def _part(job: Job, part: int) -> tuple[str, int, str | None]:
-    marks = {piece: measured_mark(job, piece) for piece in job.parts[part]}
+def _part(job: Job, all_marks: Mapping[Piece, Mark], part: int) -> tuple[str, int, str | None]:
+    marks = {piece: all_marks[piece] for piece in job.parts[part]}
     done = sum(piece.stop - piece.start for piece, mark in marks.items() if mark.is_finished)
     unfinished = [piece for piece, mark in marks.items() if not mark.is_finished]
     if not unfinished:

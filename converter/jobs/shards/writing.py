@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 
+from converter.cores import deferred_interrupts
 from converter.jobs.parts import Span, run_spans
 from converter.jobs.plan import Plan
 from converter.jobs.receipts import Receipt, Tally
@@ -87,7 +88,8 @@ class ShardWriter:
         span = self._span_of(receipt)
         self._stores[span].commit(receipt, offsets)
         if receipt.stop == span.stop:
-            self._finishing.add(self._threads.submit(self._close_and_finish, self._stores.pop(span)))
+            with deferred_interrupts():
+                self._finishing.add(self._threads.submit(self._close_and_finish, self._stores.pop(span)))
 
     def _span_of(self, receipt: Receipt) -> Span:
         return self._spans[bisect_right(self._starts, receipt.start) - 1]
