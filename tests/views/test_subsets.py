@@ -8,7 +8,7 @@ import converter
 from converter import Field
 from converter.writers.beton import BetonWriter
 from tests import detection
-from tests.support import write_files
+from tests.support import run_cli, write_files
 from tests.views.tools import DATA, column, keys, rows
 
 SHAPES = DATA / "shapes"
@@ -91,3 +91,11 @@ def test_work_is_resumed_only_while_a_list_stays_the_same(option, lines, is_edit
     write_files(tmp_path, {"list.txt": lines[is_edited]})
     report = converter.convert(SHAPES, tmp_path / "a.beton", where="image.width > 1", **options)
     assert report.resumed == (0 if is_edited else report.samples)
+
+
+def test_a_job_file_and_the_looking_commands_take_the_filters(tmp_path):
+    job = f'source = "{SHAPES}"\ndest = "a.rec"\nkeep-class = "one.txt"\n'
+    write_files(tmp_path, {"one.txt": "circle\n", "job.toml": job})
+    assert converter.convert(**converter.read_job_file(tmp_path / "job.toml")).samples == 8
+    assert "8 samples" in run_cli("inspect", SHAPES, "--where", "label == 'circle'").stdout
+    assert "3 samples" in run_cli("preview", SHAPES, tmp_path / "a.png", "--per-class", "1").stdout

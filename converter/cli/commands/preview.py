@@ -5,7 +5,7 @@ import click
 import converter
 from converter.cli.arguments import flags
 from converter.cli.output import say
-from converter.options import READING, names_in
+from converter.options import FILTER_OPTIONS, READING, names_in
 from converter.wording import counted
 
 _EXAMPLES = """\b
@@ -21,7 +21,7 @@ Examples:
 @click.option("--samples", metavar="N", type=int, default=60, help="How many to show. Default: 60.")
 @click.option("--seed", metavar="SEED", type=int, help="Chooses the samples. Default: 0.")
 @click.option("--overwrite", is_flag=True, help="Replace OUT even if it is not an earlier preview.")
-@flags(*names_in(READING))
+@flags(*names_in(READING), *FILTER_OPTIONS)
 def command(path: str, out: str, **options: Any) -> None:
     """Show images from PATH with their labels, captions, boxes and masks.
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from converter import storage
 from converter.errors import UsageError, printable
+from converter.option_values import LIST_SUFFIXES
 from converter.options import ALIASES, OPTIONS, Options
 from converter.storage.text import GuessedText, decode_text
 
@@ -65,6 +66,10 @@ def _keywords(content: dict[str, Any], folder: str) -> dict[str, Any]:
             placed = _placed(value, folder)
             # A tokenizer that is no file is a name on the Hub.
             keywords[name] = value if name == "tokenizer" and not storage.exists(placed) else placed
+    if isinstance(classes := keywords.get("keep_classes"), str):
+        placed = _placed(classes, folder)
+        if classes.lower().endswith(LIST_SUFFIXES) or "/" in classes:
+            keywords["keep_classes"] = placed if storage.exists(placed) else classes
     return keywords
 
 
