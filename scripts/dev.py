@@ -77,6 +77,8 @@ def set_up_gluon() -> bool:
         print("mxnet needs x86-64 Linux and Python 3.12 or earlier, so its tests are skipped.")
         return False
     install(GLUON, ["-e", ".[gluon,tokenizers,heic]", *TEST_TOOLS, "-r", "scripts/requirements-gluon.txt"])
+    # It asks for opencv-python, which clashes with the headless build.
+    install(GLUON, ["--no-deps", "gluoncv"])
     return True
 
 

@@ -39,6 +39,23 @@ def test_imagedetiter_finds_the_boxes_on_their_objects(layout, options, tmp_path
 
 
 @pytest.mark.gluon
+@pytest.mark.parametrize("layout", ["xyxy", "xywh"])
+@pytest.mark.parametrize("options", SIZINGS, ids=str)
+def test_gluoncv_finds_the_boxes_on_their_objects(layout, options, tmp_path):
+    import_mxnet()
+    from gluoncv.data import RecordFileDetection
+
+    converter.convert(
+        samples(), tmp_path / "a.rec", schema=SCHEMA, fields=["*", f"boxes:{layout}"], **options
+    )
+    data = RecordFileDetection(str(tmp_path / "a.rec"))
+    assert len(data) == 4 and data[1][1][:, 4].tolist() == [-1]
+    for pixels, rows in (data[index] for index in range(4)):
+        objects = rows[rows[:, 4] >= 0]
+        assert_on_objects(pixels.asnumpy(), objects[:, :4], objects[:, 4])
+
+
+@pytest.mark.gluon
 def test_boxes_without_labels_have_class_0_and_are_clipped_in_the_header_alone(tmp_path):
     rows = [sample(0, [1], [(60, 40, 130, 80)]), sample(1, [1], [(5, 5, 5, 9)])]
     converter.convert(rows, tmp_path / "a.rec", schema=SCHEMA, no_labels=True)
