@@ -68,7 +68,7 @@ class Plan:
     def identity(self) -> dict[str, Any]:
         """All that decides the output, as JSON. Work is reused only under the same identity."""
         return {
-            "version": JOB_VERSION,
+            "version": [JOB_VERSION, self.writer.revision] if self.writer.revision else JOB_VERSION,
             "source": self.source.fingerprint,
             "samples": self.source.length,
             "target": self.writer.format,

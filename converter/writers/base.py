@@ -68,6 +68,9 @@ class Writer(ABC):
     compress_masks = False
     """For a format that would otherwise store them raw."""
 
+    revision = 0
+    """Raised when the same samples get other payloads, so that older work is not mixed with them."""
+
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
         self.warnings: list[str] = []

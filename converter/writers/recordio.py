@@ -12,7 +12,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from converter.errors import OutputError, SampleError
+from converter.errors import SampleError
 from converter.formats import recordio
 from converter.formats.manifest import Manifest
 from converter.formats.values import pack_column
@@ -47,6 +47,7 @@ class RecordIOWriter(Writer):
             self._label = None
         self._objects = None if self._label else objects
         """The header has these for MXNet's readers. They are further values too, which keeps them exact."""
+        self.revision = 1 if self._objects else 0
         self._further = [field for field in schema if field not in (self._image, self._label)]
         doubt = self._doubt_about_the_objects(objects) if objects else self._doubt_about_the_label()
         if self._image and doubt:
@@ -173,7 +174,6 @@ class RecordIOWriter(Writer):
                 ids = np.frombuffer(run.notes, "<u8", count)
                 pairs: Sequence[int] = np.stack([ids.astype(np.int64), run.offsets], axis=1).ravel().tolist()
                 idx_lines, lst_lines = b"%d\t%d\n" * count % tuple(pairs), run.notes[16 * count :]
-                self._check_labels(lst_lines, data)
                 idx_file.write(idx_lines)
                 lst_file.write(lst_lines)
                 hashes["records"].update(run.notes[8 * count : 16 * count])
@@ -187,14 +187,6 @@ class RecordIOWriter(Writer):
         }
         manifest_file.write_bytes(replace(manifest, layout=described).to_bytes())
         return [rec, idx, lst, manifest_file]
-
-    def _check_labels(self, lst_lines: bytes, data: Path) -> None:
-        """The first release stored a dummy label beside boxes, and its unfinished work looks like ours."""
-        if self._objects and lst_lines.split(b"\t", 2)[1] != b"2":
-            raise OutputError(
-                "The unfinished work is from an earlier converter, whose records ImageDetIter cannot read. "
-                f"Delete {data.parent} and any job folder, then repeat the command."
-            )
 
 
 def _beginning_with_id_0(data: Path, run: Placed, skipped: int) -> tuple[Path, Placed]:

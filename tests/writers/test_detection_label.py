@@ -98,6 +98,6 @@ def test_a_file_of_the_first_release_opens_and_verifies():
 def test_unfinished_work_of_the_first_release_is_not_mixed_with_ours(tmp_path):
     top = shutil.copytree(RELEASED / "partial", tmp_path / "partial")
     fields = json.loads((top / ".out.rec.partial/plan.json").read_text())["options"]["fields"]
-    with pytest.raises(converter.OutputError, match=r"earlier converter.*Delete .*out\.rec\.partial"):
-        converter.convert(RELEASED / "source.beton", top / "out.rec", fields=fields)
-    assert not (top / "out.rec").exists()
+    report = converter.convert(RELEASED / "source.beton", top / "out.rec", fields=fields)
+    assert report.resumed == 0 and "another version of converter" in report.warnings[-1]
+    assert (top / "out.lst").read_text().startswith("0\t2\t5\t")
