@@ -15,7 +15,7 @@ import numpy as np
 from converter.cores import deferred_interrupts
 from converter.jobs.receipts import Receipt, Tally, read_receipts
 from converter.records import Indices
-from converter.writers.base import Layout, Placed
+from converter.writers.base import Layout, Placed, restore_start
 
 _FLUSH_SECONDS = 0.2
 _BUFFERS_PER_CALL = 1024
@@ -77,6 +77,7 @@ class Store:
         self._journal = os.open(self.journal, os.O_RDWR | os.O_CREAT, 0o666)
         self._data_end = self.layout.end
         if os.fstat(self._journal).st_size:
+            restore_start(self.data)
             self._recover()
         self._cut_off_the_unfinished()
         return self

@@ -21,6 +21,7 @@ from converter.formats.manifest import Manifest
 from converter.limits import MAX_SAMPLE_BYTES
 from converter.records import Batch, ImageEncodings, Indices
 from converter.schema import Schema
+from converter.storage.writing import flush, write_file
 
 
 class Encoded(NamedTuple):
@@ -52,6 +53,21 @@ class Layout:
         offsets: Indices = self.end + np.cumsum(sizes) - sizes
         self.end += int(sizes.sum())
         return offsets
+
+
+def replace_start(data: Path, old: bytes, new: bytes) -> None:
+    """Overwrite the first payload, and keep it for `restore_start`."""
+    write_file(data.with_suffix(".start"), old)
+    flush(data.parent)
+    with data.open("r+b") as file:
+        file.write(new)
+
+
+def restore_start(data: Path) -> None:
+    """Make `data` match its receipts again, after a run that was interrupted once it had been finished."""
+    if (saved := data.with_suffix(".start")).exists():
+        with data.open("r+b") as file:
+            file.write(saved.read_bytes())
 
 
 class Writer(ABC):
@@ -111,5 +127,6 @@ class Writer(ABC):
     ) -> list[Path]:
         """Complete the output in `data`'s folder, and return what becomes `dest` and each side file.
 
-        The first may be `data` itself. Payloads stay untouched, so that an interrupted call can be repeated.
+        The first may be `data` itself. Payloads stay untouched, so that an interrupted call can be repeated,
+        except through `replace_start`.
         """

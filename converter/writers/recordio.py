@@ -1,7 +1,6 @@
 """Writes a `.rec`, with `.idx`, `.lst` and manifest, that stock Gluon and ImageRecordIter read."""
 
 import re
-import shutil
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -19,18 +18,12 @@ from converter.formats.values import pack_column
 from converter.records import Batch, ImageEncodings, Indices
 from converter.schema import SCALAR_DTYPES, Schema
 from converter.wording import field_option
-from converter.writers.base import Encoded, Layout, Placed, Writer
+from converter.writers.base import Encoded, Layout, Placed, Writer, replace_start
 from converter.writers.detection_label import Objects, detection_label
 
 _SIDE_FILES = (".idx", ".lst", ".manifest.json")
 _CAPTION = re.compile("text|caption|prompt|sentence|description", re.IGNORECASE)
 _HEADER_START = struct.Struct("<IfQ")
-
-
-class _Layout(Layout):
-    def __init__(self, planned: int) -> None:
-        super().__init__()
-        self.planned = planned
 
 
 class RecordIOWriter(Writer):
@@ -94,9 +87,6 @@ class RecordIOWriter(Writer):
     @staticmethod
     def side_files(dest: str) -> list[str]:
         return [recordio.side_file(dest, suffix) for suffix in _SIDE_FILES]
-
-    def layout(self, planned: int) -> Layout:
-        return _Layout(planned)
 
     def refuse(self, batch: Batch) -> dict[int, SampleError]:
         field = self._objects.labels if self._objects else self._label
@@ -164,12 +154,10 @@ class RecordIOWriter(Writer):
     ) -> list[Path]:
         idx, lst, manifest_file = (data.with_name(data.name + suffix) for suffix in _SIDE_FILES)
         hashes = {name: xxhash.xxh3_64() for name in ("records", "idx", "lst")}
-        assert isinstance(layout, _Layout)
-        rec, skipped = data, layout.planned - manifest.samples
         with idx.open("wb") as idx_file, lst.open("wb") as lst_file:
             for number, run in enumerate(placed()):
                 if number == 0:
-                    rec, run = _beginning_with_id_0(data, run, skipped)
+                    run = _beginning_with_id_0(data, run)
                 count = len(run.sizes)
                 ids = np.frombuffer(run.notes, "<u8", count)
                 pairs: Sequence[int] = np.stack([ids.astype(np.int64), run.offsets], axis=1).ravel().tolist()
@@ -186,18 +174,18 @@ class RecordIOWriter(Writer):
             **{name: hashed.hexdigest() for name, hashed in hashes.items()},
         }
         manifest_file.write_bytes(replace(manifest, layout=described).to_bytes())
-        return [rec, idx, lst, manifest_file]
+        return [data, idx, lst, manifest_file]
 
 
-def _beginning_with_id_0(data: Path, run: Placed, skipped: int) -> tuple[Path, Placed]:
-    """The file, and its first run, with the id 0 for the first record. InsightFace's training begins there.
+def _beginning_with_id_0(data: Path, run: Placed) -> Placed:
+    """Give the file's first record the id 0, and return its run. InsightFace's training begins there.
 
-    Only now is it known whether the first samples were skipped. A later shard is not worth a copy.
+    Only now is it known which record is the first: samples may have been skipped, or this may be a shard.
     """
     count = len(run.sizes)
     numbers = np.frombuffer(run.notes, "<u8", 2 * count).copy()
-    if not 0 < numbers[0] <= skipped:
-        return data, run
+    if numbers[0] == 0:
+        return run
     with data.open("rb") as file:
         old = file.read(int(run.sizes[0]))
     record = recordio.unframe(old) or b""
@@ -206,18 +194,11 @@ def _beginning_with_id_0(data: Path, run: Placed, skipped: int) -> tuple[Path, P
     new = recordio.frame(start + numbers[count : count + 1].tobytes(), body)
     if len(new) != len(old):
         # One checksum in a billion holds the magic, which splits its record and would move all others.
-        return data, run
+        return run
     lst_lines = run.notes[16 * count :]
     notes = numbers.tobytes() + b"0" + lst_lines[lst_lines.index(b"\t") :]
-    return _with_start(data, new), replace(run, notes=notes)
-
-
-def _with_start(data: Path, start: bytes) -> Path:
-    """A copy, because `data` must still match its receipts if this run is interrupted."""
-    copy = shutil.copyfile(data, data.with_name("data.renumbered"))
-    with copy.open("r+b") as file:
-        file.write(start)
-    return copy
+    replace_start(data, old, new)
+    return replace(run, notes=notes)
 
 
 def _changed_by_float32(labels: NDArray[Any]) -> NDArray[np.bool_]:

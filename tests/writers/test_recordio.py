@@ -77,8 +77,8 @@ def test_there_is_an_id_0_for_any_number_of_workers(shard_size, tmp_path):
 
     recs = sorted(dest.glob("*.rec")) if shard_size else [dest]
     ids = [[header.id for header, _ in stock_records(rec)] for rec in recs]
-    assert ids == ([[0, 3], [5, 6, 7], [8]] if shard_size else [[0, 3, 5, 6, 7, 8]])
-    for rec in recs[:1]:
+    assert ids == ([[0, 3], [0, 6, 7], [0]] if shard_size else [[0, 3, 5, 6, 7, 8]])
+    for rec in recs:
         reader = import_mxnet().recordio.MXIndexedRecordIO(str(rec.with_suffix(".idx")), str(rec), "r")
         number, _, key = rec.with_suffix(".lst").read_text().splitlines()[0].split("\t")
         assert number == "0" and reader.read_idx(0).endswith(files[key])
