@@ -40,7 +40,8 @@ def is_picture(value: Any, expected: bool) -> bool:
     """`expected` lets grey arrays and floats count too, which as often are something else."""
     if not isinstance(value, np.ndarray):
         if is_image_struct(value):
-            return is_image_file(value["bytes"]) or has_image_suffix(str(value["path"]))
+            # `datasets` names a zipped image as zip://a.jpg::b.zip.
+            return is_image_file(value["bytes"]) or has_image_suffix(str(value["path"]).partition("::")[0])
         return is_pil(value) or isinstance(value, ImageFile) or is_image_file(value)
     pixels = channels_last(value)
     if pixels is None or pixels.shape[2:] == (4,):

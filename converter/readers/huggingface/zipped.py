@@ -6,27 +6,15 @@ from functools import lru_cache
 
 from converter import storage
 from converter.errors import SampleError
-from converter.trees.catalogue import Catalogue
 from converter.trees.zips import ZipTree
 
 ZIPPED = re.compile(r"zip://(?P<member>.*?)::(?P<archive>.+)", re.DOTALL)
 _opening = threading.Lock()
 
 
-class _Zip(ZipTree):
-    """Keeps its catalogue, because the rows of a dataset may alternate between zips."""
-
-    def __init__(self, file: storage.RandomFile) -> None:
-        super().__init__(file, None, lambda contents: "")
-        self._kept = super()._catalogue()
-
-    def _catalogue(self) -> Catalogue:
-        return self._kept
-
-
 @lru_cache(maxsize=64)
-def _zip(location: str, stamp: tuple[int, int | str]) -> _Zip:
-    return _Zip(storage.RandomFile(location))
+def _zip(location: str, stamp: tuple[int, int | str]) -> ZipTree:
+    return ZipTree(storage.RandomFile(location), None)
 
 
 def read_member(location: str, member: str) -> bytes | SampleError:

@@ -102,7 +102,7 @@ class WebDatasetSource(Source):
             [present[np.unique(sizes[present], return_index=True)[1]], present[:_ARRAYS_SAMPLED]]
         )
         rows = rows[:: len(rows) // (2 * _ARRAYS_SAMPLED) + 1]
-        rows = rows[: max(2, self.count_within(rows, 1 << 26))]
+        rows = rows[: max(2, int(np.searchsorted(np.cumsum(sizes[rows]), 1 << 26)))]
         return [each for data in self._members(rows, [name]) if is_value(each := self._decoded(data, "npy"))]
 
     def _members(self, indices: Indices, names: Sequence[str]) -> list[Any]:
