@@ -38,9 +38,10 @@ _CALLS = {
 }
 
 
-def run_until(call, phase=None, moment=None, whole_group=True):
+def run_until(call, phase=None, moment=None, whole_group=True, or_at_its_end=False):
     """Run `call` in a child, and kill that before its `moment`th system call in `phase`.
 
+    Their number depends a little on timing. With `or_at_its_end`, a phase that has fewer ends with the kill.
     Returns whether it was killed, how many such calls it made in each phase, and the samples it had done.
     """
     shared = memoryview(mmap.mmap(-1, 32)).cast("q")
@@ -48,7 +49,7 @@ def run_until(call, phase=None, moment=None, whole_group=True):
     if pid == 0:
         try:
             os.setsid()
-            _run_watched(call, phase and PHASES.index(phase), moment, whole_group, shared)
+            _run_watched(call, phase and PHASES.index(phase), moment, whole_group, or_at_its_end, shared)
             os._exit(0)
         except BaseException:
             traceback.print_exc()
@@ -73,11 +74,14 @@ def pace(count=lambda samples: None):
     store.Store.commit = paced_commit
 
 
-def _run_watched(call, phase, moment, whole_group, shared):
+def _run_watched(call, phase, moment, whole_group, or_at_its_end, shared):
     own_pid, now = os.getpid(), None
 
     def count(samples):
         shared[3] += samples
+
+    def kill():
+        os.kill(-own_pid if whole_group else own_pid, signal.SIGKILL)
 
     def watch(frame, event, function):
         nonlocal now
@@ -89,13 +93,18 @@ def _run_watched(call, phase, moment, whole_group, shared):
         name = frame.f_code.co_name if event == "call" else None
         if name in _PHASE_OF and "converter/jobs" in frame.f_code.co_filename:
             # Shards are finished by threads, while the writing goes on.
-            now = _PHASE_OF[name] if thread is threading.main_thread() else now
+            if thread is threading.main_thread():
+                now = _PHASE_OF[name]
+                if or_at_its_end and now > phase:
+                    kill()
         elif now is not None and event == "c_call" and function.__name__ in _CALLS:
             if now == phase and shared[now] >= moment:
-                os.kill(-own_pid if whole_group else own_pid, signal.SIGKILL)
+                kill()
             shared[now] += 1
 
     pace(count)
     threading.setprofile(watch)
     sys.setprofile(watch)
     call()
+    if or_at_its_end:
+        kill()

@@ -45,14 +45,12 @@ def test_a_kill_at_any_moment_leaves_dest_absent_or_whole_and_costs_little(photo
     start_afresh()
     calls, rng = run_until(convert)[1], random.Random(seed)
     for phase in PHASES:
-        # How many calls writing takes depends a little on timing.
-        span = calls[phase] * (0.8 if phase == "writing" else 1)
+        assert calls[phase] >= 4, phase
         for quarter in range(4):
-            moment = int(span * (quarter + rng.random()) / 4)
+            moment = int(calls[phase] * (quarter + rng.random()) / 4)
             start_afresh()
-            killed, _, done = run_until(convert, phase, moment, whole_group=rng.random() < 0.5)
+            done = run_until(convert, phase, moment, whole_group=rng.random() < 0.5, or_at_its_end=True)[2]
             place, left = f"{phase} {moment}", files_in(out)
-            assert killed, place
             if phase != "publishing":
                 assert left == (old if options else {}), place
             assert not (out / name).exists() or left in (old, new), place
