@@ -146,8 +146,8 @@ class ConvertKeywords(PlanKeywords, total=False):
 class FeatureKeywords(ConvertKeywords, total=False):
     layer: str | None
     """An inner output; a wrong name lists them. Default: the pooled embedding."""
-    pool: Literal["auto", "mean", "max", "cls", "flatten"] | None
-    """How a map or a row of tokens becomes one vector."""
+    pool: Literal["auto", "mean", "max", "cls", "flatten", "none"] | None
+    """How a map or a row of tokens becomes one vector. With none it keeps its shape."""
     l2: bool | None
     """Scale each vector to length 1."""
     float16: bool | None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -44,7 +45,7 @@ class Extractor:
         self._try_out()
 
     def _try_out(self) -> None:
-        """Find the vectors' length, and any mismatch of model and settings, before work starts."""
+        """Find the features' shape, and any mismatch of model and settings, before work starts."""
         model = self.model
         try:
             image = model.preprocessing(noise(240, 320), WHITE)
@@ -68,13 +69,28 @@ class Extractor:
             )
         self._pooling = Pooling.choose(self._settings.pool, outputs.shape[1:], model.layer)
         first, second = self._pooling(outputs)
+        self.shape: tuple[int, ...] = first.shape
+        self._check_pooling(outputs.shape[1:])
         if np.abs(first - second).max() > 0.01 * np.abs(first).max():
             self.warnings.append(
                 f"{model.name} gives different vectors for one image. Is it in training mode?"
             )
-        self.width = len(first)
         self.behaviour = xxhash.xxh3_64_hexdigest(first.tobytes())
         """Changes with the code of a live model, of which the weights say nothing."""
+
+    def _check_pooling(self, unpooled: tuple[int, ...]) -> None:
+        output = f"{self.model.layer} of {self.model.name} has the shape {unpooled}"
+        if self._pooling.keeps_shape and self._settings.l2:
+            raise UsageError(
+                f"--l2 scales a vector, but {output}, which --pool none keeps. "
+                "Leave out --l2, or give --pool flatten."
+            )
+        if self._settings.pool == "auto" and self._pooling.averages_to_few(self.shape):
+            self.warnings.append(
+                f"The layer {output}, and averaging leaves only {self.shape[0]} of its "
+                f"{math.prod(unpooled):,} numbers. --pool none stores them all with their shape, as latents "
+                "need. If the average is what you want, give --pool mean."
+            )
 
     def _run(self, images: Floats) -> Floats:
         if self._model_thread:
@@ -82,8 +98,8 @@ class Extractor:
         return self.model(images)
 
     def __call__(self, images: Sequence[Floats]) -> NDArray[Any]:
-        """A finished vector for each preprocessed image."""
-        vectors = np.empty((len(images), self.width), np.float32)
+        """The finished features of each preprocessed image."""
+        vectors = np.empty((len(images), *self.shape), np.float32)
         rows_of_shape = defaultdict(list)
         for row, image in enumerate(images):
             rows_of_shape[image.shape].append(row)
@@ -104,10 +120,11 @@ class Extractor:
                 f"{name} failed on a batch of shape {images.shape}: {gist(error)}. "
                 "If memory ran out, give a smaller --batch-size or fewer --workers."
             ) from error
-        if vectors.shape != (len(images), self.width):
+        if vectors.shape != (len(images), *self.shape):
             raise ConverterError(
-                f"{name} gave vectors of shape {vectors.shape} for {len(images)} images, not one of length "
-                f"{self.width} for each. Choose a --layer and --pool that do not depend on the image's size."
+                f"{name} gave features of shape {vectors.shape} for {len(images)} images, not {self.shape} "
+                "for each. Give the model inputs of one size, or choose a --layer and --pool that do not "
+                "depend on the size."
             )
         return vectors
 
@@ -121,15 +138,22 @@ class Extractor:
             "weights": model.weights,
             "layer": model.layer,
             "pool": self._pooling.kind,
+            **({"shape": list(self.shape)} if self._pooling.keeps_shape else {}),
             "l2": self._settings.l2,
             "preprocessing": model.preprocessing.to_json(),
         }
 
     def summary(self) -> dict[str, str]:
         model = self.model
-        vector = [model.layer, _POOLING_WORDS.get(self._pooling.kind), "L2-normalised" * self._settings.l2]
+        vector = [model.layer]
+        if self._pooling.keeps_shape:
+            vector.append(f"not pooled, of shape {self.shape}")
+        elif self._pooling.kind != "none":
+            vector.append(_POOLING_WORDS[self._pooling.kind])
+        if self._settings.l2:
+            vector.append("L2-normalised")
         return {
             "model": f"{model.name} ({model.backend}) on {model.device}, in batches of {self.batch_size}",
             "input": str(model.preprocessing),
-            "vector": ", ".join(filter(None, vector)),
+            "vector": ", ".join(vector),
         }

@@ -91,8 +91,9 @@ class Settings:
     layer: str | None = _setting(
         None, kinds.NAME, "NAME", "An inner output; a wrong name lists them. Default: the pooled embedding.")
     pool: str = _setting(
-        "auto", kinds.one_of("auto", "mean", "max", "cls", "flatten"), "auto|mean|max|cls|flatten",
-        "How a map or a row of tokens becomes one vector.")
+        "auto", kinds.one_of("auto", "mean", "max", "cls", "flatten", "none"),
+        "auto|mean|max|cls|flatten|none",
+        "How a map or a row of tokens becomes one vector. With none it keeps its shape.")
     l2: bool = _setting(False, kinds.SWITCH, "", "Scale each vector to length 1.")
     float16: bool = _setting(False, kinds.SWITCH, "", "Store the vectors as float16.")
     keep_images: bool = _setting(

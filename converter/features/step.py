@@ -40,7 +40,7 @@ class FeatureStep:
         self._carried = schema if keep_images else _without_pictures(schema)
         self._preparer = Preparer(self._carried, options, encodings)
 
-        vectors = Field(FIELD, "array", extractor.dtype, (extractor.width,))
+        vectors = Field(FIELD, "array", extractor.dtype, extractor.shape)
         others = list(self._preparer.schema)
         # Loaders yield fields in order, and the first is the model's input.
         self.schema = Schema([*others, vectors] if keep_images else [vectors, *others])
@@ -70,8 +70,10 @@ class FeatureStep:
         vectors = self._extractor(list(images.values()))
         rows = np.fromiter(images, np.int64, len(images))
 
-        finite = np.isfinite(vectors).all(axis=1)
-        remedy = "Leave out --float16, or add --l2." if vectors.dtype == np.float16 else "Check the model."
+        finite = np.isfinite(vectors).all(axis=tuple(range(1, vectors.ndim)))
+        remedy = "Check the model."
+        if vectors.dtype == np.float16:
+            remedy = "Leave out --float16, or add --l2." if vectors.ndim == 2 else "Leave out --float16."
         rejects |= dict.fromkeys(
             rows[~finite].tolist(), SampleError("its vector holds NaN or infinity", remedy, field=FIELD)
         )

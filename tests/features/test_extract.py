@@ -157,12 +157,82 @@ def test_l2_and_float16(photos, dest):
         ((4, 3), "auto", lambda x: x.mean(0)),
         ((5, 3), "mean", lambda x: x.mean(0)),
         ((5, 3), "flatten", np.ravel),
+        ((5, 3), "none", lambda x: x),
+        ((5, 1, 1), "none", lambda x: x),
+        ((2, 5, 3, 4), "none", lambda x: x),
     ],
 )
 def test_pooling(photos, dest, shape, pool, expected):
     output = np.random.default_rng(0).random(shape, np.float32)
     _, vectors, _ = extract(photos, dest, lambda images: [output] * len(images), pool=pool, limit=1)
     np.testing.assert_allclose(vectors[0], expected(output), rtol=1e-6)
+    assert vectors[0].shape == expected(output).shape
+
+
+def latents(images):
+    """A model: a map of 3x4x7 that tells its axes apart."""
+    return images.reshape(-1, 3, 4, 56, 7, 32).mean((3, 5))
+
+
+@pytest.mark.parametrize("suffix", [".parquet", ".beton", ".rec"])
+def test_without_pooling_every_target_keeps_the_shape(photos, dest, suffix):
+    report, maps, keys = extract(photos, dest, latents, pool="none", batch_size=4)
+    np.testing.assert_allclose(maps, latents(imagenet_inputs(photos, keys)), atol=0.02)
+    assert "not pooled, of shape (3, 4, 7)" in str(report)
+    assert (recorded(dest)["pool"], recorded(dest)["shape"]) == ("none", [3, 4, 7])
+    other = dest.with_suffix(suffix)
+    converter.extract_features(photos, other, latents, pool="none", float16=True, quiet=True)
+    stored = np.stack([sample["features"] for sample in converter.open(other)])
+    np.testing.assert_array_equal(stored, maps.astype(np.float16), strict=True)
+
+
+@pytest.mark.ffcv
+def test_stock_ffcv_reads_maps(photos, dest, tmp_path):
+    _, maps, _ = extract(photos, dest, latents, pool="none")
+    converter.extract_features(photos, tmp_path / "x.beton", latents, pool="none", quiet=True)
+    stored = np.stack([row["features"] for row in ffcv_rows(tmp_path / "x.beton")])
+    np.testing.assert_array_equal(stored, maps, strict=True)
+
+
+def test_a_vector_is_recorded_alike_with_and_without_pool_none(photos, dest):
+    _, vectors, _ = extract(photos, dest, colours, l2=True)
+    about = recorded(dest)
+    assert about["pool"] == "none" and "shape" not in about
+    assert (extract(photos, dest, colours, pool="none", l2=True)[1] == vectors).all()
+    assert recorded(dest) == about
+
+
+def test_one_nan_in_a_map_makes_a_bad_sample(dest):
+    def model(images):
+        maps = latents(images)
+        maps[images.min((1, 2, 3)) > 2, 2, 3, 6] = np.nan
+        return maps
+
+    samples = [{"image": Image.new("RGB", (9, 9), colour)} for colour in ("black", "white", "grey")]
+    report, maps, keys = extract(samples, dest, model, pool="none", on_error="skip", batch_size=1)
+    assert (report.skipped, maps.shape, keys) == (1, (2, 3, 4, 7), ["0", "2"])
+
+
+def test_maps_of_differing_shapes_are_refused(photos, dest):
+    with pytest.raises(ConverterError, match="inputs of one size"):
+        extract(photos, dest, lambda images: images, pool="none", preprocess=np.array)
+
+
+@pytest.mark.parametrize(
+    ("shape", "pool", "warns"),
+    [
+        ((4, 32, 32), "auto", True),
+        ((32, 32, 16), "auto", True),
+        ((1, 64, 64), "auto", True),
+        ((4, 32, 32), "mean", False),
+        ((4, 32, 32), "none", False),
+        ((512, 7, 7), "auto", False),
+        ((4, 1, 1), "auto", False),
+    ],
+)
+def test_averaging_a_map_to_a_few_numbers_gets_a_warning(photos, dest, shape, pool, warns):
+    report, _, _ = extract(photos, dest, lambda images: np.ones((len(images), *shape)), pool=pool, limit=1)
+    assert any("--pool none" in warning for warning in report.warnings) == warns
 
 
 def test_a_function_gets_the_same_full_batches_on_one_thread(tmp_path, dest):
@@ -229,6 +299,7 @@ def test_splits_share_one_model(tmp_path):
         (3, {}, "--model cannot be 3"),
         (colours, {"pool": "median"}, "choose from auto"),
         (colours, {"pool": "max"}, "a vector already"),
+        (latents, {"pool": "none", "l2": True}, "Leave out --l2, or give --pool flatten"),
         (colours, {"batch_size": 0}, "--batch-size"),
         (colours, {"std": 0}, "above 0"),
         (colours, {"device": "tpu"}, "choose from auto, cpu"),

@@ -76,6 +76,9 @@ def test_a_pooler_that_the_checkpoint_lacks_is_never_used(photos, dest, tmp_path
     tokens = model.vit(inputs).last_hidden_state.numpy()
     assert_close(vectors, tokens[:, 0])
     assert_close(extract(photos, dest, tmp_path, pool="mean")[1], tokens.mean(1))
+    unpooled = extract(photos, dest, tmp_path, pool="none")[1]
+    assert unpooled.shape == tokens.shape
+    assert_close(unpooled.reshape(len(tokens), -1), tokens.reshape(len(tokens), -1))
     assert_close(extract(photos, dest, tmp_path, layer="logits")[1], model(inputs).logits.numpy())
     assert_close(extract(photos, dest, type(model).from_pretrained(tmp_path))[1], vectors)
     with pytest.raises(UsageError, match="would be random"):

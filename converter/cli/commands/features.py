@@ -14,6 +14,7 @@ Examples:
   converter features train.rec train.parquet --model model.onnx --float16
   converter features train.rec train.beton --model resnet50_v1 --keep-images
   converter features photos/ maps.npy --model microsoft/resnet-50 --layer encoder.stages.2 --pool max
+  converter features photos/ latents.beton --model vae.onnx --mean 0.5 --std 0.5 --pool none
 """
 
 
