@@ -24,10 +24,11 @@ _ONE_AT_A_TIME = """
 import s3fs, time
 system = s3fs.S3FileSystem()
 files = system.find("source/images", detail=True)
+some = list(files.items())[::10]
 started = time.perf_counter()
-for name, facts in files.items():
+for name, facts in some:
     system.cat_file(name, start=0, end=facts["size"] + 1)
-print(time.perf_counter() - started)
+print((time.perf_counter() - started) / len(some) * len(files))
 """
 
 
@@ -92,13 +93,13 @@ def slow_server() -> Iterator[Server]:
 
 
 def bucket_reading(bench: Bench) -> Results:
+    """The peer's time is scaled up from every tenth file."""
     count = bench.inputs.web_images // 5
     with slow_server() as server:
         environment, source = server.environment, "s3://source/images"
         output_of([sys.executable, "-c", _PUT, bench.inputs.web_subset(count)], env=environment)
         runs = {
             "ours": timed(bench.convert(source, "a.beton"), env=environment),
-            "one worker": timed(bench.convert(source, "a.beton", workers=1), env=environment),
             "peer": self_timed([sys.executable, "-c", _ONE_AT_A_TIME], env=environment),
         }
         # So that the proxy has every answer.
@@ -109,16 +110,11 @@ def bucket_reading(bench: Bench) -> Results:
 def bucket_job(bench: Bench) -> Results:
     """A job of 40 shards, whose TMPDIR is a real tmpfs of a tenth of their size. One run."""
     count, side = bench.inputs.web_images // 5, 256
-    room = count * side * side * 3 // 10
+    source, room = bench.inputs.web_subset(count), count * side * side * 3 // 10
     options = ["--size", str(side), "--image-format", "raw", "--shard-size", str(max(1, count // 40))]
     private = ["unshare", "-m" if os.geteuid() == 0 else "-rm"]
-    in_little_room = [
-        *private,
-        "sh",
-        "-c",
-        f'mount -t tmpfs -o size={room} tmpfs "$TMPDIR" && exec "$@"',
-        "sh",
-    ]
+    mounting = f'mount -t tmpfs -o size={room} tmpfs "$TMPDIR" && exec "$@"'
+    in_little_room = [*private, "sh", "-c", mounting, "sh"]
     with slow_server() as server:
         environment, job = server.environment | {"TMPDIR": str(bench.out)}, "s3://dest/job"
 
@@ -127,16 +123,7 @@ def bucket_job(bench: Bench) -> Results:
             output = output_of([*in_little_room, *bench.command(*arguments)], env=environment)
             return time.perf_counter() - started, output
 
-        run(
-            "plan",
-            bench.inputs.web_subset(count),
-            "s3://dest/a.beton",
-            "--job",
-            job,
-            "--parts",
-            "2",
-            *options,
-        )
+        run("plan", source, "s3://dest/a.beton", "--job", job, "--parts", "2", *options)
         working = sum(run("work", job, "--part", part, "--workers", str(bench.workers))[0] for part in "01")
         before = int(server.ask("GET", "/received"))
         assembling, report = run("assemble", job, "--json")

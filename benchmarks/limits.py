@@ -13,6 +13,7 @@ import psutil
 
 from benchmarks import peers
 from benchmarks.conversions import Results
+from benchmarks.inputs import jpegs_in
 from benchmarks.timing import Bench, Run, output_of, timed
 from converter.cores import usable_cpus
 
@@ -99,7 +100,7 @@ def cores(bench: Bench) -> Results:
         bench.clear()
         split = output_of([sys.executable, "-c", _CPU_SPLIT, web, bench.out / "a.beton", str(count)])
         results[f"cpu with {count}"] = [round(float(seconds), 2) for seconds in split.split()]
-    return results
+    return results | {"images": len(jpegs_in(web))}
 
 
 def scale(bench: Bench) -> Results:

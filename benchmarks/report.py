@@ -206,7 +206,7 @@ _TABLES = {
     "assembly": partial(_beside_cat, "Assembling the web set from 4 parts"),
     "filtering": _filtering,
     "slow_storage": _slow_storage,
-    "bucket_reading": _slow_storage,
+    "bucket_reading": scaling_tables.bucket_reading,
     "bucket_job": scaling_tables.bucket_job,
     "columns": scaling_tables.columns,
     "shards": scaling_tables.shards,
@@ -228,6 +228,8 @@ _TABLES = {
 
 def tables(results: Results) -> dict[str, str]:
     made = {"conversions": _conversions(jobs)} if (jobs := _jobs(results)) else {}
+    if "cores" in results and "scale" in results:
+        made["billion"] = scaling_tables.billion(results["cores"], results["scale"])
     return made | {name: make(results[name]) for name, make in _TABLES.items() if name in results}
 
 

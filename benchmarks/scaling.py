@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,11 @@ from benchmarks.conversions import Results
 from benchmarks.timing import Bench, Run, output_of, timed
 
 _SAMPLES_IN_A_SHARD = 10
+_PLAN_BY_NAMES = """
+import sys, converter, converter.layouts.walk as walk
+walk._MOST_LOOKED_UP = 1  # as it is for nearly all of a billion files
+converter.plan(sys.argv[1], sys.argv[2] + "/a.beton", job=sys.argv[2] + "/job", shard_size="1GB")
+"""
 
 
 def _wide_table(rows: int, columns: int, path: Path) -> None:
@@ -69,6 +75,10 @@ def serial_stages(bench: Bench) -> Results:
     """Each at two sizes, whose difference leaves out the start-up. One run each."""
     images, disk = bench.inputs.web_images, bench.inputs.work / "on-disk"
 
+    def listing(files: int) -> float:
+        bench.clear()
+        return timed([sys.executable, "-c", _PLAN_BY_NAMES, bench.inputs.tiny_files(files), bench.out])()
+
     def planning(samples: int) -> float:
         bench.clear()
         source, options = bench.inputs.tiny_images(samples, "JPEG"), ["--shard-size", "1GB", "--shuffle", "0"]
@@ -89,6 +99,7 @@ def serial_stages(bench: Bench) -> Results:
 
     shutil.rmtree(disk, ignore_errors=True)
     results = {
+        "listing": [(count, listing(count)) for count in (images * 10, images * 100)],
         "planning": [(count, planning(count)) for count in (images * 100, images * 1000)],
         "on a disk": [(count, assembling(count, str(disk))) for count in (images // 50, images // 5)],
     }

@@ -13,6 +13,15 @@ def _table(*rows: str) -> str:
     return "\n".join(f"| {line} |" for line in lines)
 
 
+def bucket_reading(runs: Results) -> str:
+    peer, ours = (runs["files"] / runs[name]["seconds"] for name in ("peer", "ours"))
+    return _table(
+        f"{runs['files']:,} files | Files/s | Ratio",
+        f"s3fs, one request at a time | {peer:,.0f} | 1.0x",
+        f"converter | {ours:,.0f} | {ours / peer:.1f}x",
+    )
+
+
 def bucket_job(run: Results) -> str:
     written = run["assembly_bytes"]
     return _table(
@@ -44,8 +53,21 @@ def shards(runs: Results) -> str:
     )
 
 
+def billion(cores: Results, scale: Results) -> str:
+    tiny = max(scale["rows"], key=lambda row: row["samples"])
+    seconds = sum(cores["cpu with 2"]) / cores["images"] * _BILLION
+    size = cores["2"]["bytes"] / cores["images"] * _BILLION
+    return _table(
+        "Converting a billion | Predicted",
+        f"{tiny['source']} | {in_time(tiny['seconds'] / tiny['samples'] * _BILLION)} on this machine",
+        f"Web images at `--max-side 256` | {seconds / 3600:,.0f} core-hours, "
+        f"or {in_time(seconds / 1000)} on 1,000 cores, for {in_units(size)}",
+    )
+
+
 def serial_stages(runs: Results) -> str:
     stages = [
+        ("Planning loose files, by their names alone", "listing", "files", _BILLION),
         ("Planning a shuffle of Parquet into shards by size", "planning", "samples", _BILLION),
         ("Assembling on a disk", "on a disk", "shards", _SHARDS_OF_A_BILLION),
         ("Assembling in a bucket, as CPU time", "in a bucket", "shards", _SHARDS_OF_A_BILLION),

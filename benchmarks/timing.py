@@ -41,7 +41,7 @@ class Bench:
     def command(self, *arguments: Any) -> list[Any]:
         return [Path(sys.executable).with_name("converter"), *arguments]
 
-    def convert(self, source: Path, dest: str | Path, *options: str, workers: int = 0) -> list[Any]:
+    def convert(self, source: str | Path, dest: str | Path, *options: str, workers: int = 0) -> list[Any]:
         return self.command(
             "convert", source, self.out / dest, "--workers", str(workers or self.workers), *options
         )
