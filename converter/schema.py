@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -122,7 +123,7 @@ class Field:
             )
 
     def to_json(self) -> dict[str, Any]:
-        items = asdict(self).items()
+        items = vars(self).items()
         return {key: list(v) if isinstance(v, tuple) else v for key, v in items if v is not None}
 
     def __str__(self) -> str:
@@ -204,13 +205,14 @@ class Schema:
     def __getitem__(self, which: str | int) -> Field:
         if not isinstance(which, str):
             return self.fields[which]
-        for field in self.fields:
-            if field.name == which:
-                return field
-        raise KeyError(which)
+        return self._by_name[which]
 
     def __contains__(self, name: object) -> bool:
-        return name in self.names
+        return isinstance(name, str) and name in self._by_name
+
+    @cached_property
+    def _by_name(self) -> dict[str, Field]:
+        return {field.name: field for field in self.fields}
 
     def __iter__(self) -> Iterator[Field]:
         return iter(self.fields)
