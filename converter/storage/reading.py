@@ -62,10 +62,10 @@ def read_files(
 def _check_listed(lost: dict[str, SampleError], asked: int) -> None:
     for folder, location in {os.path.dirname(each): each for each in lost}.items():
         if not holds_a_readable_file(folder):
-            raise source_gone(f"{location} is lost ({lost[location].cause}), as is all else in {folder}")
+            raise source_gone(f"{location}: {lost[location].cause}. All else in {folder} is lost too")
     if len(lost) > max(_FEW_FILES, asked // 2):
         location, error = next(iter(lost.items()))
-        raise source_gone(f"{len(lost):,} of {asked:,} files are lost, such as {location} ({error.cause})")
+        raise source_gone(f"{len(lost):,} of {asked:,} files are lost, such as {location}: {error.cause}")
 
 
 def _check_named(lost: dict[str, SampleError], locations: Sequence[str], named_in: str) -> None:

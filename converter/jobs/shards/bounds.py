@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
@@ -54,7 +55,8 @@ def _size_model(plan: Plan, length: int) -> Callable[[Indices], Indices]:
     jitter = np.random.RandomState(0).randint(0, length // count, count, dtype=np.int64)
     positions = np.arange(count) * length // count + jitter
     receipts = [chunk.receipt for chunk, _ in trial_chunks(plan, positions)]
-    tables = plan.writer.table_bytes
+    # Each call writes out the manifest, which may name thousands of classes.
+    tables = cache(plan.writer.table_bytes)
     sizes = [
         int(each.sizes.sum()) + tables(len(each.sizes), len(each.notes)) - tables(0, 0) for each in receipts
     ]
