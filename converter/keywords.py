@@ -121,6 +121,10 @@ class PlanKeywords(VerifyKeywords, total=False):
 
 
 class ConvertKeywords(PlanKeywords, total=False):
+    append: bool | None
+    """Add SOURCE to the end of DEST."""
+    allow_repeats: bool | None
+    """With --append: add SOURCE although DEST has its samples."""
     dry_run: bool | None
     """Show the fields, decisions, size and time. Write nothing."""
     engine: Literal["local", "slurm", "dask"] | None

@@ -182,6 +182,11 @@ class Options:
         affects_output=False)
     overwrite: bool = _option(
         False, OUTPUT, kinds.SWITCH, "", "Replace DEST if it exists.", everyday=True, affects_output=False)
+    append: bool = _option(
+        False, OUTPUT, kinds.SWITCH, "", "Add SOURCE to the end of DEST.", affects_output=False)
+    allow_repeats: bool = _option(
+        False, OUTPUT, kinds.SWITCH, "", "With --append: add SOURCE although DEST has its samples.",
+        affects_output=False)
     dry_run: bool = _option(
         False, OUTPUT, kinds.SWITCH, "", "Show the fields, decisions, size and time. Write nothing.",
         everyday=True, affects_output=False)
@@ -231,21 +236,26 @@ class Options:
                 except (ValueError, TypeError) as error:
                     raise UsageError(f"{flag(name)} cannot be {value!r}: {error}.") from None
         options = cls(**values)
-        options._check_together()
+        options.check_together()
         return options
 
-    def _check_together(self) -> None:
+    def check_together(self) -> None:
         sizing = [flag(name) for name in self.given("max_side", "min_side", "size")]
         if self.size and len(sizing) > 1:
             raise UsageError(f"{' and '.join(sizing)} contradict each other. Give one of them.")
-        if self.fit != "crop" and not self.size:
+        # With --append, DEST may supply the size and the tokenizer.
+        if self.fit != "crop" and not self.size and not self.append:
             raise UsageError(f"--fit {self.fit} needs the size to fit into. Add --size HxW.")
-        if self.max_tokens and not self.tokenizer:
+        if self.max_tokens and not self.tokenizer and not self.append:
             raise UsageError("--max-tokens needs --tokenizer.")
         if self.jpeg_share is not None and self.image_format != "auto":
             raise UsageError("--jpeg-share chooses each image's format. Leave out --image-format.")
         if self.no_labels and self.classes is not None:
             raise UsageError("--no-labels and --classes contradict each other. Give one of them.")
+        if self.append and self.overwrite:
+            raise UsageError("--append and --overwrite contradict each other. Give one of them.")
+        if self.allow_repeats and not self.append:
+            raise UsageError("--allow-repeats needs --append.")
         for name in self.given(*OPTIONS):
             if OPTIONS[name].engine not in (None, self.engine):
                 raise UsageError(f"{flag(name)} needs --engine {OPTIONS[name].engine}.")
@@ -296,7 +306,8 @@ LOADER_OPTIONS = tuple(name for name in OPEN_OPTIONS if name not in ("fields", "
 """A loader's own arguments take the place of those two."""
 REPORT_OPTIONS = (*OPEN_OPTIONS, "workers")
 VERIFY_OPTIONS = (*REPORT_OPTIONS, *(name for name in names_in(PREPARING) if name != "background"))
-PLAN_OPTIONS = tuple(name for name in OPTIONS if name not in (*names_in(ENGINE), "dry_run"))
+_NOT_PLANNED = (*names_in(ENGINE), "dry_run", "append", "allow_repeats")
+PLAN_OPTIONS = tuple(name for name in OPTIONS if name not in _NOT_PLANNED)
 
 
 def flag(name: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, get_args
 
@@ -191,6 +191,13 @@ class Schema:
         if leader and leader.boxes and not field.boxes:
             return self.image_of(leader)
         return leader or self.image
+
+    def extends(self, earlier: Schema) -> bool:
+        """Whether the fields are the same, but for classes that were added to the end of their lists."""
+        return len(self) == len(earlier) and all(
+            replace(new, classes=new.classes and new.classes[: len(old.classes or new.classes)]) == old
+            for new, old in zip(self, earlier, strict=True)
+        )
 
     def of_type(self, *types: FieldType) -> list[Field]:
         return [field for field in self.fields if field.type in types]

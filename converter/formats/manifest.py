@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import xxhash
@@ -12,6 +12,10 @@ from converter.errors import DataError, UsageError
 from converter.schema import Schema
 
 FORMAT_VERSION = 1
+APPENDS = "appends"
+"""In `about`: for each `--append`, the position of its first sample as `start`, and its `options`."""
+APPENDS_OF_SET = "appends_of_set"
+"""The same in a shard, where the positions are those of its set."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,15 @@ class Manifest:
     """Facts from the steps that made the file, such as the tokenizer or the model."""
     layout: dict[str, Any] = field(default_factory=dict)
     """Where this format keeps things, with their checksums."""
+
+    @property
+    def appends(self) -> list[dict[str, Any]]:
+        return list(self.about.get(APPENDS, ()))
+
+    def for_set(self, samples: int) -> Manifest:
+        """What a set's latest shard says of the whole set."""
+        about = {APPENDS if name == APPENDS_OF_SET else name: value for name, value in self.about.items()}
+        return replace(self, samples=samples, about=about, layout={})
 
     def to_bytes(self) -> bytes:
         content = {

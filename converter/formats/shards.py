@@ -8,7 +8,8 @@ from typing import NamedTuple
 from converter.errors import DataError
 from converter.formats.manifest import fingerprint
 
-VERSION = 1
+VERSION = 2
+"""Of a set that was appended to, whose last shard may know more classes than the others. Any other has 1."""
 SHARD_INDEX = "converter.shards.json"
 """Marks a folder of shards, whatever their format."""
 
@@ -17,10 +18,16 @@ class Shard(NamedTuple):
     name: str
     samples: int
     bytes: int
+    append: int = 0
+    """The number of the append that added it, from 1."""
 
 
 def pack_index(format: str, shards: Sequence[Shard]) -> bytes:
-    content = {"format": format, "format_version": VERSION, "shards": [shard._asdict() for shard in shards]}
+    listed = [shard._asdict() for shard in shards]
+    for entry in listed:
+        if not entry["append"]:
+            del entry["append"]
+    content = {"format": format, "format_version": VERSION if shards[-1].append else 1, "shards": listed}
     return json.dumps(content | {"checksum": fingerprint(content)}, indent=1).encode() + b"\n"
 
 
@@ -31,7 +38,10 @@ def parse_index(data: bytes, location: str) -> list[Shard]:
             raise DataError(f"{location} is from a later version of converter. Upgrade converter.")
         if content.pop("checksum") != fingerprint(content):
             raise ValueError("its checksum does not match")
-        shards = [Shard(each["name"], int(each["samples"]), int(each["bytes"])) for each in content["shards"]]
+        shards = [
+            Shard(each["name"], int(each["samples"]), int(each["bytes"]), int(each.get("append", 0)))
+            for each in content["shards"]
+        ]
         if not shards or any(re.fullmatch(r"\.*|.*[/\0].*", shard.name, re.DOTALL) for shard in shards):
             raise ValueError("it must name files in its own folder")
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:

@@ -11,6 +11,7 @@ from typing import Any
 from typing_extensions import Unpack
 
 from converter import storage
+from converter.errors import UsageError
 from converter.jobs.dry_run import dry_run
 from converter.jobs.local import run_locally
 from converter.jobs.outputs import naming_leaks, outputs_of
@@ -39,7 +40,13 @@ def run(origins: list[Any], dest: str, options: Options, recipe: Recipe) -> Repo
     """Carry out the plan that `recipe` makes, for each split that `dest` names."""
     dest = storage.absolute(dest) if dest.startswith("file://") else dest
     recipe = naming_leaks(recipe, dest, options)
-    if not options.dry_run and (options.engine != "local" or options.job or options.parts):
+    is_job = options.engine != "local" or options.job or options.parts
+    if is_job and options.append:
+        raise UsageError(
+            "--append runs on one machine, without --engine, --job or --parts. Let the cluster convert "
+            "SOURCE to a new dataset, with the image options of DEST, and append that."
+        )
+    if is_job and not options.dry_run:
         from converter.jobs.cluster.engines import run_job
 
         return run_job(origins, dest, options, recipe)
@@ -47,13 +54,17 @@ def run(origins: list[Any], dest: str, options: Options, recipe: Recipe) -> Repo
     def planner(one_dest: str, its_options: Options, scratch: Path) -> Plan:
         return recipe.make(origins, one_dest, its_options, scratch=str(scratch))
 
-    planners = {}
-    for one_dest, its_options in outputs_of(origins, dest, options).items():
+    planners, outputs = {}, outputs_of(origins, dest, options)
+    for one_dest, its_options in outputs.items():
         check_apart(
             targets_of(one_dest, options), [os.fsdecode(o) for o in origins if isinstance(o, (str, Path))]
         )
         planners[one_dest] = partial(planner, one_dest, its_options)
-    if options.dry_run:
+    if options.append:
+        from converter.jobs.appending.output import append
+
+        reports = append(outputs, planner)
+    elif options.dry_run:
         reports = [dry_run(make_one(Path(tempfile.gettempdir()))) for make_one in planners.values()]
     else:
         reports = run_locally(planners, options)

@@ -28,7 +28,7 @@ _WORTH_KEEPING = 256 << 20
 
 
 def run_locally(planners: Mapping[str, Planner], options: Options) -> list[Report]:
-    outputs = [Output(dest, options, planner, _converting) for dest, planner in planners.items()]
+    outputs = [Output(dest, options, planner, converting) for dest, planner in planners.items()]
     with published(outputs) as reports:
         return reports
 
@@ -66,7 +66,7 @@ def staging_for(targets: Targets, overwrite: bool) -> Staging:
     return RemoteStaging(targets, overwrite)
 
 
-def _converting(plan: Plan, staging: Staging) -> Builder:
+def converting(plan: Plan, staging: Staging) -> Builder:
     if not plan.options.shard_size:
         return FileBuilder(plan, staging)
     from converter.jobs.shards.sets import SetBuilder
@@ -85,7 +85,10 @@ class Output:
         self._resumable, self._is_refused = True, False
         self._seconds = 0.0
         self._tally, self._resumed = Tally(), 0
-        self._staging = staging_for(self.targets, options.overwrite)
+        self._staging = self._new_staging(options)
+
+    def _new_staging(self, options: Options) -> Staging:
+        return staging_for(self.targets, options.overwrite)
 
     def __enter__(self) -> Output:
         self._staging.__enter__()

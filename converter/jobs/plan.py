@@ -148,8 +148,9 @@ def differences(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
         "version": "the work is from another version of converter",
         "target": "the target format has changed",
         "about": "the tokenizer or model has changed",
+        "extends": "DEST, or whether it is appended to, has changed",
     }
-    changes += [words for key, words in wording.items() if before.get(key) != now[key]]
+    changes += [words for key, words in wording.items() if before.get(key) != now.get(key)]
     if not changes and before != now:
         counts = (before.get("samples"), now["samples"])
         detail = f" (it had {counts[0]} samples and has {counts[1]})" if counts[0] != counts[1] else ""

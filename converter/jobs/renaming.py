@@ -36,7 +36,7 @@ class DiskStaging(Staging):
             return
         (self.folder / "publishing").touch()
         flush(self.folder)
-        _keep_rights(dest, main)
+        keep_rights(dest, main)
         has_sides = any(sides) or any(map(os.path.lexists, self.targets.sides))
         if (has_sides or main.is_dir() or dest.is_dir()) and os.path.lexists(dest):
             self._remove_replaced()
@@ -49,7 +49,7 @@ class DiskStaging(Staging):
             if side is None:
                 target.unlink(missing_ok=True)
             elif side.exists():
-                _keep_rights(target, side)
+                keep_rights(target, side)
                 move(side, target)
         if has_sides:
             flush(dest.parent)
@@ -70,12 +70,12 @@ class DiskStaging(Staging):
             os.rename(old, obsolete)
         remove(str(obsolete))
 
-    def _clear(self) -> None:
+    def clear(self) -> None:
         self._remove_replaced()
-        super()._clear()
+        super().clear()
 
 
-def _keep_rights(old: Path, new: Path) -> None:
+def keep_rights(old: Path, new: Path) -> None:
     """As far as this user and this file system allow."""
     with contextlib.suppress(OSError):
         status = old.stat()

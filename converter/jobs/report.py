@@ -32,6 +32,8 @@ _ADVICE = {
     "boxes_without_area": "# [box has|boxes have] no area, in the source or after a crop, and [is|are] kept.",
     "without_objects": "# [image has|images have] no object, and [is|are] kept. In a .rec such an image has "
     "one box of class -1: ImageDetIter leaves it out, and GluonCV passes that box on.",
+    "marked_keys": "# new [key was|keys were] taken in DEST, so [it begins|they begin] with the number of "
+    "this append, as in '+1:'.",
     "truncated_texts": "# [text has|texts have] more tokens than were stored. --max-tokens sets the length.",
 }
 
@@ -64,12 +66,22 @@ class Report:
     """After `detach`: the job folder."""
     decisions: tuple[Decision, ...] = ()
     """What was inferred about the source, each with its evidence and the option that overrides it."""
+    samples_before: int = 0
+    """Those that DEST had before an append. `samples` counts the added ones."""
 
     @classmethod
     def total(cls, dest: str, outputs: list[Report]) -> Report:
         sums: dict[str, Any] = {
             name: sum(getattr(output, name) for output in outputs)
-            for name in ("samples", "bytes", "seconds", "skipped", "resumed", "ignored_files")
+            for name in (
+                "samples",
+                "bytes",
+                "seconds",
+                "skipped",
+                "resumed",
+                "ignored_files",
+                "samples_before",
+            )
         }
         return cls(
             dest,
@@ -108,6 +120,7 @@ class Report:
         plain = ("dest", "format", "samples", "skipped", "resumed", "ignored_files", "bytes", "dry_run")
         return {
             **{name: getattr(self, name) for name in plain},
+            "samples_before": self.samples_before,
             "seconds": round(self.seconds, 3),
             "fields": self.schema.to_json(),
             "classes": self.schema.classes,
@@ -165,6 +178,12 @@ class Report:
     def _headline(self) -> str:
         size, time = in_units(self.bytes), in_time(self.seconds)
         samples = counted(self.samples, "sample")
+        if self.samples_before and self.dry_run:
+            before = f"the {self.samples_before:,} of {self.dest}"
+            return f"Would add {samples} to {before}: about {size}, in about {time}"
+        if self.samples_before:
+            total = self.samples_before + self.samples
+            return f"Added {samples} to {self.dest} in {time}. It now has {total:,}, in {size}"
         if self.dry_run:
             return f"Would write {samples} to {self.dest}: about {size}, in about {time}"
         return f"Wrote {samples} to {self.dest}: {size} in {time}"

@@ -43,6 +43,9 @@ class Built(NamedTuple):
 class Staging(ABC):
     """Locked for one run."""
 
+    appends = False
+    """Whether it can publish an append."""
+
     def __init__(self, targets: Targets, overwrite: bool, folder: Path) -> None:
         self.targets, self.overwrite, self.folder = targets, overwrite, folder
         self.set_folder = folder / "set"
@@ -67,7 +70,7 @@ class Staging(ABC):
             if not (self.folder / "plan.json").exists() or (
                 self.is_published and not storage.exists(self.targets.dest)
             ):
-                self._clear()
+                self.clear()
         except BaseException:
             lock.release()
             raise
@@ -91,6 +94,11 @@ class Staging(ABC):
     def start_upload(self, name: str) -> Upload:
         """Of a file of the set, if DEST is in object storage."""
         raise NotImplementedError
+
+    @property
+    def claimed(self) -> dict[str, Any]:
+        """The identity of the plan whose work the folder holds."""
+        return read_json(self.folder / "plan.json") or {}
 
     @property
     def is_publishing(self) -> bool:
@@ -118,19 +126,27 @@ class Staging(ABC):
     def claim(self, identity: dict[str, Any], resumable: bool) -> None:
         """Keep what an earlier run left if it had the same plan, and otherwise start afresh."""
         path = self.folder / "plan.json"
-        before = read_json(path) or {}
+        before = self.claimed
         changes = differences(before, json.loads(json.dumps(identity)))
         if changes or not resumable:
             if self.is_publishing:
-                self.plan_id = fingerprint(before)
-                self.check_replaceable()
-                self.publish()
+                self.complete_publication()
             elif self.holds_work() and changes:
                 dest = self.targets.dest
                 self.warnings.append(f"The unfinished work on {dest} is discarded: {'; '.join(changes)}.")
-            self._clear()
+            self.clear()
             write_file(path, json.dumps(identity).encode())
         self.plan_id = fingerprint(identity)
+
+    def complete_publication(self) -> None:
+        """That of an interrupted run, whatever its plan was."""
+        self.plan_id = fingerprint(self.claimed)
+        if "extends" in self.claimed and not self.appends and not self.is_published:
+            raise OutputError(
+                f"An append to {self.targets.dest} was interrupted at its end. Repeat that command first."
+            )
+        self.check_replaceable()
+        self.publish()
 
     def remove_finished_files(self) -> None:
         """What an interrupted run had made from the data is made again, and needs that room."""
@@ -174,13 +190,13 @@ class Staging(ABC):
                 self.remove()
 
     def remove(self) -> None:
-        self._clear()
+        self.clear()
         self._lock.path.unlink(missing_ok=True)
         # From here on the folder may be the next run's.
         with contextlib.suppress(OSError):
             self.folder.rmdir()
 
-    def _clear(self) -> None:
+    def clear(self) -> None:
         marks = [self.folder / name for name in _MARKS]
         rest = [path for path in self.folder.iterdir() if path not in marks and path.name != "lock"]
         # Half-cleared work must never be taken for whole. Once it is published, though, the marks go last:

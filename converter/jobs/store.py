@@ -94,6 +94,15 @@ class Store:
             os.close(self._data)
             os.close(self._journal)
 
+    def pause(self) -> None:
+        """End the thread that flushes until the next commit, so that workers can be forked."""
+        self._closing.set()
+        if self._flusher:
+            self._flusher.join()
+        self._flusher = None
+        self._closing.clear()
+        self.flush()
+
     def can_place(self, receipt: Receipt) -> bool:
         return True
 

@@ -209,9 +209,9 @@ class RemoteStaging(Staging):
         if (note := self._read_note()) and note.is_cleared:
             remove_object(self._note_url)
 
-    def _clear(self) -> None:
+    def clear(self) -> None:
         note = self._read_note() if self.is_published else None
         if note and note.plan == fingerprint(read_json(self.folder / "plan.json")):
             remove_object(self._note_url)
         self._abandon_uploads()
-        super()._clear()
+        super().clear()

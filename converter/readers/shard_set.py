@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 
 from converter import storage
 from converter.errors import DataError
@@ -38,15 +37,18 @@ class ShardSet(Concatenation):
             if found[shard.name].size != shard.bytes:
                 raise _foreign(location, f"it has {found[shard.name].size:,} bytes, not {shard.bytes:,}")
 
-        first = open_shard(self.shards[0])
+        # The shards of the latest append know all classes, so the first of them speaks for the set.
+        appends = [shard.append for shard in self._listed]
+        number = appends.index(appends[-1])
+        first = open_shard(self.shards[number])
         self.format, self.schema, self.warnings = first.format, first.schema, first.warnings
         self.cheap_to_shuffle = first.cheap_to_shuffle and len(self.shards) <= _MOST_OPEN
-        self._opened[0] = self._checked(0, first)
+        self._opened[number] = self._checked(number, first)
         super().__init__([shard.samples for shard in self._listed])
         self.paths = (folder,)
-        self.manifest = first.manifest and replace(first.manifest, samples=self.length, layout={})
+        self.manifest = first.manifest and first.manifest.for_set(self.length)
         versions = [found[shard.name].version for shard in self._listed]
-        self.fingerprint = fingerprint([self._listed, first.fingerprint, versions])
+        self.fingerprint = fingerprint([[shard[:3] for shard in self._listed], first.fingerprint, versions])
 
     def part(self, number: int) -> Source:
         source = self._opened.get(number)
@@ -58,7 +60,10 @@ class ShardSet(Concatenation):
         return source
 
     def _checked(self, number: int, source: Source) -> Source:
-        if source.length != self._listed[number].samples or source.schema != self.schema:
+        listed = self._listed[number]
+        is_latest = listed.append == self._listed[-1].append
+        fits = self.schema == source.schema if is_latest else self.schema.extends(source.schema)
+        if source.length != listed.samples or not fits:
             raise _foreign(self.shards[number], "its fields or its number of samples differ")
         return source
 

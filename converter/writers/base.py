@@ -84,6 +84,9 @@ class Writer(ABC):
     compress_masks = False
     """For a format that would otherwise store them raw."""
 
+    first_id = 0
+    """For a format that numbers its samples: the number of position 0. An append goes on from DEST's last."""
+
     revision = 0
     """Raised when the same samples get other payloads, so that older work is not mixed with them."""
 

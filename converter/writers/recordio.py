@@ -46,6 +46,10 @@ class RecordIOWriter(Writer):
         if self._image and doubt:
             self.warnings.append(doubt)
 
+    def leave_objects_out_of_headers(self) -> None:
+        """As in the first release's files. MXNet's readers need labels of one kind throughout a file."""
+        self._objects, self.revision = None, 0
+
     def _doubt_about_the_objects(self, objects: Objects) -> str | None:
         if self._label and self._label.boxes:
             return None
@@ -109,7 +113,7 @@ class RecordIOWriter(Writer):
         return refused
 
     def encode(self, batch: Batch, positions: Indices) -> Encoded:
-        ids = positions.tolist()
+        ids = (positions + self.first_id).tolist()
         starts, vectors, texts = self._labels(batch, ids)
         images = (
             [image.data for image in batch.columns[self._image.name]] if self._image else [b""] * len(batch)

@@ -48,7 +48,7 @@ class WebDatasetWriter(Writer):
                     tar.padding(len(data)),
                 )
             )
-            for position, *sample in zip(positions.tolist(), *files, strict=True)
+            for position, *sample in zip((positions + self.first_id).tolist(), *files, strict=True)
         ]
         return Encoded(payloads, "".join(json.dumps(key) + "\n" for key in batch.keys).encode())
 

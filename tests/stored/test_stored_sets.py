@@ -35,10 +35,25 @@ def test_a_shard_set_opens_whole(name):
     assert converter.verify(V1 / "shards" / name, deep=True).ok
 
 
+@pytest.mark.parametrize("name", ["set.rec", "out.beton"])
+def test_what_was_appended_to_opens_whole(name):
+    path = HERE / "v2-appended" / name
+    data = converter.open(path)
+    assert data.classes == ["ant", "bée", "wasp"]
+    assert [(data.key(at), each["label"]) for at, each in enumerate(data)] == [
+        ("0", -1),
+        ("1", 0),
+        ("+1:0", 2),
+    ]
+    added = [{"label": "wasp"}]
+    assert converter.verify(path, source=[SOURCE, added]).ok
+
+
 def test_a_shard_set_from_a_later_version_is_refused(tmp_path, monkeypatch):
     with monkeypatch.context() as later:
         later.setattr(shards, "VERSION", shards.VERSION + 1)
         converter.convert(SOURCE, tmp_path / "out.beton", shard_size=2)
+        converter.convert(SOURCE, tmp_path / "out.beton", append=True, allow_repeats=True)
     with pytest.raises(converter.DataError, match="Upgrade converter"):
         converter.open(tmp_path / "out.beton")
 

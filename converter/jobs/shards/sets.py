@@ -40,7 +40,7 @@ class SetBuilder(Builder):
             bounds: Sequence[int] = self._write_streamed()
         else:
             bounds = self.bounds()
-        self._names = ShardNames(self.plan.dest, type(self.plan.writer), bounds)
+        self._names = self.names(bounds)
         spans = [Span(*span) for span in pairwise(bounds)]
         if not self._finished:
             self._take_over(spans)
@@ -51,6 +51,9 @@ class SetBuilder(Builder):
 
     def bounds(self) -> Sequence[int]:
         return shard_bounds(self.plan)
+
+    def names(self, bounds: Sequence[int]) -> ShardNames:
+        return ShardNames(self.plan.dest, type(self.plan.writer), bounds)
 
     def write_shards(self, spans: list[Span]) -> None:
         with ShardWriter(self.plan, spans, self.store_of, self.finish) as writer:

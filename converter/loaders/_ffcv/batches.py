@@ -31,7 +31,7 @@ class BatchMaker:
     def __init__(self, files: Files, arguments: Arguments) -> None:
         self.files, self.device = files, _checked_device(arguments["device"])
         self.views = Views(arguments, ("operations", "dtype", "channels_last"))
-        self._columns = Columns(files.first, self.views, arguments)
+        self._columns = Columns(files.last, self.views, arguments)
         self.fields = self._columns.fields
         self._has_buckets = arguments["buckets"] is not None
         self._normalizers = [Normalizer(view.arguments, self.device) for view in self.views]

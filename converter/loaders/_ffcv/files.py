@@ -32,14 +32,15 @@ class Files:
     def __init__(self, paths: Paths) -> None:
         self.paths = _file_paths(paths)
         # Our reader goes first: FFCV's trusts every count, and opens a half-written file.
-        self.first = open_samples(self.paths[0])
-        self.schema = self.first.schema
+        self.last = open_samples(self.paths[-1])
+        # Appended shards may know more classes than the earlier ones.
+        self.schema = self.last.schema
         # One at a time, since there may be more shards than a process may have open files.
         for path, data in zip(self.paths, map(open_samples, self.paths), strict=True):
             _check_loadable(path, data)
-            if data.schema != self.schema:
+            if not self.schema.extends(data.schema):
                 raise UsageError(
-                    f"{path} differs from {self.paths[0]} in its fields or classes ({data.schema}; against "
+                    f"{path} differs from {self.paths[-1]} in its fields or classes ({data.schema}; against "
                     f"{self.schema}). Join them into one file with `converter convert`."
                 )
         readers = [Reader(path) for path in self.paths]

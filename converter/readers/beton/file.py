@@ -151,6 +151,12 @@ class BetonFile:
     def damaged(self, cause: str) -> DataError:
         return DataError(f"{self.location} is cut short or damaged: {cause}. Copy or convert it again.")
 
+    def is_intact(self, table: str) -> bool:
+        section, found = self.sections[table], xxhash.xxh3_64()
+        for chunk in self.chunks(section.offset, section.size):
+            found.update(chunk)
+        return found.hexdigest() == section.checksum
+
     def rows(self, indices: Indices) -> NDArray[np.uint8]:
         """The bytes of each sample's row, padding included. View them with `cells`."""
         return self._entries(self.rows_offset, self.row_dtype.itemsize, indices)

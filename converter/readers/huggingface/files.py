@@ -95,7 +95,9 @@ def _open(origin: str, found: Found, options: Options) -> FileSource:
     others = _features_of_splits(found, split, features[0])
     with reading(shards[0].name):
         described = _describe_own(shards) or describe(shards, features, others)
-    described.warnings += shard_warnings(split.files)
+    if described.manifest is None:
+        # One file of ours is a whole dataset, and the index of its set says what belongs to that.
+        described.warnings += shard_warnings(split.files)
     listed = {
         "format": "parquet" if type(shards[0]) is not IpcShard else "huggingface",
         "files": split.files,

@@ -6,7 +6,6 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
-import xxhash
 
 from converter.errors import SampleError
 from converter.formats import beton, jpeg
@@ -26,15 +25,9 @@ class BetonChecks(Checks):
         super().__init__(source, deep)
         self._tables = source.tables
         self._empty_pointers = np.zeros(0, np.int64)
-        self._damaged_tables = [name for name in self._tables.sections if not self._is_intact(name)]
+        self._damaged_tables = [name for name in self._tables.sections if not self._tables.is_intact(name)]
         if {"keys", "key_ends"}.intersection(self._damaged_tables):
             self._tables.has_keys = False
-
-    def _is_intact(self, table: str) -> bool:
-        section, found = self._tables.sections[table], xxhash.xxh3_64()
-        for chunk in self._tables.chunks(section.offset, section.size):
-            found.update(chunk)
-        return found.hexdigest() == section.checksum
 
     @property
     def has_checksums(self) -> bool:

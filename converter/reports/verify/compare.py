@@ -173,7 +173,9 @@ class Comparison:
         start, expected = self._stored.positions[file].start, self._expectation(schema, self._columns)
 
         def compare(indices: Indices, batch: Batch, known: Faults) -> Faults:
-            rows = [row for row in range(len(batch)) if row not in known]
+            # The file may also hold samples of an earlier or a later append.
+            are_ours = (start + indices >= 0) & (start + indices < self._stored.length)
+            rows = [row for row in np.flatnonzero(are_ours).tolist() if row not in known]
             found = self._differences(expected, start + indices[rows], batch.take(rows))
             return {rows[row]: reason for row, reason in found.items()}
 
@@ -215,6 +217,19 @@ class Comparison:
         if excused:
             some = counted(excused, "bad sample of the source was", "bad samples of the source were")
             findings.warnings.append(f"{some} skipped.")
+
+
+def comparisons_of(stored: Stored, origins: list[Any], given: Options, scratch: str) -> list[Comparison]:
+    """The last sources are those of the appends, one for each."""
+    first, *appended = stored.by_append()
+    if len(origins) <= len(appended):
+        raise UsageError(
+            f"The dataset has had {counted(len(appended), 'append')}. Give --source for what it was first "
+            "made from, and again for what each append added, in that order."
+        )
+    cut = len(origins) - len(appended)
+    pairs = zip([first, *appended], [origins[:cut], *([each] for each in origins[cut:])], strict=True)
+    return [Comparison(part, its_origins, given, scratch) for part, its_origins in pairs]
 
 
 def _follows_image(field: Field) -> bool:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from converter import storage
@@ -15,8 +16,8 @@ from converter.options import Options
 from converter.readers.base import Source
 from converter.records import Batch, Indices
 from converter.reports.scanning import scan
-from converter.reports.verify.checks import Checks
-from converter.reports.verify.compare import Comparison
+from converter.reports.verify.checks import Checks, Faults
+from converter.reports.verify.compare import Comparison, comparisons_of
 from converter.reports.verify.files import File
 from converter.reports.verify.result import Findings
 from converter.reports.verify.stored import datasets_of
@@ -36,7 +37,7 @@ class Run:
         self._title, self._options, self._names_files = title, options, names_files
         self._deep = deep
         self._opened: dict[File, Checks | DataError] = {}
-        self._manifest_of_set: dict[str | None, Manifest] = {}
+        self._manifest_of_set: dict[str | None, tuple[int, Manifest]] = {}
         self._differing = 0
         self._findings, self.samples = findings, 0
         self.formats: dict[str, None] = {}
@@ -65,20 +66,21 @@ class Run:
             self._findings.warnings.append(_NOT_COMPARED)
             return
         for stored in datasets:
-            comparison, self._differing = Comparison(stored, origins, self._options, scratch), 0
-            self.check(list(stored.positions), comparison)
-            comparison.report_differing(self._differing, self._findings)
-            self._findings.warnings += comparison.warnings
-            comparison.report_missing(self._findings)
+            comparisons, self._differing = comparisons_of(stored, origins, self._options, scratch), 0
+            self.check(list(stored.positions), comparisons)
+            comparisons[0].report_differing(self._differing, self._findings)
+            for comparison in comparisons:
+                self._findings.warnings += comparison.warnings
+                comparison.report_missing(self._findings)
             self.checked.add("source")
 
-    def check(self, files: list[File], comparison: Comparison | None = None) -> None:
+    def check(self, files: list[File], comparisons: Sequence[Comparison] = ()) -> None:
         findings, before = self._findings, self.samples
         with showing_progress(self._title, self._total(files), 0, self._options.quiet) as show:
             for file in files:
                 findings.split, findings.file = file.split, file.location if self._names_files else None
                 try:
-                    self._check_file(file, comparison, lambda: show(self.samples - before))
+                    self._check_file(file, comparisons, lambda: show(self.samples - before))
                 except DataError as error:
                     findings.fail(error)
         findings.file = None
@@ -91,7 +93,7 @@ class Run:
         except DataError:
             return None
 
-    def _check_file(self, file: File, comparison: Comparison | None, show: Callable[[], None]) -> None:
+    def _check_file(self, file: File, comparisons: Sequence[Comparison], show: Callable[[], None]) -> None:
         checks = self._open(file)
         self.formats[checks.source.format] = None
         checks.before(self._findings)
@@ -99,7 +101,7 @@ class Run:
             self._findings.fail(
                 f"The shard {file.location} is damaged or from another set: {cause}. Copy the set again."
             )
-        self._check_samples(file, checks, comparison, show)
+        self._check_samples(file, checks, comparisons, show)
         if checks.has_checksums:
             self.checked.add("checksums")
         if self._deep:
@@ -114,28 +116,36 @@ class Run:
             return f"it has {counted(source.length or 0, 'sample')}, not {file.listed.samples:,}"
         if source.manifest is None:
             return "it has no manifest"
-        first = self._manifest_of_set.setdefault(file.set_folder, source.manifest)
+        append, first = self._manifest_of_set.setdefault(
+            file.set_folder, (file.listed.append, source.manifest)
+        )
+        if file.listed.append != append and source.schema.extends(first.schema):
+            # An append may add classes.
+            first = replace(first, schema=source.schema)
+            self._manifest_of_set[file.set_folder] = file.listed.append, first
         if (source.schema, source.manifest.options) != (first.schema, first.options):
             return "its fields or options differ from the first shard's"
         return None
 
     def _check_samples(
-        self, file: File, checks: Checks, comparison: Comparison | None, show: Callable[[], None]
+        self, file: File, checks: Checks, comparisons: Sequence[Comparison], show: Callable[[], None]
     ) -> None:
         source, before, all_noted = checks.source, self.samples, Counter[str]()
-        compare = comparison.of_file(file, source.schema) if comparison else None
+        compares = [comparison.of_file(file, source.schema) for comparison in comparisons]
 
         def check(indices: Indices, batch: Batch) -> _Outcome:
             noted = Counter[str]()
             faults = checks.samples(indices, batch, noted)
-            differing = compare(indices, batch, faults) if compare else {}
+            differing: Faults = {}
+            for compare in compares:
+                differing |= compare(indices, batch, faults)
             faults |= differing
             bad = [(batch.keys[row], int(indices[row]), faults[row]) for row in sorted(faults)]
             return len(batch), bad, noted, len(differing)
 
-        is_shareable = comparison is None or comparison.shareable
+        is_shareable = all(comparison.shareable for comparison in comparisons)
         workers = (self._options.workers or usable_cpus()) if is_shareable else 1
-        most = _DECODES_AT_ONCE if checks.deep or comparison else 4096
+        most = _DECODES_AT_ONCE if checks.deep or comparisons else 4096
         try:
             for count, bad, noted, differing in scan(source, source.schema.names, check, workers, most):
                 all_noted += noted

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from converter.errors import DataError, UsageError
+from converter.jobs.appending.keys import unmarked
 from converter.readers.base import Source
 from converter.records import Batch, Indices
 from converter.reports.verify.checks import BATCH_BYTES, Checks
@@ -34,12 +37,30 @@ class Stored:
             raise UsageError(ONE_PASS)
         if source.schema.names != self.schema.names:
             raise DataError(f"{file.location} has other fields than the files before it.")
+        if file.listed and file.listed.append and source.manifest:
+            self.schema, self.manifest = source.schema, source.manifest.for_set(self.length + source.length)
         self.positions[file] = range(self.length, self.length + source.length)
         self.length += source.length
         if self.keys is not None and checks.has_keys:
             self.keys += keys_of(source)
         else:
             self.keys = None
+
+    def by_append(self) -> list[Stored]:
+        """What the first conversion wrote, and what each `--append` added, with the options of each."""
+        if not self.manifest or not self.manifest.appends:
+            return [self]
+        runs = [{"start": 0, "options": self.manifest.options}, *self.manifest.appends]
+        parts = []
+        for run, stop in zip(runs, [*(each["start"] for each in runs[1:]), self.length], strict=True):
+            part, start = copy.copy(self), run["start"]
+            part.manifest, part.length = replace(self.manifest, options=run["options"]), stop - start
+            part.keys = self.keys and [unmarked(key) if start else key for key in self.keys[start:stop]]
+            part.positions = {
+                file: range(own.start - start, own.stop - start) for file, own in self.positions.items()
+            }
+            parts.append(part)
+        return parts
 
     def read_some(self, indices: Indices, columns: Sequence[str]) -> Iterator[tuple[Schema, Indices, Batch]]:
         """The samples at the first of `indices`, which ascend, as far as a few megabytes go."""

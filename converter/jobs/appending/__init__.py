@@ -1,0 +1,1 @@
+"""`--append`: adding samples to a dataset that converter wrote."""

@@ -1,0 +1,127 @@
+"""One append, from its lock to its report."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from converter import storage
+from converter.jobs.appending.building import builder_of
+from converter.jobs.appending.existing import Existing, is_set
+from converter.jobs.appending.planning import AppendPlan, plan_append, plan_new_split, request_in
+from converter.jobs.appending.publishing import DiskAppend, RemoteAppend
+from converter.jobs.assembly import Builder
+from converter.jobs.dry_run import dry_run
+from converter.jobs.local import Output, converting, published
+from converter.jobs.ownership import files_below
+from converter.jobs.plan import Plan
+from converter.jobs.report import Report
+from converter.jobs.staging import Staging
+from converter.jobs.targets import check_apart
+from converter.options import Options
+
+Planner = Callable[[str, Options, Path], Plan]
+"""Takes DEST, the options and a folder for scratch files."""
+
+
+def append(outputs: Mapping[str, Options], planner: Planner) -> list[Report]:
+    requests = [_Request(dest, options, planner, list(outputs)) for dest, options in outputs.items()]
+    if requests[0].options.dry_run:
+        return list(map(_dry_run, requests))
+    with published([_Append(request) for request in requests]) as reports:
+        return reports
+
+
+@dataclass
+class _Request:
+    dest: str
+    options: Options
+    planner: Planner
+    splits: list[str]
+    """The DEST of each split, with this one's."""
+    old: Existing | None = None
+    """What `plan_alone` found."""
+
+    def plan_alone(self, scratch: Path) -> Plan:
+        """The plan for SOURCE by itself, with the options of DEST, or else of another split."""
+        options = self.options
+        found = next(filter(_holds_data, [self.dest, *self.splits]), None)
+        if found is None:
+            options.replace(append=False, allow_repeats=False).check_together()
+            return self.planner(self.dest, options, scratch)
+        self.old = Existing(found, options if found == self.dest else options.replace(shard_size=None))
+        return self.planner(self.dest, self.old.handing_on(options), scratch)
+
+    def fitted(self, alone: Plan) -> Plan:
+        if self.old is None:
+            return alone
+        return plan_append(alone, self.old) if self.old.dest == self.dest else plan_new_split(alone, self.old)
+
+
+def _holds_data(dest: str) -> bool:
+    return next(files_below(dest), None) is not None if storage.is_folder(dest) else storage.exists(dest)
+
+
+def _dry_run(request: _Request) -> Report:
+    plan = request.fitted(request.plan_alone(Path(tempfile.gettempdir())))
+    return replace(dry_run(plan), samples_before=plan.old.samples if isinstance(plan, AppendPlan) else 0)
+
+
+def _builder(plan: Plan, staging: Staging) -> Builder:
+    return builder_of(plan, staging) if isinstance(plan, AppendPlan) else converting(plan, staging)
+
+
+class _Append(Output):
+    def __init__(self, request: _Request) -> None:
+        self._request, options = request, request.options
+        if is_set(request.dest):
+            # The targets depend only on whether there are shards.
+            options = options.replace(shard_size=options.shard_size or 1)
+        super().__init__(request.dest, options, request.plan_alone, _builder)
+
+    def _new_staging(self, options: Options) -> Staging:
+        return (RemoteAppend if storage.is_url(self.targets.dest) else DiskAppend)(self.targets, False)
+
+    def prepare(self) -> None:
+        started, staging = time.monotonic(), self._staging
+        # Until its publication is completed, DEST may be absent, or stand beside the old side files.
+        if staging.is_publishing:
+            staging.complete_publication()
+        staging.check_writable()
+        self._plan = self._planner(staging.folder)
+        source = self._plan.source
+        # DEST may give the class list, which has been read by now.
+        check_apart(self.targets, [path for path in source.paths if path != self._plan.options.classes])
+        self._resumable = source.fingerprint is not None and source.length is not None
+        if self._is_done():
+            assert self._request.old
+            self._plan.writer.schema = self._request.old.manifest.schema
+        else:
+            if staging.is_published:
+                staging.clear()
+            self._plan = self._request.fitted(self._plan)
+            staging.claim(self._plan.identity(), self._resumable)
+            self.check_replaceable()
+        self._seconds += time.monotonic() - started
+
+    @property
+    def _samples_before(self) -> int:
+        return int(self._staging.claimed.get("extends", {}).get("samples", 0))
+
+    def _is_done(self) -> bool:
+        """Whether a run of this very command was killed after it had added SOURCE."""
+        staging, now = self._staging, self._request.old
+        return (
+            staging.is_published
+            and self._resumable
+            and request_in(staging.claimed) == json.loads(json.dumps(self._plan.identity()))
+            and now is not None
+            and now.samples == self._samples_before + staging.ready_tally().samples
+        )
+
+    def publish(self) -> Report:
+        return replace(super().publish(), samples_before=self._samples_before)

@@ -1,0 +1,111 @@
+"""Publishing an append. No old shard is touched, and DEST must still be what the append began with."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Collection, Iterable
+from pathlib import Path
+
+from converter import storage
+from converter.errors import OutputError
+from converter.formats.shards import SHARD_INDEX
+from converter.jobs.appending.existing import stamp_of
+from converter.jobs.renaming import DiskStaging, keep_rights
+from converter.jobs.staging import Staging, read_json
+from converter.jobs.uploading import RemoteStaging
+from converter.storage.writing import flush, move, size_if_present
+from converter.wording import few
+
+
+class DiskAppend(DiskStaging):
+    appends = True
+
+    def check_replaceable(self) -> None:
+        if "extends" in self.claimed:
+            _check_unchanged(self)
+        else:
+            super().check_replaceable()
+
+    def publish(self) -> None:
+        """The index comes last, and until then readers do not see the new shards."""
+        main, *sides = self.ready_files()
+        if "extends" not in self.claimed or not main or not main.is_dir():
+            super().publish()
+            return
+        dest, index = Path(self.targets.dest), main / SHARD_INDEX
+        (self.folder / "publishing").touch()
+        flush(self.folder)
+        for file in sorted(main.iterdir()):
+            if file != index:
+                move(file, dest / file.name)
+        if (rejects := sides[-1]) and rejects.exists():
+            move(rejects, Path(self.targets.sides[-1]))
+            flush(dest.parent)
+        flush(dest)
+        if index.exists():
+            keep_rights(dest / SHARD_INDEX, index)
+            move(index, dest / SHARD_INDEX)
+            flush(dest)
+        main.rmdir()
+
+
+class RemoteAppend(RemoteStaging):
+    """Nothing is deleted beforehand, since the only other copy of the old samples is on this machine."""
+
+    appends = True
+
+    def check_replaceable(self) -> None:
+        if "extends" in self.claimed:
+            _check_unchanged(self)
+        else:
+            super().check_replaceable()
+
+    def size_in_set(self, name: str) -> int | None:
+        size = super().size_in_set(name)
+        if size is None and "extends" in self.claimed and self.is_publishing:
+            return size_if_present(f"{self._dest}/{name}")
+        return size
+
+    def _clear_the_way(
+        self, waiting: Collection[str], arrived: Collection[str], renew: Callable[[], None]
+    ) -> None:
+        if "extends" in self.claimed:
+            (self.folder / "publishing").touch()
+        else:
+            super()._clear_the_way(waiting, arrived, renew)
+
+    def _in_turns(self, urls: Iterable[str]) -> list[list[str]]:
+        """A file comes before its side files. Its old samples have not moved, so the old `.idx` holds."""
+        turns = super()._in_turns(urls)
+        return turns[::-1] if "extends" in self.claimed and turns[-1:] == [[self._dest]] else turns
+
+
+def _check_unchanged(staging: Staging) -> None:
+    if staging.is_published:
+        return
+    dest, main = staging.targets.dest, staging.ready_files()[0]
+    stamp = stamp_of(dest)
+    if stamp == staging.claimed["extends"]["stamp"]:
+        if main and main.is_dir() and not staging.is_publishing:
+            _check_names_free(staging, main)
+        return
+    if staging.is_publishing and main:
+        # The interrupted publication may have moved DEST away, or have replaced it already.
+        ours = size_if_present(main / SHARD_INDEX if main.is_dir() else main)
+        if ours is None or (stamp[0] == ours if stamp else not main.is_dir()):
+            return
+        remedy = f"Delete {staging.folder}, and repeat the command"
+    else:
+        remedy = "Repeat the command"
+    raise OutputError(f"{dest} was changed by another run during this append. {remedy}.")
+
+
+def _check_names_free(staging: Staging, gathered: Path) -> None:
+    dest = staging.targets.dest
+    sent = [url.rpartition("/")[2] for url in read_json(staging.folder / "sent.json") or ()]
+    new = {*os.listdir(gathered), *sent} - {SHARD_INDEX}
+    if taken := sorted(new.intersection(entry.name for entry in storage.scan(dest))):
+        raise OutputError(
+            f"{dest} holds {few(taken)}, which its index does not list, and new shards need those names. "
+            "An append that was given up leaves such files. Move them away, and repeat the command."
+        )
