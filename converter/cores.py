@@ -11,12 +11,26 @@ from collections.abc import Iterator
 from pathlib import Path
 
 
-def can_fork() -> bool:
+def can_fork(beside_threads: bool = False) -> bool:
     # A lock that another thread holds at the fork would stay locked for ever in the child.
     # The idle monitor that tqdm's bars leave behind holds none that a worker takes.
     threads = [thread for thread in threading.enumerate() if type(thread).__name__ != "TMonitor"]
     uses_tbb = "numba.np.ufunc.tbbpool" in sys.modules
-    return sys.platform == "linux" and len(threads) == 1 and not (uses_tbb and tbb_would_hang())
+    return (
+        sys.platform == "linux"
+        and (beside_threads or len(threads) == 1)
+        and not (uses_tbb and tbb_would_hang())
+    )
+
+
+def end_process(pid: int) -> str:
+    """End a child, and say how it ended."""
+    try:
+        os.kill(pid, signal.SIGKILL)
+        code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    except (ProcessLookupError, ChildProcessError):
+        return "ended"
+    return f"was ended by {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
 
 
 @contextlib.contextmanager

@@ -39,7 +39,9 @@ class SampleError(DataError):
 
     def at(self, key: str | None = None, field: str | None = None) -> "SampleError":
         """This error, with the place filled in where it was unknown."""
-        return SampleError(self.cause, self.remedy, self.key or key, self.field or field)
+        return SampleError(
+            self.cause, self.remedy, self.key or key, field if self.field is None else self.field
+        )
 
     @property
     def reason(self) -> str:

@@ -72,7 +72,7 @@ class OpenKeywords(LoaderKeywords, total=False):
     field: str | Iterable[str] | Mapping[str, object] | None
     """Choose, order, rename and retype fields."""
     seed: int | None
-    """For --per-class, --val-share and --jpeg-share. Default: 0."""
+    """For --per-class, --val-share, --map and --jpeg-share. Default: 0."""
 
 
 class ReportKeywords(OpenKeywords, total=False):
@@ -108,6 +108,12 @@ class VerifyKeywords(ReportKeywords, total=False):
 
 
 class PlanKeywords(VerifyKeywords, total=False):
+    map: str | Callable[[Any], Any] | None
+    """A function that changes each sample, drops it or makes several."""
+    map_batch: int | None
+    """Give the function lists of N samples, for a model."""
+    parallel: bool | None
+    """Have the workers call a Python sequence's __getitem__."""
     to: str | None
     """The target's format. Default: by the suffix of DEST."""
     shard_size: int | str | None

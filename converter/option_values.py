@@ -159,6 +159,18 @@ def scheduler(value: Any) -> Any:
     return value
 
 
+def function(value: Any) -> Any:
+    """A function, or its name. A file's path is made absolute, as is that of a module in this folder."""
+    if callable(value):
+        return value
+    place, _, name = value.rpartition(":") if isinstance(value, str) else ("", "", "")
+    if not place or not all(part.isidentifier() for part in name.split(".")):
+        raise ValueError("give FILE.py:NAME or MODULE:NAME, such as crop.py:crop_face")
+    if place.isidentifier() and os.path.isfile(f"{place}.py"):
+        place += ".py"
+    return f"{os.path.abspath(place) if place.endswith('.py') else place}:{name}"
+
+
 def encoding(value: Any) -> str:
     try:
         "".encode(text(value))
@@ -195,6 +207,7 @@ PATH_OR_NAMES = Kind(path_or_texts, "str | PathLike[str] | Iterable[str | int]")
 NAMES_OR_PATH = Kind(names_or_path, "str | PathLike[str] | Iterable[str | int]", list)
 COUNT_OR_PERCENTAGE = Kind(count_or_percentage, "int | str")
 EXPRESSIONS = Kind(texts, "str | Iterable[str]", list)
+FUNCTION = Kind(function, "str | Callable[[Any], Any]")
 ENCODING = Kind(encoding, "str")
 SIZE = Kind(size, "int | str | Sequence[int]")
 COLOUR = Kind(colour, "str | Sequence[int]")

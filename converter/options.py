@@ -25,13 +25,14 @@ class Group(Enum):
 
     READING = "Reading the source"
     SAMPLES = "Choosing and adding"
+    CODE = "Your own code"
     PREPARING = "Images and tokens"
     OUTPUT = "The output and the run"
     JOB = "Jobs for many machines"
     ENGINE = "Slurm and Dask"
 
 
-READING, SAMPLES, PREPARING, OUTPUT, JOB, ENGINE = Group
+READING, SAMPLES, CODE, PREPARING, OUTPUT, JOB, ENGINE = Group
 
 
 @dataclass(frozen=True)
@@ -130,8 +131,19 @@ class Options:
     limit: int | None = _option(
         None, SAMPLES, kinds.number_from(1), "N", "Keep the first N samples of that order.", recorded=True)
     seed: int = _option(
-        0, SAMPLES, _SEED, "SEED", "For --per-class, --val-share and --jpeg-share. Default: 0.",
+        0, SAMPLES, _SEED, "SEED", "For --per-class, --val-share, --map and --jpeg-share. Default: 0.",
         recorded=True)
+
+    map: str | Callable[[Any], Any] | None = _option(
+        None, CODE, kinds.FUNCTION, "FILE.py:NAME",
+        "A function that changes each sample, drops it or makes several.",
+        affects_output=False, recorded=True, is_path=True)
+    """A plan's identity holds its checksum instead."""
+    map_batch: int | None = _option(
+        None, CODE, kinds.number_from(1, 1 << 16), "N", "Give the function lists of N samples, for a model.")
+    parallel: bool = _option(
+        False, CODE, kinds.SWITCH, "", "Have the workers call a Python sequence's __getitem__.",
+        has_flag=False)
 
     max_side: int | None = _option(
         None, PREPARING, _SIDE, "N", "Shrink so that the longer side is N. Never enlarges.",
@@ -246,6 +258,8 @@ class Options:
         # With --append, DEST may supply the size and the tokenizer.
         if self.fit != "crop" and not self.size and not self.append:
             raise UsageError(f"--fit {self.fit} needs the size to fit into. Add --size HxW.")
+        if self.map_batch and self.map is None:
+            raise UsageError("--map-batch needs --map.")
         if self.max_tokens and not self.tokenizer and not self.append:
             raise UsageError("--max-tokens needs --tokenizer.")
         if self.jpeg_share is not None and self.image_format != "auto":

@@ -41,6 +41,12 @@ class StoredImage(NamedTuple):
     data: bytes
 
 
+class Photograph(NamedTuple):
+    """An image cell: an array or a PIL image that was made from a lossy file, and is stored as one."""
+
+    pixels: Any
+
+
 class ImageEncodings(NamedTuple):
     """What a target stores for lossless images, and for `--image-format raw`. All targets take JPEG."""
 

@@ -15,6 +15,7 @@ from converter.errors import SampleError, UsageError, printable
 from converter.options import OPEN_OPTIONS, Options, parse_for
 from converter.prepare.values import coerce, is_image, parse_fills
 from converter.readers.base import Opened, Source
+from converter.readers.python.opened import OpenedSamples
 from converter.records import Batch, Column
 from converter.schema import Field, Schema
 from converter.storage.text import CAPTIONS_WARNING
@@ -133,6 +134,7 @@ class Values:
     def __init__(self, source: Source, schema: Schema, options: Options, decodes_images: bool = True) -> None:
         self.source, self.schema = source, schema
         self._options, self._decodes_images = options, decodes_images
+        self._has_more_than_values = decodes_images and bool(schema.image or schema.classes)
         self._fills = parse_fills(source.schema, options.fill)
 
     def read(self, positions: list[int]) -> list[Sample]:
@@ -142,7 +144,7 @@ class Values:
 
     def samples(self, batch: Batch, skip: bool = False) -> Iterator[Sample]:
         """Images are decoded as their turn comes, so that a batch holds only their files."""
-        columns = [(field.name, *self._cells(field, batch.columns[field.name])) for field in self.schema]
+        columns = [(field.name, *self.cells(field, batch.columns[field.name])) for field in self.schema]
         for row, key in enumerate(batch.keys):
             sample = {}
             try:
@@ -155,9 +157,11 @@ class Values:
                 if not skip:
                     raise error.at(key, name) from None
             else:
+                if self._has_more_than_values:
+                    OpenedSamples.note(sample)
                 yield sample
 
-    def _cells(self, field: Field, column: Column) -> tuple[list[Any], Callable[[Any], Any] | None]:
+    def cells(self, field: Field, column: Column) -> tuple[list[Any], Callable[[Any], Any] | None]:
         """A column's cells, with errors in place, and what is left to do to each."""
         fill = self._fills.get(field.name)
         if field.type in ("array", "ragged") and isinstance(column, list) and any(map(is_image, column)):

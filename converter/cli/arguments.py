@@ -69,7 +69,7 @@ def _flag(name: str) -> Any:
 def with_paths(paths: tuple[str, ...], flags: dict[str, Any]) -> dict[str, Any]:
     """The keywords for SOURCE... DEST, or for a job file, whose options the flags override."""
     if len(paths) > 1:
-        return {"source": list(paths[:-1]), "dest": paths[-1], **flags}
+        return {"source": list(paths[:-1]) if len(paths) > 2 else paths[0], "dest": paths[-1], **flags}
     if not paths[0].lower().endswith(".toml"):
         raise click.UsageError("Missing argument 'DEST'.")
     given = {name: value for name, value in flags.items() if value is not False and value not in (None, ())}

@@ -39,5 +39,9 @@ def image_suffix(head: bytes) -> str | None:
     return _KINDS[match.lastindex - 1][1] if match and match.lastindex else None
 
 
+def has_lossy_suffix(name: str) -> bool:
+    return name.lower().endswith((".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".avif", ".heic", ".heif"))
+
+
 def has_image_suffix(name: str) -> bool:
     return name.lower().endswith(IMAGE_SUFFIXES)

@@ -124,6 +124,8 @@ def check_not_empty(tally: Tally) -> None:
         raise DataError(
             f"All {tally.skipped:,} samples are bad, so nothing is left. The first, '{key}': {reason}."
         )
+    if not tally.samples and tally.counts["dropped"]:
+        raise DataError("The function returned None for every sample, so none is left.")
     if not tally.samples:
         raise DataError("The source has no samples. Check that the iterable has not been used up.")
 

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +15,10 @@ from converter.errors import SampleError
 from converter.jobs.plan import Plan
 from converter.jobs.receipts import Receipt, checksums_of
 from converter.limits import MAX_SAMPLE_BYTES
-from converter.records import Batch, Indices, Prepared
+from converter.readers.base import Source
+from converter.records import Batch, Indices, Prepared, concatenate
 from converter.schema import Schema
+from converter.user_code import Watch, run_apart
 from converter.writers.base import Encoded, Writer
 
 INPUT_BUDGET = 8 << 20
@@ -42,29 +45,30 @@ class Chunk(NamedTuple):
     payloads: list[bytes]
 
 
-def make_chunk(plan: Plan, task: Task, watch: Callable[[int], None] = lambda row: None) -> Chunk:
+class _Converted(NamedTuple):
+    prepared: Prepared
+    """Its `rejects` are all, also those that the writer refused."""
+    encoded: Encoded
+
+
+def make_chunk(plan: Plan, task: Task, watch: Watch = lambda row: None) -> Chunk:
     """Read, prepare and encode a task's samples. Under `on_error="stop"` the first bad one raises."""
     positions = np.arange(task.start, task.stop, dtype=np.int64)
-    batch = task.batch or _read(plan, positions)
-    prepared = plan.step(batch, positions, budget=OUTPUT_BUDGET, watch=watch)
-    rejects = dict(prepared.rejects)
-    rows = np.delete(np.arange(prepared.consumed), list(rejects))
-    encoded, refused = _encode(plan.writer, prepared.batch, positions[rows])
-    consumed = prepared.consumed
-    while refused:
-        # Rare, so the other rows are simply prepared again, which keeps refused ones out of the tallies.
-        rejects |= {int(rows[row]): error for row, error in refused.items()}
-        rows = np.delete(rows, list(refused))
-        prepared = _prepare_all(plan, batch.take(rows), positions[rows])
-        encoded, refused = _encode(plan.writer, prepared.batch, positions[rows])
-
-    errors = [rejects[row].at(key=batch.keys[row]) for row in sorted(rejects)]
+    batch = task.batch or (
+        _read_one_by_one(plan.source, positions, watch) if plan.options.parallel else _read(plan, positions)
+    )
+    if plan.mapper:
+        batch, (prepared, encoded), consumed = _mapped_and_converted(plan, batch, positions, watch)
+    else:
+        prepared, encoded = _converted(plan, batch, positions, OUTPUT_BUDGET, watch)
+        consumed = prepared.consumed
+    errors = [error.at(key=batch.keys[row]) for row, error in sorted(prepared.rejects.items())]
     if errors and plan.options.on_error == "stop":
         raise errors[0]
     receipt = Receipt(
         start=task.start,
         stop=task.start + consumed,
-        sizes=np.fromiter(map(len, encoded.payloads), np.int64, len(rows)),
+        sizes=np.fromiter(map(len, encoded.payloads), np.int64, len(encoded.payloads)),
         checksums=checksums_of(encoded.payloads),
         notes=encoded.notes,
         counts=dict(prepared.counts),
@@ -72,6 +76,43 @@ def make_chunk(plan: Plan, task: Task, watch: Callable[[int], None] = lambda row
         classes=_class_span(prepared.batch, plan.writer.schema),
     )
     return Chunk(receipt, encoded.payloads)
+
+
+def _converted(plan: Plan, batch: Batch, ids: Indices, budget: int, watch: Watch) -> _Converted:
+    prepared = plan.step(batch, ids, budget=budget, watch=watch) if len(batch) else Prepared(batch, 0)
+    rejects, consumed = dict(prepared.rejects), prepared.consumed
+    rows = np.delete(np.arange(consumed), list(rejects))
+    encoded, refused = _encode(plan.writer, prepared.batch, ids[rows])
+    while refused:
+        # Rare, so the other rows are simply prepared again, which keeps refused ones out of the tallies.
+        rejects |= {int(rows[row]): error for row, error in refused.items()}
+        rows = np.delete(rows, list(refused))
+        prepared = _prepare_all(plan, batch.take(rows), ids[rows])
+        encoded, refused = _encode(plan.writer, prepared.batch, ids[rows])
+    return _Converted(Prepared(prepared.batch, consumed, rejects, prepared.counts), encoded)
+
+
+def _mapped_and_converted(
+    plan: Plan, batch: Batch, positions: Indices, watch: Watch
+) -> tuple[Batch, _Converted, int]:
+    """The function's samples, what became of them, and how many rows of `batch` that has used up."""
+    assert plan.mapper
+    budget = sys.maxsize if plan.rows_per_task else OUTPUT_BUDGET
+    made, ids, rows, consumed = plan.mapper(batch, positions, budget=budget, watch=watch)
+
+    def watch_source(row: int) -> None:
+        watch(int(rows[row]))
+
+    done = _converted(plan, made, ids, budget, watch_source)
+    if done.prepared.consumed < len(made):
+        # A chunk may end only where all that was made of a row does.
+        consumed = int(rows[done.prepared.consumed - 1]) + 1
+        rows = rows[rows < consumed]
+        if done.prepared.consumed < len(rows):
+            done = _converted(plan, made.take(range(len(rows))), ids[: len(rows)], sys.maxsize, watch_source)
+    if dropped := consumed - len(np.unique(rows)):
+        done.prepared.counts["dropped"] = dropped
+    return made, done, consumed
 
 
 def _read(plan: Plan, positions: Indices) -> Batch:
@@ -85,6 +126,16 @@ def _read(plan: Plan, positions: Indices) -> Batch:
     return source.read(positions, source.schema.names)
 
 
+def _read_one_by_one(source: Source, positions: Indices, watch: Watch) -> Batch:
+    """So that a crash of the user's dataset names its sample."""
+    batches = []
+    for row in range(len(positions)):
+        watch(row)
+        batches.append(source.read(positions[row : row + 1], source.schema.names))
+    columns = {name: concatenate([each.columns[name] for each in batches]) for name in source.schema.names}
+    return Batch([each.keys[0] for each in batches], columns)
+
+
 def trial_chunks(plan: Plan, positions: Indices) -> Iterator[tuple[Chunk, float]]:
     """A chunk for each of these samples, good or bad, with its seconds. They are read in one pass."""
     lenient = replace(plan, options=plan.options.replace(on_error="skip"))
@@ -93,10 +144,27 @@ def trial_chunks(plan: Plan, positions: Indices) -> Iterator[tuple[Chunk, float]
         started = time.perf_counter()
         batch = _read(plan, some)
         reading = (time.perf_counter() - started) / len(some)
-        for row, position in enumerate(some.tolist()):
-            started = time.perf_counter()
-            chunk = make_chunk(lenient, Task(position, position + 1, batch.take([row])))
-            yield chunk, reading + time.perf_counter() - started
+        trial = partial(_timed_chunks, lenient, batch, some, reading)
+        if plan.mapper and plan.forkable:
+            yield from run_apart(partial(_listed, trial), batch.keys.__getitem__)
+        else:
+            yield from trial(lambda row: None)
+
+
+def _listed(
+    trial: Callable[[Watch], Iterator[tuple[Chunk, float]]], watch: Watch
+) -> list[tuple[Chunk, float]]:
+    return list(trial(watch))
+
+
+def _timed_chunks(
+    plan: Plan, batch: Batch, positions: Indices, reading_seconds: float, watch: Watch
+) -> Iterator[tuple[Chunk, float]]:
+    for row, position in enumerate(positions.tolist()):
+        watch(row)
+        started = time.perf_counter()
+        chunk = make_chunk(plan, Task(position, position + 1, batch.take([row])))
+        yield chunk, reading_seconds + time.perf_counter() - started
 
 
 def _prepare_all(plan: Plan, batch: Batch, positions: Indices) -> Prepared:

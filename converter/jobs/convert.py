@@ -33,7 +33,8 @@ def convert(source: Any, dest: str | os.PathLike[str], **options: Unpack[Convert
 
     `dest` appears only when it is complete, and a repeated call goes on where an interrupted one stopped.
     """
-    return run(as_origins(source), os.fsdecode(dest), Options.parse(options), Recipe())
+    parsed = Options.parse(options)
+    return run(as_origins(source, parsed.map is not None), os.fsdecode(dest), parsed, Recipe())
 
 
 def run(origins: list[Any], dest: str, options: Options, recipe: Recipe) -> Report:

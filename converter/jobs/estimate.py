@@ -33,6 +33,7 @@ class Estimate:
     """What is left of both in the end."""
     seconds: float
     counts: dict[str, int]
+    samples: int
     bad: int
     rejects: list[tuple[str, str]]
     """Those among the samples that were tried."""
@@ -47,7 +48,7 @@ def estimate(plan: Plan, tries: int, within: Span | None = None) -> Estimate:
     length = plan.source.length
     assert length
     # A model takes long over each sample, and gives the same size for all.
-    tries = min(tries, 4 * (plan.step.rows_per_task or tries))
+    tries = min(tries, 4 * (plan.rows_per_task or tries))
     start, stop = within or (0, length)
     candidates = np.linspace(start, stop - 1, min(stop - start, _MOST_WEIGHED)).round().astype(np.int64)
     weights = plan.source.estimated_bytes(candidates).clip(0).astype(np.float64) + 1
@@ -83,6 +84,7 @@ def estimate(plan: Plan, tries: int, within: Span | None = None) -> Estimate:
         lasting_bytes=lasting,
         seconds=float(stands_for @ typical_seconds) / worker_count(plan),
         counts={name: round(count) for name, count in counts.items()},
+        samples=round(float(stands_for @ [len(receipt.sizes) for receipt in receipts])),
         bad=round(float(stands_for @ [len(receipt.rejects) for receipt in receipts])),
         rejects=[reject for receipt in receipts for reject in receipt.rejects],
     )

@@ -56,9 +56,9 @@ def extract_features(
     own = {name: shared.pop(name) for name in KEYWORDS if name in shared}
     extraction = Extraction(Settings.parse(own | {"model": model}))
     with extraction.cleanup:
-        report = run(
-            as_origins(source), os.fsdecode(dest), Options.parse(shared), Recipe.of_features(extraction)
-        )
+        parsed = Options.parse(shared)
+        origins = as_origins(source, parsed.map is not None)
+        report = run(origins, os.fsdecode(dest), parsed, Recipe.of_features(extraction))
         return FeatureReport(
             **vars(report), model=extraction.extractor.to_json(), summary=extraction.extractor.summary()
         )

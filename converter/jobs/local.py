@@ -18,6 +18,7 @@ from converter.jobs.renaming import DiskStaging
 from converter.jobs.report import Report, warnings_from
 from converter.jobs.staging import Staging
 from converter.jobs.targets import Targets, check_apart, size_of, targets_of
+from converter.jobs.workers import worker_count
 from converter.options import Options
 
 Planner = Callable[[Path], Plan]
@@ -25,6 +26,7 @@ Planner = Callable[[Path], Plan]
 
 _WORTH_KEEPING = 256 << 20
 """After a bad sample, less work than this is redone sooner than a hidden folder is explained."""
+_NOTICEABLE_SECONDS = 0.2
 
 
 def run_locally(planners: Mapping[str, Planner], options: Options) -> list[Report]:
@@ -147,6 +149,11 @@ class Output:
             self._tally, self._resumed = built.tally, builder.resumed
         self._seconds += time.monotonic() - started
 
+    def _has_waited_for_dataset(self) -> bool:
+        """Whether the user's sequence, which one thread reads, kept several workers waiting."""
+        reading = sum(self._plan.reading_seconds)
+        return reading > max(_NOTICEABLE_SECONDS, self._seconds / 3) and worker_count(self._plan) > 1
+
     def publish(self) -> Report:
         started = time.monotonic()
         self._staging.publish()
@@ -163,7 +170,8 @@ class Output:
             ignored_files=plan.source.ignored_files,
             counts=dict(tally.counts),
             warnings=tuple(self.warnings),
-            decisions=tuple(plan.source.decisions),
+            decisions=tuple(plan.decisions),
+            _waited_for_dataset=self._has_waited_for_dataset(),
             sorted_by_class=tally.sorted_by_class and plan.options.shuffle is None,
         )
 

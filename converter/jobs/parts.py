@@ -5,6 +5,7 @@ from __future__ import annotations
 import heapq
 import math
 import selectors
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
@@ -18,7 +19,8 @@ from converter.jobs.plan import Plan
 from converter.jobs.receipts import Receipt
 from converter.jobs.store import Placement, Store
 from converter.jobs.workers import Made, Worker, WorkerError, started_workers, worker_count
-from converter.records import Indices
+from converter.records import Batch, Indices
+from converter.user_code import crash
 
 _CHUNK_SECONDS = 0.1
 _CHUNKS_A_SECOND = 200
@@ -112,7 +114,7 @@ class _Coordinator:
 
     def _tasks_of(self, spans: Sequence[Span]) -> Iterator[Task]:
         source = self._plan.source
-        fixed = self._plan.step.rows_per_task
+        fixed = self._plan.rows_per_task
         left = sum(span.stop - span.start for span in spans)
         for start, stop in spans:
             while start < stop:
@@ -122,10 +124,15 @@ class _Coordinator:
                     count = min(self._sizes.samples, math.ceil(left / len(self._workers)), stop - start)
                     indices = np.arange(start, start + count, dtype=np.int64)
                     indices = indices[: source.count_within(indices, INPUT_BUDGET)]
-                batch = None if source.shareable else source.read(indices, source.schema.names)
-                yield Task(start, start + len(indices), batch)
+                yield Task(start, start + len(indices), None if source.shareable else self._read(indices))
                 start += len(indices)
                 left -= len(indices)
+
+    def _read(self, indices: Indices) -> Batch:
+        started = time.perf_counter()
+        batch = self._plan.source.read(indices, self._plan.source.schema.names)
+        self._plan.reading_seconds.append(time.perf_counter() - started)
+        return batch
 
     def _streamed(self) -> Iterator[Task]:
         start = 0
@@ -153,10 +160,7 @@ class _Coordinator:
         try:
             answer = worker.connection.recv()
         except (EOFError, OSError):
-            raise ConverterError(
-                f"A worker {worker.stop()} {self._whereabouts(worker)}. If memory ran out, give "
-                "fewer --workers; if it happens there again, remove or replace that sample."
-            ) from None
+            raise self._death(worker) from None
         if isinstance(answer, Made):
             self._take(worker, answer)
         elif answer is None:
@@ -164,6 +168,20 @@ class _Coordinator:
             worker.writing = []
         else:
             raise answer
+
+    def _death(self, worker: Worker) -> ConverterError:
+        ending = worker.stop()
+        if self._plan.runs_user_code:
+            return crash(ending, self._whereabouts(worker))
+        if ending.endswith("SIGBUS"):
+            return DataError(
+                f"A worker {ending}: a file of the source was cut short, or lost its storage, while it "
+                "was being read. Check the source, then repeat the command."
+            )
+        return ConverterError(
+            f"A worker {ending} {self._whereabouts(worker)}. If memory ran out, give "
+            "fewer --workers; if it happens there again, remove or replace that sample."
+        )
 
     def _take(self, worker: Worker, made: Made) -> None:
         task, outcome = worker.task, made.outcome

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
+from converter.decisions import Decision
 from converter.errors import DataError
 from converter.format_table import writer_class
 from converter.formats.manifest import Manifest
@@ -21,6 +22,7 @@ from converter.writers.base import Writer
 
 if TYPE_CHECKING:
     from converter.features.extraction import Extraction
+    from converter.mapping.mapper import Mapper
 
 JOB_VERSION = 1
 """Of receipts, and of the folders that hold them."""
@@ -53,17 +55,34 @@ class Plan:
     forkable: bool = True
     """False when the step holds something that does not survive a fork, such as a model."""
     behaviour: str | None = None
-    """A digest of what the user's own code does. Work is resumed only while it stays the same."""
+    """A digest of what the user's own model does. Work is resumed only while it stays the same."""
+    mapper: Mapper | None = None
+    """The user's function, which comes before the step. A position may then give any number of samples."""
+    reading_seconds: list[float] = field(default_factory=list)
+    """What the coordinator has spent on each read of a source that the workers cannot share."""
 
     @property
     def warnings(self) -> list[str]:
-        return [*self.source.warnings, *self.step.warnings, *self.writer.warnings]
+        mapping = self.mapper.warnings if self.mapper else []
+        return [*self.source.warnings, *mapping, *self.step.warnings, *self.writer.warnings]
+
+    @property
+    def decisions(self) -> list[Decision]:
+        return [*self.source.decisions, *(self.mapper.decisions if self.mapper else [])]
+
+    @property
+    def rows_per_task(self) -> int | None:
+        return (self.mapper and self.mapper.rows_per_task) or self.step.rows_per_task
+
+    @property
+    def runs_user_code(self) -> bool:
+        return self.mapper is not None or self.options.parallel
 
     @property
     def copies_jpegs(self) -> bool:
         """Whether all that is read of a sample is stored, and a sound JPEG as it is."""
         is_plain = isinstance(self.step, Preparer) and not self.options.given("fields", *names_in(PREPARING))
-        return is_plain and self.source.schema.image is not None
+        return is_plain and not self.runs_user_code and self.source.schema.image is not None
 
     def identity(self) -> dict[str, Any]:
         """All that decides the output, as JSON. Work is reused only under the same identity."""
@@ -75,6 +94,7 @@ class Plan:
             "fields": self.writer.schema.to_json(),
             "about": self.step.about | ({"behaviour": self.behaviour} if self.behaviour else {}),
             "options": self.options.output_affecting(),
+            **({"map": self.mapper.checksum} if self.mapper else {}),
         }
 
     def manifest(self, samples: int) -> Manifest:
@@ -96,18 +116,26 @@ def make_plan(
     kind = writer_class(dest, options.to)
     if extraction:
         extraction.load(origins, kind.format, options, is_listed=listing is not None)
-    source = open_view(origins, options, listing=listing, scratch=scratch, reorder=reorder)
+    # With a function, `schema` is that of its results.
+    reading = options if options.map is None else options.replace(schema=None)
+    source = open_view(origins, reading, listing=listing, scratch=scratch, reorder=reorder)
     if source.length == 0:
         raise DataError("The source has no samples. Check the path and the options that choose samples.")
+    mapper, schema, preparing = None, source.schema, options
+    if options.map is not None:
+        from converter.mapping.mapper import Mapper
+
+        mapper = Mapper(source, options)
+        source, schema = mapper.source, mapper.schema
+        preparing = options.replace(fill=mapper.fills_left)
     step: Step
     if extraction:
-        step = extraction.step(source.schema, options, kind.encodings)
-        writer = kind(step.schema)
-        return Plan(source, step, writer, dest, options, forkable=False, behaviour=extraction.behaviour)
-    step = Preparer(source.schema, options, kind.encodings)
+        step = extraction.step(schema, preparing, kind.encodings)
+        return Plan(source, step, kind(step.schema), dest, options, False, extraction.behaviour, mapper)
+    step = Preparer(schema, preparing, kind.encodings)
     writer = kind(step.schema)
     writer.compress_masks = options.compress_masks
-    return Plan(source, step, writer, dest, options)
+    return Plan(source, step, writer, dest, options, mapper=mapper)
 
 
 @dataclass(frozen=True)
@@ -149,6 +177,7 @@ def differences(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
         "target": "the target format has changed",
         "about": "the tokenizer or model has changed",
         "extends": "DEST, or whether it is appended to, has changed",
+        "map": "the function of --map has changed",
     }
     changes += [words for key, words in wording.items() if before.get(key) != now.get(key)]
     if not changes and before != now:

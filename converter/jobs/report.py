@@ -68,6 +68,7 @@ class Report:
     """What was inferred about the source, each with its evidence and the option that overrides it."""
     samples_before: int = 0
     """Those that DEST had before an append. `samples` counts the added ones."""
+    _waited_for_dataset: bool = field(default=False, repr=False, compare=False)
 
     @classmethod
     def total(cls, dest: str, outputs: list[Report]) -> Report:
@@ -91,6 +92,7 @@ class Report:
             warnings=tuple(dict.fromkeys(warning for output in outputs for warning in output.warnings)),
             decisions=tuple(dict.fromkeys(each for output in outputs for each in output.decisions)),
             sorted_by_class=any(output.sorted_by_class for output in outputs),
+            _waited_for_dataset=any(output._waited_for_dataset for output in outputs),
             dry_run=outputs[0].dry_run,
             outputs=tuple(outputs),
             **sums,
@@ -108,6 +110,11 @@ class Report:
             notes.append(
                 "The samples are sorted by class, which mixes badly under FFCV's QUASI_RANDOM and "
                 "MXNet's ImageRecordIter. --shuffle 0 stores them in a random order."
+            )
+        if self._waited_for_dataset:
+            notes.append(
+                "The workers waited for your dataset, which one thread reads. With parallel=True they all "
+                "call its __getitem__, as a DataLoader's do."
             )
         return notes
 
@@ -149,6 +156,8 @@ class Report:
         details += summary_lines(self.decisions)
         if self.resumed:
             details.append(("resumed", f"{counted(self.resumed, 'sample')} from an interrupted run"))
+        if dropped := self.counts.get("dropped"):
+            details.append(("dropped", f"{counted(dropped, 'sample')}, by the function"))
         if self.skipped:
             listed = "" if self.dry_run else f", listed in {self.dest}.rejects.jsonl"
             details.append(("skipped", counted(self.skipped, "bad sample") + listed))

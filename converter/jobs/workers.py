@@ -19,12 +19,13 @@ from collections.abc import Iterator
 from multiprocessing.connection import Connection, Pipe
 from typing import NamedTuple
 
-from converter.cores import can_fork, deferred_interrupts, open_file_share, usable_cpus
+from converter.cores import can_fork, deferred_interrupts, end_process, open_file_share, usable_cpus
 from converter.errors import ConverterError
 from converter.jobs.chunks import Task, make_chunk
 from converter.jobs.plan import Plan
 from converter.jobs.receipts import Receipt
 from converter.jobs.store import Placement
+from converter.user_code import can_run_apart, enter_own_process, flush_printing
 
 
 class Order(NamedTuple):
@@ -68,6 +69,8 @@ class Worker:
                 signal.signal(signal.SIGINT, signal.SIG_IGN)
                 signal.signal(signal.SIGTERM, signal.SIG_DFL)
                 _keep_freed_memory()
+                if plan.runs_user_code:
+                    enter_own_process()
                 # A collection would touch, and so copy, every object shared with the coordinator.
                 gc.freeze()
                 self._serve(plan, theirs)
@@ -101,12 +104,7 @@ class Worker:
         if not self._pid:
             return "ended"
         pid, self._pid = self._pid, 0
-        try:
-            os.kill(pid, signal.SIGKILL)
-            code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-        except (ProcessLookupError, ChildProcessError):
-            return "ended"
-        return f"was ended by {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
+        return end_process(pid)
 
     def _serve(self, plan: Plan, connection: Connection) -> None:
         held: dict[int, list[bytes]] = {}
@@ -151,7 +149,8 @@ class WorkerError(Exception):
 
 @contextlib.contextmanager
 def started_workers(plan: Plan, count: int) -> Iterator[list[Worker]]:
-    fork = plan.forkable and can_fork()
+    fork = plan.forkable and (can_run_apart() if plan.runs_user_code else can_fork())
+    flush_printing()
     workers: list[Worker] = []
     try:
         # A process keeps one end of each pipe here, and a thread both.

@@ -362,6 +362,11 @@ def parse_fills(schema: Schema, items: Iterable[str]) -> dict[str, Any]:
     return fills
 
 
+def fills_for(schema: Schema, items: Iterable[str]) -> tuple[str, ...]:
+    """Those values of `--fill` that name one of these fields."""
+    return tuple(item for item in items if item.startswith(tuple(f"{name}=" for name in schema.names)))
+
+
 def _fill_value(field: Field, text: str) -> Any:
     if field.type in ("image", "mask"):
         raise SampleError("nothing can stand in for an image; use --on-error skip")

@@ -19,6 +19,7 @@ from converter.interpret.boxes import warning_of_boxes
 from converter.opening import open_source, without_patterns
 from converter.options import Options, flag
 from converter.readers.base import Source
+from converter.readers.python.items import as_items
 from converter.readers.wrappers import Picked, Wrapper
 from converter.records import Indices
 from converter.views.choices import Choices
@@ -44,11 +45,17 @@ _FIELD_OPTIONS = ("fields", "no_labels", "classes", "constants", "source_field")
 _SAMPLE_OPTIONS = (*SELECTING, "shuffle", "limit")
 
 
-_NEEDED_BY = {"config": "configs", "encoding": "text of an unknown encoding", "group": "table of files"}
+_NEEDED_BY = {
+    "config": "configs",
+    "encoding": "text of an unknown encoding",
+    "group": "table of files",
+    "parallel": "__getitem__ of yours to call",
+}
 
 
-def as_origins(source: Any) -> list[Any]:
+def as_origins(source: Any, is_mapped: bool = False) -> list[Any]:
     """The SOURCEs in what a user passed: one, or a list of several. A list of samples is one."""
+    source = as_items(source) if is_mapped else source
     several = isinstance(source, (list, tuple)) and len(source) > 0 and all(map(_is_origin, source))
     origins = source if several else [source]
     return [os.fsdecode(origin) if isinstance(origin, os.PathLike) else origin for origin in origins]

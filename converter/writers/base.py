@@ -55,10 +55,14 @@ class Layout:
         return offsets
 
 
-def replace_start(data: Path, old: bytes, new: bytes) -> None:
-    """Overwrite the first payload, and keep it for `restore_start`."""
+def keep_start(data: Path, old: bytes) -> None:
+    """Before the first payloads are overwritten, keep them for `restore_start`."""
     write_file(data.with_suffix(".start"), old)
     flush(data.parent)
+
+
+def replace_start(data: Path, old: bytes, new: bytes) -> None:
+    keep_start(data, old)
     with data.open("r+b") as file:
         file.write(new)
 
@@ -100,7 +104,7 @@ class Writer(ABC):
         return []
 
     def layout(self, planned: int) -> Layout:
-        """A fresh layout for at most `planned` samples."""
+        """A fresh layout for `planned` samples. There may be fewer in the end, and with a function more."""
         return Layout()
 
     def table_bytes(self, samples: int, notes_bytes: int) -> int:
@@ -117,7 +121,7 @@ class Writer(ABC):
 
     @abstractmethod
     def encode(self, batch: Batch, positions: Indices) -> Encoded:
-        """`positions` are the samples' places in the plan; skipped samples leave gaps."""
+        """`positions` are the samples' places in the plan, or numbers of their own, with gaps."""
 
     @abstractmethod
     def finish(
@@ -131,5 +135,5 @@ class Writer(ABC):
         """Complete the output in `data`'s folder, and return what becomes `dest` and each side file.
 
         The first may be `data` itself. Payloads stay untouched, so that an interrupted call can be repeated,
-        except through `replace_start`.
+        except after `keep_start`.
         """

@@ -1,10 +1,12 @@
 """Writes a `.beton` that the stock FFCV Loader reads."""
 
+import copy
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,7 +19,7 @@ from converter.formats.manifest import Manifest
 from converter.formats.values import pack_column, pack_key
 from converter.records import Batch, Column, ImageEncodings, Indices
 from converter.schema import SCALAR_DTYPES, Field, Schema
-from converter.writers.base import Encoded, Layout, Placed, Writer
+from converter.writers.base import Encoded, Layout, Placed, Writer, keep_start
 
 _FIRST_PAGE = 8 << 20
 # A page's unused end is about half a sample, so pages grow to hold eight. FFCV's QUASI_RANDOM keeps
@@ -35,7 +37,7 @@ class PagedLayout(Layout):
 
     def __init__(self, start: int) -> None:
         super().__init__(start)
-        self.page = _FIRST_PAGE
+        self.start, self.page = start, _FIRST_PAGE
 
     def place(self, sizes: Indices) -> Indices:
         wanted = np.maximum(sizes, np.minimum(sizes * _SAMPLES_PER_PAGE, _ROOMY_PAGE))
@@ -112,6 +114,9 @@ class BetonWriter(Writer):
         dest: str,
     ) -> list[Path]:
         assert isinstance(layout, PagedLayout)
+        rows_end = beton.rows_offset(len(self.schema)) + manifest.samples * self._row.itemsize
+        if rows_end > layout.start:
+            layout, placed = _moved_behind(rows_end, data, layout, placed)
         with ExitStack() as stack:
             file = stack.enter_context(data.open("r+b"))
             file.truncate(layout.end)
@@ -185,6 +190,30 @@ class BetonWriter(Writer):
                 file.write(text + beton.FOOTER.pack(length, beton.FOOTER_MAGIC))
                 return head
             length = len(text)
+
+
+def _moved_behind(
+    rows_end: int, data: Path, layout: PagedLayout, placed: Callable[[], Iterator[Placed]]
+) -> tuple[PagedLayout, Callable[[], Iterator[Placed]]]:
+    """Make room for more rows than were planned, by moving the samples that lie there to the end."""
+    longer, moved = copy.copy(layout), []
+    longer.end = max(layout.end, rows_end)
+    with data.open("r+b") as file:
+        keep_start(data, file.read(rows_end))
+        for run in takewhile(lambda run: run.offsets[0] < rows_end, placed()):
+            count = int(np.searchsorted(run.offsets, rows_end))
+            moved.append(np.concatenate([longer.place(run.sizes[:count]), run.offsets[count:]]))
+            for old, new, size in zip(run.offsets[:count], moved[-1], run.sizes, strict=False):
+                file.seek(old)
+                payload = file.read(size)
+                file.seek(new)
+                file.write(payload)
+
+    def placed_anew() -> Iterator[Placed]:
+        for number, run in enumerate(placed()):
+            yield replace(run, offsets=moved[number]) if number < len(moved) else run
+
+    return longer, placed_anew
 
 
 def _fill_cells(

@@ -26,7 +26,8 @@ def assert_complete(top, dest):
     found = {name: data for name, data in files_in(dest.parent).items() if not name.startswith("job/")}
     assert found.keys() == expected.keys() and not list(dest.parent.glob(f".{dest.name}*"))
     # A Parquet file names the version of the library that wrote it.
-    assert dest.suffix == ".parquet" or found == expected
+    # The shards that the first release had finished stay as they are, and only its first had an id 0.
+    assert dest.suffix == ".parquet" or dest.parent.name == "publishing" or found == expected
     assert list(converter.open(dest)) == list(converter.open(top / "source.beton"))
 
 

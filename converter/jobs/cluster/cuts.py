@@ -68,7 +68,7 @@ class _Work:
     def __init__(self, plan: Plan) -> None:
         self.length = length = plan.source.length or 0
         # A model's results can depend on its batches, which therefore are never cut.
-        self._step = plan.step.rows_per_task or 1
+        self._step = plan.rows_per_task or 1
         count = min(length, _MOST_WEIGHED)
         positions = np.arange(count + 1, dtype=np.int64) * length // count
         weights = plan.source.estimated_bytes(positions[:-1]).clip(0) + float(_WEIGHT_OF_ANY_SAMPLE)

@@ -62,7 +62,8 @@ def _keywords(content: dict[str, Any], folder: str) -> dict[str, Any]:
     keywords["source"] = [_placed(source, folder) for source in sources]
     for name in _PATHS:
         value = keywords.get(name)
-        if isinstance(value, str) and (name, value) != ("classes", "numeric"):
+        is_module = name == "map" and ".py:" not in str(value)
+        if isinstance(value, str) and (name, value) != ("classes", "numeric") and not is_module:
             placed = _placed(value, folder)
             # A tokenizer that is no file is a name on the Hub.
             keywords[name] = value if name == "tokenizer" and not storage.exists(placed) else placed

@@ -51,7 +51,9 @@ def plan(source: Any, dest: str | os.PathLike[str], **options: Unpack[PlanKeywor
     """
     parsed = parse_for("converter.plan", PLAN_OPTIONS, options)
     dest = os.fsdecode(dest)
-    job, _ = make_job(as_origins(source), dest, parsed, naming_leaks(Recipe(), dest, parsed))
+    job, _ = make_job(
+        as_origins(source, parsed.map is not None), dest, parsed, naming_leaks(Recipe(), dest, parsed)
+    )
     return status_of(job)
 
 
@@ -60,7 +62,8 @@ def make_job(
 ) -> tuple[Job, list[Plan]]:
     if recipe.settings is None or not all(isinstance(origin, str) for origin in origins):
         raise UsageError(
-            "Other machines cannot reach a Python object. Save it and give its path, or convert it here."
+            "Other machines cannot reach a Python object. Save it and give its path, or convert it here. "
+            "A list of paths or ids can be a text file, with one on each line."
         )
     sources, dest = list(map(storage.absolute, origins)), storage.absolute(dest)
     location = storage.absolute(options.job or _default_location(dest)).rstrip("/")
@@ -153,6 +156,10 @@ def _portable(options: Options) -> Options:
     """The options as any machine, in any working folder, must understand them."""
     plain = {name: value for name, value in options.to_json().items() if name not in names_in(JOB, ENGINE)}
     plain.pop("quiet", None)
+    if options.map is not None:
+        from converter.mapping.function import importable_name
+
+        plain["map"] = importable_name(options.map)
     for name in [name for name in plain if OPTIONS[name].is_path]:
         # The others are words, such as `numeric`, or names on the Hub.
         if isinstance(value := plain.get(name), str) and value != "numeric" and os.path.exists(value):

@@ -12,6 +12,7 @@ from converter.formats.signatures import image_kind
 from converter.prepare.images.jpeg import JpegPicture
 from converter.prepare.images.picture import ArrayPicture, Picture
 from converter.prepare.images.png import PngPicture
+from converter.records import Photograph
 
 _SAVE_AS_PNG = "Save it as PNG or JPEG."
 _LOOK_ALIKES = [
@@ -35,6 +36,10 @@ def open_picture(cell: Any) -> Picture:
         return _open_file(bytes(cell))
     if isinstance(cell, np.ndarray):
         return ArrayPicture(cell)
+    if isinstance(cell, Photograph):
+        picture = open_picture(cell.pixels)
+        picture.lossy = True
+        return picture
     if isinstance(cell, SampleError):
         raise cell
     if cell is None:
@@ -45,6 +50,13 @@ def open_picture(cell: Any) -> Picture:
         return PillowPicture(cell)
     remedy = "Give an image file's bytes, a PIL image or an array."
     raise SampleError(f"a value of type {type(cell).__name__} is no image", remedy)
+
+
+def is_lossy(cell: Any) -> bool:
+    try:
+        return open_picture(cell).lossy
+    except SampleError:
+        return False
 
 
 def _open_file(data: bytes) -> Picture:

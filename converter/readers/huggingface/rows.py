@@ -43,7 +43,7 @@ def open_rows(
         ]
     elif features:
         dataset = dataset.with_format(None).cast(type(dataset.features).from_dict(_undecoded(features)))
-    source = open_objects(dataset, options.schema)
+    source = open_objects(dataset, options.replace(parallel=False))
     source.format, source.warnings, source.fetch = "huggingface", warnings, paths
     source.untyped = {
         name: column._replace(declared=_declared(declared.get(name), types.get(name), features.get(name)))

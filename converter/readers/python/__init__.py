@@ -1,24 +1,30 @@
 """Any Python sequence or iterable of samples, such as a list of dicts or a PyTorch dataset."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from converter.errors import UsageError
+from converter.formats.manifest import fingerprint
 from converter.options import Options
 from converter.readers.base import Inventory, Source
-from converter.readers.python.sources import open_objects
+from converter.readers.python.sources import is_indexed, open_objects
 
 __all__ = ["find"]
 
 
 def find(origin: Any, options: Options, listing: bytes | None) -> Inventory:
-    return Inventory(lambda *_: _open(origin, options))
+    return Inventory(lambda *_: _open(origin, options), takes=["parallel"] if is_indexed(origin) else [])
 
 
 def _open(origin: Any, options: Options) -> Source:
     if remedy := _better_form(origin):
         raise UsageError(f"A {type(origin).__name__} is no sequence or iterable of samples. {remedy}")
-    source = open_objects(origin, options.schema)
+    source = open_objects(origin, options)
+    if options.map is not None and isinstance(origin, (list, tuple)):
+        # A list of plain values can be recognised again, so its run resumes.
+        with suppress(TypeError, ValueError, RecursionError):
+            source.fingerprint = fingerprint(origin)
     source.class_names = _class_names(origin)
     return source
 

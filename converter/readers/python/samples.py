@@ -33,10 +33,10 @@ def take_apart(sample: Any) -> Sample:
         return SampleError("it is None", "Leave it out, or skip such samples with --on-error skip.")
     else:
         items = [(0, sample)]
-    return {place: _snapshot_or_error(value) for place, value in items}
+    return {place: snapshot_or_error(value) for place, value in items}
 
 
-def _snapshot_or_error(value: Any) -> Any:
+def snapshot_or_error(value: Any) -> Any:
     try:
         return snapshot(value)
     except SampleError as error:

@@ -1,8 +1,7 @@
-"""Sources over users' own objects, which only one thread may touch."""
+"""Sources over users' own objects, which only one thread may touch unless the user allows more."""
 
 import itertools
-import os
-import traceback
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -12,11 +11,14 @@ import numpy as np
 from converter import storage
 from converter.class_lists import renumber
 from converter.errors import DataError, SampleError, UsageError
+from converter.options import Options
 from converter.readers.base import Source, Untyped
+from converter.readers.python.opened import OpenedSamples
 from converter.readers.python.samples import Columns, Sample, take_apart
 from converter.readers.python.snapshots import read_image, size_of
 from converter.records import Batch, Column, Indices
 from converter.schema import Field, Schema
+from converter.user_code import Watch, described, run_apart, seed_generators, taking_turns
 
 _PEEKED_SAMPLES = 256
 _PEEKED_BYTES = 16 << 20
@@ -24,25 +26,34 @@ _BATCH_SAMPLES = 4096
 _BATCH_BYTES = 4 << 20
 
 
-def open_objects(origin: Any, given: Schema | None) -> "ObjectSource":
+def is_indexed(origin: Any) -> bool:
     # PyTorch's IterableDataset inherits a __getitem__ that only raises, and pandas indexes by label.
     one_pass = {"IterableDataset", "Series", "deque"} & {kind.__name__ for kind in type(origin).__mro__}
-    indexed = hasattr(origin, "__getitem__") and hasattr(origin, "__len__") and not one_pass
-    source = SequenceSource(origin) if indexed else IterableSource(origin)
+    return hasattr(origin, "__getitem__") and hasattr(origin, "__len__") and not one_pass
+
+
+def spread_over(length: int, count: int) -> list[int]:
+    """At least `count` positions, or all. However few are taken from the start, they are from all over."""
+    spread = (int(turn * 0.6180339887 % 1 * length) for turn in range(count))
+    return [index for index in dict.fromkeys([0, length - 1, *spread, *range(count)]) if 0 <= index < length]
+
+
+def open_objects(origin: Any, options: Options) -> "ObjectSource":
+    source: SequenceSource | IterableSource
+    reads_before = OpenedSamples.reads
+    if not is_indexed(origin):
+        source = IterableSource(origin)
+    else:
+        source = ParallelSource(origin, options.seed) if options.parallel else SequenceSource(origin)
     peeked = source.peek()
+    if OpenedSamples.reads != reads_before or OpenedSamples.are_in(origin):
+        source.warnings = [OpenedSamples.WARNING]
     good = [sample for sample in peeked if not isinstance(sample, SampleError)]
     if not good:
         if peeked and isinstance(peeked[0], SampleError):
             raise peeked[0].at(key="0")
         raise DataError(f"The {type(origin).__name__} has no samples. A generator can be read only once.")
-    source.columns = Columns(good, given.names if given else ())
-    source.has_column_names = source.columns.are_named
-    if not source.has_column_names:
-        good = [sample for sample in good if sample.keys() == good[0].keys()]
-    places = source.columns.places
-    source.schema = Schema(Field(name, "json") for name in places)
-    source.untyped = {name: Untyped([each.get(place) for each in good]) for name, place in places.items()}
-    source.sample_bytes = sum(map(size_of, good)) // len(good)
+    source.describe(good, options.schema.names if options.schema else ())
     return source
 
 
@@ -56,6 +67,19 @@ class ObjectSource(Source):
         self.fetch: Callable[[str], bytes] = read_image
         self.renumbered: dict[str, list[int]] = {}
         """For columns of labels, each one's place in the class list that all splits share."""
+
+    def describe(self, examples: list[dict[str | int, Any]], stated: Sequence[str]) -> None:
+        """Take the columns from some samples. `stated` are keys that the user expects."""
+        self.columns = Columns(examples, stated)
+        self.has_column_names = self.columns.are_named
+        if not self.has_column_names:
+            examples = [sample for sample in examples if sample.keys() == examples[0].keys()]
+        places = self.columns.places
+        self.schema = Schema(Field(name, "json") for name in places)
+        self.untyped = {
+            name: Untyped([each.get(place) for each in examples]) for name, place in places.items()
+        }
+        self.sample_bytes = sum(map(size_of, examples)) // len(examples)
 
     def fetch_image(self, path: str) -> bytes:
         return self.fetch(path)
@@ -86,31 +110,69 @@ class SequenceSource(ObjectSource):
 
     def peek(self) -> list[Sample]:
         """Samples from all over, because datasets are often sorted."""
-        spread = (int(turn * 0.6180339887 % 1 * self.length) for turn in range(_PEEKED_SAMPLES))
-        order = [0, self.length - 1, *spread, *range(_PEEKED_SAMPLES)]
-        indices = (index for index in dict.fromkeys(order) if 0 <= index < self.length)
-        return _some(map(self._sample, indices), _PEEKED_SAMPLES, _PEEKED_BYTES)
+        return self._samples(spread_over(self.length, _PEEKED_SAMPLES)[:_PEEKED_SAMPLES], _PEEKED_BYTES)
 
     def read(self, indices: Indices, columns: Sequence[str]) -> Batch:
         numbers = indices.tolist()
-        return self._batch(numbers, list(map(self._sample, numbers)) if columns else [], columns)
+        return self._batch(numbers, self._samples(numbers) if columns else [], columns)
 
     def stream(self, columns: Sequence[str]) -> Iterator[Batch]:
         if not columns:
             return super().stream(columns)
         return self._batches(map(self._sample, range(self.length)), columns)
 
+    def _samples(self, indices: list[int], budget: int = sys.maxsize) -> list[Sample]:
+        return _some(map(self._sample, indices), len(indices), budget)
+
     def _sample(self, index: int) -> Sample:
         try:
             sample = self._sequence[index]
         except Exception as error:
             storage.check_surroundings(error)
-            failure = SampleError(
-                f"the dataset raised {_described(error)}", "Mend the sample or the dataset."
-            )
+            failure = SampleError(f"the dataset raised {described(error)}", "Mend the sample or the dataset.")
             failure.__cause__ = error
             return failure
         return take_apart(sample)
+
+
+class ParallelSource(SequenceSource):
+    """A sequence that the workers read, each from its own copy. The caller's is never touched."""
+
+    shareable = True
+
+    def __init__(self, sequence: Any, seed: int) -> None:
+        super().__init__(sequence)
+        self._seed = seed
+
+    def stream(self, columns: Sequence[str]) -> Iterator[Batch]:
+        return Source.stream(self, columns)
+
+    def _samples(self, indices: list[int], budget: int = sys.maxsize) -> list[Sample]:
+        def seeded(watch: Watch) -> Iterator[Sample]:
+            for row, index in enumerate(indices):
+                watch(row)
+                # Forked workers would otherwise all draw the same numbers.
+                seed_generators("dataset", self._seed, index)
+                yield self._sample(index)
+
+        def read(watch: Watch) -> list[Sample]:
+            with taking_turns():
+                return _some(seeded(watch), len(indices), budget)
+
+        return run_apart(read, lambda row: str(indices[row]))
+
+
+class SnapshotSource(ObjectSource):
+    """Samples that have been taken apart already."""
+
+    def __init__(self, samples: list[dict[str | int, Any]], names: Sequence[str]) -> None:
+        super().__init__()
+        self._samples, self.length = samples, len(samples)
+        self.describe(samples, names)
+
+    def read(self, indices: Indices, columns: Sequence[str]) -> Batch:
+        numbers = indices.tolist()
+        return self._batch(numbers, [self._samples[number] for number in numbers], columns)
 
 
 class IterableSource(ObjectSource):
@@ -145,7 +207,7 @@ def _samples_of(iterable: Any) -> Iterator[Sample]:
         raise
     except Exception as error:
         # No SampleError: a generator that has raised is over, so skipping would lose the rest.
-        raise DataError(f"sample '{count}': the iterable raised {_described(error)}. Mend it.") from error
+        raise DataError(f"sample '{count}': the iterable raised {described(error)}. Mend it.") from error
 
 
 def _some(samples: Iterator[Sample], most: int, budget: int) -> list[Sample]:
@@ -156,8 +218,3 @@ def _some(samples: Iterator[Sample], most: int, budget: int) -> list[Sample]:
         if budget < 0 and len(taken) > 1:
             break
     return taken
-
-
-def _described(error: Exception) -> str:
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{type(error).__name__}: {error} ({os.path.basename(frame.filename)}, line {frame.lineno})"

@@ -31,6 +31,11 @@ class Recorded:
         recorded = {k: v for k, v in (manifest.options if manifest else {}).items() if k not in self._given}
         # A file must not choose what else is opened, so no path is taken from it.
         self._taken = {k: v for k, v in recorded.items() if k in _REPEATED}
+        if "map" in recorded:
+            raise UsageError(
+                "The dataset was made with --map, so its samples are not those of its source. "
+                "Leave out --source to check the file alone."
+            )
         if "labels" in recorded and any(isinstance(origin, str) for origin in origins):
             raise _give_again("labels")
         if manifest and "classes" in recorded and not given.no_labels:

@@ -9,6 +9,7 @@ import pytest
 
 import converter
 from tests.jobs.cluster.support import converted, files_in, isolated, wait_until
+from tests.mapping.functions import crops
 from tests.support import run_cli, write_files
 
 
@@ -43,6 +44,9 @@ def test_dask_gives_the_local_bytes_also_after_a_worker_is_killed(photos, tmp_pa
         assert files_in(tmp_path / "cli") == converted(
             photos, tmp_path / "shards", "d.rec", shard_size="100kB"
         )
+
+        converter.convert(photos, tmp_path / "mapped/d.beton", map=crops, engine="dask")
+        assert files_in(tmp_path / "mapped") == converted(photos, tmp_path / "here", "d.beton", map=crops)
 
         source = write_files(shutil.copytree(photos, tmp_path / "source"), {"b/120.jpg": b"\xff\xd8\xff no"})
         with pytest.raises(converter.SampleError, match=r"b/120\.jpg"):

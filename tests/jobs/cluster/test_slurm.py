@@ -11,6 +11,7 @@ import converter
 from converter.jobs.cluster.slurm import array_limit
 from tests.jobs.cluster.slurm_cluster import queue, slurm_cluster, with_retries
 from tests.jobs.cluster.support import converted, files_in, wait_until
+from tests.mapping import functions
 from tests.support import run_cli, write_files
 
 
@@ -38,6 +39,14 @@ def test_it_passes_flags_on_keeps_text_as_text_and_gives_the_local_bytes(slurm, 
     for fact in ("Partition=cpu", "Account=lab", "TimeLimit=00:09:00", "MinMemoryNode=1G", "CPUs/Task=2"):
         assert jobs.count(fact) >= 4, fact
     assert "Comment=$(touch hit) x" in jobs and " NodeList=n1" in jobs and " NodeList=n2" in jobs
+
+
+def test_a_mapped_job_gives_the_local_bytes(slurm, photos, tmp_path):
+    shutil.copy(functions.__file__, tmp_path / "mine.py")
+    flags = ["--map", "mine:crops", "--engine", "slurm", "--parts", 2, "--shard-size", 120]
+    run_cli("convert", photos, "out/d.rec", *flags, cwd=tmp_path)
+    expected = converted(photos, tmp_path / "local", "d.rec", map=functions.crops, shard_size=120)
+    assert files_in(tmp_path / "out") == expected
 
 
 def test_killed_and_requeued_tasks_and_a_second_call(slurm, photos, tmp_path, gate, monkeypatch):

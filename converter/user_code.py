@@ -1,0 +1,157 @@
+"""Running the user's own code: in processes of its own, with seeded random numbers, and named when it fails.
+
+It is kept out of the calling process, where a crash would name no sample, and where a file or a GPU that
+it opens would be of no use to the workers that are forked later.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import mmap
+import os
+import random
+import signal
+import sys
+import sysconfig
+import threading
+import traceback
+from collections.abc import Callable, Iterator
+from multiprocessing.connection import Connection, Pipe
+from typing import Any, TypeVar
+
+import numpy as np
+import xxhash
+
+from converter.cores import can_fork, deferred_interrupts, end_process
+from converter.errors import ConverterError
+
+Result = TypeVar("Result")
+Watch = Callable[[int], None]
+"""Hears which row is in hand."""
+
+_LIBRARY_FOLDERS = (sysconfig.get_path("stdlib") + os.sep, os.path.dirname(__file__) + os.sep)
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1", "TOKENIZERS_PARALLELISM": "false"}
+_PR_SET_PDEATHSIG = 1
+
+_has_own_process = False
+_turn = threading.RLock()
+
+
+def can_run_apart() -> bool:
+    """Like a DataLoader, this forks beside a notebook's threads: Python code is fast only in processes."""
+    torch = sys.modules.get("torch")
+    holds_gpu = torch is not None and torch.cuda.is_initialized()
+    is_main = threading.current_thread() is threading.main_thread()
+    return is_main and not holds_gpu and can_fork(beside_threads=True)
+
+
+def enter_own_process() -> None:
+    """In a new fork. Thread pools do not survive one, and the workers already fill the cores."""
+    global _has_own_process
+    _has_own_process = True
+    # The code may run for long, and would keep DEST locked after the command was killed.
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    os.environ.update(_ONE_THREAD)
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)
+    if opencv := sys.modules.get("cv2"):
+        opencv.setNumThreads(0)
+
+
+def flush_printing() -> None:
+    """Before a fork, which would print it again; and in a worker, which is ended without notice."""
+    with contextlib.suppress(AttributeError, OSError, ValueError):
+        sys.stdout.flush()
+
+
+def run_apart(task: Callable[[Watch], Result], key_of: Callable[[int], str]) -> Result:
+    """The result of `task`, from a process of its own where that is possible."""
+    if _has_own_process or not can_run_apart():
+        return task(lambda row: None)
+    row = memoryview(mmap.mmap(-1, 8)).cast("q")
+    ours, theirs = Pipe(duplex=False)
+    flush_printing()
+    pid = 0
+    try:
+        with theirs, deferred_interrupts():
+            if (pid := os.fork()) == 0:
+                _answer(lambda: task(lambda number: row.__setitem__(0, number)), theirs)
+        outcome: Result | BaseException | None = ours.recv()
+        has_answered = True
+    except EOFError:
+        has_answered = False
+    finally:
+        ours.close()
+        ending = end_process(pid) if pid else ""
+    if not has_answered:
+        raise crash(ending, f"at sample {key_of(row[0])!r}")
+    if isinstance(outcome, MemoryError):
+        raise ConverterError(f"Memory ran out at sample {key_of(row[0])!r}. Give your code more memory.")
+    if isinstance(outcome, BaseException):
+        raise outcome
+    return outcome  # type: ignore[return-value]
+
+
+def _answer(task: Callable[[], Any], connection: Connection) -> None:
+    try:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        enter_own_process()
+        connection.send(task())
+    except (ConverterError, MemoryError) as error:
+        connection.send(error)
+    except Exception:
+        connection.send(RuntimeError(traceback.format_exc()))
+    finally:
+        os._exit(1)
+
+
+def crash(ending: str, whereabouts: str) -> ConverterError:
+    return ConverterError(
+        f"A worker {ending} {whereabouts}, while it ran your code. If memory ran out, give fewer --workers; "
+        "if it happens there again, mend the code or leave that sample out with --exclude-keys."
+    )
+
+
+@contextlib.contextmanager
+def taking_turns() -> Iterator[None]:
+    """Threads share the random generators, so one at a time may seed them. The caller gets its own back."""
+    if _has_own_process:
+        yield
+        flush_printing()
+        return
+    with _turn:
+        torch = sys.modules.get("torch")
+        states = random.getstate(), np.random.get_state(), torch and torch.get_rng_state()
+        try:
+            yield
+        finally:
+            random.setstate(states[0])
+            np.random.set_state(states[1])
+            if torch:
+                torch.set_rng_state(states[2])
+
+
+def seed_generators(purpose: str, seed: int, position: int) -> None:
+    """Seed the global generators of Python, NumPy and PyTorch for one sample."""
+    number = xxhash.xxh32_intdigest(f"{purpose} {seed} {position}".encode())
+    random.seed(number)
+    np.random.seed(number)
+    if torch := sys.modules.get("torch"):
+        # torch.manual_seed would note a stack trace for each kind of device that is not in use.
+        torch.default_generator.manual_seed(number)
+        if torch.cuda.is_initialized():
+            torch.cuda.manual_seed_all(number)
+
+
+def is_library(file: str | None) -> bool:
+    """Whether a source file is installed, and so not one that the user edits."""
+    return not file or file.startswith((*_LIBRARY_FOLDERS, "<frozen")) or f"-packages{os.sep}" in file
+
+
+def described(error: BaseException) -> str:
+    """An exception, with the last line of the user's own that it passed."""
+    frames = traceback.extract_tb(error.__traceback__)
+    frame = next((each for each in reversed(frames) if not is_library(each.filename)), frames[-1])
+    return f"{type(error).__name__}: {error} ({os.path.basename(frame.filename)}, line {frame.lineno})"

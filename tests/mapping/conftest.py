@@ -1,0 +1,3 @@
+from tests.jobs.cluster.conftest import photos
+
+__all__ = ["photos"]
