@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from converter.format_table import FORMATS
 from converter.formats.recordio import side_file
 from converter.schema import Schema
 
@@ -27,7 +28,8 @@ def loading_code(
 
     `options` are the keywords that the dataset was opened with, as `Options.to_json` gives them.
     """
-    if format == "npy":
+    loader = next((each.loader for each in FORMATS if each.name == format), None)
+    if loader == "numpy":
         return _numpy_code(os.fspath(path))
     keywords = {**(options or {}), **({} if split is None else {"split": split})}
     where = ", ".join([repr(os.fspath(path)), *(f"{name}={value!r}" for name, value in keywords.items())])
@@ -39,7 +41,7 @@ def loading_code(
     has_boxes = schema.image is not None and any(field.boxes for field in schema)
     if has_boxes:
         size += ", fit='letterbox'"
-    if format == "beton" and not keywords and "://" not in os.fspath(path):
+    if loader == "ffcv" and not keywords and "://" not in os.fspath(path):
         fit = ", fit='crop'" if schema.image and not has_boxes else ""
         lines = [
             "from converter.loaders import ffcv",
@@ -47,7 +49,7 @@ def loading_code(
             f"loader = ffcv.loader({where}, batch_size=64{size}{fit}, shuffle=True)",
             _loop(schema),
         ]
-    elif format == "recordio":
+    elif loader == "gluon":
         lines = [
             *opening,
             "from converter.loaders import gluon  # first: it makes mxnet importable",

@@ -23,6 +23,7 @@ def few(names: Iterable[str], most: int = 5) -> str:
     return some(names, most=most)
 
 
-def field_option(spec: str) -> str:
-    """The flags that change one field and keep the others."""
+def field_option(spec: str, kind: str | None = None) -> str:
+    """The flags that change one field, perhaps to the type `kind`, and keep the others."""
+    spec = f"{spec}:{kind}" if kind else spec
     return f"--field '*' --field {printable(shlex.quote(spec))}"

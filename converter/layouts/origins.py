@@ -5,6 +5,7 @@ import posixpath
 from converter import detection, storage
 from converter.errors import DataError, printable
 from converter.formats import tar
+from converter.formats.recordio import side_file
 from converter.layouts import arrays, coco, lone_table
 from converter.layouts.base import Folder
 from converter.layouts.split_folders import holds_images
@@ -33,7 +34,13 @@ def find_in_arrays(origin: str, options: Options, listing: bytes | None) -> Inve
     if storage.is_folder(origin) or not detection.is_array(detection.Probe(origin)):
         return find_in_folder(origin, options, listing)
     parent, name = posixpath.split(storage.absolute(origin))
-    return arrays.find_in_file(Folder(folder_tree(parent), options), name)
+    inventory = arrays.find_in_file(Folder(folder_tree(parent), options), name)
+    if storage.exists(f"{origin}.manifest.json"):
+        inventory.warnings.append(
+            f"Only the array is read. Its keys and other fields stay in {side_file(name, '.keys.txt')} and "
+            f"{side_file(name, '.fields.jsonl')}. To convert those too, write a .parquet instead."
+        )
+    return inventory
 
 
 def find_in_table(origin: str, options: Options, listing: bytes | None) -> Inventory:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 import contextlib
+import copyreg
 import inspect
 import pickle
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
@@ -44,7 +45,9 @@ def _imported_by(file: Path, top: Path) -> Iterator[Path]:
         if isinstance(node, ast.Import):
             places = [top.joinpath(*each.name.split(".")) for each in node.names]
         elif isinstance(node, ast.ImportFrom):
-            base = (file.parents[node.level - 1] if node.level else top).joinpath(*(node.module or "").split("."))
+            base = (file.parents[node.level - 1] if node.level else top).joinpath(
+                *(node.module or "").split(".")
+            )
             places = [base, *(base / each.name for each in node.names)]
         else:
             continue
@@ -95,7 +98,8 @@ def _parts_of(value: Any) -> Any:
     with contextlib.suppress(Exception):
         if hasattr(value, "detach") and hasattr(value, "cpu"):
             return [snapshot(value)]
-        parts = value.__reduce_ex__(4)
+        reduce = copyreg.dispatch_table.get(type(value))
+        parts = reduce(value) if reduce else value.__reduce_ex__(4)
         return parts if isinstance(parts, str) else [*parts[:3], *(list(each or ()) for each in parts[3:5])]
     # A lock or an open file.
     return type(value).__qualname__

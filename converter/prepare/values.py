@@ -156,7 +156,7 @@ def _dense_rows(field: Field, result: Coerced, fill: Any, start: int, stop: int)
             remedy = "ragged" if shape else "array"
             raise SampleError(
                 f"it has the shape {rows.shape[1:]}, not {shape or 'that of one number'}",
-                f"Correct it, or store the field with {retyping(field.name, remedy)}.",
+                f"Correct it, or store the field with {field_option(field.name, remedy)}.",
             )
         return _settle_nulls(field, rows, nulls, fill, result, start)
     except SampleError as error:
@@ -193,7 +193,7 @@ def _class_number(field: Field, numbers: dict[str, int], cell: Any) -> Any:
     if numbers:
         raise _class_error(field, cell)
     raise SampleError(
-        f"{shown(cell)} is text, not a number", f"Store it with {retyping(field.name, 'text')}."
+        f"{shown(cell)} is text, not a number", f"Store it with {field_option(field.name, 'text')}."
     )
 
 
@@ -207,13 +207,8 @@ def _class_error(field: Field, cell: object) -> SampleError:
     if field.classes and str(cell) == str(len(field.classes)):
         remedy = "Labels count from 0. If these count from 1, begin the list of --classes with a spare name"
     if not isinstance(cell, (str, bytes)):
-        remedy += f", or leave out --classes and keep bare numbers with {retyping(field.name, 'int')}"
+        remedy += f", or leave out --classes and keep bare numbers with {field_option(field.name, 'int')}"
     return SampleError(f"{shown(cell)} is not {known}", f"{remedy}.")
-
-
-def retyping(column: str, kind: str) -> str:
-    """The options that give one field another type and keep the others, for a remedy."""
-    return field_option(f"{column}:{kind}")
 
 
 def _fits(field: Field, shape: tuple[int, ...]) -> bool:
@@ -233,7 +228,7 @@ def _ragged(field: Field, cell: Any, fill: Any, result: Coerced, row: int) -> ND
     if not _fits(field, array.shape):
         raise SampleError(
             f"it has the shape {array.shape}, which does not fit {str(field).rpartition(': ')[2]}",
-            f"Correct it, or store the field with {retyping(field.name, 'json')}.",
+            f"Correct it, or store the field with {field_option(field.name, 'json')}.",
         )
     if nulls is None and fill is None:
         return array

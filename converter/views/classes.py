@@ -15,7 +15,6 @@ from converter.class_lists import renumber
 from converter.errors import DataError, UsageError, printable
 from converter.interpret.labels import doubt_about_lists
 from converter.options import Options
-from converter.prepare.values import retyping
 from converter.records import is_value
 from converter.schema import Field, Schema
 from converter.views import cells
@@ -26,7 +25,7 @@ from converter.views.notes import Notes
 from converter.views.part import Part
 from converter.views.recipe import Recipe
 from converter.views.retype import retype
-from converter.wording import few
+from converter.wording import few, field_option
 
 MOST_NUMBERED = 1 << 20
 """Labels that are their own numbers get a list of names up to here."""
@@ -85,7 +84,7 @@ def _as_label(part: Part, recipe: Recipe, wanted: Sequence[str]) -> Recipe:
     if wanted == NUMERIC or field.shape != (len(wanted),):
         raise UsageError(
             f"--classes must have one name for each place of {printable(field)}. If those are lists of "
-            f"labels, give {retyping(field.name, 'class')}."
+            f"labels, give {field_option(field.name, 'class')}."
         )
     return recipe.with_field(classes=tuple(wanted))
 
@@ -161,7 +160,8 @@ def _settle(
     if bare and wanted is None:
         raise UsageError(
             f"The classes of {name!r} are merged by name, and in {bare[0].part.name} they have none. "
-            f"Name its labels in order with --classes FILE, or keep the numbers with {retyping(name, 'int')}."
+            "Name its labels in order with --classes FILE, or keep the numbers with "
+            f"{field_option(name, 'int')}."
         )
     final: Sequence[str] | None
     if wanted == NUMERIC:

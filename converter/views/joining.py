@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from converter.errors import UsageError, printable
-from converter.prepare.values import retyping
 from converter.schema import Field, Schema
 from converter.views.part import Part
 from converter.views.recipe import Recipe
-from converter.wording import few
+from converter.wording import few, field_option
 
 
 def in_one_order(parts: Sequence[Part], recipes: list[list[Recipe]]) -> list[list[Recipe]]:
@@ -66,9 +65,9 @@ def _mismatch(first: str, one: Field, second: str, other: Field) -> UsageError:
         better = one.boxes or ("ragged" if one.shape != other.shape or len(kinds) > 1 else "float64")
     else:
         better = next((kind for kind in ("class", "float", "int", "ragged") if kind in kinds), "json")
-    remedy = f"Give both one type, as in {retyping(one.name, better)}."
+    remedy = f"Give both one type, as in {field_option(one.name, better)}."
     if kinds in ({"class", "int"}, {"class", "float"}):
-        numbers = retyping(one.name, "int" if "int" in kinds else "float")
+        numbers = field_option(one.name, "int" if "int" in kinds else "float")
         remedy = f"Name the numbers in order with --classes FILE, or keep both as numbers with {numbers}."
     if one.pad_id is not None or other.pad_id is not None:
         remedy = "They come from different tokenizers: leave them out with --field, and give --tokenizer."

@@ -80,9 +80,10 @@ def test_the_loading_code_repeats_the_options_that_the_labels_depend_on():
     assert f"labels={str(data / 'xrays.csv')!r}" in code
 
 
-def test_a_npy_is_left_to_numpy(tmp_path):
+def test_a_npy_of_ours_is_an_array_whose_side_files_are_named(tmp_path):
     converter.convert([{"vector": [1.0, 2.0]}], tmp_path / "a.npy", fields=["vector:array"])
-    assert "np.load('a.npy', mmap_mode='r')" in run_cli("inspect", "a.npy", cwd=tmp_path, expect=1).stderr
+    data = converter.open(tmp_path / "a.npy")
+    assert data[0]["data"].tolist() == [1.0, 2.0] and "a.keys.txt" in data.warnings[0]
 
 
 def test_several_splits_show_only_the_options_that_they_share(tmp_path):
