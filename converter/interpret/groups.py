@@ -1,6 +1,7 @@
 """`--group`: the rows of one file become one sample, and their columns lists."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -9,17 +10,22 @@ from typing import Any
 import numpy as np
 
 from converter.decisions import Decision
-from converter.errors import DataError, SampleError
+from converter.errors import DataError, SampleError, UsageError
 from converter.interpret.boxes import BOXES, BoxColumns, box_columns, label_column, per_box_field
 from converter.readers.base import Source
 from converter.readers.wrappers import Wrapper
 from converter.records import Batch, Column, Indices, as_list
 from converter.schema import SCALAR_DTYPES, Field, Schema
-from converter.wording import few
+from converter.wording import few, some
 
 
 def group_rows(source: Source, listed: Sequence[str]) -> Source:
     """`listed` are the fields that have a value in each row. The others belong to the file."""
+    if any(source.schema[name].boxes for name in listed if name in source.schema):
+        raise UsageError(
+            "A table has all of an image's boxes in one row already. Leave out --group, or choose another "
+            "table with --labels."
+        )
     numbers: dict[str, int] = {}
     groups = np.array(
         [numbers.setdefault(key, len(numbers)) for batch in source.stream([]) for key in batch.keys]
@@ -122,7 +128,7 @@ class Grouped(Wrapper):
     def _in_pixels(self, corners: Any, image: Any) -> Any:
         from converter.prepare.images import image_size
 
-        if np.isnan(corners).any():
+        if not np.isfinite(corners).all():
             return SampleError("one of its boxes lacks a number", "Fill it in, or remove the row.")
         try:
             return (corners * np.tile(image_size(image)[::-1], 2) if self._is_relative else corners).astype(
@@ -156,6 +162,8 @@ def _find_boxes(source: Source, listed: list[str]) -> BoxColumns | None:
     numbers = [field.name for field in source.schema.of_type("int", "float") if field.name in listed]
     if found := box_columns(numbers):
         return found
+    if found := box_columns(listed):
+        _refuse_words(source, [name for name in found.columns if source.schema[name].type == "text"])
     name = next((name for name in listed if name.lower() in ("bbox", "box", "bounding_box")), None)
     if name is None:
         return None
@@ -167,3 +175,15 @@ def _find_boxes(source: Source, listed: list[str]) -> BoxColumns | None:
         f"The boxes in {name!r} may end in corners, or in a width and a height. Write them as four columns, "
         "called xmin, ymin, xmax and ymax, or x, y, width and height."
     )
+
+
+def _refuse_words(source: Source, columns: list[str]) -> None:
+    """One cell that is no number makes its column text, and the boxes would be lost."""
+    for batch in source.stream(columns):
+        for name in columns:
+            for key, cell in zip(batch.keys, as_list(batch.columns[name]), strict=True):
+                if isinstance(cell, str) and not re.fullmatch(r"[-+]?[0-9.,]+([eE][-+]?[0-9]+)?", cell):
+                    raise DataError(
+                        f"The column {name!r} is a side of the boxes, and holds {some([cell])} for "
+                        f"{some([key])}. Write a number there, or remove the row."
+                    )

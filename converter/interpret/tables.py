@@ -59,11 +59,33 @@ def load_table(data: bytes, location: str, options: Options) -> Table:
             )
         else:
             table = read_delimited(text, location, find_header)
+            if options.group and not table.has_header:
+                _name_box_columns(table)
         if isinstance(text, GuessedText):
             table.warnings.append(encoding_warning(location))
     if not len(table):
         raise DataError(f"{location} has no rows. Give a table with a row for each image.")
     return table
+
+
+def _name_box_columns(table: Table) -> None:
+    """RetinaNet's lists have no header, and the rows `path,x1,y1,x2,y2,class`."""
+    names = list(table.columns)
+    if len(names) != 6 or names[0] != "file_name":
+        return
+    rows = np.arange(len(table))
+    try:
+        sides = np.array([table.columns[name].take(rows) for name in names[1:5]], np.float64)
+    except ValueError:
+        return
+    if (sides[2:] < sides[:2]).any():
+        return
+    for old, new in zip(names[1:], ("xmin", "ymin", "xmax", "ymax", "class"), strict=True):
+        table.rename(old, new)
+    what = f"The rows of {table.location} are a file, the corners of a box, and a class"
+    table.decisions = [
+        Decision(what, "it has no header, and its numbers fit", "add a first row that names them")
+    ]
 
 
 def _read_parquet(data: bytes, location: str) -> Table:

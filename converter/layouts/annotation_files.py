@@ -12,12 +12,14 @@ from converter.formats.signatures import has_image_suffix
 from converter.interpret.names import is_image_folder
 from converter.interpret.splits import is_split, split_rank, splits_among
 from converter.layouts.base import Folder
+from converter.layouts.file_names import is_for_people
 from converter.layouts.image_table import Files
 from converter.layouts.images import list_images
 from converter.layouts.matching import Matcher
 from converter.layouts.walk import stem
 from converter.wording import some
 
+CLASS_LIST = re.compile(r"(_?classes|labels)\.txt|.*\.names|_darknet\.labels", re.IGNORECASE)
 _DEPTH_PROBED = 3
 _FILES_AT_ONCE = 1024
 
@@ -103,7 +105,28 @@ def annotation_paths(folder: Folder, keys: Sequence[str], kind: Kind) -> list[st
         if place not in by_folder:
             by_folder[place] = annotations_of(folder, place + slash, kind)
         paths.append(by_folder[place].get(composed(stem(name))))
+    if orphans := _without_images(folder, by_folder):
+        folder.warnings.append(f"Annotations without an image were left out: {some(orphans)}.")
     return paths
+
+
+def _without_images(folder: Folder, by_folder: dict[str, dict[str, str]]) -> list[str]:
+    """`by_folder` has the annotation files for each folder of images, by their stems."""
+    images = (folder.look(f"{place}/" if place else "").images for place in by_folder)
+    stems = {composed(stem(name)) for names in images for name in names}
+    orphans = {
+        path
+        for place, files in by_folder.items()
+        for name, path in files.items()
+        # A folder that all splits share holds the files of the others too.
+        if name not in stems and not _is_about_all(path) and _splits_in(path) == _splits_in(place)
+    }
+    return sorted(orphans)
+
+
+def _is_about_all(path: str) -> bool:
+    name = path.rpartition("/")[2]
+    return is_for_people(name) or is_split(stem(name)) or bool(CLASS_LIST.fullmatch(name))
 
 
 def parse_files(folder: Folder, paths: Sequence[str | None], parse: Callable[[str], Any]) -> list[Any]:
@@ -140,6 +163,8 @@ def images_named(
     folder: Folder, top: str, names: Sequence[Any], source: str, annotations: tuple[str, ...] = ()
 ) -> Files:
     """The images below `top` that the file `source` names, in its order."""
+    if not names:
+        raise DataError(f"{source} is empty. List the images of its split there, or remove it.")
     files = list_images(folder, top, annotations=annotations)
     matcher = Matcher(folder.tree, files, folder.options.allow_outside_paths)
     found = matcher.find([name or "(no name)" for name in names], top)

@@ -12,7 +12,7 @@ from converter.interpret.names import is_image_folder
 from converter.interpret.requests import Requests
 from converter.interpret.splits import kind_of, split_rank
 from converter.layouts.base import Folder
-from converter.layouts.doubtful_classes import doubts, refuse_parts_of_a_dataset
+from converter.layouts.doubtful_classes import annotations_above, doubts, refuse_parts_of_a_dataset
 from converter.layouts.image_table import ByFolder, Files, ImageTable
 from converter.layouts.images import list_images, loose_images, note_images_beside_splits
 from converter.layouts.listing import Listing
@@ -103,6 +103,8 @@ def _list(folder: Folder) -> Listing:
         listing = _in_classes(folder, folder.walk(top))
     else:
         listing = list_images(folder, top)
+        if "caption_size" not in listing.columns:
+            listing.warnings += annotations_above(folder)
         others = [f"{split}/" for split in folder.split_folders if folder.split and split != folder.split]
         if not folder.options.no_labels and any(subfolders(tree, split) for split in others):
             listing.warnings.append(

@@ -3,16 +3,19 @@
 import os
 import re
 from collections.abc import Collection, Iterator
+from pathlib import Path
 
-from converter.errors import DataError
+from converter.errors import DataError, printable
 from converter.interpret.names import is_image_folder, is_part_of_a_dataset, named_like_mask, words_of
-from converter.interpret.splits import is_split, splits_among
+from converter.interpret.splits import is_split, kind_of, splits_among
 from converter.layouts.base import Folder
 from converter.layouts.split_folders import subfolders
 from converter.layouts.walk import stem
 from converter.trees.folders import LocalTree
 from converter.wording import few, some
 
+_ANNOTATIONS = (".txt", ".xml", ".json", ".mat")
+_MOST_IMAGE_FOLDERS = 3
 _PAIR_WORDS = {
     "sharp",
     "blur",
@@ -35,20 +38,45 @@ def refuse_parts_of_a_dataset(folder: Folder, classes: list[str], filled: Collec
     holds_only_parts = all(name in parts for name in filled) or any(
         name.lower() in ("images", "jpegimages") for name in filled
     )
-    if not holds_only_parts and not any(
-        name not in filled and folder.look(f"{folder.top}{name}/").others for name in parts
-    ):
+    unfilled = {name: folder.look(f"{folder.top}{name}/").others for name in classes if name not in filled}
+    holds_annotations = any(unfilled.get(name) for name in parts) or any(
+        _are_named_like_images(folder, files, filled) for files in unfilled.values() if files
+    )
+    if not holds_only_parts and not holds_annotations:
         return
     inner = folder.tree.name(folder.top + next(iter([*filter(is_image_folder, classes), *sorted(filled)])))
     raise DataError(
         f"The folders in {folder.tree.name(folder.top)} ({few(classes)}) look like the parts of a dataset "
-        "and not "
-        "like classes, and converter knows no layout that fits them. "
-        "For the images alone give --no-labels, or "
-        f"{inner} as SOURCE if it has class folders. For labels in a table give --labels TABLE. "
-        "For files that "
-        "belong together give --from pairs, coco, voc or yolo. If they are classes, give --from imagefolder."
+        "and not like classes, and converter knows no layout that fits them. For the images alone give "
+        f"--no-labels, or {inner} as SOURCE if it has class folders. For labels in a table give --labels "
+        "TABLE. For files that belong together give --from pairs, coco, voc or yolo. If they are classes, "
+        "give --from imagefolder."
     )
+
+
+def _are_named_like_images(folder: Folder, files: list[str], filled: Collection[str]) -> bool:
+    """As KITTI's `label_2/7.txt` is like `image_2/7.png`."""
+    if len(filled) > _MOST_IMAGE_FOLDERS:
+        return False
+    stems = {stem(image) for name in filled for image in folder.look(f"{folder.top}{name}/").images}
+    return 2 * sum(stem(file) in stems for file in files if file.lower().endswith(_ANNOTATIONS)) > len(files)
+
+
+def annotations_above(folder: Folder) -> Iterator[str]:
+    """For a SOURCE such as `coco/val2017` or `yolo/images/train`."""
+    if not isinstance(folder.tree, LocalTree) or folder.split or folder.is_plain or folder.options.no_labels:
+        return
+    location = Path(folder.tree.location)
+    if not is_image_folder(location.name) and not kind_of(location.name):
+        return
+    top = location.parent.parent if is_image_folder(location.parent.name) else location.parent
+    for name in ("annotations", "Annotations", "labels"):
+        if os.path.isdir(top / name):
+            yield (
+                f"{printable(str(top / name))} lies outside SOURCE, so the images have no labels. To read "
+                f"it, give {printable(str(top))} as SOURCE; for the images alone, give --no-labels."
+            )
+            return
 
 
 def doubts(folder: Folder, classes: list[str]) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Listing the images of a folder, and accounting for the files that are none."""
 
 import os
+import posixpath
 import re
 from collections.abc import Iterator, Sequence
 
@@ -42,6 +43,16 @@ def list_images(
     listing = walk.listing(walk.runs if runs is None else runs)
     listing.warnings = [*folder.tree.warnings, *_passed_over(walk, folder.table)]
     return listing
+
+
+def list_images_in(folder: Folder, places: Sequence[str], annotations: tuple[str, ...] = ()) -> Listing:
+    """The images below some folders."""
+    if folder.saved is not None:
+        return folder.saved
+    shared = posixpath.commonpath(places)
+    top = f"{shared}/" if shared else ""
+    runs = [run for run in folder.walk(top, annotations).runs if run.folder.startswith(tuple(places))]
+    return list_images(folder, top, runs)
 
 
 def loose_images(folder: Folder, top: str) -> list[str]:

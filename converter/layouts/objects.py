@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converter.decisions import Decision
-from converter.errors import SampleError
+from converter.errors import DataError, SampleError
 from converter.interpret.boxes import BOXES, per_box_field
 from converter.interpret.requests import Requests
 from converter.layouts.image_table import ImageTable
 from converter.options import Options
 from converter.records import Indices
 from converter.schema import Field
-from converter.wording import field_option
+from converter.wording import field_option, some
 
 Size = tuple[int, int]
 MASK_FIELDS = ("mask", "instance_mask")
@@ -120,7 +120,6 @@ def wants_masks(options: Options) -> bool:
 
 
 def add_objects(table: ImageTable, objects: Objects, requests: Requests) -> None:
-
     classes = None if objects.classes is None else tuple(objects.classes)
     table.add_from_image(BOXES, objects.boxes_of)
     table.add(
@@ -134,12 +133,28 @@ def add_objects(table: ImageTable, objects: Objects, requests: Requests) -> None
             "keypoints", "ragged", "float32", shape, follows="boxes", points=True, mirrored=mirrored or None
         )
         table.add_from_image(points, objects.keypoints_of)
+    if objects.outlines is not None:
+        _note_missing_outlines(table, objects, objects.outlines)
     for name in MASK_FIELDS:
         if objects.outlines is not None and requests.names(name):
             table.add_from_image(Field(name, "mask"), partial(objects.mask_of, name == "instance_mask"))
     if objects.has_outlines and objects.outlines is None:
         option = f"{field_option('mask')}, or instance_mask"
         table.decisions.append(Decision("The objects' outlines are left out", "masks are large", option))
+
+
+def _note_missing_outlines(table: ImageTable, objects: Objects, outlines: Sequence[Any]) -> None:
+    lacks = np.array([each is None for each in outlines], bool)
+    if not lacks.any():
+        return
+    if lacks.all():
+        raise DataError(
+            "The objects have boxes and no outlines, so every mask would be empty. Leave out --field mask "
+            "and instance_mask, or download the annotations for segmentation."
+        )
+    rows = np.unique(np.repeat(np.arange(table.length), objects.counts)[lacks])
+    keys = some(table.images.keys(rows[:3]), len(rows))
+    table.warnings.append(f"Objects that have no outline are missing from the masks of {keys}.")
 
 
 def parsed_objects(found: Sequence[Any], number: Callable[[Any], int] = int) -> dict[str, Any]:

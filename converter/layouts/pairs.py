@@ -1,284 +1,194 @@
 """Images with masks, depth maps or other images of the same scene, matched by name."""
 
-import os
-import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from converter.class_lists import composed
 from converter.decisions import Decision
 from converter.errors import DataError, SampleError
+from converter.formats.signatures import has_image_suffix
 from converter.interpret import masks
-from converter.interpret.names import can_only_name_a_mask, is_image_folder, named_like_mask
-from converter.interpret.splits import is_split, split_rank, split_words, splits_among
-from converter.layouts.annotation_files import first_images
+from converter.interpret.names import can_only_name_a_mask
+from converter.interpret.tables import joined_column
+from converter.layouts.annotation_files import first_images, listed_names, split_lists
 from converter.layouts.base import Folder
 from converter.layouts.class_folders import add_labels_on_request
 from converter.layouts.image_table import Files, ImageTable
-from converter.layouts.images import list_images
+from converter.layouts.images import list_images_in
+from converter.layouts.list_files import plain_rows, table_without_header
 from converter.layouts.listing import Listing
-from converter.layouts.walk import stem
+from converter.layouts.pair_folders import Role, are_named_as_pair, roles_by_split
+from converter.layouts.pair_names import (
+    mask_ending,
+    match_names,
+    names_depth,
+    names_mask_or_depth,
+    words_in,
+)
+from converter.layouts.walk import bare_name, stem
 from converter.schema import Field
 from converter.wording import field_option, some
 
-_MOST_ROLES = 6
 _NAMES_PROBED = 2000
-_DEPTH_WORDS = {"depth", "disparity", "disp"}
-_MAIN_WORDS = ("hr", "input", "source", "sharp", "high", "clean", "left", "a")
-"""Of two images, that which comes first."""
-_CERTAIN_PAIRS = ({"hr", "lr"}, {"input", "target"}, {"input", "gt"}, {"source", "target"})
-
-
-class _Role(NamedTuple):
-    """One folder of a split."""
-
-    words: tuple[str, ...]
-    """Its name, without the split's and without what all the names share."""
-    path: str
-
-    @property
-    def name(self) -> str:
-        return "_".join(self.words)
-
-    @property
-    def holds_photographs(self) -> bool:
-        return not self.words or any(map(is_image_folder, (*self.words, "".join(self.words))))
 
 
 def recognise(folder: Folder) -> str | None:
     is_asked = folder.options.from_ == "pairs" or folder.saved is not None
-    for main, *others in _roles(folder).values():
-        place, names = first_images(folder, main.path)
-        if not others and (suffix := _suffix_in_one_folder(names[:_NAMES_PROBED])):
-            return f"images have files that end in {some([suffix])} beside them"
+    for main, *others in roles_by_split(folder).values():
+        names = first_images(folder, main.path)[1]
+        if not others and (ending := _ending_in_one_folder(names[:_NAMES_PROBED])):
+            return f"images have files that end in {some([ending])} beside them"
         for other in others:
-            if (is_asked or _are_certain(main, other)) and have_like_names(folder, place, other.path):
+            if (is_asked or are_named_as_pair(main, other)) and _have_files_in(folder, names, other):
                 return f"the names in {some([main.path, other.path])} match"
     return None
 
 
-def _are_certain(main: _Role, other: _Role) -> bool:
-    """Class folders may hold equal names too, so the folders' own names must tell."""
-    is_map = _names_a_map(other.name) or named_like_mask("".join(other.words).removesuffix("fine"))
-    is_pair = any(pair & set(main.words) and pair & set(other.words) for pair in _CERTAIN_PAIRS)
-    return is_pair or (main.holds_photographs and is_map)
-
-
-def _names_a_map(name: str) -> bool:
-    return named_like_mask(name) or bool(_DEPTH_WORDS & set(_words(name)))
-
-
-def have_like_names(folder: Folder, one: str, other: str) -> bool:
-    ours, theirs = first_images(folder, one)[1], first_images(folder, other)[1]
-    found = _match(ours, theirs[:_NAMES_PROBED])
-    return any(2 * len(rows) >= min(len(ours), len(theirs), _NAMES_PROBED) / 2 for rows in found.values())
-
-
-def _words(name: str) -> list[str]:
-    # CamVid has `trainannot`.
-    name = re.sub(r"^(train|val|test)(annot)", r"\1_\2", name)
-    return [word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+", name)]
-
-
-def _roles(folder: Folder) -> dict[str, list[_Role]]:
-    """Each split's folders of images, the main one first. Splits may lie above, below or in their names."""
-    found: defaultdict[str, list[_Role]] = defaultdict(list)
-    tops = folder.look("").folders
-    for name in tops if len(tops) <= 4 * _MOST_ROLES else ():
-        words, below = _words(name), folder.look(f"{name}/").folders
-        split = next(filter(is_split, words), "")
-        rest = tuple(word for word in words if word != split)
-        if split and all(map(str.isdigit, rest)):
-            inner = [each for each in below if not folder.look(f"{name}/").images]
-            has_roles = 1 < len(inner) <= _MOST_ROLES or any(map(is_image_folder, inner))
-            found[name] += (
-                [_Role(tuple(_words(each)), f"{name}/{each}/") for each in inner]
-                if has_roles
-                else [_Role((), f"{name}/")]
-            )
-        elif inner := ([] if split else splits_among(below)):
-            for each in inner:
-                found[each].append(_Role(rest, f"{name}/{each}/"))
-        else:
-            found[(split_words(name) or [split])[0]].append(_Role(rest, f"{name}/"))
-    roles = {
-        split: _in_order(folder, found[split])
-        for split in sorted(found, key=split_rank)
-        if len(found[split]) <= _MOST_ROLES
-    }
-    roles = {split: each for split, each in roles.items() if each and (split or len(roles) == 1)}
-    return roles or {"": [_Role((), "")]}
-
-
-def _in_order(folder: Folder, roles: list[_Role]) -> list[_Role]:
-    roles = [role for role in roles if first_images(folder, role.path)[1]]
-    shared = set.intersection(*(set(role.words) for role in roles)) if len(roles) > 1 else set()
-    roles = [role._replace(words=tuple(word for word in role.words if word not in shared)) for role in roles]
-
-    def rank(role: _Role) -> tuple[bool, bool, bool, str]:
-        return (
-            _names_a_map(role.name),
-            not role.holds_photographs,
-            not set(role.words) & set(_MAIN_WORDS),
-            role.path,
-        )
-
-    return sorted(roles, key=rank)
-
-
-def _ending(path: str) -> str | None:
-    """The `_mask` of `x_mask.png`."""
-    match = re.search(r"[-_. ]([A-Za-z]+)([-_ ]?[0-9]{1,2})?$", stem(path))
-    return match[0] if match and _names_a_map(match[1]) else None
-
-
-def _suffix_in_one_folder(names: Sequence[str]) -> str | None:
-    others = [name for name in names if _ending(name)]
-    main = [name for name in names if not _ending(name)] if others else []
-    matched = max(map(len, _match(main, others).values()), default=0)
-    return _ending(others[0]) if matched and 2 * matched >= len(main) else None
-
-
-def _shared_start(texts: Sequence[str]) -> str:
-    return os.path.commonprefix(texts)  # noqa: RUF071
-
-
-def _common_start(stems: Sequence[str]) -> str:
-    """Such as `image_` before a number."""
-    match = re.match("[A-Za-z]+[-_ ]?", _shared_start(stems))
-    return match[0] if match and all(re.match("[0-9]", each[match.end() :]) for each in stems[:8]) else ""
-
-
-def _common_end(stems: Sequence[str]) -> str:
-    """Such as `_leftImg8bit`."""
-    match = re.search("[-_. ][A-Za-z][A-Za-z0-9]*$", _shared_start([each[::-1] for each in stems])[::-1])
-    return match[0] if match else ""
-
-
-def _match(main: Sequence[str], others: Sequence[str]) -> dict[str, dict[int, int]]:
-    """For each ending that `others` add to the names of `main`: the place in `others` of each main file's."""
-    (folders, stems), (their_folders, theirs) = (
-        (
-            [path.rpartition("/")[0] for path in paths],
-            [composed(stem(path.rpartition("/")[2])) for path in paths],
-        )
-        for paths in (main, others)
+def _have_files_in(folder: Folder, images: list[str], role: Role) -> bool:
+    theirs = first_images(folder, role.path)[1][:_NAMES_PROBED]
+    return any(
+        4 * len(rows) >= min(len(images), len(theirs)) for rows in match_names(images, theirs).values()
     )
-    if not stems or not theirs:
+
+
+def _ending_in_one_folder(names: Sequence[str]) -> str | None:
+    others = [name for name in names if mask_ending(name)]
+    images = [name for name in names if not mask_ending(name)] if others else []
+    matched = max(map(len, match_names(images, others).values()), default=0)
+    return mask_ending(others[0]) if matched and 2 * matched >= len(images) else None
+
+
+def _split_lists(folder: Folder) -> dict[str, str]:
+    """Where the folders are no splits, files such as `train.txt` may be."""
+    if "" not in roles_by_split(folder):
         return {}
-    found: defaultdict[str, dict[int, int]] = defaultdict(dict)
-    needs_folder = len(set(stems)) < len(stems)
-    for start, their_start, end in (
-        ("", "", ""),
-        (_common_start(stems), _common_start(theirs), _common_end(stems)),
-    ):
-        keys = (each.removeprefix(start).removesuffix(end) for each in stems)
-        rows = {
-            (folder if needs_folder else "", key): row
-            for row, (folder, key) in enumerate(zip(folders, keys, strict=True))
-        }
-        for place, (folder, name) in enumerate(zip(their_folders, theirs, strict=True)):
-            name, folder = name.removeprefix(their_start), folder if needs_folder else ""
-            cut = next((cut for cut in _cuts(name) if (folder, name[:cut]) in rows), None)
-            if cut is not None:
-                # Two files for one image, as in `X2/1.png` and `X4/1.png`, are told apart by their folders.
-                is_taken = rows[folder, name[:cut]] in found[name[cut:]]
-                found[their_folders[place] + name[cut:] if is_taken else name[cut:]][
-                    rows[folder, name[:cut]]
-                ] = place
-        if found:
-            break
-    return dict(found)
-
-
-def _cuts(name: str) -> Iterator[int]:
-    """Where an ending may begin, the shortest first: at a separator, or at a letter after a digit."""
-    yield len(name)
-    yield from reversed(
-        [each.start() for each in re.finditer("(?=[-_. ][A-Za-z])|(?<=[0-9])(?=[A-Za-z])", name)]
-    )
+    places = ["", *(f"{name}/" for name in folder.look("").folders)]
+    return next(filter(None, (split_lists(folder, place) for place in places)), {})
 
 
 def splits(folder: Folder) -> list[str]:
-    return list(filter(None, _roles(folder)))
+    return list(filter(None, _split_lists(folder) or roles_by_split(folder)))
 
 
 def read(folder: Folder) -> ImageTable:
-    main, *others = _roles(folder)[folder.split]
-    paths = [role.path for role in (main, *others)]
-    top = _shared_start(paths).rpartition("/")[0]
-    top += "/" if top else ""
-    runs = (
-        None
-        if folder.saved
-        else [run for run in folder.walk(top).runs if run.folder.startswith(tuple(paths))]
-    )
-    files = list_images(folder, top, runs)
-    every = files.paths(np.arange(len(files)))
-    groups = {
-        role: [at for at, path in enumerate(every) if path.startswith(role.path)] for role in (main, *others)
-    }
-    own = groups.pop(main)
+    lists = _split_lists(folder)
+    main, *others = roles_by_split(folder)["" if lists else folder.split]
+    files = list_images_in(folder, [role.path for role in (main, *others)])
+    paths = files.paths(np.arange(len(files)))
+    own = [place for place, path in enumerate(paths) if path.startswith(main.path)]
     if not others:
-        groups[main] = [at for at in own if _ending(every[at])]
-        own = [at for at in own if not _ending(every[at])]
-    images = Files(folder.tree, files, np.array(own, np.int64))
-    table, used = ImageTable(folder, images), set(own)
-    for role, places in groups.items():
-        found = _match(
-            [every[at][len(main.path) :] for at in own], [every[at][len(role.path) :] for at in places]
-        )
-        most = max(map(len, found.values()), default=0)
-        found = {ending: rows for ending, rows in found.items() if 2 * len(rows) >= most}
-        for ending in sorted(found, key=lambda each: ("labelid" not in each.lower(), each)):
-            rows = {row: places[place] for row, place in found[ending].items()}
-            words = _words(ending) if role == main or len(found) > 1 else []
-            _add(table, folder, "_".join([*(() if role == main else role.words), *words]) or "other", rows)
-            used.update(rows.values())
-    _account(table, folder, files, [path for at, path in enumerate(every) if at not in used])
-    add_labels_on_request(table, folder, main.path)
+        own = [place for place in own if not mask_ending(paths[place])]
+    columns = [column for role in others or [main] for column in _paired(paths, own, main, role)]
+    used = {*own, *(place for _, paired in columns for place in paired.values())}
+    if lists:
+        table = _of_list(folder, files, own, lists)
+    else:
+        table = ImageTable(folder, Files(folder.tree, files, np.array(own, np.int64)))
+    for name, paired in columns:
+        _add(table, name, paired)
+    _account(table, folder, [path for place, path in enumerate(paths) if place not in used])
+    if lists:
+        _add_list_columns(table, folder, lists[folder.split])
+    add_labels_on_request(table, folder, main.path, is_quiet=True)
     return table
 
 
-def _add(table: ImageTable, folder: Folder, name: str, rows: dict[int, int]) -> None:
-    files = table.images.listing
-    missing = SampleError(f"no file in {name!r} matches its name", "Add the file, or remove the image.")
-    column = Files.of(folder.tree, files, [rows.get(row, missing) for row in range(table.length)])
-    field = _field(name, column.take(np.array(sorted(rows)[:4], np.int64)), table)
-    table.add(field.name, field, column)
-    if lacking := [row for row in range(table.length) if row not in rows]:
-        keys = table.images.keys(np.array(lacking[:3], np.int64))
-        table.warnings.append(
-            f"Images without a file for {field.name!r} are bad samples: {some(keys, len(lacking))}."
+def _paired(paths: list[str], own: list[int], main: Role, role: Role) -> Iterator[tuple[str, dict[int, int]]]:
+    """A name for each kind of file in a folder, with the file of each image. Both are places in `paths`."""
+    places = [place for place, path in enumerate(paths) if path.startswith(role.path)]
+    if role == main:
+        places = [place for place in places if mask_ending(paths[place])]
+    found = match_names(
+        [paths[place].removeprefix(main.path) for place in own],
+        [paths[place].removeprefix(role.path) for place in places],
+    )
+    most = max(map(len, found.values()), default=0)
+    endings = [ending for ending, rows in found.items() if 2 * len(rows) >= most]
+    # Of Cityscapes' masks, `labelIds` is the one to train on.
+    for ending in sorted(endings, key=lambda each: ("labelid" not in each.lower(), each)):
+        words = [] if role == main else list(role.words)
+        if role == main or len(endings) > 1:
+            words += [word for word in words_in(ending) if word not in words]
+        yield "_".join(words) or "other", {own[row]: places[place] for row, place in found[ending].items()}
+
+
+def _of_list(folder: Folder, files: Listing, own: list[int], lists: dict[str, str]) -> ImageTable:
+    """The images that the chosen split's list names."""
+    path = lists[folder.split]
+    places = dict(zip(map(bare_name, files.paths(np.array(own, np.int64))), own, strict=True))
+    found = {
+        split: [_place(name, places, each) for name in listed_names(folder, each)]
+        for split, each in lists.items()
+    }
+    if len(places) < len(own) or not any(isinstance(each, int) for each in found[folder.split]):
+        raise DataError(
+            f"{path} is named like a split, and does not tell which images it means. Give each image a name "
+            "of its own and list those, or move the list away."
         )
+    table = ImageTable(folder, Files.of(folder.tree, files, found[folder.split]))
+    listed = [each for split in found.values() for each in split if isinstance(each, int)]
+    if len(unlisted := np.setdiff1d(own, listed)):
+        names = some(files.paths(unlisted[:3]), len(unlisted))
+        table.warnings.append(f"Images that no split lists were left out: {names}.")
+    what = f"{path} lists the images of {folder.split!r}"
+    table.decisions.append(Decision(what, "it is named so", "move it away", obvious=True))
+    return table
+
+
+def _place(line: str, places: dict[str, int], path: str) -> int | SampleError:
+    """The line may also name the image's mask."""
+    first = line.split()[0]
+    name = (first if has_image_suffix(first) else line).replace("\\", "/").rpartition("/")[2]
+    missing = SampleError(
+        f"{path} names it, and there is no such image", "Restore it, or mend the list.", name
+    )
+    return places.get(stem(name) if has_image_suffix(name) else name, missing)
+
+
+def _add_list_columns(table: ImageTable, folder: Folder, path: str) -> None:
+    """The numbers after each name, as Oxford's pets have them."""
+    rows = plain_rows(folder.read_text(path))
+    if len(rows) == table.length and all(cell.isdecimal() for row in rows for cell in row[1:]):
+        listed = table_without_header(rows, path)
+        for name in list(listed.columns)[1:]:
+            table.add(name, *joined_column([listed], name))
+
+
+def _add(table: ImageTable, name: str, paired: dict[int, int]) -> None:
+    images = table.images
+    missing = SampleError(f"no file in {name!r} matches its name", "Add the file, or remove the image.")
+    found = [paired.get(place, missing) for place in images.places(np.arange(table.length)).tolist()]
+    column = Files.of(images.tree, images.listing, found)
+    is_paired = column.places(np.arange(table.length)) >= 0
+    field = _field(name, column.take(np.flatnonzero(is_paired)[:4]), table)
+    table.add(field.name, field, column)
+    if len(lacking := np.flatnonzero(~is_paired)):
+        keys = some(images.keys(lacking[:3]), len(lacking))
+        table.warnings.append(f"Images without a file for {field.name!r} are bad samples: {keys}.")
 
 
 def _field(name: str, examples: list[Any], table: ImageTable) -> Field:
-    is_depth = bool(_DEPTH_WORDS & set(name.split("_")))
+    is_depth = names_depth(name)
     verdict = masks.judge("mask" if is_depth else name, examples, may_have_colours=not is_depth)
-    is_mask = verdict.is_mask and (_names_a_map(name) or "gt" in name)
-    if (
-        is_mask
-        and not is_depth
-        and "mask" not in table.columns
-        and ("color" not in name or can_only_name_a_mask(name))
-    ):
+    is_mask = verdict.is_mask and (names_mask_or_depth(name) or "gt" in name)
+    is_for_viewing = "color" in name and not can_only_name_a_mask(name)
+    if is_mask and not is_depth and not is_for_viewing and "mask" not in table.columns:
         name = "mask"
-    name = name.removesuffix("s") if name in ("depths", "targets") else name
+    name = name.removeprefix("gt_fine_")
+    if name in ("depths", "targets"):
+        name = name.removesuffix("s")
     while name in table.columns:
         name += "_"
     if is_mask:
         evidence = "depths must not be blended or rounded" if is_depth else verdict.evidence
-        table.decisions.append(
-            Decision(f"{name!r} is a mask", evidence, field_option(f"{name}:image"), not is_depth)
-        )
+        option = field_option(f"{name}:image")
+        table.decisions.append(Decision(f"{name!r} is a mask", evidence, option, obvious=not is_depth))
     return Field(name, "mask" if is_mask else "image")
 
 
-def _account(table: ImageTable, folder: Folder, files: Listing, unused: list[str]) -> None:
+def _account(table: ImageTable, folder: Folder, unused: list[str]) -> None:
     if len(table.columns) == 1:
         if unused and not folder.split:
             raise DataError(
@@ -291,8 +201,8 @@ def _account(table: ImageTable, folder: Folder, files: Listing, unused: list[str
     if unused:
         table.ignored_files += len(unused)
         table.warnings.append(f"Files that match no image were left out: {some(unused)}.")
-    twice = Counter(stem(key) for key in table.images.keys(np.arange(table.length)))
-    if repeated := [name for name, count in twice.items() if count > 1]:
+    counts = Counter(stem(key) for key in table.images.keys(np.arange(table.length)))
+    if repeated := [name for name, count in counts.items() if count > 1]:
         table.warnings.append(
             f"Several images have one name, and only the last has its pair: {some(repeated)}."
         )

@@ -3,7 +3,9 @@
 from dataclasses import replace
 
 from converter.decisions import Decision
+from converter.errors import DataError
 from converter.formats.manifest import fingerprint
+from converter.interpret.boxes import per_box_field
 from converter.interpret.names import plain_name
 from converter.interpret.requests import Requests
 from converter.interpret.tables import joined_column
@@ -15,7 +17,11 @@ from converter.layouts.images import list_images, note_images_beside_splits
 from converter.layouts.listing import Listing
 from converter.layouts.matching import Unlisted
 from converter.layouts.table_rows import Placed, Rows
+from converter.readers.tables.table import Table
 from converter.wording import field_option, some
+
+_ROBOFLOW_TABLES = ("_annotations.csv", "_annotations.txt")
+_CLASS_LISTS = ("_classes.txt", "classes.txt")
 
 
 def named_or_at_the_top(folder: Folder) -> str | None:
@@ -32,7 +38,11 @@ def anywhere(folder: Folder) -> str | None:
 
 
 def _metadata_in(folder: Folder, top: str) -> list[str]:
-    return [top + name for name in folder.look(top).others if name.lower() in METADATA_NAMES]
+    names = folder.look(top).others
+    found = [name for name in names if name.lower() in METADATA_NAMES]
+    if not found and not folder.is_plain and not folder.options.no_labels:
+        found = [name for name in names if name in _ROBOFLOW_TABLES]
+    return [top + name for name in found]
 
 
 def read(folder: Folder) -> ImageTable:
@@ -47,6 +57,7 @@ def of_tables(
 ) -> ImageTable:
     """`shares_images` says that `files` holds those of other splits too."""
     options, rows = folder.options, Rows(folder, files, placed, shares_images)
+    _name_box_classes(folder, rows.tables)
     table = ImageTable(folder, rows.links[rows.main], rows.linked[rows.main].name)
     table.manifest = rows.manifest and replace(rows.manifest, samples=table.length)
     table.paths = (*table.paths, *filter(None, [folder.table]))
@@ -70,9 +81,19 @@ def of_tables(
 def _list(folder: Folder) -> Listing:
     # A table above the splits may name any file, and only the whole tree shows which one it means.
     is_shared = folder.table or _metadata_in(folder, "")
-    listing = list_images(
-        folder, "" if is_shared else folder.top, may_be_empty=folder.options.allow_outside_paths
+    top = "" if is_shared else folder.top
+    roboflows = (
+        []
+        if folder.table
+        else [each for each in _metadata_in(folder, top) if each.endswith(_ROBOFLOW_TABLES)]
     )
+    listing = list_images(
+        folder,
+        top,
+        may_be_empty=folder.options.allow_outside_paths,
+        annotations=_ROBOFLOW_TABLES if roboflows else (),
+    )
+    listing.tables += roboflows
     note_images_beside_splits(folder, listing)
     if folder.split and not is_shared:
         # Types and class names come from the tables of all splits, so that they agree.
@@ -82,6 +103,24 @@ def _list(folder: Folder) -> Listing:
         )
     listing.fingerprint = fingerprint([listing.fingerprint, None])
     return listing
+
+
+def _name_box_classes(folder: Folder, tables: list[Table]) -> None:
+    """Lines of boxes have numbers for classes, and their names are often listed beside them."""
+    numbered = [table for table in tables if table.fields.get("labels") == per_box_field("labels", "int64")]
+    if not numbered or any(table.is_declared for table in numbered):
+        return
+    paths = (top + name for top in (folder.top, "") for name in _CLASS_LISTS)
+    if path := next(filter(folder.tree.holds, paths), None):
+        names = tuple(line.strip() for line in folder.read_text(path).strip().splitlines())
+        for table in numbered:
+            largest = max(each.max(initial=-1) for each in table.columns["labels"].values)
+            if largest >= len(names):
+                raise DataError(
+                    f"{table.location} has the class {largest}, and {path} names {len(names)}, which count "
+                    "from 0. Complete that list, or remove it."
+                )
+            table.fields["labels"] = replace(table.fields["labels"], classes=names)
 
 
 def _add_columns(table: ImageTable, rows: Rows, requests: Requests) -> None:

@@ -54,7 +54,12 @@ def find_in_tree(tree: Tree, options: Options, listing: bytes | None, table: str
     layouts = [layout for layout in LAYOUTS if layout.name == wanted] or LAYOUTS
     top = Folder(tree, options, saved, table or options.labels, saved.split if saved else "")
     candidates = list(_candidates(top, layouts))
-    layout, _, folder, _ = _first_recognised(tree, [each for each in candidates if not each[0].needs_walk])
+    layout, root, folder, _ = _first_recognised(tree, [each for each in candidates if not each[0].needs_walk])
+    # A split that this layout leaves to the plain reading, as ImageNet's train, lies in the same folder.
+    later = layouts[layouts.index(layout) + 1 :]
+    candidates = [
+        (each[0], root, folder) if each[0].name == PLAIN and each[0] in later else each for each in candidates
+    ]
     if saved:
         splits = [saved.split if saved.layout else options.split or ""]
     else:

@@ -18,7 +18,7 @@ from converter.layouts.image_table import Files, ImageTable
 from converter.layouts.images import list_images
 from converter.layouts.matching import Unlisted
 from converter.layouts.objects import Objects, add_objects, objects_in, parsed_objects
-from converter.layouts.walk import stem
+from converter.layouts.walk import bare_name
 from converter.readers.base import choose_config
 from converter.schema import Field
 from converter.wording import few, field_option, some
@@ -111,7 +111,7 @@ def read(folder: Folder) -> ImageTable:
 
 
 def _masks(folder: Folder, images: Files, place: str, keys: list[str]) -> Files:
-    paths = [f"{place}{stem(key.rpartition('/')[2])}.png" for key in keys]
+    paths = [f"{place}{bare_name(key)}.png" for key in keys]
     infos = folder.tree.look_up(paths) if folder.look(place).images else [(-1, 0, 0)] * len(paths)
     folder.noted(repr(infos).encode())
     remedy = "--config segmentation takes only the images that have one."
@@ -150,7 +150,7 @@ def _parse(text: str) -> dict[str, Any]:
     objects = []
     # Only those at the top: the parts of a person have boxes too.
     for element in root.findall("object"):
-        name, sides = (element.findtext("name") or "").strip(), ("xmin", "ymin", "xmax", "ymax")
+        name, sides = " ".join((element.findtext("name") or "").split()), ("xmin", "ymin", "xmax", "ymax")
         texts = [element.findtext(f"bndbox/{side}") for side in sides]
         if not name or not all(texts):
             raise ValueError("an object lacks its name, or a side of its bndbox")

@@ -242,6 +242,11 @@ def stem(name: str) -> str:
     return head if dot and "/" not in suffix else name
 
 
+def bare_name(path: str) -> str:
+    """A file's name without its folder and its suffix."""
+    return stem(path.rpartition("/")[2])
+
+
 _TXT = ("txt", "Txt", "tXt", "TXt", "txT", "TxT", "tXT", "TXT")
 
 

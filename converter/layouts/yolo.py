@@ -1,116 +1,43 @@
 """YOLO, as Ultralytics, Roboflow and Darknet write it: a text file of objects for each image."""
 
-import math
 import posixpath
-import re
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from converter.errors import DataError
 from converter.interpret.requests import Requests
 from converter.interpret.splits import is_split
 from converter.layouts import annotation_files
-from converter.layouts.annotation_files import Kind, first_images, image_folders
+from converter.layouts.annotation_files import image_folders
 from converter.layouts.base import Folder
 from converter.layouts.image_table import Files, ImageTable
-from converter.layouts.images import list_images
+from converter.layouts.images import list_images_in
 from converter.layouts.objects import Objects, add_objects, objects_in, parsed_objects, wants_masks
+from converter.layouts.yolo_lines import parse_labels, share_of_objects
+from converter.layouts.yolo_settings import LABEL_FILES, Settings, find_settings, stated_splits, whole_numbers
 from converter.wording import some
 
-_TEXT = Kind(".txt", ("labels", "label", "annotations"))
-_NAME_LIST = re.compile(r"(_?classes|labels)\.txt|.*\.names|_darknet\.labels", re.IGNORECASE)
-_OBJECT_LINE = re.compile(rb"\s*\d+(\.0*)?([ \t,]+[-+.\deE]+){4,}\s*")
-_BYTE_ORDER_MARKS = b"\xef\xbb\xbf\xff\xfe"
-_FARTHEST = 2
-"""Coordinates are shares of the image. Real files pass 1 a little."""
-
-
-class _Settings(NamedTuple):
-    """What a `data.yaml` states. Its `download` holds code, which is never looked at."""
-
-    path: str
-    content: dict[str, Any]
+_OWN_FILES = (".txt", ".cache", ".names", ".data", ".labels")
 
 
 def recognise(folder: Folder) -> str | None:
     if folder.options.from_ == "yolo":
         return "--from says so"
-    texts = [folder.peek(path) for path in annotation_files.examples(folder, _TEXT, 16)]
-    plain = (text.lstrip(_BYTE_ORDER_MARKS).replace(b"\0", b"") for text in texts)
-    lines = [line for text in plain for line in text.splitlines() if line.strip()]
-    are_objects = 2 * sum(bool(_OBJECT_LINE.fullmatch(line)) for line in lines) > len(lines)
+    share = share_of_objects(
+        [folder.peek(path) for path in annotation_files.examples(folder, LABEL_FILES, 16)]
+    )
+    are_objects = share is not None and share > 0.5
     # Text beside the images may be captions, whatever else there is.
-    may_be_objects = are_objects or not lines or "labels" in map(str.lower, folder.look("").folders)
-    if may_be_objects and (settings := _settings(folder)):
+    may_be_objects = are_objects or share is None or "labels" in map(str.lower, folder.look("").folders)
+    if may_be_objects and (settings := find_settings(folder)):
         return f"it has {some([settings.path])}"
     return "the images' .txt files hold a class and coordinates on each line" if are_objects else None
 
 
-def _settings(folder: Folder) -> _Settings | None:
-    names = [name for name in folder.look("").others if name.lower().endswith((".yaml", ".yml"))]
-    for name in sorted(names, key=lambda name: not name.lower().startswith("data")):
-        import yaml
-
-        try:
-            # Every value stays text, so that classes called `no` and `007` keep their names.
-            content = yaml.load(folder.decode(folder.peek(name), name), yaml.BaseLoader)
-        except (yaml.YAMLError, RecursionError) as error:
-            if name.lower().startswith("data"):
-                cause = " ".join(str(error).split())[:200]
-                raise DataError(f"{folder.tree.name(name)} is not valid YAML ({cause}). Mend it.") from None
-            continue
-        if isinstance(content, dict) and {"names", "nc"} & content.keys() and _has_labels(folder, content):
-            return _Settings(name, content)
-    return None
-
-
-def _has_labels(folder: Folder, content: dict[str, Any]) -> bool:
-    """A dataset for classification may have a `data.yaml` too."""
-    stated = [path for paths in _stated_splits(folder, content).values() for path in paths]
-    if any(not path.endswith("/") for path in stated):
-        return True
-    tops = stated or image_folders(folder).values()
-    return any(annotation_files.annotations_of(folder, first_images(folder, top)[0], _TEXT) for top in tops)
-
-
-def _stated_splits(folder: Folder, content: dict[str, Any]) -> dict[str, list[str]]:
-    """The folders, which end in `/`, or the list files of each split that is there."""
-    found = {}
-    for split in filter(is_split, content):
-        paths = content[split] if isinstance(content[split], list) else [content[split]]
-        located = [
-            _locate(folder, str(content.get("path") or ""), path)
-            for path in paths
-            if isinstance(path, str) and path
-        ]
-        if any(located):
-            found[split] = list(filter(None, located))
-    return found
-
-
-def _locate(folder: Folder, base: str, path: str) -> str | None:
-    """`path` is often another machine's, and Roboflow writes `../train/images` for `train/images`."""
-    parts = [
-        part
-        for part in posixpath.join(base, path).replace("\\", "/").split("/")
-        if part not in ("", ".", "..")
-    ]
-    own_splits = [part for part in path.replace("\\", "/").split("/") if is_split(part)]
-    for start in range(len(parts)):
-        tail = "/".join(parts[start:])
-        if set(own_splits[-1:]) <= set(parts[start:]):
-            if folder.tree.holds(tail):
-                return tail
-            if first_images(folder, f"{tail}/")[1]:
-                return f"{tail}/"
-    return None
-
-
-def _splits(folder: Folder, settings: _Settings | None) -> dict[str, list[str]]:
-    if settings and (stated := _stated_splits(folder, settings.content)):
+def _splits(folder: Folder, settings: Settings | None) -> dict[str, list[str]]:
+    if settings and (stated := stated_splits(folder, settings.content)):
         return stated
     places = image_folders(folder)
     lists = {} if "" not in places else annotation_files.split_lists(folder, "")
@@ -118,64 +45,63 @@ def _splits(folder: Folder, settings: _Settings | None) -> dict[str, list[str]]:
 
 
 def splits(folder: Folder) -> list[str]:
-    return list(filter(None, _splits(folder, _settings(folder))))
+    return list(filter(None, _splits(folder, find_settings(folder))))
 
 
 def read(folder: Folder) -> ImageTable:
-    settings = _settings(folder)
+    settings = find_settings(folder)
     content = settings.content if settings else {}
+    places = _splits(folder, settings)
     if settings:
-        folder.read(settings.path)
-    every = _splits(folder, settings)
-    if absent := [split for split in filter(is_split, content) if content[split] and split not in every]:
-        folder.warnings.append(
-            f"{some(absent)} of {settings and settings.path} name images that are not there."
-        )
-    images = _images(folder, every[folder.split])
+        folder.read(settings.path)  # For the fingerprint.
+        if absent := [split for split in filter(is_split, content) if content[split] and split not in places]:
+            folder.warnings.append(
+                f"{settings.path} names splits whose images are not there: {some(absent)}."
+            )
+    images = _images(folder, places[folder.split])
     keys = images.keys(np.arange(len(images)))
-    classes = _class_names(folder, content, keys[0])
-    shape = [int(each) for each in content.get("kpt_shape") or () if str(each).isdecimal()]
-    parse = partial(_parse, len(classes) if classes else None, shape, wants_masks(folder.options))
-    found = folder.remember(
-        images.listing,
-        "objects",
-        lambda: annotation_files.parse_files(
-            folder, annotation_files.annotation_paths(folder, keys, _TEXT), parse
-        ),
+    classes, with_masks = _class_names(folder, content, keys[0]), wants_masks(folder.options)
+    parse = partial(
+        parse_labels, len(classes) if classes else None, whole_numbers(content, "kpt_shape"), with_masks
     )
-    every_object = [each for image in found for each in objects_in(image)]
-    objects = Objects(classes=classes, is_relative=True, **parsed_objects(found))
-    objects.has_outlines = any("outline" in each for each in every_object)
-    if wants_masks(folder.options):
-        objects.outlines = [each.get("outline") for each in every_object]
-    if any("score" in each for each in every_object):
-        objects.extras["score"] = np.array([each.get("score", np.nan) for each in every_object], np.float32)
-    if len(shape) == 2:
-        objects.keypoints = np.array([each["points"] for each in every_object], np.float64).reshape(
-            -1, *shape
+
+    def parse_all() -> list[Any]:
+        return annotation_files.parse_files(
+            folder, annotation_files.annotation_paths(folder, keys, LABEL_FILES), parse
         )
-        flipped = [int(each) for each in content.get("flip_idx") or () if str(each).isdecimal()]
-        objects.mirrored = flipped if sorted(flipped) == list(range(shape[0])) else None
+
+    found = folder.remember(images.listing, "objects", parse_all)
     table = ImageTable(folder, images)
     if not any(found):
         table.warnings.append(
             f"No image of this split has a label file, such as {some(keys[:1])}, so none has objects."
         )
-    add_objects(table, objects, Requests(folder.options))
+    add_objects(table, _objects(found, classes, content, with_masks), Requests(folder.options))
     return table
+
+
+def _objects(
+    found: list[Any], classes: list[str] | None, content: dict[str, Any], with_masks: bool
+) -> Objects:
+    every = [each for image in found for each in objects_in(image)]
+    objects = Objects(classes=classes, is_relative=True, **parsed_objects(found))
+    objects.has_outlines = any("outline" in each for each in every)
+    if with_masks:
+        objects.outlines = [each.get("outline") for each in every]
+    if any("score" in each for each in every):
+        objects.extras["score"] = np.array([each.get("score", np.nan) for each in every], np.float32)
+    if len(shape := whole_numbers(content, "kpt_shape")) == 2:
+        objects.keypoints = np.array([each["points"] for each in every], np.float64).reshape(-1, *shape)
+        flipped = whole_numbers(content, "flip_idx")
+        objects.mirrored = flipped if sorted(flipped) == list(range(shape[0])) else None
+    return objects
 
 
 def _images(folder: Folder, paths: list[str]) -> Files:
     if not all(path.endswith("/") or not path for path in paths):
         names = [name for path in paths for name in _names_in(folder, path)]
-        return annotation_files.images_named(folder, "", names, paths[0], (".txt", ".cache"))
-    top = posixpath.commonpath(paths) + "/" if all(paths) and posixpath.commonpath(paths) else ""
-    runs = (
-        None
-        if folder.saved
-        else [run for run in folder.walk(top, (".txt", ".cache")).runs if run.folder.startswith(tuple(paths))]
-    )
-    return Files(folder.tree, list_images(folder, top, runs))
+        return annotation_files.images_named(folder, "", names, paths[0], _OWN_FILES)
+    return Files(folder.tree, list_images_in(folder, paths, _OWN_FILES))
 
 
 def _names_in(folder: Folder, path: str) -> Iterator[str]:
@@ -196,47 +122,9 @@ def _class_names(folder: Folder, content: dict[str, Any], image: str) -> list[st
     beside = image[: image.rfind("/") + 1]
     labels = [
         path[: path.rfind("/") + 1]
-        for path in list(annotation_files.annotations_of(folder, beside, _TEXT).values())[:1]
+        for path in list(annotation_files.annotations_of(folder, beside, LABEL_FILES).values())[:1]
     ]
     for place in ("", "labels/", *labels, beside, beside.partition("/")[0] + "/"):
-        if name := next(filter(_NAME_LIST.fullmatch, folder.look(place).others), None):
+        if name := next(filter(annotation_files.CLASS_LIST.fullmatch, folder.look(place).others), None):
             return [line.strip() for line in folder.read_text(place + name).strip().splitlines()] or None
     return None
-
-
-def _parse(class_count: int | None, shape: list[int], with_outlines: bool, text: str) -> dict[str, Any]:
-    objects = []
-    for number, line in enumerate(text.splitlines(), 1):
-        if line.strip() and not line.lstrip().startswith("#"):
-            try:
-                objects.append(_object(line, class_count, shape, with_outlines))
-            except ValueError as error:
-                raise ValueError(f"line {number}: {error}") from None
-    return {"objects": objects}
-
-
-def _object(line: str, class_count: int | None, shape: list[int], with_outlines: bool) -> dict[str, Any]:
-    label, *numbers = map(
-        float, line.replace(",", "." if " " in line.strip() and ", " not in line else " ").split()
-    )
-    if not label.is_integer() or not 0 <= label < (class_count or 1 << 24):
-        raise ValueError(f"{label:g} is not one of the {class_count or 'possible'} classes")
-    found: dict[str, Any] = {"label": int(label)}
-    if shape:
-        if len(numbers) != 4 + math.prod(shape):
-            raise ValueError(f"it has {len(numbers)} numbers, and kpt_shape asks for {4 + math.prod(shape)}")
-        numbers, found["points"] = numbers[:4], numbers[4:]
-    elif len(numbers) == 5:
-        found["score"] = numbers.pop()
-    if len(numbers) < 4 or len(numbers) % 2:
-        raise ValueError("it is neither a box nor a polygon. Keypoints need kpt_shape in data.yaml")
-    if not all(abs(each) <= _FARTHEST for each in numbers):
-        raise ValueError("its coordinates are not shares of the image's size")
-    if len(numbers) == 4:
-        x, y, width, height = numbers
-        return found | {"box": [x - width / 2, y - height / 2, x + width / 2, y + height / 2]}
-    xs, ys = numbers[0::2], numbers[1::2]
-    return found | {
-        "box": [min(xs), min(ys), max(xs), max(ys)],
-        "outline": numbers if with_outlines else None,
-    }

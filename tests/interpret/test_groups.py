@@ -65,3 +65,37 @@ def test_a_table_of_boxes_joined_to_a_converted_file(tmp_path):
     root, options = dataset(tmp_path, TABLES["corners"])
     dest = converter.convert(root, tmp_path / "out.rec").dest
     assert objects(converter.open(dest, group=True, **options)) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("files", "group"),
+    [
+        ({"_annotations.csv": TABLES["corners"]}, True),
+        ({"_annotations.csv": "0.png,20,15,60,45,kite\n0.png,0,0,8,6,bird\n1.png,,,,,\n"}, True),
+        ({"_annotations.txt": "0.png 20,15,60,45,1 0,0,8,6,0\n1.png\n", "_classes.txt": "bird\nkite"}, False),
+    ],
+)
+def test_roboflows_tables_are_found_in_their_splits(tmp_path, files, group):
+    files = files | {"0.png": scene(BOX), "1.png": scene()}
+    splits = ("train", "valid")
+    root = write_files(
+        tmp_path / "in", {f"{split}/{name}": files[name] for split in splits for name in files}
+    )
+    report = converter.convert(root, tmp_path / "{split}.beton", group=group, parts=2)
+    assert (objects(converter.open(tmp_path / "valid.beton")), report.warnings) == (EXPECTED, ())
+    assert converter.open(root, split="valid", from_="imagefolder").schema.names == ("image",)
+
+
+def test_a_side_that_is_no_number_does_not_lose_the_boxes(tmp_path):
+    root, options = dataset(tmp_path, TABLES["corners"].replace("kite,20", "kite,#DIV/0!"))
+    with pytest.raises(converter.DataError, match=r"'xmin'.*'#DIV/0!' for '0\.png'"):
+        converter.open(root, group=True, **options)
+    root, options = dataset(tmp_path, TABLES["corners"].replace("kite,20", "kite,inf"))
+    with pytest.raises(converter.SampleError, match="lacks a number"):
+        converter.open(root, group=True, **options)[0]
+
+
+def test_lines_of_boxes_are_grouped_already(tmp_path):
+    root, options = dataset(tmp_path, "0.png 20,15,60,45,1 0,0,8,6,0\n1.png\n")
+    with pytest.raises(converter.UsageError, match="Leave out --group"):
+        converter.open(root, group=True, **options)

@@ -315,3 +315,11 @@ def test_past_a_number_of_files_no_size_is_asked_for(tmp_path, monkeypatch):
     assert len({path for path in asked if path.endswith(".jpg")}) == 22
     assert (tmp_path / "few.beton").read_bytes() == Path(expected.dest).read_bytes()
     assert opened(root).estimated_bytes(np.arange(60)).min() > 500
+
+
+def test_a_folder_of_annotations_is_no_class_whatever_its_name(tmp_path):
+    root = write_files(
+        tmp_path, images("image_2/7.png") | {"label_2/7.txt": "Car 0.0 0 -1.5 587 173 614 200"}
+    )
+    with pytest.raises(DataError, match="parts of a dataset"):
+        opened(root)

@@ -176,7 +176,10 @@ def test_annotations_of_the_stored_pixels_are_turned_with_them(tmp_path, orienta
     ],
 )
 def test_a_bad_annotation_names_its_sample(tmp_path, found, more, complaint):
-    data = converter.open(write_files(tmp_path, official(found, **more)), fields=["*", "mask"])
+    data = converter.open(
+        write_files(tmp_path, official(found, **more)),
+        fields=["*", "mask"] if "segmentation" in found else ["*"],
+    )
     with pytest.raises(converter.SampleError, match=rf"train2017/0\.png.*{complaint}"):
         data[0]
 

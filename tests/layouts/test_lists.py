@@ -157,3 +157,37 @@ def test_flat_splits_with_a_table_for_one(saved):
 def test_every_command(tmp_path):
     files = {name: each for name, each in CUB.items() if name != "train_test_split.txt"}
     run_every_command(write_files(tmp_path / "in", files), 3, tmp_path)
+
+
+def test_a_wrapped_download_whose_train_has_class_folders(tmp_path):
+    root = write_files(
+        tmp_path / "in", {f"imagenet/{name}": each for name, each in (TRAIN | VAL | FORMS["ids"]).items()}
+    )
+    converter.convert(root, tmp_path / "{split}.beton", parts=2)
+    assert [labels(converter.open(tmp_path / f"{split}.beton")) for split in ("train", "val")] == [
+        [0, 1, 2],
+        [2, 0],
+    ]
+
+
+def test_lists_with_several_lines_for_an_image_are_not_joined(tmp_path):
+    several = "".join(f"{image} {number} 0 3\n" for image in (1, 2, 3) for number in (1, 2))
+    more = {"parts/part_locs.txt": several, "attributes/image_attribute_labels.txt": several}
+    data = converter.open(write_files(tmp_path, CUB | more), split="train")
+    assert (data.schema.names, labels(data)) == (("image", "bounding_boxes", "label"), [0, 1])
+
+
+def partitioned(tmp_path, *values):
+    rows = "".join(f"{number}.jpg,{value}\n" for number, value in enumerate(values))
+    files = images(*(f"img/{number}.jpg" for number in range(len(values))))
+    return write_files(tmp_path, files | {"list_eval_partition.csv": f"image_id,partition\n{rows}"})
+
+
+def test_a_partition_may_be_spelled_as_a_spreadsheet_does(tmp_path):
+    source = partitioned(tmp_path, "0.0", "0", "1.0", "2E+00")
+    assert converter.inspect(source).splits == {"train": 2, "val": 1, "test": 1}
+
+
+def test_a_slip_in_a_partition_does_not_merge_the_splits(tmp_path):
+    with pytest.raises(converter.DataError, match="'#REF!', which stands for none"):
+        converter.open(partitioned(tmp_path, "0", "1", "2", "#REF!"))

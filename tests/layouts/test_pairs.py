@@ -89,3 +89,38 @@ def test_files_without_their_pair_are_named(tmp_path):
 
 def test_every_command(tmp_path):
     run_every_command(write_files(tmp_path / "in", paired("images/{1}.png", "masks/{1}.png")), 3, tmp_path)
+
+
+def test_the_further_masks_of_cityscapes(tmp_path):
+    files = {}
+    for kind in ("color", "instanceIds", "labelIds"):
+        for city in ("ulm", "bonn"):
+            name = f"{{0}}/{city}/{city}_{{1}}"
+            files |= paired(f"leftImg8bit/{name}_leftImg8bit.png", f"gtFine/{name}_gtFine_{kind}.png")
+    data = converter.open(write_files(tmp_path, files), split="val")
+    assert (str(data.schema), data.warnings) == (
+        "image: image, mask: mask, color: mask, instance_ids: mask",
+        [],
+    )
+
+
+def test_lists_give_the_splits(saved, tmp_path):
+    files = paired("images/cat_{1}.png", "annotations/trimaps/cat_{1}.png")
+    files |= {"annotations/trainval.txt": "cat_10 7 1\ncat_1 5 1\n", "annotations/test.txt": "cat_2 6 1\n"}
+    report = converter.convert(saved(files), tmp_path / "{split}.beton", parts=2)
+    found = {
+        split: [
+            (each["mask"][0, 0], each["column_2"]) for each in converter.open(tmp_path / f"{split}.beton")
+        ]
+        for split in ("trainval", "test")
+    }
+    assert (found, report.warnings) == ({"trainval": [(10, 7), (1, 5)], "test": [(2, 6)]}, ())
+
+
+def test_a_list_that_differs_from_the_images(tmp_path):
+    files = paired("images/{1}.png", "masks/{1}.png") | {"train.txt": "images/2.png masks/2_x.png\n5\n1\n"}
+    data = converter.open(write_files(tmp_path, files))
+    assert (data[0]["mask"][0, 0], data[2]["mask"][0, 0]) == (2, 1)
+    assert "no split lists were left out: 'images/10.png'" in data.warnings[0]
+    with pytest.raises(converter.SampleError, match=r"'5'.*train\.txt names it"):
+        data[1]

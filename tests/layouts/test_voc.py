@@ -96,3 +96,13 @@ def test_missing_and_damaged_files_are_named(tmp_path):
 
 def test_every_command(tmp_path):
     run_every_command(write_files(tmp_path / "in", {"0.png": scene(BOX), "0.xml": xml("cat")}), 1, tmp_path)
+
+
+def test_spaces_within_a_name_make_no_class_of_their_own(tmp_path):
+    files = {"0.png": scene(BOX), "0.xml": xml("tv set", "tv\u00a0set", "tv\n set")}
+    assert converter.open(write_files(tmp_path, files)).classes == ["tv set"]
+
+
+def test_an_empty_list_is_called_so(tmp_path):
+    with pytest.raises(converter.DataError, match=r"val\.txt is empty"):
+        converter.open(write_files(tmp_path, devkit("") | {"ImageSets/Main/val.txt": ""}), split="val")

@@ -104,3 +104,36 @@ def test_a_changed_label_file_is_noticed(tmp_path):
 
 def test_every_command(saved, tmp_path):
     run_every_command(saved({"images/0.png": scene(BOX), "labels/0.txt": LINE}), 1, tmp_path)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_files_that_were_read_are_not_called_passed_over(tmp_path, layout):
+    assert converter.open(write_files(tmp_path / "data", LAYOUTS[layout]), split="train").warnings == []
+
+
+def test_a_label_file_without_its_image_is_named(tmp_path):
+    root = write_files(tmp_path, LAYOUTS["ultralytics"] | {"labels/train/9.txt": LINE})
+    assert converter.open(root, split="train").warnings == [
+        "Annotations without an image were left out: 'labels/train/9.txt'."
+    ]
+
+
+def test_keypoints_are_not_taken_for_a_polygon(tmp_path):
+    root = write_files(tmp_path, {"0.png": scene(BOX), "0.txt": LINE.strip() + " .3 .3 2 .4 .4 0"})
+    with pytest.raises(converter.SampleError, match="need kpt_shape"):
+        converter.open(root)[0]
+
+
+def test_masks_need_outlines(tmp_path):
+    files = {"0.png": scene(BOX), "0.txt": LINE}
+    with pytest.raises(converter.DataError, match="every mask would be empty"):
+        converter.open(write_files(tmp_path, files), fields=["*", "mask"])
+    write_files(tmp_path, {"1.png": scene(BOX), "1.txt": "3 .25 .25 .75 .25 .75 .75"})
+    [warning] = converter.open(tmp_path, fields=["*", "mask"]).warnings
+    assert "missing from the masks of '0.png'" in warning
+
+
+def test_the_images_alone_as_source_point_to_their_labels(tmp_path):
+    inner = write_files(tmp_path, ULTRALYTICS) / "images/train"
+    assert f"give {tmp_path} as SOURCE" in converter.open(inner).warnings[0]
+    assert converter.open(inner, no_labels=True).warnings == []
