@@ -45,7 +45,7 @@ def test_flags_keywords_and_docs_agree():
     keywords = {option.name for option in dataclasses.fields(Options)}
     flags = {parameter.name: parameter.opts[0] for parameter in command.params if parameter.name}
     assert flags.keys() - keywords <= {"paths", "as_json", "debug"}
-    assert keywords - flags.keys() == {"schema"}
+    assert keywords - flags.keys() == {"schema", "parallel"}
     documented = (ROOT / "docs" / "options.md").read_text()
     for name in keywords - {"schema"}:
         assert flags[name] == flag(name)

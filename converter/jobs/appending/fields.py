@@ -13,12 +13,11 @@ import numpy as np
 from converter import class_lists
 from converter.errors import UsageError, printable
 from converter.formats.manifest import Manifest
-from converter.prepare.values import retyping
 from converter.records import Column, Indices
 from converter.schema import Field, Schema
 from converter.views.classes import MOST_NUMBERED
 from converter.views.labels import masks_stay
-from converter.wording import few
+from converter.wording import few, field_option
 
 Change = Callable[[Column], Column]
 """Of a prepared column."""
@@ -91,7 +90,9 @@ def _cast(old: Field, new: Field) -> list[Change]:
         kind = old.boxes
     can_retype = old.type != new.type or old.dtype != new.dtype or old.boxes != new.boxes
     remedy = (
-        f"give it that type, as in {retyping(old.name, kind or old.type)}" if can_retype else "make it alike"
+        f"give it that type, as in {field_option(old.name, kind or old.type)}"
+        if can_retype
+        else "make it alike"
     )
     raise _Misfit(f"DEST has {ours}, and SOURCE has {theirs}: {remedy}.")
 
@@ -130,7 +131,7 @@ def _classes(
             return None, None
         raise _Misfit(
             f"SOURCE names the classes of {old.name!r}, and DEST has bare numbers: if SOURCE's labels are "
-            f"the same numbers, give {retyping(old.name, 'int' if old.type != 'ragged' else 'ragged')}."
+            f"the same numbers, give {field_option(old.name, 'int' if old.type != 'ragged' else 'ragged')}."
         )
     places: list[int] | None
     if is_numbered:
