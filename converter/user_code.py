@@ -30,6 +30,8 @@ Result = TypeVar("Result")
 Watch = Callable[[int], None]
 """Hears which row is in hand."""
 
+WORKER_THREAD = "converter worker"
+
 _LIBRARY_FOLDERS = (sysconfig.get_path("stdlib") + os.sep, os.path.dirname(__file__) + os.sep)
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1", "TOKENIZERS_PARALLELISM": "false"}
 _PR_SET_PDEATHSIG = 1
@@ -39,11 +41,14 @@ _turn = threading.RLock()
 
 
 def can_run_apart() -> bool:
-    """Like a DataLoader, this forks beside a notebook's threads: Python code is fast only in processes."""
+    """Like a DataLoader, this forks beside the threads of a notebook or of Dask.
+
+    Python code is fast only in processes, and those threads would draw from the seeded generators.
+    """
     torch = sys.modules.get("torch")
     holds_gpu = torch is not None and torch.cuda.is_initialized()
-    is_main = threading.current_thread() is threading.main_thread()
-    return is_main and not holds_gpu and can_fork(beside_threads=True)
+    is_worker = threading.current_thread().name == WORKER_THREAD
+    return not is_worker and not holds_gpu and can_fork(beside_threads=True)
 
 
 def enter_own_process() -> None:

@@ -10,8 +10,13 @@ import pytest
 
 from tests.support import ROOT
 
-# The lazy exports, the list of commands, and `require`, which imports extras.
-IMPORT_BY_NAME = {"converter/__init__.py", "converter/cli/__init__.py", "converter/errors.py"}
+# The lazy exports, the list of commands, `require`, which imports extras, and the user's module for --map.
+IMPORT_BY_NAME = {
+    "converter/__init__.py",
+    "converter/cli/__init__.py",
+    "converter/errors.py",
+    "converter/mapping/function.py",
+}
 # These come with datasets, ffcv and the extra `dask`.
 INDIRECT = {"huggingface_hub", "cv2", "numba", "llvmlite", "dask"}
 

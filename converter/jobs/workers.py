@@ -25,7 +25,7 @@ from converter.jobs.chunks import Task, make_chunk
 from converter.jobs.plan import Plan
 from converter.jobs.receipts import Receipt
 from converter.jobs.store import Placement
-from converter.user_code import can_run_apart, enter_own_process, flush_printing
+from converter.user_code import WORKER_THREAD, can_run_apart, enter_own_process, flush_printing
 
 
 class Order(NamedTuple):
@@ -57,7 +57,9 @@ class Worker:
         self._pid = 0
         self._thread: threading.Thread | None = None
         if not fork:
-            self._thread = threading.Thread(target=self._serve, args=(plan, theirs), daemon=True)
+            self._thread = threading.Thread(
+                target=self._serve, args=(plan, theirs), name=WORKER_THREAD, daemon=True
+            )
             self._thread.start()
             return
         self._pid = os.fork()

@@ -9,7 +9,6 @@ import subprocess
 import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -22,15 +21,13 @@ from tests.mapping.functions import crops
 from tests.support import encode, picture, run_cli, write_files
 
 
-def test_the_bytes_depend_on_the_seed_and_not_on_workers_or_threads(photos, tmp_path):
+def test_the_bytes_depend_on_the_seed_and_not_on_workers_or_threads(photos, tmp_path, monkeypatch):
     one = converted(photos, tmp_path / "one", "d.beton", map=crops, workers=1)
     assert converted(photos, tmp_path / "three", "d.beton", map=crops, workers=3) == one
     state = random.getstate()
-    with ThreadPoolExecutor() as pool:
-        assert (
-            pool.submit(converted, photos, tmp_path / "threads", "d.beton", map=crops, workers=3).result()
-            == one
-        )
+    with monkeypatch.context() as patch:
+        patch.setattr("converter.user_code.can_fork", lambda beside_threads: False)
+        assert converted(photos, tmp_path / "threads", "d.beton", map=crops, workers=3) == one
     assert random.getstate() == state
     converter.convert(photos, tmp_path / "seed.beton", map=crops, seed=1)
     draws = [
