@@ -25,6 +25,7 @@ def to_beton(bench: Bench) -> Results:
             bench.convert(web, "a.beton"),
             peers.ffcv_writer(bench, web),
             peers.cat(web, bench.out / "cat"),
+            litdata=peers.litdata_writer(bench, web),
             reencode=timed(reencode),
             reencode_floor=peers.entropy_decoding(bench, web),
         )

@@ -12,20 +12,7 @@ from ffcv.fields import BytesField, IntField, RGBImageField
 from ffcv.writer import DatasetWriter
 from PIL import Image
 
-from benchmarks.inputs import jpegs_in
-
-
-class Folder:
-    def __init__(self, folder: Path) -> None:
-        self.paths = jpegs_in(folder)
-        self.labels = {name: label for label, name in enumerate(sorted({p.parent.name for p in self.paths}))}
-
-    def __len__(self) -> int:
-        return len(self.paths)
-
-    def __getitem__(self, index: int) -> tuple[Any, int]:
-        path = self.paths[index]
-        return Image.open(path).convert("RGB"), self.labels[path.parent.name]
+from benchmarks.cropping import QUALITY, Crops, Folder
 
 
 class HuggingFace:
@@ -73,14 +60,16 @@ def main() -> None:
     parser.add_argument("--workers", type=int, required=True)
     parser.add_argument("--max-side", type=int)
     parser.add_argument("--mode", default="jpg", choices=["jpg", "raw", "text"])
+    parser.add_argument("--crop", action="store_true", help="for a folder: crop and resize with Pillow")
     arguments = parser.parse_args()
     source = arguments.source
     is_hugging_face = source.suffix == ".parquet" or (source / "state.json").exists()
-    dataset = (Records if source.suffix == ".rec" else HuggingFace if is_hugging_face else Folder)(source)
+    folder = Crops if arguments.crop else Folder
+    dataset = (Records if source.suffix == ".rec" else HuggingFace if is_hugging_face else folder)(source)
     if arguments.mode == "text":
         fields = {"text": BytesField()}
     else:
-        fields = {"image": RGBImageField(arguments.mode, arguments.max_side, jpeg_quality=90)}
+        fields = {"image": RGBImageField(arguments.mode, arguments.max_side, jpeg_quality=QUALITY)}
     started = time.perf_counter()
     writer = DatasetWriter(arguments.dest, fields | {"label": IntField()}, num_workers=arguments.workers)
     # Its default of 100 would leave a worker idle on the small camera set.

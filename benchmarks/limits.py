@@ -17,7 +17,7 @@ from benchmarks.inputs import jpegs_in
 from benchmarks.timing import Bench, Run, output_of, timed
 from converter.cores import usable_cpus
 
-_LIBRARIES = ("simplejpeg", "Pillow", "ffcv")
+_LIBRARIES = ("simplejpeg", "Pillow", "ffcv", "litdata")
 _ONE_AT_A_TIME = """
 import os, pathlib, sys
 for path in sorted(pathlib.Path(sys.argv[1]).rglob("*.*")):

@@ -1,6 +1,5 @@
-"""What we are measured against: FFCV's writer, im2rec, and the floors of the disk and the codec."""
+"""What we are measured against: FFCV's writer, litdata, im2rec, and the floors of the disk and the codec."""
 
-import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -19,10 +18,11 @@ _IM2REC = (
 
 
 def ffcv_writer(bench: Bench, source: Path, *options: str, dest: Path | None = None) -> Run:
-    module = [sys.executable, "-m", "benchmarks.ffcv_writer"]
-    return self_timed(
-        [*module, source, dest or bench.out / "peer.beton", "--workers", str(bench.workers), *options]
-    )
+    return self_timed(bench.script("ffcv_writer", source, dest or bench.out / "peer.beton", *options))
+
+
+def litdata_writer(bench: Bench, folder: Path) -> Run:
+    return self_timed(bench.script("litdata_writer", folder, bench.out / "litdata"))
 
 
 def im2rec(bench: Bench, folder: Path, dest: Path, *options: str) -> Run:

@@ -1,7 +1,7 @@
 """Results as Markdown tables and a chart."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -36,6 +36,11 @@ def _jobs(results: Results) -> Results:
         for name, job in results.get(section, {}).items():
             job = job | {"peer_name": "im2rec" if section == "to_rec" else "FFCV"}
             jobs[name] = job
+            if "litdata" in job:
+                jobs[name.replace("size kept", "JPEGs kept by both")] = job | {
+                    "peer": job["litdata"],
+                    "peer_name": "litdata",
+                }
             if "reencode" in job:
                 again = {
                     "ours": job["reencode"],
@@ -76,6 +81,38 @@ def _filtering(runs: Results) -> str:
     plain = runs["Plain copy"]["seconds"]
     rows = ((_with_code(name), _seconds(run), f"{run['seconds'] / plain:.2f}") for name, run in runs.items())
     return _table("Web set to .beton | Time | Over the plain copy's", rows)
+
+
+def _user_code(results: Results) -> str:
+    def rows(runs: Results, names: dict[str, str], ratio: Callable[[float], str]) -> Iterable[Sequence[str]]:
+        for name, words in names.items():
+            run = runs[name]
+            memory = (_megabytes(run["memory"][kind]) for kind in ("rss", "pss"))
+            yield words, _seconds(run), ratio(run["seconds"]), in_units(run["bytes"]), *memory
+
+    crops, copies = results["crops"], results["copies"]
+    peer, plain = min(crops["FFCV"]["seconds"], crops["litdata"]["seconds"]), copies["copy"]["seconds"]
+    crop_names = {
+        "FFCV": "The Dataset, by FFCV's writer",
+        "litdata": "The Dataset, by litdata",
+        "dataset": "The Dataset, by converter",
+        "parallel": "The Dataset, with `parallel=True`",
+        "map": "The function, as `map=`",
+    }
+    copy_names = {"copy": "Plain copy", "field": '`map=lambda s: {**s, "x": 1}`'}
+    columns = "Output | Peak memory | Shared pages counted once"
+    return "\n\n".join(
+        [
+            _table(
+                f"Cropping and resizing | Time | Ratio to the faster peer | {columns}",
+                rows(crops, crop_names, lambda seconds: f"{peer / seconds:.2f}x"),
+            ),
+            _table(
+                f"Web set to .beton | Time | Over the plain copy's | {columns}",
+                rows(copies, copy_names, lambda seconds: f"{seconds / plain:.2f}"),
+            ),
+        ]
+    )
 
 
 def _slow_storage(runs: Results) -> str:
@@ -205,6 +242,7 @@ _TABLES = {
     "real_disk": partial(_beside_cat, "Web set to .beton on a real disk"),
     "assembly": partial(_beside_cat, "Assembling the web set from 4 parts"),
     "filtering": _filtering,
+    "user_code": _user_code,
     "slow_storage": _slow_storage,
     "bucket_reading": scaling_tables.bucket_reading,
     "bucket_job": scaling_tables.bucket_job,

@@ -6,7 +6,17 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from benchmarks import annotations, buckets, conversions, limits, looking, resizing, scaling, training
+from benchmarks import (
+    annotations,
+    buckets,
+    conversions,
+    limits,
+    looking,
+    resizing,
+    scaling,
+    training,
+    user_code,
+)
 from benchmarks.inputs import Inputs
 from benchmarks.timing import Bench
 
@@ -18,6 +28,7 @@ SECTIONS = {
         conversions.to_rec,
         conversions.from_containers,
         conversions.filtering,
+        user_code.user_code,
         conversions.small_samples,
         resizing.resizing,
         limits.real_disk,

@@ -46,15 +46,18 @@ class Bench:
             "convert", source, self.out / dest, "--workers", str(workers or self.workers), *options
         )
 
+    def script(self, module: str, *arguments: Any) -> list[Any]:
+        return [sys.executable, "-m", f"benchmarks.{module}", *arguments, "--workers", str(self.workers)]
+
     def alternate(self, runs: Mapping[str, Run]) -> dict[str, dict[str, Any]]:
-        """For each run: the median of its seconds, all of them, and the size of its largest output file."""
+        """For each run: the median of its seconds, all of them, and the size of its largest output."""
         results: dict[str, dict[str, Any]] = {name: {"runs": []} for name in runs}
         for _ in range(self.repeats):
             for name, run in runs.items():
                 self.clear()
                 self.touch_free_memory()
                 results[name]["runs"].append(round(run(), 3))
-                results[name]["bytes"] = max((path.stat().st_size for path in self.out.iterdir()), default=0)
+                results[name]["bytes"] = max(map(_size, self.out.iterdir()), default=0)
         self.clear()
         for name, result in results.items():
             result["seconds"] = statistics.median(result["runs"])
@@ -76,6 +79,10 @@ class Bench:
         if process.returncode:
             raise RuntimeError(f"{command} failed")
         return {"rss": resident, "pss": proportional, "seconds": round(time.perf_counter() - started, 2)}
+
+
+def _size(path: Path) -> int:
+    return sum(map(_size, path.iterdir())) if path.is_dir() else path.stat().st_size
 
 
 def output_of(command: Sequence[Any], **options: Any) -> str:

@@ -70,6 +70,8 @@ def set_up_main() -> None:
     asking = "from importlib.metadata import version; print(version('botocore'))"
     botocore = subprocess.check_output([MAIN / "bin" / "python", "-c", asking], text=True).strip()
     install(MAIN, ["-r", "scripts/requirements-main.txt", f"botocore=={botocore}", f"boto3<={botocore}"])
+    # It asks for torchvision and obstore, and writes to a local folder without them.
+    install(MAIN, ["--no-deps", "litdata==0.2.76"])
 
 
 def set_up_gluon() -> bool:
