@@ -9,7 +9,7 @@ from pathlib import Path
 
 import datasets
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFilter
 
 import converter
 from converter.formats import recordio
@@ -18,6 +18,7 @@ DATA = Path(__file__).parent / "data"
 SHAPES = ["circle", "square", "triangle"]
 COLOURS = {"red": (214, 60, 52), "green": (58, 160, 90), "blue": (56, 110, 210), "yellow": (236, 190, 50)}
 SIZES = [(96, 72), (72, 96), (80, 80), (112, 64)]
+BACKDROP = (120, 140, 160)
 ENDINGS = ["", " on a pale ground", ", très joli", " 图形", " 🎨"]
 
 
@@ -119,6 +120,33 @@ def detection(random: np.random.RandomState) -> None:
         save(f"coco/annotations/instances_{split}.json", json.dumps(content).encode())
 
 
+def face(skin: tuple[int, int, int]) -> Image.Image:
+    """Like enough to a face for OpenCV's Haar cascade."""
+    image = Image.new("RGB", (200, 200), BACKDROP)
+    pen = ImageDraw.Draw(image)
+    pen.ellipse((20, 0, 180, 200), skin)
+    for x in (65, 135):
+        pen.ellipse((x - 20, 70, x + 20, 92), (60, 40, 30))
+        pen.line((x - 24, 60, x + 24, 60), (70, 50, 40), 7)
+    pen.ellipse((84, 122, 116, 134), (130, 90, 70))
+    pen.ellipse((68, 152, 132, 168), (130, 60, 60))
+    return image.filter(ImageFilter.GaussianBlur(4))
+
+
+def faces() -> None:
+    """Pictures of one face, two and none, and a table with a row for each face."""
+    pictures = {"one": [(40, 30, 90)], "two": [(10, 20, 70), (130, 60, 96)], "none": []}
+    rows = ["file,left,top,side"]
+    for name, places in pictures.items():
+        image = Image.new("RGB", (240, 180), BACKDROP)
+        for (left, top, side), skin in zip(places, [(232, 190, 160), (190, 140, 105)], strict=False):
+            image.paste(face(skin).resize((side, side)), (left, top))
+            rows.append(f"{name}.jpg,{left},{top},{side}")
+        image.save(buffer := io.BytesIO(), "JPEG", quality=88)
+        save(f"faces/{name}.jpg", buffer.getvalue())
+    save("faces.csv", "".join(f"{row}\n" for row in rows).encode())
+
+
 def main() -> None:
     shutil.rmtree(DATA, ignore_errors=True)
     random = np.random.RandomState(0)
@@ -127,6 +155,7 @@ def main() -> None:
     captions(random)
     xrays(random)
     detection(np.random.RandomState(0))
+    faces()
     converter.convert(DATA / "shapes", DATA / "shapes.beton")
 
 
