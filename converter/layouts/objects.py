@@ -22,6 +22,8 @@ from converter.wording import field_option, some
 
 Size = tuple[int, int]
 MASK_FIELDS = ("mask", "instance_mask")
+_OVERHANG = 0.02
+"""The share of its image by which a box may stick out unremarked, since tools round."""
 
 
 @dataclass
@@ -133,6 +135,7 @@ def add_objects(table: ImageTable, objects: Objects, requests: Requests) -> None
             "keypoints", "ragged", "float32", shape, follows="boxes", points=True, mirrored=mirrored or None
         )
         table.add_from_image(points, objects.keypoints_of)
+    _note_boxes_outside(table, objects)
     if objects.outlines is not None:
         _note_missing_outlines(table, objects, objects.outlines)
     for name in MASK_FIELDS:
@@ -141,6 +144,30 @@ def add_objects(table: ImageTable, objects: Objects, requests: Requests) -> None
     if objects.has_outlines and objects.outlines is None:
         option = f"{field_option('mask')}, or instance_mask"
         table.decisions.append(Decision("The objects' outlines are left out", "masks are large", option))
+
+
+def _note_boxes_outside(table: ImageTable, objects: Objects) -> None:
+    """Judged without opening the images, so by the sizes that the annotations state."""
+    if objects.is_relative:
+        sizes = np.ones((1, 2))
+    elif objects.stated_sizes is not None:
+        sizes = np.repeat(objects.stated_sizes[:, ::-1], objects.counts, axis=0)
+    else:
+        return
+    margins = _OVERHANG * sizes
+    beyond = (objects.corners[:, :2] < -margins) | (objects.corners[:, 2:] > sizes + margins)
+    is_outside = (beyond & (sizes > 0)).any(axis=1)
+    if count := int(is_outside.sum()):
+        table.warnings.append(
+            f"Boxes that reach outside their images are kept as they are: {count:,} in "
+            f"{_images_of(table, objects, is_outside)}."
+        )
+
+
+def _images_of(table: ImageTable, objects: Objects, is_meant: Any) -> str:
+    """For a message about some objects."""
+    rows = np.unique(np.repeat(np.arange(table.length), objects.counts)[is_meant])
+    return some(table.images.keys(rows[:3]), len(rows))
 
 
 def _note_missing_outlines(table: ImageTable, objects: Objects, outlines: Sequence[Any]) -> None:
@@ -152,8 +179,7 @@ def _note_missing_outlines(table: ImageTable, objects: Objects, outlines: Sequen
             "The objects have boxes and no outlines, so every mask would be empty. Leave out --field mask "
             "and instance_mask, or download the annotations for segmentation."
         )
-    rows = np.unique(np.repeat(np.arange(table.length), objects.counts)[lacks])
-    keys = some(table.images.keys(rows[:3]), len(rows))
+    keys = _images_of(table, objects, lacks)
     table.warnings.append(f"Objects that have no outline are missing from the masks of {keys}.")
 
 

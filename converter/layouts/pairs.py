@@ -89,7 +89,7 @@ def read(folder: Folder) -> ImageTable:
     for name, paired in columns:
         _add(table, name, paired)
     _account(table, folder, [path for place, path in enumerate(paths) if place not in used])
-    if lists:
+    if lists and not folder.options.no_labels:
         _add_list_columns(table, folder, lists[folder.split])
     add_labels_on_request(table, folder, main.path, is_quiet=True)
     return table

@@ -143,6 +143,8 @@ def _folders_of_images(folder: Folder, top: str) -> list[str]:
 
 
 def _parse(text: str) -> dict[str, Any]:
+    if "<!ENTITY" in text:
+        raise ValueError("it declares XML entities, which are not expanded")
     try:
         root = ElementTree.fromstring(text.strip())
     except ElementTree.ParseError as error:

@@ -200,3 +200,12 @@ def test_a_file_that_is_cut_short(tmp_path):
 
 def test_every_command(saved, tmp_path):
     run_every_command(saved(official(KITE)), 2, tmp_path)
+
+
+def test_boxes_outside_their_image_are_counted_and_named(tmp_path):
+    boxes = ([70, 0, 10.5, 60], [70, 0, 30, 10], [-9, 0, 20, 10], [0, 50, 10, 25])
+    data = converter.open(write_files(tmp_path, official(*(KITE | {"bbox": box} for box in boxes))))
+    assert data.warnings == [
+        "Boxes that reach outside their images are kept as they are: 3 in 'train2017/0.png'."
+    ]
+    assert data[0]["boxes"][1].tolist() == [70, 0, 100, 10]

@@ -106,3 +106,9 @@ def test_spaces_within_a_name_make_no_class_of_their_own(tmp_path):
 def test_an_empty_list_is_called_so(tmp_path):
     with pytest.raises(converter.DataError, match=r"val\.txt is empty"):
         converter.open(write_files(tmp_path, devkit("") | {"ImageSets/Main/val.txt": ""}), split="val")
+
+
+def test_entities_are_not_expanded(tmp_path):
+    text = xml("&a;").replace("<annotation>", '<!DOCTYPE annotation [<!ENTITY a "cat">]><annotation>')
+    with pytest.raises(converter.SampleError, match=r"0\.xml.*entities"):
+        converter.open(write_files(tmp_path, {"0.png": scene(BOX), "0.xml": text}))[0]

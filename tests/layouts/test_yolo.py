@@ -137,3 +137,9 @@ def test_the_images_alone_as_source_point_to_their_labels(tmp_path):
     inner = write_files(tmp_path, ULTRALYTICS) / "images/train"
     assert f"give {tmp_path} as SOURCE" in converter.open(inner).warnings[0]
     assert converter.open(inner, no_labels=True).warnings == []
+
+
+def test_a_box_outside_its_image_is_named(tmp_path):
+    files = {"0.png": scene(BOX), "0.txt": LINE, "1.png": scene(), "1.txt": "0 0.9 0.5 0.5 0.5"}
+    [warning] = converter.open(write_files(tmp_path, files)).warnings
+    assert warning.endswith("1 in '1.png'.")
