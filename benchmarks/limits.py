@@ -56,6 +56,24 @@ def real_disk(bench: Bench) -> Results:
     return results
 
 
+def appending(bench: Bench) -> Results:
+    """Adding a hundredth to a single file, beside a copy of that file."""
+    dest, more = bench.out / "a.beton", bench.inputs.web_subset(max(1, bench.inputs.web_images // 100))
+
+    def after_converting(run: Run) -> Run:
+        def prepared() -> float:
+            output_of(bench.convert(bench.inputs.web, dest))
+            return run()
+
+        return prepared
+
+    runs = {
+        "ours": timed(bench.convert(more, dest, "--append", "--allow-repeats")),
+        "floor": timed(["sh", "-c", 'cat "$0" > "$0.copy" && sync "$0.copy"', dest]),
+    }
+    return bench.alternate({name: after_converting(run) for name, run in runs.items()})
+
+
 def assembly(bench: Bench) -> Results:
     """Joining the finished parts of a cluster job."""
     job = bench.out / "job"

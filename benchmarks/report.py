@@ -241,6 +241,7 @@ _TABLES = {
     "machine": _machine,
     "real_disk": partial(_beside_cat, "Web set to .beton on a real disk"),
     "assembly": partial(_beside_cat, "Assembling the web set from 4 parts"),
+    "appending": partial(_beside_cat, "Appending 1% to the web set's .beton"),
     "filtering": _filtering,
     "user_code": _user_code,
     "slow_storage": _slow_storage,

@@ -33,6 +33,7 @@ SECTIONS = {
         resizing.resizing,
         limits.real_disk,
         limits.assembly,
+        limits.appending,
         limits.slow_storage,
         buckets.bucket_reading,
         buckets.bucket_job,

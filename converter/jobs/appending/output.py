@@ -98,6 +98,7 @@ class _Append(Output):
         check_apart(self.targets, [path for path in source.paths if path != self._plan.options.classes])
         self._resumable = source.fingerprint is not None and source.length is not None
         if self._is_done():
+            # For the report, which has DEST's classes and not SOURCE's.
             assert self._request.old
             self._plan.writer.schema = self._request.old.manifest.schema
         else:

@@ -13,7 +13,8 @@ from converter.jobs.appending.existing import stamp_of
 from converter.jobs.renaming import DiskStaging, keep_rights
 from converter.jobs.staging import Staging, read_json
 from converter.jobs.uploading import RemoteStaging
-from converter.storage.writing import flush, move, size_if_present
+from converter.limits import MAX_MANIFEST_BYTES
+from converter.storage.writing import flush, move, read_if_present, size_if_present
 from converter.wording import few
 
 
@@ -84,20 +85,27 @@ def _check_unchanged(staging: Staging) -> None:
     if staging.is_published:
         return
     dest, main = staging.targets.dest, staging.ready_files()[0]
-    stamp = stamp_of(dest)
-    if stamp == staging.claimed["extends"]["stamp"]:
+    if stamp_of(dest) == staging.claimed["extends"]["stamp"]:
         if main and main.is_dir() and not staging.is_publishing:
             _check_names_free(staging, main)
         return
     if staging.is_publishing and main:
-        # The interrupted publication may have moved DEST away, or have replaced it already.
-        ours = size_if_present(main / SHARD_INDEX if main.is_dir() else main)
-        if ours is None or (stamp[0] == ours if stamp else not main.is_dir()):
+        if _is_our_doing(dest, main):
             return
         remedy = f"Delete {staging.folder}, and repeat the command"
     else:
         remedy = "Repeat the command"
     raise OutputError(f"{dest} was changed by another run during this append. {remedy}.")
+
+
+def _is_our_doing(dest: str, main: Path) -> bool:
+    """Whether the interrupted publication of `main` has moved DEST away, or has replaced it already."""
+    if not main.is_dir():
+        return size_if_present(dest) in (None, main.stat().st_size)
+    ours, found = (
+        read_if_present(storage.join(folder, SHARD_INDEX), MAX_MANIFEST_BYTES) for folder in (str(main), dest)
+    )
+    return ours in (None, found)
 
 
 def _check_names_free(staging: Staging, gathered: Path) -> None:

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import sys
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from converter.prepare.values import coerce
 from converter.readers.wrappers import Replayed
 from converter.records import Batch, Indices, Prepared
 from converter.schema import Field
+from converter.user_code import Watch, run_apart
 from converter.wording import few
 
 _TRIES = 32
@@ -36,10 +38,10 @@ def check_repeats(plan: Plan, old: Existing, known: KnownKeys, suspects: Indices
 
     `suspects` are the positions among the first `length` whose keys have namesakes in DEST.
     """
-    # The step may give other keys than the source does.
+    # A function may give other keys than the source does.
     pool = suspects if len(suspects) else np.arange(length)
     tried = pool[np.unique(np.linspace(0, len(pool) - 1, min(_TRIES, len(pool))).round().astype(np.int64))]
-    twins = [_twin(prepared, plan, old, known) for prepared in _prepared(plan, tried) if len(prepared.batch)]
+    twins = [_twin(prepared, plan, old, known) for prepared in _prepared(plan, tried)]
     found = [twin for twin in twins if twin]
     if not found:
         return []
@@ -58,17 +60,42 @@ def check_repeats(plan: Plan, old: Existing, known: KnownKeys, suspects: Indices
 
 
 def _prepared(plan: Plan, positions: Indices) -> Iterator[Prepared]:
-    source = plan.source
+    """The first sample that each position gives, if any. The user's code stays out of this process."""
     while len(positions):
-        if isinstance(source, Replayed):
-            some, positions, batch = positions, positions[:0], source.first[0].take(positions)
+        count = (
+            len(positions)
+            if plan.source.length is None
+            else plan.source.count_within(positions, INPUT_BUDGET)
+        )
+        some, positions = np.split(positions, [count])
+        task = partial(_prepare_each, plan, some)
+        if plan.runs_user_code and plan.forkable:
+            yield from run_apart(task, partial(_key_at, plan, some))
         else:
-            some, positions = np.split(positions, [source.count_within(positions, INPUT_BUDGET)])
-            batch = source.read(some, source.schema.names)
-        for row in range(len(some)):
-            yield plan.step(
-                batch.take([row]), some[row : row + 1], budget=sys.maxsize, watch=lambda row: None
-            )
+            yield from task(lambda row: None)
+
+
+def _read(plan: Plan, positions: Indices, columns: Sequence[str]) -> Batch:
+    source = plan.source
+    return (
+        source.first[0].take(positions) if isinstance(source, Replayed) else source.read(positions, columns)
+    )
+
+
+def _key_at(plan: Plan, positions: Indices, row: int) -> str:
+    return _read(plan, positions[row : row + 1], []).keys[0]
+
+
+def _prepare_each(plan: Plan, positions: Indices, watch: Watch) -> list[Prepared]:
+    batch, rows = _read(plan, positions, plan.source.schema.names), np.arange(len(positions))
+    if plan.mapper:
+        batch, positions, origins, _ = plan.mapper(batch, positions, budget=sys.maxsize, watch=watch)
+        rows = np.unique(origins, return_index=True)[1]
+    each = (
+        plan.step(batch.take([row]), positions[row : row + 1], budget=sys.maxsize, watch=lambda row: None)
+        for row in rows.tolist()
+    )
+    return [prepared for prepared in each if len(prepared.batch)]
 
 
 def _twin(new: Prepared, plan: Plan, old: Existing, known: KnownKeys) -> tuple[int, str] | None:

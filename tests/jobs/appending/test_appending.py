@@ -275,3 +275,25 @@ def test_mxnet_reads_an_appended_rec(first, second, tmp_path):
     assert all(
         mean_error(row[0], decode(path.read_bytes())) < 2 for row, path in zip(rows, files, strict=True)
     )
+
+
+def tiles(sample):
+    """None for a small image, and otherwise more samples than the rows that a .beton plans for."""
+    if sample["image"].shape[0] == 8:
+        return None
+    return [{**sample, "image": sample["image"][:, start : start + 14]} for start in range(0, 56, 14)]
+
+
+@pytest.mark.parametrize(("name", "shard_size"), [("d.beton", None), ("d.rec", None), ("d.tar", 4)])
+def test_the_samples_of_a_function_are_added_once(first, second, tmp_path, name, shard_size):
+    photos(second, ["ant"], each=1, size=(8, 8))
+    dest = made(first, tmp_path / name, map=tiles, shard_size=shard_size)
+    old, new = named(dest), named(made(second, tmp_path / "alone" / name, map=tiles))
+    assert append(second, dest, map=tiles).samples == 20
+    assert named(dest) == old + marked(new) and converter.verify(dest, deep=True).ok
+    for source in (first, second):
+        with pytest.raises(converter.OutputError, match="already has"):
+            append(source, dest, map=tiles)
+    if name == "d.rec":
+        ids = [line.split()[0] for line in (tmp_path / "d.idx").read_text().splitlines()]
+        assert len(set(ids)) == 44

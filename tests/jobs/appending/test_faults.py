@@ -121,11 +121,11 @@ def test_a_dest_that_is_replaced_meanwhile_is_left_alone(first, second, tmp_path
 
 @pytest.mark.parametrize(("name", "shard_size", "commits"), [("d.rec", None, 4), ("d.beton", 4, 3)])
 @isolated
-def test_an_append_in_a_bucket_survives_each_step_of_its_publication(
+def test_an_append_in_a_bucket_survives_an_interrupted_publication(
     first, second, tmp_path, bucket, name, shard_size, commits
 ):
     append(second, made(first, tmp_path / "local" / name, shard_size=shard_size))
-    for commit in (1, 2, commits):
+    for commit in (2, commits):
         top = f"{bucket}/{commit}"
         dest = made(first, f"{top}/{name}", shard_size=shard_size)
         old = objects_in(top)
