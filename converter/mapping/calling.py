@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,8 +33,8 @@ class Made(NamedTuple):
     key: str
     values: dict[str | int, Any] | SampleError
     """Snapshots, or the source's own cells for what came back unchanged."""
-    unchanged: frozenset[str] = frozenset()
-    """The images and masks that are the source's own."""
+    unchanged: Mapping[str, str] = MappingProxyType({})
+    """The images and masks that are the source's own, each with the name that it had there."""
 
 
 class _Input(NamedTuple):
@@ -116,9 +117,11 @@ class Caller:
                     if raw[row] is None:
                         sample[field.name] = None
                         continue
-                    lazy_values.append(LazyValue(cell, raising(cell)))
+                    lazy_values.append(LazyValue(field.name, cell, raising(cell)))
                 elif finish and (field.type in ("image", "mask") or isinstance(cell, bytes)):
-                    lazy_values.append(LazyValue(cell, partial(_decoded, finish, cell, field.name)))
+                    lazy_values.append(
+                        LazyValue(field.name, cell, partial(_decoded, finish, cell, field.name))
+                    )
                 else:
                     sample[field.name] = finish(cell) if finish else cell
                     continue
@@ -200,15 +203,15 @@ def _made_of(source: _Input, returned: Any) -> list[Made]:
 
 def _made(key: str, returned: Mapping[str, Any], lazy_values: list[LazyValue]) -> Made:
     values: dict[str | int, Any] = {}
-    unchanged = set()
+    unchanged = {}
     for name, value in _items(returned):
         origin = None
         if type(value) is StandIn:
             origin, value = (None, value.lazy.value()) if value.lazy.is_loaded else (value.lazy, None)
         origin = origin or next((each for each in lazy_values if each.was_decoded_to(value)), None)
         if origin:
-            unchanged.add(str(name))
+            unchanged[str(name)] = origin.field
             values[str(name)] = ImageFile(origin.cell) if isinstance(origin.cell, bytes) else origin.cell
         else:
             values[str(name)] = snapshot_or_error(value)
-    return Made(key, values, frozenset(unchanged))
+    return Made(key, values, unchanged)

@@ -16,8 +16,8 @@ from converter.readers.python.snapshots import is_pil
 class LazyValue:
     """A source's cell, and the value that it becomes on demand. A bad cell raises only then."""
 
-    def __init__(self, cell: Any, load: Callable[[], Any]) -> None:
-        self.cell, self._load = cell, load
+    def __init__(self, field: str, cell: Any, load: Callable[[], Any]) -> None:
+        self.field, self.cell, self._load = field, cell, load
         self.is_loaded = False
         self._value: Any = None
         self._digest: bytes | None = None

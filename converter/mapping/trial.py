@@ -91,7 +91,8 @@ def _try(
     samples = [each.values for each in made if not isinstance(each.values, SampleError)]
     if not samples:
         return [each.values.at(each.key) for each in made if isinstance(each.values, SampleError)]
-    returned = _interpreted(samples, source, options)
+    old_names = {name: old for each in made for name, old in each.unchanged.items()}
+    returned = _interpreted(samples, old_names, source, options)
     may_not_look = any(each.unchanged for each in made) or not returned.schema.image
     may_save_time = may_not_look and not options.map_batch and bool(source.schema.of_type("image", "mask"))
     return Trial(
@@ -102,14 +103,16 @@ def _try(
     )
 
 
-def _interpreted(samples: list[dict[str | int, Any]], source: Source, options: Options) -> Source:
+def _interpreted(
+    samples: list[dict[str | int, Any]], old_names: dict[str, str], source: Source, options: Options
+) -> Source:
     names = list(dict.fromkeys(str(name) for sample in samples for name in sample))
     stated = {each.name: each for each in options.schema or ()}
     names += [name for name in stated if name not in names]
     for name in names:
-        if name in source.schema and source.format != items.FORMAT:
+        if (old_name := old_names.get(name, name)) in source.schema and source.format != items.FORMAT:
             values = [sample.get(name) for sample in samples]
-            if kept := kept_field(source.schema[name], stated.get(name), values):
+            if kept := kept_field(replace(source.schema[old_name], name=name), stated.get(name), values):
                 stated[name] = kept if kept.follows in (None, *names) else replace(kept, follows=None)
     raw = SnapshotSource(samples, names)
     return warning_of_boxes(interpret(raw, Options(schema=Schema(stated.values()))), options)

@@ -144,6 +144,16 @@ def test_what_was_lossless_or_is_a_new_grey_field_stays_exact(tmp_path):
     assert np.array_equal(data[1]["edge_image"][:, :, 0], red) and np.array_equal(data[1]["mask"], red // 64)
 
 
+def test_a_renamed_mask_keeps_its_ids(tmp_path):
+    ids = picture(0)[:, :, 0] // 64
+    mask = Image.fromarray(ids)
+    mask.putpalette([0, 0, 0, 128, 0, 0, 0, 128, 0, 128, 128, 0])
+    source = [{"image": encode(picture(0)), "mask": mask}]
+    converter.convert(source, tmp_path / "d.beton", map=lambda s: {"x": s["image"], "y": s["mask"]})
+    data = converter.open(tmp_path / "d.beton")
+    assert str(data.schema) == "x: image, y: mask" and np.array_equal(data[0]["y"], ids)
+
+
 def tiles(sample):
     """None, one or three, by the class."""
     count = (0, 1, 3)[sample["label"]]
