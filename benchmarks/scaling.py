@@ -106,5 +106,5 @@ def serial_stages(bench: Bench) -> Results:
     shutil.rmtree(disk)
     with slow_server() as server:
         in_bucket = partial(assembling, top="s3://dest", env=server.environment)
-        results["in a bucket"] = [(count, in_bucket(count)) for count in (images // 80, images // 25)]
+        results["in a bucket"] = [(count, in_bucket(count)) for count in (images // 160, images // 50)]
     return results

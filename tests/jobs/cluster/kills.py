@@ -1,5 +1,6 @@
 """SIGKILL for a real conversion, just before a chosen one of its calls to the operating system."""
 
+import itertools
 import mmap
 import os
 import signal
@@ -9,6 +10,7 @@ import time
 import traceback
 
 from converter.jobs import parts, store
+from converter.storage import uploads
 
 PHASES = ("writing", "finishing", "publishing")
 CHUNK = 4
@@ -58,6 +60,23 @@ def run_until(call, phase=None, moment=None, whole_group=True, or_at_its_end=Fal
     code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
     assert code in (0, -signal.SIGKILL), f"the child ended with {code}"
     return code != 0, dict(zip(PHASES, shared[:3], strict=True)), shared[3]
+
+
+def dying_after(step, count, call):
+    """Run `call` in a child, which is killed once `count` uploads have taken this step."""
+
+    def run():
+        real, calls = getattr(uploads.Upload, step), itertools.count(1)
+
+        def fatal(*arguments):
+            real(*arguments)
+            if next(calls) == count:
+                os.killpg(0, signal.SIGKILL)
+
+        setattr(uploads.Upload, step, fatal)
+        call()
+
+    assert run_until(run)[0]
 
 
 def pace(count=lambda samples: None):

@@ -1,6 +1,5 @@
 """Object storage as source, job folder and DEST, on moto's S3 server."""
 
-import itertools
 import os
 import shutil
 import signal
@@ -13,7 +12,7 @@ import converter
 from converter import storage
 from converter.jobs.cluster import cuts
 from converter.storage import remote, uploads
-from tests.jobs.cluster.kills import run_until
+from tests.jobs.cluster.kills import dying_after
 from tests.jobs.cluster.s3_server import objects_in, open_uploads, put
 from tests.jobs.cluster.support import (
     converted,
@@ -79,17 +78,6 @@ def test_a_killed_upload_shows_nothing_half_written_or_mixed(bucket, tmp_path):
     old = converted(source, tmp_path / "old", "d.rec", shuffle=1)
     convert = partial(converter.convert, source, f"{bucket}/d.rec", overwrite=True, quiet=True)
 
-    def die_after(step, count):
-        real, calls = getattr(uploads.Upload, step), itertools.count(1)
-
-        def fatal(*arguments):
-            real(*arguments)
-            if next(calls) == count:
-                os.killpg(0, signal.SIGKILL)
-
-        setattr(uploads.Upload, step, fatal)
-        convert()
-
     for step, count, shown in (
         ("send", 4, old),
         ("commit", 1, None),
@@ -97,7 +85,7 @@ def test_a_killed_upload_shows_nothing_half_written_or_mixed(bucket, tmp_path):
         ("commit", 4, new),
     ):
         put(old, bucket)
-        assert run_until(partial(die_after, step, count))[0]
+        dying_after(step, count, convert)
         left = objects_in(bucket)
         assert left == shown if shown else "d.rec" not in left, (step, count, list(left))
         assert all(data in (old[name], new[name]) for name, data in left.items())

@@ -1,9 +1,7 @@
 """Shards go straight into the bucket, and appear together."""
 
-import itertools
 import os
 import shutil
-import signal
 import tempfile
 from functools import partial
 
@@ -12,7 +10,7 @@ import pytest
 import converter
 from converter import storage
 from converter.storage import uploads
-from tests.jobs.cluster.kills import run_until
+from tests.jobs.cluster.kills import dying_after
 from tests.jobs.cluster.s3_server import objects_in, open_uploads, put
 from tests.jobs.cluster.support import converted, finish_job, isolated, mount_tmpfs, with_private_mounts
 from tests.storage.servers import forwarded, serving
@@ -30,21 +28,6 @@ def abort_an_upload(bucket, part_of_name):
     system, name = storage.filesystem(bucket)
     upload = next(each for each in open_uploads(bucket) if part_of_name in each["Key"])
     system.call_s3("abort_multipart_upload", Bucket=name, Key=upload["Key"], UploadId=upload["UploadId"])
-
-
-def dying_after(step, count, call):
-    def run():
-        real, calls = getattr(uploads.Upload, step), itertools.count(1)
-
-        def fatal(*arguments):
-            real(*arguments)
-            if next(calls) == count:
-                os.killpg(0, signal.SIGKILL)
-
-        setattr(uploads.Upload, step, fatal)
-        call()
-
-    assert run_until(run)[0]
 
 
 @with_private_mounts
