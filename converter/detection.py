@@ -150,6 +150,8 @@ def refusal(probe: Probe) -> DataError:
         complaint = f"is a pickle. {PICKLE_REMEDY.rstrip('.')}"
     elif image_suffix(head):
         complaint = "is one image. Give the folder that holds it"
+    elif location.lower().endswith((".yaml", ".yml")):
+        complaint = "holds settings. For a YOLO dataset, give the folder that holds it"
     elif location.lower().endswith((".xlsx", ".xls")):
         complaint = "is a spreadsheet workbook. Save the sheet as CSV"
     elif location.lower().endswith((".gz", ".bz2", ".xz", ".zst")):

@@ -54,4 +54,5 @@ def decode(text: str, part: type[Part], location: str) -> Part:
     try:
         return msgspec.json.decode(text, type=part, strict=False)
     except (msgspec.MsgspecError, RecursionError) as error:
-        raise DataError(f"{location} is not in COCO's format, or is cut short: {error}. Mend it.") from None
+        remedy = "JSON has no NaN: remove those entries." if "NaN" in text else "Mend it."
+        raise DataError(f"{location} is not in COCO's format, or is cut short: {error}. {remedy}") from None

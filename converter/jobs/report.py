@@ -30,8 +30,9 @@ _ADVICE = {
     "masks_taken_as_upright": "# [mask belongs to an image|masks belong to images] that EXIF turns, and "
     "[was|were] taken as already upright. Check with converter preview.",
     "boxes_without_area": "# [box has|boxes have] no area, in the source or after a crop, and [is|are] kept.",
-    "without_objects": "# [image has|images have] no object, and [is|are] kept. In a .rec such an image has "
-    "one box of class -1: ImageDetIter leaves it out, and GluonCV passes that box on.",
+    "without_objects": "# [image has|images have] no object, and [is|are] kept.",
+    "boxes_outside": "# [image has a box|images have boxes] that [reaches outside it|reach outside them]. "
+    "If that surprises you, check with converter preview whether the boxes are xyxy or xywh.",
     "marked_keys": "# new [key was|keys were] taken in DEST, so [it begins|they begin] with the number of "
     "this append, as in '+1:'.",
     "truncated_texts": "# [text has|texts have] more tokens than were stored. --max-tokens sets the length.",
@@ -106,6 +107,11 @@ class Report:
         notes = [
             _filled_in(advice, self.counts[name]) for name, advice in _ADVICE.items() if self.counts.get(name)
         ]
+        if self.counts.get("without_objects") and self.format == "recordio":
+            notes.append(
+                "In a .rec an image with no object has one box of class -1: ImageDetIter leaves the image "
+                "out, and GluonCV passes that box on."
+            )
         if self.sorted_by_class and writer_class(self.dest, self.format).needs_shuffling:
             notes.append(
                 "The samples are sorted by class, which mixes badly under FFCV's QUASI_RANDOM and "

@@ -6,6 +6,7 @@ from typing import Any
 
 from converter import storage
 from converter.errors import UsageError, printable
+from converter.interpret.splits import is_split
 from converter.opening import list_splits, without_patterns
 from converter.options import Options
 from converter.views.notes import Notes
@@ -94,10 +95,12 @@ def _to_divide(origin: Any, name: str, splits: list[str]) -> str | None:
 def _way_to_divide(origin: Any, split: str) -> str:
     if not isinstance(origin, str):
         return f"Give source[{split!r}] as SOURCE, without --split"
-    # A table above the split's folder would be lost with that folder as SOURCE.
+    # A table or annotations beside the split's folder would be lost with that folder as SOURCE.
     if not origin.startswith("hf://") and storage.is_folder(origin):
         entries = storage.scan(origin)
-        has_table = any(entry.name.lower().startswith("metadata.") for entry in entries)
-        if not has_table and any(entry.is_folder and entry.name == split for entry in entries):
+        others = [entry.name.lower() for entry in entries if not (entry.is_folder and is_split(entry.name))]
+        if all(name.startswith((".", "readme", "licen")) for name in others) and any(
+            entry.is_folder and entry.name == split for entry in entries
+        ):
             return f"Give {printable(storage.join(origin, split))} as SOURCE, without --split"
     return f"First convert it alone with --split {printable(split)} and give the result as SOURCE"

@@ -47,7 +47,7 @@ def test_flags_keywords_and_docs_agree():
     assert flags.keys() - keywords <= {"paths", "as_json", "debug"}
     assert keywords - flags.keys() == {"schema", "parallel"}
     documented = (ROOT / "docs" / "options.md").read_text()
-    for name in keywords - {"schema"}:
+    for name in keywords & flags.keys():
         assert flags[name] == flag(name)
         assert re.search(f"`{flag(name)}[` ]", documented), name
 

@@ -4,7 +4,7 @@ import pytest
 import converter
 from tests.every_command import run_every_command
 from tests.layouts.detection import BOX, objects, scene
-from tests.support import write_files
+from tests.support import encode, picture, write_files
 
 LINE = "1 0.5 0.5 0.5 0.5\n"
 NAMES = "names: [kite, no]\n"
@@ -143,3 +143,12 @@ def test_a_box_outside_its_image_is_named(tmp_path):
     files = {"0.png": scene(BOX), "0.txt": LINE, "1.png": scene(), "1.txt": "0 0.9 0.5 0.5 0.5"}
     [warning] = converter.open(write_files(tmp_path, files)).warnings
     assert warning.endswith("1 in '1.png'.")
+
+
+def test_the_yaml_as_source_and_val_share_point_to_the_whole_folder(tmp_path):
+    files = {f"{split}/images/0.jpg": encode(picture(0)) for split in ("train", "valid")}
+    write_files(tmp_path, files | {"train/labels/0.txt": "0 0.5 0.5 0.2 0.2", "data.yaml": "names: [cat]"})
+    with pytest.raises(converter.DataError, match="give the folder that holds it"):
+        converter.open(tmp_path / "data.yaml")
+    with pytest.raises(converter.UsageError, match="First convert it alone"):
+        converter.open(tmp_path, val_share=0.5, split="train")

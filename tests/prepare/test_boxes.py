@@ -113,3 +113,11 @@ def test_dicom_behind_a_tiff_preamble_is_refused_as_dicom(tmp_path):
     assert converter.convert([{"image": tiff}], tmp_path / "a.rec").samples == 1
     with pytest.raises(converter.SampleError, match="the file is DICOM"):
         converter.convert([{"image": dicom}], tmp_path / "b.rec")
+
+
+@pytest.mark.parametrize(("layout", "outside"), [("xyxy", 1), ("xywh", 2)])
+def test_images_with_a_box_outside_them_are_counted(layout, outside, tmp_path):
+    rows = ([0, 0, 57, 40], [30, 20, 40, 30], [-5, 0, 9, 9])
+    source = [{"image": np.zeros((40, 56, 3), "u1"), "boxes": np.array([row], "f4")} for row in rows]
+    report = converter.convert(source, tmp_path / "d.beton", fields=["image", f"boxes:{layout}"], max_side=28)
+    assert report.counts["boxes_outside"] == outside and "outside" in str(report)

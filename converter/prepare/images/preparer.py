@@ -24,7 +24,7 @@ from converter.prepare.images.loading import owned
 from converter.prepare.images.storing import ImageStorer, Outcome
 from converter.prepare.values import to_json
 from converter.records import Batch, Column, ImageEncodings, Indices, Prepared
-from converter.schema import Field, Schema, followers
+from converter.schema import Field, Schema, followers, pixel_corners
 
 
 class ImagePreparer:
@@ -139,6 +139,8 @@ class ImagePreparer:
                 raise cell
             if cell is None:
                 raise SampleError("the boxes are missing (null)", "Give an empty list where there are none.")
+            if field.boxes != "mxnet" and _reach_outside(cell, field.boxes, geometry):
+                tallies.append("boxes_outside")
             return fit_boxes(cell, field.boxes, geometry)
         picture = open_mask(cell)
         mask = mask_ids(picture)
@@ -155,6 +157,14 @@ class ImagePreparer:
 def _geometry_of(outcome: Outcome) -> Geometry:
     image, _, geometry, _ = outcome
     return geometry or plan_geometry(image.height, image.width)
+
+
+def _reach_outside(boxes: NDArray[Any], layout: str, geometry: Geometry) -> bool:
+    if boxes.ndim != 2 or boxes.shape[1] < 4:
+        return False
+    corners, (height, width) = pixel_corners(boxes, layout), geometry.source
+    # Tools count pixels from 0 or from 1, and round.
+    return bool((corners < -1).any() or (corners > (width + 1, height + 1) * 2).any())
 
 
 def _of_boxes_left(values: Any, boxes: NDArray[Any], geometry: Geometry) -> Any:
