@@ -101,6 +101,11 @@ class Staging(ABC):
         return read_json(self.folder / "plan.json") or {}
 
     @property
+    def extends_dest(self) -> bool:
+        """Whether that work is an append. A set's files are then only the new ones."""
+        return "extends" in self.claimed
+
+    @property
     def is_publishing(self) -> bool:
         """Whether a run has begun to replace the targets."""
         return (self.folder / "publishing").exists()
@@ -141,7 +146,7 @@ class Staging(ABC):
     def complete_publication(self) -> None:
         """That of an interrupted run, whatever its plan was."""
         self.plan_id = fingerprint(self.claimed)
-        if "extends" in self.claimed and not self.appends and not self.is_published:
+        if self.extends_dest and not self.appends and not self.is_published:
             raise OutputError(
                 f"An append to {self.targets.dest} was interrupted at its end. Repeat that command first."
             )

@@ -18,19 +18,23 @@ from converter.storage.writing import flush, move, read_if_present, size_if_pres
 from converter.wording import few
 
 
-class DiskAppend(DiskStaging):
+class _Appending(Staging):
+    """A DEST that does not exist yet is published as any other."""
+
     appends = True
 
     def check_replaceable(self) -> None:
-        if "extends" in self.claimed:
+        if self.extends_dest:
             _check_unchanged(self)
         else:
-            super().check_replaceable()
+            super().check_replaceable()  # type: ignore[safe-super]
 
+
+class DiskAppend(_Appending, DiskStaging):
     def publish(self) -> None:
         """The index comes last, and until then readers do not see the new shards."""
         main, *sides = self.ready_files()
-        if "extends" not in self.claimed or not main or not main.is_dir():
+        if not self.extends_dest or not main or not main.is_dir():
             super().publish()
             return
         dest, index = Path(self.targets.dest), main / SHARD_INDEX
@@ -50,27 +54,19 @@ class DiskAppend(DiskStaging):
         main.rmdir()
 
 
-class RemoteAppend(RemoteStaging):
+class RemoteAppend(_Appending, RemoteStaging):
     """Nothing is deleted beforehand, since the only other copy of the old samples is on this machine."""
-
-    appends = True
-
-    def check_replaceable(self) -> None:
-        if "extends" in self.claimed:
-            _check_unchanged(self)
-        else:
-            super().check_replaceable()
 
     def size_in_set(self, name: str) -> int | None:
         size = super().size_in_set(name)
-        if size is None and "extends" in self.claimed and self.is_publishing:
+        if size is None and self.extends_dest and self.is_publishing:
             return size_if_present(f"{self._dest}/{name}")
         return size
 
     def _clear_the_way(
         self, waiting: Collection[str], arrived: Collection[str], renew: Callable[[], None]
     ) -> None:
-        if "extends" in self.claimed:
+        if self.extends_dest:
             (self.folder / "publishing").touch()
         else:
             super()._clear_the_way(waiting, arrived, renew)
@@ -78,7 +74,7 @@ class RemoteAppend(RemoteStaging):
     def _in_turns(self, urls: Iterable[str]) -> list[list[str]]:
         """A file comes before its side files. Its old samples have not moved, so the old `.idx` holds."""
         turns = super()._in_turns(urls)
-        return turns[::-1] if "extends" in self.claimed and turns[-1:] == [[self._dest]] else turns
+        return turns[::-1] if self.extends_dest and turns[-1:] == [[self._dest]] else turns
 
 
 def _check_unchanged(staging: Staging) -> None:

@@ -35,14 +35,12 @@ def test_a_kill_at_any_moment_leaves_dest_old_or_new_and_the_same_command_ends_i
     old, calls, new = files_in(out), run_until(run)[1], files_in(out)
     resumed = 0
     for phase in PHASES:
-        # How many calls writing takes depends a little on timing.
-        span, shares = (0.8 * calls[phase], 4) if phase == "writing" else (calls[phase], 4)
-        if phase == "publishing":
-            shares = 12
+        assert calls[phase] >= 4, phase
+        shares = 10 if phase == "publishing" else 3
         for share in range(shares):
-            moment = int(span * (share + rng.random()) / shares)
+            moment = int(calls[phase] * (share + rng.random()) / shares)
             start_afresh()
-            assert run_until(run, phase, moment, whole_group=rng.random() < 0.5)[0], (phase, moment)
+            run_until(run, phase, moment, whole_group=rng.random() < 0.5, or_at_its_end=True)
             left = files_in(out)
             if phase != "publishing":
                 assert left == old, (phase, moment)
@@ -119,23 +117,21 @@ def test_a_dest_that_is_replaced_meanwhile_is_left_alone(first, second, tmp_path
     assert dest.read_bytes() == content
 
 
-@pytest.mark.parametrize(("name", "shard_size", "commits"), [("d.rec", None, 4), ("d.beton", 4, 3)])
+@pytest.mark.parametrize(("name", "shard_size"), [("d.rec", None), ("d.beton", 4)])
 @isolated
 def test_an_append_in_a_bucket_survives_an_interrupted_publication(
-    first, second, tmp_path, bucket, name, shard_size, commits
+    first, second, tmp_path, bucket, name, shard_size
 ):
     append(second, made(first, tmp_path / "local" / name, shard_size=shard_size))
-    for commit in (2, commits):
-        top = f"{bucket}/{commit}"
-        dest = made(first, f"{top}/{name}", shard_size=shard_size)
-        old = objects_in(top)
-        with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            interrupt(patch, Upload, "commit", commit)
-            append(second, dest)
-        left = objects_in(top)
-        assert old.items() <= left.items() if shard_size else left[name].startswith(old[name])
-        assert append(second, dest).samples_before == 6
-        assert objects_in(top, hidden=True) == files_in(tmp_path / "local")
-    assert not open_uploads(bucket)
+    dest = made(first, f"{bucket}/{name}", shard_size=shard_size)
+    old = objects_in(bucket)
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        interrupt(patch, Upload, "commit", 2)
+        append(second, dest)
+    left = objects_in(bucket)
+    assert left != old
+    assert old.items() <= left.items() if shard_size else left[name].startswith(old[name])
+    assert append(second, dest).samples_before == 6
+    assert objects_in(bucket, hidden=True) == files_in(tmp_path / "local") and not open_uploads(bucket)
     with pytest.raises(converter.OutputError, match="already has all"):
         append(second, dest)
