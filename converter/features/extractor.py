@@ -104,7 +104,10 @@ class Extractor:
         for row, image in enumerate(images):
             rows_of_shape[image.shape].append(row)
         for rows in rows_of_shape.values():
-            vectors[rows] = self._pooled(np.stack([images[row] for row in rows]))
+            # A function may have made several images of each sample.
+            for start in range(0, len(rows), self.batch_size):
+                some = rows[start : start + self.batch_size]
+                vectors[some] = self._pooled(np.stack([images[row] for row in some]))
         with np.errstate(all="ignore"):
             if self._settings.l2:
                 lengths = np.linalg.norm(vectors.astype(np.float64), axis=1, keepdims=True)

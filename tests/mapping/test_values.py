@@ -308,3 +308,14 @@ def test_samples_of_open_that_pass_through_the_users_code_name_map(photos, tmp_p
     for name, source in {"a": (sample for sample in data), "b": [{**sample} for sample in data]}.items():
         assert "map=" in converter.convert(source, tmp_path / f"{name}.beton").warnings[0]
     assert not converter.convert([{"image": picture(0)}], tmp_path / "c.beton").warnings
+
+
+def test_features_of_tiles_keep_the_batch_size(photos, tmp_path):
+    def model(images):
+        assert len(images) <= 4
+        return images.mean((2, 3))
+
+    settings = {"input_size": 16, "crop_share": 1, "mean": 0, "std": 1, "batch_size": 4}
+    converter.extract_features(photos, tmp_path / "f.npy", model, map=tiles, **settings)
+    expected = [sample["image"].mean((0, 1)) / 255 for _, sample in expected_tiles(photos)]
+    np.testing.assert_allclose(np.load(tmp_path / "f.npy"), expected, atol=1e-4)
