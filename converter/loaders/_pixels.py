@@ -60,6 +60,8 @@ class Finisher:
         from PIL import Image
 
         result = self._transform(Image.fromarray(packed(as_rgb(pixels))))
+        if result is None:
+            raise UsageError("image_transform returned None. Let it return the image, or a tensor.")
         if isinstance(result, Image.Image):
             (result,) = self._planes([np.asarray(result.convert("RGB"))])
         elif self._normalizes:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import operator
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -19,6 +19,7 @@ from converter.loaders._columns import Columns
 from converter.loaders._epoch import Epoch
 from converter.loaders._framing import Framing
 from converter.loaders._pixels import Finisher, placed_pixels
+from converter.loaders._source import open_source
 from converter.loaders._views import View, Views, optional_size
 from converter.prepare.images.cells import open_picture
 from converter.prepare.images.picture import Picture
@@ -35,7 +36,7 @@ class Samples:
         self.views = Views(arguments, ("image_transform", *view_keys))
         task_label = arguments["task_label"]
         self.task_label = None if task_label is None else checked_whole("task_label", task_label, 0)
-        self.data = _opened(arguments["path"], arguments["options"], arguments["seed"])
+        self.data = open_source(arguments)
         self.columns = Columns(self.data, self.views, arguments)
         self.fields = self.columns.fields
         followers = [repr(field.name) for field in self.fields if self.data.schema.image_of(field)]
@@ -166,16 +167,3 @@ def _crops_for_itself(view: View) -> bool:
     """A torchvision transform gets the whole image, unless a size or a fit is asked for."""
     is_framed = view.framing.fit != "crop" or view.framing.crop_ratio != 1
     return view.arguments["image_transform"] is not None and not is_framed
-
-
-def _opened(source: Any, options: Mapping[str, Any], seed: int) -> samples.Samples:
-    if options.get("on_error") == "skip":
-        raise UsageError(
-            'A dataset with a fixed length cannot skip samples. Convert it with on_error="skip".'
-        )
-    if "background" in options:
-        raise UsageError("Transparency is shown on white here. For another colour, convert with background=.")
-    if isinstance(source, samples.Samples) and not options:
-        return source
-    # The seed is also that of the options which choose samples, such as val_share.
-    return samples.open_samples(source, seed=seed, **options)

@@ -49,6 +49,24 @@ def test_image_transform_after_a_framing(kind, every_rec, caplog):
         Loading(kind, SHAPES, image_transform=np.array, normalize="imagenet").batches()
 
 
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        ({"mixup": 0.2}, "mixup is an argument of ffcv.loader alone"),
+        ({"buckets": [(8, 8)]}, "buckets is an argument of ffcv.loader alone"),
+        ({"shuffle": True}, "Give shuffle=True to the DataLoader"),
+        ({"num_workers": 2}, "Give num_workers=2 to the DataLoader"),
+        ({"mask_fil": 255}, "Did you mean 'mask_fill'"),
+        ({"no_label": True}, "Did you mean 'no_labels'"),
+        ({"zzz": 1}, "The arguments are: .*min_visibility.*split"),
+        ({"image_transform": lambda image: None}, "image_transform returned None"),
+    ],
+)
+def test_a_misplaced_argument_gets_advice(kind, arguments, advice):
+    with pytest.raises(UsageError, match=advice):
+        Loading(kind, SHAPES, **arguments).batches()
+
+
 def test_copies_and_subsets_keep_the_epoch_and_then_go_their_own_way(kind):
     data = Loading(kind, SHAPES, size=8, fit="random").data
     data.set_epoch(3)
