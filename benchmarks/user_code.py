@@ -21,7 +21,7 @@ def _measure(bench: Bench, commands: Mapping[str, list[Any]]) -> Results:
 
 def user_code(bench: Bench) -> Results:
     web = bench.inputs.web
-    some = bench.inputs.web_subset(bench.inputs.web_images // 5)
+    some = bench.inputs.web_subset(bench.inputs.web_images // 4)
     crops = {job: _ours(bench, some, job) for job in ("dataset", "parallel", "map")}
     crops["FFCV"] = bench.script("ffcv_writer", some, bench.out / "peer.beton", "--crop")
     crops["litdata"] = bench.script("litdata_writer", some, bench.out / "litdata", "--crop")

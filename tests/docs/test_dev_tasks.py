@@ -109,10 +109,11 @@ def test_the_benchmark(blocks, run, copy):
     # At this size most of the time is numba's. Its unoptimised code must stay out of other tests' caches.
     numba = {"NUMBA_OPT": 0, "NUMBA_CACHE_DIR": copy / "numba"}
     everything, one_section = (command for block in blocks for command in block.commands)
-    sections = " ".join(name for name in SECTIONS if name not in {*_SLOW_AT_ANY_SIZE, *one_section.split()})
+    # These sections only write, and each start of FFCV's writer would compile for seconds.
+    writing = one_section.replace("to_beton", "to_beton user_code")
+    run(f"{writing} {_TINY}", NUMBA_DISABLE_JIT=1)
+    sections = " ".join(name for name in SECTIONS if name not in {*_SLOW_AT_ANY_SIZE, *writing.split()})
     run(f"{everything} {_TINY} {sections}", **numba)
-    # This section only writes, and each start of FFCV's writer would compile for seconds.
-    run(f"{one_section} {_TINY}", NUMBA_DISABLE_JIT=1)
     assert set(re.findall(r"<!-- (\w+) -->\nUNMEASURED", page.read_text())) <= _SLOW_AT_ANY_SIZE
     measured = {path.stem for path in copy.glob("out/bench/results/*.json")}
     assert measured == set(SECTIONS) - _SLOW_AT_ANY_SIZE
