@@ -30,6 +30,10 @@ class OutputError(ConverterError):
     """The output cannot be written."""
 
 
+WHOLE_SAMPLE = ""
+"""As the field of a SampleError, it keeps any from being named."""
+
+
 class SampleError(DataError):
     """One sample is bad. Code that knows only the cause leaves `key` and `field` to its callers."""
 

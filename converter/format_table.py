@@ -58,6 +58,12 @@ def _webdataset_reader() -> Find:
     return find
 
 
+def _items_reader() -> Find:
+    from converter.readers.python.items import find
+
+    return find
+
+
 def _objects_reader() -> Find:
     from converter.readers.python import find
 
@@ -139,6 +145,7 @@ FORMATS = [
     Format("webdataset", ("tar",), ".tar", detection.is_webdataset, _webdataset_reader, _webdataset_writer,
            reads_patterns=True),
     Format("archive", ("zip", "tar"), None, detection.is_archive, _archive_reader),
+    Format("items", reader=_items_reader),
     Format("python", (), None, detection.is_object, _objects_reader, reads_objects=True),
     Format("imagefolder", ("folder",), None, detection.is_folder, _folder_reader, _folder_writer),
 ]

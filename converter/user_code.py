@@ -8,15 +8,17 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import fcntl
 import mmap
 import os
 import random
 import signal
+import stat
 import sys
 import sysconfig
 import threading
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, TypeVar
 
@@ -57,11 +59,25 @@ def enter_own_process() -> None:
     _has_own_process = True
     # The code may run for long, and would keep DEST locked after the command was killed.
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    _unshare_file_positions()
     os.environ.update(_ONE_THREAD)
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(1)
     if opencv := sys.modules.get("cv2"):
         opencv.setNumThreads(0)
+
+
+def _unshare_file_positions() -> None:
+    """Forks share the position of each open file, so one's `seek` would move another's `read`."""
+    for descriptor in map(int, os.listdir("/proc/self/fd")):
+        with contextlib.suppress(OSError):
+            mode = fcntl.fcntl(descriptor, fcntl.F_GETFL) & (os.O_ACCMODE | os.O_APPEND)
+            is_file = stat.S_ISREG(os.fstat(descriptor).st_mode)
+            if is_file and mode in (os.O_RDONLY, os.O_RDWR) and descriptor not in (1, 2):
+                own = os.open(f"/proc/self/fd/{descriptor}", mode)
+                os.lseek(own, os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
+                os.dup2(own, descriptor, os.get_inheritable(descriptor))
+                os.close(own)
 
 
 def flush_printing() -> None:
@@ -74,6 +90,8 @@ def run_apart(task: Callable[[Watch], Result], key_of: Callable[[int], str]) -> 
     """The result of `task`, from a process of its own where that is possible."""
     if _has_own_process or not can_run_apart():
         return task(lambda row: None)
+    # NumPy imports this on first use, which would be once in each fork.
+    np.random.get_state()
     row = memoryview(mmap.mmap(-1, 8)).cast("q")
     ours, theirs = Pipe(duplex=False)
     flush_printing()
@@ -138,8 +156,10 @@ def taking_turns() -> Iterator[None]:
                 torch.set_rng_state(states[2])
 
 
-def seed_generators(purpose: str, seed: int, position: int) -> None:
-    """Seed the global generators of Python, NumPy and PyTorch for one sample."""
+def seed_generators(purpose: str, seed: int, position: int, own: Sequence[Any] = ()) -> None:
+    """Seed the global generators of Python, NumPy and PyTorch for one sample, and the code's `own`."""
+    for place, generator in enumerate(own):
+        _seed(generator, xxhash.xxh32_intdigest(f"{purpose} {seed} {position} {place}".encode()))
     number = xxhash.xxh32_intdigest(f"{purpose} {seed} {position}".encode())
     random.seed(number)
     np.random.seed(number)
@@ -148,6 +168,15 @@ def seed_generators(purpose: str, seed: int, position: int) -> None:
         torch.default_generator.manual_seed(number)
         if torch.cuda.is_initialized():
             torch.cuda.manual_seed_all(number)
+
+
+def _seed(generator: Any, number: int) -> None:
+    if isinstance(generator, np.random.Generator):
+        generator.bit_generator.state = type(generator.bit_generator)(number).state
+    elif hasattr(generator, "manual_seed"):
+        generator.manual_seed(number)
+    else:
+        generator.seed(number)
 
 
 def is_library(file: str | None) -> bool:

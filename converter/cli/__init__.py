@@ -84,7 +84,7 @@ def _explained(error: Exception, can_skip: bool) -> str:
 )
 @click.version_option(__version__, prog_name="converter")
 def program() -> None:
-    """Convert image folders, RecordIO files and Hugging Face datasets to FFCV .beton and Gluon-ready .rec."""
+    """Convert vision datasets, as they are downloaded, to FFCV .beton and Gluon-ready .rec."""
 
 
 def _interrupt(*_: object) -> NoReturn:

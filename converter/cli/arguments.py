@@ -1,6 +1,8 @@
 """Flags from the table of options. Each passes the keyword of its name, and `Options.parse` checks it."""
 
+import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from typing import Any, TypeVar
 
 import click
@@ -21,7 +23,7 @@ class GroupedCommand(click.Command):
         titles = (_EVERYDAY, *(group.value for group in Group), _OTHERS)
         sections: dict[str, list[tuple[str, str]]] = {title: [] for title in titles}
         for parameter in self.get_params(ctx):
-            if record := parameter.get_help_record(ctx):
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
                 sections[_section(parameter.name or "")].append(record)
         for title, records in sections.items():
             if records:
@@ -76,4 +78,18 @@ def with_paths(paths: tuple[str, ...], flags: dict[str, Any]) -> dict[str, Any]:
     return converter.read_job_file(paths[0]) | given
 
 
-json_option = together(switch("--json as_json", "Print one JSON object on standard output."))
+def _keep_stdout_for_json(context: click.Context, option: click.Parameter, as_json: bool) -> bool:
+    """What the user's own code prints must not get into it."""
+    if as_json:
+        context.meta["stdout"] = sys.stdout
+        context.with_resource(redirect_stdout(sys.stderr))
+    return as_json
+
+
+json_option = click.option(
+    "--json",
+    "as_json",
+    is_flag=True,
+    callback=_keep_stdout_for_json,
+    help="Print one JSON object on standard output.",
+)

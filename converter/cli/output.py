@@ -10,7 +10,7 @@ from converter.errors import printable
 
 
 def print_json(content: Any) -> None:
-    click.echo(json.dumps(content))
+    click.echo(json.dumps(content), click.get_current_context().meta.get("stdout"))
 
 
 def say(text: object = "", *, err: bool = False) -> None:

@@ -46,6 +46,7 @@ class _Stage:
     def __init__(self, raw: Source, options: Options, other_splits: Callable[[], Iterable[Source]]) -> None:
         self._raw, self._other_splits = raw, other_splits
         self._is_final = raw.is_interpreted or raw.manifest is not None
+        self._is_stored = options.map is None
         self._given = {field.name: field for field in options.schema or ()}
         self._requests, self._examples = Requests(options), Examples(raw)
         self._label = (options.group and label_of_boxes(raw.schema.names)) or "label"
@@ -57,6 +58,7 @@ class _Stage:
         typed = [self._type(name, column) for name, column in self._names().items()]
         if not self._is_final:
             typed = [self._with_classes(each) for each in self._with_masks(typed)]
+        if not self._is_final and self._is_stored:
             for each in typed:
                 self._warn_of_surprises(each, typed)
         return [self._with_cast(each) for each in typed]

@@ -172,7 +172,8 @@ class _Coordinator:
     def _death(self, worker: Worker) -> ConverterError:
         ending = worker.stop()
         if self._plan.runs_user_code:
-            return crash(ending, self._whereabouts(worker))
+            in_batch = " or a later one of its batch" if self._plan.options.map_batch else ""
+            return crash(ending, self._whereabouts(worker) + in_batch)
         if ending.endswith("SIGBUS"):
             return DataError(
                 f"A worker {ending}: a file of the source was cut short, or lost its storage, while it "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import starmap
@@ -12,7 +13,7 @@ import numpy as np
 from converter.errors import SampleError
 from converter.interpret.cells import to_cells
 from converter.interpret.types import as_numbers, infer_field
-from converter.mapping.calling import Made
+from converter.mapping.results import Made
 from converter.prepare.images import image_size
 from converter.readers.python.snapshots import ImageFile
 from converter.records import Batch, as_list, is_value
@@ -76,15 +77,24 @@ def warnings_of_changes(
 ) -> Iterator[str]:
     """Of fields that kept their meaning, where the function may have meant otherwise."""
 
-    def old_and_new(name: str) -> list[tuple[Any, Any]]:
+    def old_and_new(name: str, new_name: str = "") -> list[tuple[Any, Any]]:
         cells = as_list(batch.columns[name])
         return [
-            (cells[row], made.values.get(name))
+            (cells[row], made.values.get(new_name or name))
             for row, outcome in enumerate(outcomes)
             for made in outcome
             if not isinstance(made.values, SampleError)
         ]
 
+    if before.classes and not after.classes:
+        yield from (
+            f"Field {field.name!r} holds the labels as bare numbers. To keep their class names, return them "
+            f"as {before.label.name!r}, or give the classes in schema=."
+            for field in after.of_type("int")
+            if before.label
+            and before.label.type == "class"
+            and all(starmap(operator.eq, old_and_new(before.label.name, field.name)))
+        )
     for field in after:
         name, image = field.name, after.image_of(field)
         if name not in before or field != before[name]:

@@ -12,7 +12,8 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from converter.errors import UsageError
-from converter.mapping.checksums import checksum_of_files, checksum_of_object
+from converter.mapping.files import checksum_of_files
+from converter.mapping.survey import Survey
 from converter.user_code import described
 
 
@@ -20,12 +21,15 @@ class Function(NamedTuple):
     call: Callable[[Any], Any]
     checksum: str
     """Changes when the function does."""
+    generators: list[Any]
+    catches_errors: bool
 
 
 def load_function(given: str | Callable[[Any], Any]) -> Function:
     """`given` is `FILE.py:NAME`, `MODULE:NAME` or the function itself."""
     if not isinstance(given, str):
-        return Function(given, checksum_of_object(given))
+        survey = Survey(given)
+        return Function(given, survey.checksum, survey.generators, survey.catches_errors)
     place, _, name = given.rpartition(":")
     module = _module(place)
     try:
@@ -35,7 +39,8 @@ def load_function(given: str | Callable[[Any], Any]) -> Function:
         raise UsageError(f"{place} has no {name!r}. Give --map one of: {', '.join(own) or 'none'}.") from None
     if not callable(function) or isinstance(function, type):
         raise UsageError(f"{given} is no function. Give --map one that takes a sample.")
-    return Function(function, checksum_of_files(module, name))
+    survey = Survey(function)
+    return Function(function, checksum_of_files(module, name), survey.generators, survey.catches_errors)
 
 
 def importable_name(given: str | Callable[[Any], Any]) -> str:

@@ -10,9 +10,11 @@ import numpy as np
 from converter.errors import SampleError
 from converter.formats.signatures import has_lossy_suffix
 from converter.interpret.cells import to_cells
-from converter.mapping.calling import Caller, Made
+from converter.interpret.names import named_like_mask
+from converter.mapping.calling import Caller
 from converter.mapping.fields import rounded
 from converter.mapping.function import load_function
+from converter.mapping.results import Made
 from converter.mapping.trial import try_function
 from converter.options import Options
 from converter.prepare.images.cells import is_lossy
@@ -44,7 +46,7 @@ class Mapper:
         """To be read in place of the one that was given."""
         function = load_function(options.map)
         self.checksum, self.rows_per_task = function.checksum, options.map_batch
-        self._caller = Caller(function.call, self.source, options)
+        self._caller = Caller(function, self.source, options)
         trial = try_function(self._caller, self.source, options)
         self._caller.uses_stand_ins = trial.uses_stand_ins
         self.schema, self.warnings, self.decisions = trial.schema, trial.warnings, trial.decisions
@@ -71,9 +73,11 @@ class Mapper:
     def _mark_photographs(
         self, name: str, cells: list[Any], made: list[Made], batch: Batch, rows: Indices
     ) -> None:
-        """Pixels that come from a lossy file are stored as JPEG, unless they are a new field in grey."""
+        """Pixels that come from a lossy file are stored as JPEG, but for new fields that may hold labels."""
         source = self.source.schema
         is_passed_on = name in source and source[name].type == "image"
+        if named_like_mask(name) and not is_passed_on:
+            return
         origin = source[name] if is_passed_on else source.image
         lossy: dict[int, bool] = {}
         for place, row in enumerate(rows.tolist()):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pickle
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -14,8 +15,9 @@ from converter.decisions import Decision
 from converter.errors import DataError, SampleError
 from converter.interpret.boxes import warning_of_boxes
 from converter.interpret.fields import interpret
-from converter.mapping.calling import Caller, Made
+from converter.mapping.calling import Caller
 from converter.mapping.fields import kept_field, warnings_of_changes
+from converter.mapping.results import Made
 from converter.options import Options
 from converter.readers.base import Source
 from converter.readers.python import items
@@ -94,13 +96,25 @@ def _try(
     old_names = {name: old for each in made for name, old in each.unchanged.items()}
     returned = _interpreted(samples, old_names, source, options)
     may_not_look = any(each.unchanged for each in made) or not returned.schema.image
-    may_save_time = may_not_look and not options.map_batch and bool(source.schema.of_type("image", "mask"))
+    has_pictures = bool(source.schema.of_type("image", "mask"))
+    # A function that catches errors would hide that OpenCV has refused a stand-in.
+    may_use_stand_ins = (
+        may_not_look and has_pictures and not options.map_batch and not caller.function.catches_errors
+    )
     return Trial(
         returned.schema,
-        may_save_time and _works_with_stand_ins(caller, batch, positions, outcomes, watch),
-        [*returned.warnings, *warnings_of_changes(source.schema, returned.schema, batch, outcomes)],
-        list(returned.decisions),
+        may_use_stand_ins and _works_with_stand_ins(caller, batch, positions, outcomes, watch),
+        [
+            *map(_as_schema, returned.warnings),
+            *warnings_of_changes(source.schema, returned.schema, batch, outcomes),
+        ],
+        [replace(each, option=_as_schema(each.option)) for each in returned.decisions],
     )
+
+
+def _as_schema(advice: str) -> str:
+    """`--field` acts before the function, so its results are typed by `schema=`."""
+    return re.sub(r"--field '\*' --field '?([^':]+):(\w+)'?", r"schema={'\1': '\2'}", advice)
 
 
 def _interpreted(
@@ -121,7 +135,7 @@ def _interpreted(
 def _works_with_stand_ins(
     caller: Caller, batch: Batch, positions: Indices, outcomes: Sequence[list[Made]], watch: Watch
 ) -> bool:
-    """A function may hand a stand-in to a library that refuses it, and then catch the error."""
+    """A library may take a stand-in for something else than an array, without an error."""
     caller.uses_stand_ins = True
     again = caller(batch.take(range(len(outcomes))), positions, _BYTES, watch)
     caller.uses_stand_ins = False

@@ -14,10 +14,11 @@ import numpy as np
 import pytest
 
 import converter
-from converter.mapping.checksums import checksum_of_object
+from converter.mapping.survey import Survey
+from tests.jobs.cluster import support
 from tests.jobs.cluster.kills import PHASES, run_until
 from tests.jobs.cluster.support import converted, files_in, finish_job
-from tests.mapping.functions import crops
+from tests.mapping.functions import crops, opened
 from tests.support import encode, picture, run_cli, write_files
 
 
@@ -72,6 +73,7 @@ from helper import STEP
 def function(sample):
     if sample["n"] == 150 and os.path.exists("fail"):
         os.kill(os.getpid(), 9)
+    print("This is no JSON.")
     return {"n": sample["n"] + STEP + 0}
 """
 
@@ -94,7 +96,8 @@ def test_a_killed_worker_names_its_sample_and_a_changed_function_starts_again(tm
 
 NOTEBOOK = """
 import functools, pathlib, re, threading, numpy as np
-from converter.mapping.checksums import checksum_of_object
+from random import random
+from converter.mapping.survey import Survey
 NAMES, TABLE, LOCK = {"a", "b", "c", "d"}, np.array([1, 2]), threading.Lock()
 class Scaler:
     def __init__(self, factor): self.factor, self.me = factor, self
@@ -104,11 +107,13 @@ def helper(value, offset=3): return helper(value - 1) if value else offset
 def model(): return 4
 def make(limit):
     scaler, folder, pattern = Scaler(5), pathlib.Path("six"), re.compile("seven")
-    return lambda s: (LOCK, NAMES, TABLE, helper, model(), scaler, folder, pattern, limit, [x + 9 for x in s])
+    return lambda s: (
+        random, LOCK, NAMES, TABLE, helper, model(), scaler, folder, pattern, limit, [x + 9 for x in s]
+    )
 function = make(8)
-before = checksum_of_object(function)
+before = Survey(function).checksum
 function([])
-assert checksum_of_object(function) == before
+assert Survey(function).checksum == before
 print(before)
 """
 
@@ -135,9 +140,36 @@ def test_a_models_weights_count_as_part_of_the_function():
     import torch
 
     model = torch.nn.Linear(2, 2)
-    checksums = [checksum_of_object(lambda sample: model(sample)) for _ in range(2)]
+    checksums = [Survey(lambda sample: model(sample)).checksum for _ in range(2)]
     model.bias.data += 1
-    assert checksums[0] == checksums[1] != checksum_of_object(lambda sample: model(sample))
+    assert checksums[0] == checksums[1] != Survey(lambda sample: model(sample)).checksum
+
+
+def test_a_setting_in_a_module_of_the_users_counts_as_part_of_the_function(monkeypatch):
+    before = Survey(lambda: support.SAMPLES).checksum
+    monkeypatch.setattr(support, "SAMPLES", 1)
+    assert Survey(lambda: support.SAMPLES).checksum != before
+
+
+@pytest.mark.parametrize("kind", [np.random.default_rng, np.random.RandomState, random.Random])
+def test_a_generator_that_the_function_holds_is_seeded_for_each_sample(tmp_path, kind):
+    generator = kind(0)
+    options = {"map": lambda n: {"own": generator.random(), "global": random.random()}}
+    one = converted(range(300), tmp_path / "one", "d.rec", workers=1, **options)
+    assert converted(range(300), tmp_path / "two", "d.rec", workers=2, **options) == one
+    assert (
+        len({value for sample in converter.open(tmp_path / "two/d.rec") for value in sample.values()}) == 600
+    )
+
+
+def test_a_file_of_items_serves_a_job(photos, tmp_path):
+    files = sorted(photos.rglob("*.jpg"))[::20]
+    write_files(tmp_path, {"paths.txt": "\ufeff" + "".join(f"{file}\r\n" for file in files) + "\r\n"})
+    converter.convert(tmp_path / "paths.txt", tmp_path / "job/d.rec", map=opened, from_="items", parts=2)
+    converter.convert(map(str, files), tmp_path / "d.rec", map=opened)
+    found, expected = (converter.open(tmp_path / name) for name in ("job/d.rec", "d.rec"))
+    assert [found.key(n) for n in range(12)] == [str(file.relative_to(photos)) for file in files]
+    assert all(np.array_equal(a["image"], b["image"]) for a, b in zip(found, expected, strict=True))
 
 
 def failing(number):
@@ -244,7 +276,7 @@ def test_a_batch_may_come_back_filtered_and_sorted(photos, tmp_path):
 
 @pytest.mark.parametrize("shard_size", [None, 70])
 def test_a_job_holds_a_name_and_a_checksum(photos, tmp_path, shard_size):
-    source = "from tests.mapping.functions import crops\n"
+    source = "from tests.mapping.functions import crops, opened\n"
     name = f"{write_files(tmp_path, {'f.py': source}) / 'f.py'}:crops"
     options = {"map": name, "shard_size": shard_size}
     converter.plan(photos, tmp_path / "out/d.beton", job=tmp_path / "job", parts=3, **options)
@@ -289,6 +321,16 @@ def test_parallel_gives_each_worker_its_own_copy_and_each_sample_its_own_seed(li
     samples = list(converter.open(tmp_path / "one/d.beton"))
     assert dataset.file is None and [sample["number"] for sample in samples] == list(range(400))
     assert len({sample["draw"] for sample in samples}) == 400
+
+
+def test_workers_do_not_share_the_position_of_a_file_that_was_open_before(lines, tmp_path):
+    dataset = Lines(lines, seconds=0.0005)
+    dataset[0]
+    converter.convert(dataset, tmp_path / "a.rec", parallel=True, workers=3)
+    converter.convert(range(400), tmp_path / "b.rec", map=dataset.__getitem__, workers=3)
+    dataset.file.close()
+    for name in ("a.rec", "b.rec"):
+        assert [sample["number"] for sample in converter.open(tmp_path / name)] == list(range(400))
 
 
 @pytest.mark.parametrize("number", [0, 201, 202, 203])

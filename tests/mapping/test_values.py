@@ -106,22 +106,25 @@ def test_an_edit_in_place_is_stored_as_jpeg(tmp_path, function):
 
 
 @pytest.mark.needs("torch")
-@pytest.mark.parametrize(("rare", "catches"), [(False, False), (False, True), (True, False)])
+@pytest.mark.parametrize(("rare", "catches"), [(False, False), (False, True), (True, False), (True, True)])
 def test_a_library_that_insists_on_an_array_gets_one_from_a_copy(tmp_path, rare, catches):
     import torch
 
     def function(sample):
         copy = {**sample}
+        looks = not rare or sample["number"] == 100
+        return copy | {"height": len(torch.from_numpy(copy["image"])) if looks else 40}
+
+    def catching(sample):
         try:
-            looks = not rare or sample["number"] == 100
-            return copy | {"height": len(torch.from_numpy(copy["image"])) if looks else 40}
+            return function(sample)
         except TypeError:
-            if catches:
-                return None
-            raise
+            return None
 
     source = [{"image": encode(picture(number)), "number": number} for number in range(120)]
-    assert converter.convert(source, tmp_path / "d.beton", map=function).counts == {"kept": 120}
+    assert converter.convert(source, tmp_path / "d.beton", map=catching if catches else function).counts == {
+        "kept": 120
+    }
     assert {sample["height"] for sample in converter.open(tmp_path / "d.beton")} == {40}
 
 
@@ -208,6 +211,29 @@ def test_a_generator_may_reuse_its_dict_and_the_table_may_outgrow_the_data(tmp_p
     assert values == [100 * number + part for number in range(3) for part in range(50)]
 
 
+def test_a_generator_may_paint_one_image_again_and_again(photos, tmp_path):
+    def function(sample):
+        canvas, shades = Image.new("RGB", (8, 8)), []
+        for shade in (0, 255):
+            sample["image"][:16, :16] = shade
+            canvas.paste((shade,) * 3, (0, 0, 8, 8))
+            shades[:] = [shade]
+            yield {**sample, "canvas": canvas, "shades": shades}
+
+    converter.convert(photos, tmp_path / "d.beton", map=function, limit=2, image_format="raw")
+    samples = converter.open(tmp_path / "d.beton")
+    found = [{each["image"][0, 0, 0], each["canvas"][0, 0, 0], each["shades"][0]} for each in samples]
+    assert found == [{0}, {255}] * 2
+
+
+def test_a_new_mask_in_colours_is_not_stored_as_jpeg(photos, tmp_path):
+    report = converter.convert(
+        photos, tmp_path / "d.rec", map=lambda s: {**s, "mask": s["image"] // 128 * 255}, limit=3
+    )
+    assert set(np.unique(converter.open(tmp_path / "d.rec")[1]["mask"])) == {0, 255}
+    assert "--field" not in f"{report} {report.warnings}"
+
+
 def test_chunks_that_end_early_lose_and_repeat_nothing(photos, tmp_path, monkeypatch):
     def function(sample):
         return [] if sample["label"] == 1 else [{**sample, "copy": number} for number in range(3)]
@@ -260,6 +286,8 @@ def test_boxes_stay_boxes_and_follow_a_later_resize(tmp_path):
 def test_renumbered_labels_are_warned_of(photos, tmp_path):
     report = converter.convert(photos, tmp_path / "d.beton", map=lambda s: {**s, "label": s["label"] % 2})
     assert "changes the numbers in 'label'" in report.warnings[0]
+    report = converter.convert(photos, tmp_path / "e.beton", map=lambda s: {"y": s["label"]})
+    assert "'y' holds the labels as bare numbers" in report.warnings[0]
 
 
 def test_a_null_is_none_and_a_fill_is_taken(tmp_path):

@@ -33,9 +33,9 @@ Examples:
 def command(paths: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Convert each SOURCE into DEST, whose suffix chooses the format.
 
-    A SOURCE is a folder of images, a .rec, a .beton, a Parquet file, a Hugging Face folder or
-    hf://owner/name. {split} in DEST writes every split. DEST appears only when it is complete, and
-    after an interruption the same command goes on where it stopped.
+    A SOURCE is a folder, zip or tar of images (class folders, COCO, VOC, YOLO and more), a .rec, a
+    .beton, a table, a Hugging Face folder or hf://owner/name. {split} in DEST writes every split. DEST
+    appears only when it is complete, and after an interruption the same command goes on where it stopped.
     """
     _import_numpy_without_threads()
     show(converter.convert(**with_paths(paths, options)), as_json)

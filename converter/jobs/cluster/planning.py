@@ -63,7 +63,7 @@ def make_job(
     if recipe.settings is None or not all(isinstance(origin, str) for origin in origins):
         raise UsageError(
             "Other machines cannot reach a Python object. Save it and give its path, or convert it here. "
-            "A list of paths or ids can be a text file, with one on each line."
+            "A list of paths or ids can be a text file, with --from items."
         )
     sources, dest = list(map(storage.absolute, origins)), storage.absolute(dest)
     location = storage.absolute(options.job or _default_location(dest)).rstrip("/")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -11,13 +12,17 @@ import numpy as np
 
 from converter import storage
 from converter.decisions import Decision
+from converter.errors import DataError, printable
 from converter.formats.manifest import fingerprint
-from converter.readers.base import Source
+from converter.options import Options
+from converter.readers.base import Inventory, Source
 from converter.records import Batch, Indices
 from converter.schema import Field, Schema
 from converter.storage.patterns import is_pattern
+from converter.storage.text import GuessedText, decode_text, encoding_warning
 
-FORMAT = "list"
+FORMAT = "items"
+_MOST_BYTES = 16 << 30
 _DATASET_SUFFIXES = (
     *(".beton", ".rec", ".lst", ".parquet", ".arrow", ".csv", ".tsv", ".jsonl"),
     *(".zip", ".tar", ".tgz", ".tar.gz"),
@@ -27,10 +32,10 @@ _DATASET_SUFFIXES = (
 def as_items(source: Any) -> Any:
     """An `ItemSource` for a list of paths or ids. Anything else, a list of datasets too, comes back."""
     if isinstance(source, Iterator):
-        # Such as what Path.glob gives.
+        # Such as what glob gives.
         first = list(itertools.islice(source, 1))
         source = itertools.chain(first, source)
-        if not first or not isinstance(first[0], os.PathLike):
+        if not first or not isinstance(first[0], (str, os.PathLike)) or not os.path.isfile(first[0]):
             return source
         source = list(source)
     listed = source.tolist() if isinstance(source, np.ndarray) and source.ndim == 1 else source
@@ -38,6 +43,18 @@ def as_items(source: Any) -> Any:
         return source
     are_plain = all(isinstance(item, (str, os.PathLike, int, np.integer)) for item in listed)
     return ItemSource(listed) if are_plain and not _is_dataset(listed[0]) else source
+
+
+def find(origin: str, options: Options, listing: bytes | None) -> Inventory:
+    """A text file with an item on each line, which unlike a list can be read by a cluster."""
+    text = decode_text(storage.read_file(origin, _MOST_BYTES), origin, options.encoding)
+    lines = list(filter(None, map(str.strip, re.split("[\r\n]", text))))
+    if not lines:
+        raise DataError(f"{printable(origin)} is empty. Write a path or an id on each line.")
+    source = ItemSource(lines)
+    source.paths, source.decisions = [origin], []
+    source.warnings = [encoding_warning(origin)] if isinstance(text, GuessedText) else []
+    return Inventory(lambda *_: source, takes={"encoding"})
 
 
 def _is_dataset(item: Any) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from converter import storage
-from converter.errors import SampleError, UsageError
+from converter.errors import WHOLE_SAMPLE, SampleError, UsageError
 from converter.readers.python.snapshots import is_image_struct, snapshot
 from converter.wording import counted
 
@@ -67,6 +67,7 @@ class Columns:
             sample if isinstance(sample, SampleError) or sample.keys() == known else self._mended(sample)
             for sample in samples
         ]
+        checked = [each.at(field=WHOLE_SAMPLE) if isinstance(each, SampleError) else each for each in checked]
         return {
             name: [each if isinstance(each, SampleError) else each[self.places[name]] for each in checked]
             for name in names

@@ -21,6 +21,7 @@ from converter.schema import Field, Schema
 from converter.user_code import Watch, described, run_apart, seed_generators, taking_turns
 
 _PEEKED_SAMPLES = 256
+_PEEKED_ALONE = 32
 _PEEKED_BYTES = 16 << 20
 _BATCH_SAMPLES = 4096
 _BATCH_BYTES = 4 << 20
@@ -143,6 +144,10 @@ class ParallelSource(SequenceSource):
     def __init__(self, sequence: Any, seed: int) -> None:
         super().__init__(sequence)
         self._seed = seed
+
+    def peek(self) -> list[Sample]:
+        """Fewer, since the workers wait meanwhile."""
+        return self._samples(spread_over(self.length, _PEEKED_ALONE)[:_PEEKED_ALONE], _PEEKED_BYTES)
 
     def stream(self, columns: Sequence[str]) -> Iterator[Batch]:
         return Source.stream(self, columns)

@@ -131,6 +131,9 @@ class Expression:
     def _field(self, name: str) -> Term:
         if name not in self._fields:
             words = {"true": "True", "false": "False", "null": "None"}
+            if name in ("width", "height"):
+                images = [key for key, field in self._fields.items() if field.type == "image"]
+                words[name] = f"{images[0]}.{name}" if images else ""
             close = difflib.get_close_matches(name, self._fields, n=1) or [words.get(name, "")]
             hint = f"Did you mean {few(close)}?" if close[0] else "Put quotes around a text."
             raise self.wrong(
