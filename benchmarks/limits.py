@@ -62,13 +62,13 @@ def appending(bench: Bench) -> Results:
 
     def after_converting(run: Run) -> Run:
         def prepared() -> float:
-            output_of(bench.convert(bench.inputs.web, dest))
+            output_of(bench.convert(bench.inputs.web, dest.name))
             return run()
 
         return prepared
 
     runs = {
-        "ours": timed(bench.convert(more, dest, "--append", "--allow-repeats")),
+        "ours": timed(bench.convert(more, dest.name, "--append", "--allow-repeats")),
         "floor": timed(["sh", "-c", 'cat "$0" > "$0.copy" && sync "$0.copy"', dest]),
     }
     return bench.alternate({name: after_converting(run) for name, run in runs.items()})

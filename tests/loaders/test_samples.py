@@ -123,6 +123,8 @@ def test_calibration(run_sample, monkeypatch, tmp_path):
     # Without a compiler NNCF uses its PyTorch kernels, and does not spend a minute building C++ ones.
     monkeypatch.setenv("CXX", "false")
     monkeypatch.setenv("TORCH_EXTENSIONS_DIR", str(tmp_path))
+    # Once imported, torch.compile no longer looks at CXX, and it compiles those kernels wrongly.
+    monkeypatch.setattr("torch._dynamo.config.disable", True)
     torch.manual_seed(0)
     script = run_sample("calibrate_nncf.py")
     subset, quantized = script["subset"], script["quantized"]
