@@ -1,6 +1,7 @@
 """A user's own code in a conversion, beside FFCV's writer, litdata and our plain copy."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,8 @@ def _measure(bench: Bench, commands: Mapping[str, list[Any]]) -> Results:
 
 
 def user_code(bench: Bench) -> Results:
+    # The tools differ by less than one tool's rounds do, so a median takes more of them.
+    bench = replace(bench, repeats=bench.repeats**2)
     web = bench.inputs.web
     some = bench.inputs.web_subset(bench.inputs.web_images // 4)
     crops = {job: _ours(bench, some, job) for job in ("dataset", "parallel", "map")}
