@@ -39,7 +39,7 @@ def epochs(bench: Bench) -> Results:
 def our_loaders(bench: Bench) -> Results:
     bench.clear()
     converter.convert(_subset(bench), bench.out / "a.beton", quiet=True)
-    return loaders.measure(bench.out / "a.beton", _subset(bench), bench.workers, bench.repeats + 2)
+    return loaders.measure(bench.out / "a.beton", _subset(bench), bench.workers, 3 * bench.repeats + 2)
 
 
 def extraction(bench: Bench) -> Results:
