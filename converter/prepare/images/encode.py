@@ -3,6 +3,7 @@
 import struct
 
 import numpy as np
+from numpy.typing import NDArray
 
 from converter.formats.png import GREY, RGB, pack_png
 from converter.prepare.images.picture import Pixels, as_rgb, packed
@@ -17,8 +18,8 @@ _BEST_SUBSAMPLED_QUALITY = 95
 def encode(pixels: Pixels, encoding: Encoding, quality: int) -> StoredImage:
     pixels = packed(pixels)
     if encoding == "jpeg":
-        data = _jpeg(pixels, quality)
-    elif encoding == "png":
+        return encode_jpeg(pixels, quality)
+    if encoding == "png":
         data = _png(pixels)
     elif encoding == "bmp":
         data = _bmp(as_rgb(pixels))
@@ -27,12 +28,16 @@ def encode(pixels: Pixels, encoding: Encoding, quality: int) -> StoredImage:
     return StoredImage(encoding, pixels.shape[1], pixels.shape[0], data)
 
 
-def _jpeg(pixels: Pixels, quality: int) -> bytes:
-    from simplejpeg import encode_jpeg
+def encode_jpeg(pixels: NDArray[np.uint8], quality: int) -> StoredImage:
+    """`pixels` are contiguous, and grey, RGB or RGBX."""
+    import simplejpeg
 
     if pixels.ndim == 2:
-        return bytes(encode_jpeg(pixels.reshape(*pixels.shape, 1), quality, "GRAY", "Gray"))
-    return bytes(encode_jpeg(pixels, quality, "RGB", "420" if quality <= _BEST_SUBSAMPLED_QUALITY else "444"))
+        data = simplejpeg.encode_jpeg(pixels.reshape(*pixels.shape, 1), quality, "GRAY", "Gray")
+    else:
+        subsampling = "420" if quality <= _BEST_SUBSAMPLED_QUALITY else "444"
+        data = simplejpeg.encode_jpeg(pixels, quality, "RGB" if pixels.shape[2] == 3 else "RGBX", subsampling)
+    return StoredImage("jpeg", pixels.shape[1], pixels.shape[0], data)
 
 
 def _png(pixels: Pixels) -> bytes:

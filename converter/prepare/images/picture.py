@@ -51,6 +51,10 @@ class Picture(ABC):
     def shown(self, background: Colour) -> Pixels:
         return flatten(to_8_bits(self.exact()), background)
 
+    def as_rgbx(self) -> NDArray[np.uint8] | None:
+        """What `shown` gives, with an unused fourth channel. None unless the pixels lie so in memory."""
+        return None
+
     def reduced(self, background: Colour, at_least: tuple[float, float], *, quick: bool = False) -> Decoded:
         """Like `shown`, but smaller where that saves time. `quick` also allows a rougher decode."""
         return Decoded(self.shown(background), self.stored_size)

@@ -136,6 +136,12 @@ class PillowPicture(Picture):
             mode = ("L" if grey else "RGB") + ("A" if image.has_transparency_data else "")
             return flatten(_values(image if image.mode == mode else image.convert(mode)), background)
 
+    def as_rgbx(self) -> NDArray[np.uint8] | None:
+        with decoding(self._kind, self.stored_size):
+            if self._image.mode != "RGB" or self._image.has_transparency_data:
+                return None
+            return np.frombuffer(self._image.tobytes("raw", "RGBX"), np.uint8).reshape(*self.stored_size, 4)
+
     def _white(self) -> int:
         depth: int = getattr(self._image, "tag_v2", {}).get(_BITS_PER_SAMPLE, (16,))[0]
         return (1 << min(depth, 16)) - 1

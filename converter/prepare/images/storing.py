@@ -10,7 +10,7 @@ from converter.formats.jpeg import SIGNATURE, parse_jpeg
 from converter.formats.png import RGB
 from converter.options import Options
 from converter.prepare.images.cells import open_picture
-from converter.prepare.images.encode import encode
+from converter.prepare.images.encode import encode, encode_jpeg
 from converter.prepare.images.geometry import Geometry, plan_geometry
 from converter.prepare.images.jpeg import JpegPicture
 from converter.prepare.images.loading import render
@@ -112,17 +112,22 @@ class ImageStorer:
         ):
             image, tallies = StoredImage("png", width, height, picture.data), ["kept"]
         else:
-            quality = self._options.quality
-            quick = encoding == "jpeg" and quality <= _ORDINARY_QUALITY
-            image = encode(
-                render(picture, geometry, self._options.background, quick=quick), encoding, quality
-            )
+            image = self._encoded(picture, geometry, encoding)
             tallies = ["resized" if geometry.changes else "transcoded"]
         if encoding in ("raw", "bmp"):
             tallies.append("stored_raw")
         if height * width > _VERY_LARGE_PIXELS:
             tallies.append("very_large")
         return image, tuple(tallies), geometry, picture.orientation
+
+    def _encoded(self, picture: Picture, geometry: Geometry, encoding: Encoding) -> StoredImage:
+        quality = self._options.quality
+        is_unchanged = not geometry.changes and picture.orientation == 1
+        # Dropping Pillow's fourth byte would add a third to the time of encoding.
+        if encoding == "jpeg" and is_unchanged and (rgbx := picture.as_rgbx()) is not None:
+            return encode_jpeg(rgbx, quality)
+        quick = encoding == "jpeg" and quality <= _ORDINARY_QUALITY
+        return encode(render(picture, geometry, self._options.background, quick=quick), encoding, quality)
 
 
 def _is_plain_rgb_png(picture: Picture) -> bool:

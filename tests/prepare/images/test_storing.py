@@ -34,6 +34,21 @@ def test_safe_jpegs_are_copied_and_the_rest_transcoded():
         assert mean_error(pixels_of(image), decode(source)) < 3
 
 
+@pytest.mark.parametrize("size", [(1, 1), (37, 53), (300, 257)])
+@pytest.mark.parametrize("options", [{}, {"quality": 98}, {"max_side": 20}])
+def test_a_pil_image_gives_the_same_jpeg_as_its_pixels(size, options):
+    pixels, options = picture(3, *size), options | {"image_format": "jpeg"}
+    assert store(Image.fromarray(pixels), **options) == store(pixels, **options)
+
+
+def test_a_pil_image_is_turned_and_laid_on_the_background_before_it_becomes_a_jpeg():
+    pixels = picture(3)
+    turned, clear = Image.fromarray(pixels), Image.new("RGB", (9, 7), (1, 2, 3))
+    turned.info["exif"], clear.info["transparency"] = exif(3), (1, 2, 3)
+    assert store(turned, image_format="jpeg") == store(pixels[::-1, ::-1], image_format="jpeg")
+    assert (pixels_of(store(clear, image_format="jpeg")) == 255).all()
+
+
 def test_copying_imports_no_codec():
     script = f"""if True:
         import sys, numpy as np
