@@ -18,7 +18,7 @@ import sys
 import sysconfig
 import threading
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, TypeVar
 
@@ -88,46 +88,74 @@ def flush_printing() -> None:
 
 def run_apart(task: Callable[[Watch], Result], key_of: Callable[[int], str]) -> Result:
     """The result of `task`, from a process of its own where that is possible."""
+    with results_apart([lambda watch: [task(watch)]], key_of) as [results]:
+        return next(results)
+
+
+@contextlib.contextmanager
+def results_apart(
+    tasks: Sequence[Callable[[Watch], Iterable[Result]]], key_of: Callable[[int], str]
+) -> Iterator[list[Iterator[Result]]]:
+    """Each task's results as they come, from a process for each where that is possible.
+
+    Take no more than a task gives. The processes end with the block, whether they are done or not.
+    """
     if _has_own_process or not can_run_apart():
-        return task(lambda row: None)
+        yield [iter(task(lambda row: None)) for task in tasks]
+        return
     # NumPy imports this on first use, which would be once in each fork.
     np.random.get_state()
-    row = memoryview(mmap.mmap(-1, 8)).cast("q")
-    ours, theirs = Pipe(duplex=False)
     flush_printing()
-    pid = 0
-    try:
-        with theirs, deferred_interrupts():
-            if (pid := os.fork()) == 0:
-                _answer(lambda: task(lambda number: row.__setitem__(0, number)), theirs)
-        outcome: Result | BaseException | None = ours.recv()
-        has_answered = True
-    except EOFError:
-        has_answered = False
-    finally:
-        ours.close()
-        ending = end_process(pid) if pid else ""
-    if not has_answered:
-        raise crash(ending, f"at sample {key_of(row[0])!r}")
-    if isinstance(outcome, MemoryError):
-        raise ConverterError(f"Memory ran out at sample {key_of(row[0])!r}. Give your code more memory.")
-    if isinstance(outcome, BaseException):
-        raise outcome
-    return outcome  # type: ignore[return-value]
+    with contextlib.ExitStack() as stack:
+        processes = []
+        for task in tasks:
+            with deferred_interrupts():
+                processes.append(_Process(task))
+                stack.callback(processes[-1].end)
+        yield [process.results(key_of) for process in processes]
 
 
-def _answer(task: Callable[[], Any], connection: Connection) -> None:
-    try:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        enter_own_process()
-        connection.send(task())
-    except (ConverterError, MemoryError) as error:
-        connection.send(error)
-    except Exception:
-        connection.send(RuntimeError(traceback.format_exc()))
-    finally:
-        os._exit(1)
+class _Process:
+    def __init__(self, task: Callable[[Watch], Iterable[Any]]) -> None:
+        # Shared memory, which still tells the row in hand after the process has died.
+        self._row = memoryview(mmap.mmap(-1, 8)).cast("q")
+        self._connection, theirs = Pipe()
+        with theirs:
+            self._pid = os.fork()
+            if self._pid == 0:
+                self._answer(task, theirs)
+
+    def _answer(self, task: Callable[[Watch], Iterable[Any]], connection: Connection) -> None:
+        try:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            enter_own_process()
+            for result in task(lambda row: self._row.__setitem__(0, row)):
+                connection.send((result, None))
+        except (ConverterError, MemoryError) as error:
+            connection.send((None, error))
+        except Exception:
+            connection.send((None, RuntimeError(traceback.format_exc())))
+        finally:
+            os._exit(1)
+
+    def results(self, key_of: Callable[[int], str]) -> Iterator[Any]:
+        while True:
+            try:
+                result, error = self._connection.recv()
+            except (EOFError, OSError):
+                raise crash(self.end(), f"at sample {key_of(self._row[0])!r}") from None
+            if isinstance(error, MemoryError):
+                key = key_of(self._row[0])
+                raise ConverterError(f"Memory ran out at sample {key!r}. Give your code more memory.")
+            if error:
+                raise error
+            yield result
+
+    def end(self) -> str:
+        self._connection.close()
+        pid, self._pid = self._pid, 0
+        return end_process(pid) if pid else "ended"
 
 
 def crash(ending: str, whereabouts: str) -> ConverterError:

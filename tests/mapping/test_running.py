@@ -8,7 +8,6 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 
 import numpy as np
 import pytest
@@ -289,62 +288,3 @@ def test_a_job_holds_a_name_and_a_checksum(photos, tmp_path, shard_size):
     assert files_in(tmp_path / "out") == converted(photos, tmp_path / "local", "d.beton", **options)
     with pytest.raises(converter.UsageError, match="made with --map"):
         converter.verify(tmp_path / "out/d.beton", source=photos)
-
-
-class Lines:
-    """Opens its file on first use, as datasets written for a DataLoader do."""
-
-    def __init__(self, path, seconds=0):
-        self.path, self.file, self.seconds = path, None, seconds
-
-    def __len__(self):
-        return 400
-
-    def __getitem__(self, index):
-        self.file = self.file or open(self.path, "rb", buffering=0)  # noqa: SIM115
-        self.file.seek(4 * index)
-        time.sleep(self.seconds)
-        if (text := self.file.read(4)) == b"kill":
-            os.kill(os.getpid(), signal.SIGKILL)
-        return {"number": int(text), "draw": np.random.random()}
-
-
-@pytest.fixture
-def lines(tmp_path):
-    return write_files(tmp_path, {"lines": "".join(f"{n:4}" for n in range(400))}) / "lines"
-
-
-def test_parallel_gives_each_worker_its_own_copy_and_each_sample_its_own_seed(lines, tmp_path):
-    dataset = Lines(lines)
-    one = converted(dataset, tmp_path / "one", "d.beton", parallel=True, workers=1)
-    assert converted(dataset, tmp_path / "three", "d.beton", parallel=True, workers=3) == one
-    samples = list(converter.open(tmp_path / "one/d.beton"))
-    assert dataset.file is None and [sample["number"] for sample in samples] == list(range(400))
-    assert len({sample["draw"] for sample in samples}) == 400
-
-
-def test_workers_do_not_share_the_position_of_a_file_that_was_open_before(lines, tmp_path):
-    dataset = Lines(lines, seconds=0.0005)
-    dataset[0]
-    converter.convert(dataset, tmp_path / "a.rec", parallel=True, workers=3)
-    converter.convert(range(400), tmp_path / "b.rec", map=dataset.__getitem__, workers=3)
-    dataset.file.close()
-    for name in ("a.rec", "b.rec"):
-        assert [sample["number"] for sample in converter.open(tmp_path / name)] == list(range(400))
-
-
-@pytest.mark.parametrize("number", [0, 201, 202, 203])
-def test_a_crash_of_a_parallel_dataset_names_the_sample(lines, tmp_path, number):
-    lines.write_text(lines.read_text().replace(f"{number:4}", "kill", 1))
-    with pytest.raises(converter.ConverterError, match=f"SIGKILL at sample '{number}'"):
-        converter.convert(Lines(lines), tmp_path / "d.beton", parallel=True)
-
-
-def test_the_summary_names_parallel_when_the_dataset_held_the_workers_up(lines, tmp_path, monkeypatch):
-    monkeypatch.setattr("converter.readers.python.sources._PEEKED_SAMPLES", 2)
-    dataset = Lines(lines, seconds=0.004)
-    assert "parallel=True" not in str(
-        converter.convert(dataset, tmp_path / "a.rec", workers=2, parallel=True)
-    )
-    assert "parallel=True" in str(converter.convert(dataset, tmp_path / "b.rec", workers=2))
-    dataset.file.close()

@@ -4,12 +4,14 @@ import itertools
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from converter import storage
 from converter.class_lists import renumber
+from converter.cores import usable_cpus
 from converter.errors import DataError, SampleError, UsageError
 from converter.options import Options
 from converter.readers.base import Source, Untyped
@@ -18,10 +20,10 @@ from converter.readers.python.samples import Columns, Sample, take_apart
 from converter.readers.python.snapshots import read_image, size_of
 from converter.records import Batch, Column, Indices
 from converter.schema import Field, Schema
-from converter.user_code import Watch, described, run_apart, seed_generators, taking_turns
+from converter.user_code import Watch, described, results_apart, run_apart, seed_generators, taking_turns
 
 _PEEKED_SAMPLES = 256
-_PEEKED_ALONE = 32
+_PEEKED_APART = 32
 _PEEKED_BYTES = 16 << 20
 _BATCH_SAMPLES = 4096
 _BATCH_BYTES = 4 << 20
@@ -44,8 +46,10 @@ def open_objects(origin: Any, options: Options) -> "ObjectSource":
     reads_before = OpenedSamples.reads
     if not is_indexed(origin):
         source = IterableSource(origin)
+    elif options.parallel:
+        source = ParallelSource(origin, options.seed, options.workers or usable_cpus())
     else:
-        source = ParallelSource(origin, options.seed) if options.parallel else SequenceSource(origin)
+        source = SequenceSource(origin)
     peeked = source.peek()
     if OpenedSamples.reads != reads_before or OpenedSamples.are_in(origin):
         source.warnings = [OpenedSamples.WARNING]
@@ -141,30 +145,41 @@ class ParallelSource(SequenceSource):
 
     shareable = True
 
-    def __init__(self, sequence: Any, seed: int) -> None:
+    def __init__(self, sequence: Any, seed: int, workers: int) -> None:
         super().__init__(sequence)
-        self._seed = seed
+        self._seed, self._workers = seed, workers
+        self._peeked: dict[int, Sample] = {}
 
     def peek(self) -> list[Sample]:
-        """Fewer, since the workers wait meanwhile."""
-        return self._samples(spread_over(self.length, _PEEKED_ALONE)[:_PEEKED_ALONE], _PEEKED_BYTES)
+        """Fewer, since the workers wait meanwhile. The same ones for any number of workers."""
+        indices = spread_over(self.length, _PEEKED_APART)[:_PEEKED_APART]
+        count = min(self._workers, len(indices))
+        tasks = [partial(self._seeded, indices[first::count]) for first in range(count)]
+        with results_apart(tasks, str) as shares:
+            samples = _some(map(next, itertools.cycle(shares)), len(indices), _PEEKED_BYTES)
+        self._peeked = {
+            index: sample
+            for index, sample in zip(indices, samples, strict=False)
+            if not isinstance(sample, SampleError)
+        }
+        return samples
 
     def stream(self, columns: Sequence[str]) -> Iterator[Batch]:
         return Source.stream(self, columns)
 
     def _samples(self, indices: list[int], budget: int = sys.maxsize) -> list[Sample]:
-        def seeded(watch: Watch) -> Iterator[Sample]:
-            for row, index in enumerate(indices):
-                watch(row)
-                # Forked workers would otherwise all draw the same numbers.
-                seed_generators("dataset", self._seed, index)
-                yield self._sample(index)
+        return run_apart(lambda watch: _some(self._seeded(indices, watch), len(indices), budget), str)
 
-        def read(watch: Watch) -> list[Sample]:
-            with taking_turns():
-                return _some(seeded(watch), len(indices), budget)
-
-        return run_apart(read, lambda row: str(indices[row]))
+    def _seeded(self, indices: list[int], watch: Watch) -> Iterator[Sample]:
+        for index in indices:
+            watch(index)
+            sample = self._peeked.get(index)
+            if sample is None:
+                with taking_turns():
+                    # Forked workers would otherwise all draw the same numbers.
+                    seed_generators("dataset", self._seed, index)
+                    sample = self._sample(index)
+            yield sample
 
 
 class SnapshotSource(ObjectSource):
