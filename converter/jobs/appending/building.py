@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -95,8 +96,15 @@ class _StoreAfterOld(Store):
         needed = size * (2 if plan.writer.copies_samples else 1) - self.tally.bytes
         check_room(plan, self.folder, lambda guess: needed + guess.work_bytes + guess.finish_bytes)
         title = f"copying {Path(plan.dest).name}"
-        with showing_progress(title, plan.old.samples, self.tally.samples, plan.options.quiet) as show:
-            for chunk in file.chunks(plan.writer, self.tally.samples):
+        chunks = file.chunks(plan.writer, self.tally.samples)
+        with (
+            showing_progress(title, plan.old.samples, self.tally.samples, plan.options.quiet) as show,
+            ThreadPoolExecutor(1) as reader,
+        ):
+            # Each chunk is read and checked while the one before it is written.
+            coming = reader.submit(next, chunks, None)
+            while chunk := coming.result():
+                coming = reader.submit(next, chunks, None)
                 copy_chunks([chunk], self)
                 show(self.tally.samples)
         self.pause()
