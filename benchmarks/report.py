@@ -97,7 +97,9 @@ def _user_code(results: Results) -> str:
         "litdata": "The Dataset, by litdata",
         "dataset": "The Dataset, by converter",
         "parallel": "The Dataset, with `parallel=True`",
+        "bare dataset": "Floor: the Dataset in a bare loop",
         "map": "The function, as `map=`",
+        "bare function": "Floor: the function in a bare loop",
     }
     copy_names = {"copy": "Plain copy", "field": '`map=lambda s: {**s, "x": 1}`'}
     columns = "Output | Peak memory | Shared pages counted once"

@@ -22,11 +22,13 @@ def _measure(bench: Bench, commands: Mapping[str, list[Any]]) -> Results:
 
 def user_code(bench: Bench) -> Results:
     # The tools differ by less than one tool's rounds do, so a median takes more of them.
-    bench = replace(bench, repeats=bench.repeats**2)
+    bench = replace(bench, repeats=3 * bench.repeats)
     web = bench.inputs.web
     some = bench.inputs.web_subset(bench.inputs.web_images // 4)
     crops = {job: _ours(bench, some, job) for job in ("dataset", "parallel", "map")}
     crops["FFCV"] = bench.script("ffcv_writer", some, bench.out / "peer.beton", "--crop")
     crops["litdata"] = bench.script("litdata_writer", some, bench.out / "litdata", "--crop")
+    for job in ("dataset", "function"):
+        crops[f"bare {job}"] = bench.script("bare_loop", some, bench.out / "jpegs", "--job", job)
     copies = {job: _ours(bench, web, job) for job in ("copy", "field")}
     return {"crops": _measure(bench, crops), "copies": _measure(bench, copies)}

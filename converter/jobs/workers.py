@@ -70,7 +70,7 @@ class Worker:
                     worker.connection.close()
                 signal.signal(signal.SIGINT, signal.SIG_IGN)
                 signal.signal(signal.SIGTERM, signal.SIG_DFL)
-                _keep_freed_memory()
+                keep_freed_memory()
                 if plan.runs_user_code:
                     enter_own_process()
                 # A collection would touch, and so copy, every object shared with the coordinator.
@@ -169,7 +169,7 @@ def worker_count(plan: Plan) -> int:
     return plan.options.workers or plan.step.workers or usable_cpus()
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """Stop glibc from handing each chunk's memory back, only to fault it in again for the next."""
     trim_threshold, mmap_threshold = -1, -3
     with contextlib.suppress(AttributeError, OSError):
