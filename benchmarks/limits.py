@@ -63,6 +63,7 @@ def appending(bench: Bench) -> Results:
     def after_converting(run: Run) -> Run:
         def prepared() -> float:
             output_of(bench.convert(bench.inputs.web, dest.name))
+            bench.touch_free_memory()
             return run()
 
         return prepared
