@@ -13,6 +13,7 @@ import mmap
 import os
 import random
 import signal
+import socket
 import stat
 import sys
 import sysconfig
@@ -98,7 +99,7 @@ def results_apart(
 ) -> Iterator[list[Iterator[Result]]]:
     """Each task's results as they come, from a process for each where that is possible.
 
-    Take no more than a task gives. The processes end with the block, whether they are done or not.
+    Take no more than a task gives. The processes end with the block.
     """
     if _has_own_process or not can_run_apart():
         yield [iter(task(lambda row: None)) for task in tasks]
@@ -113,6 +114,11 @@ def results_apart(
                 processes.append(_Process(task))
                 stack.callback(processes[-1].end)
         yield [process.results(key_of) for process in processes]
+        for process in processes:
+            process.refuse_results()
+        # Killed midway, the user's code might leave a file half written.
+        for process in processes:
+            process.wait()
 
 
 class _Process:
@@ -151,6 +157,16 @@ class _Process:
             if error:
                 raise error
             yield result
+
+    def refuse_results(self) -> None:
+        """Make it end at its next one. Closing would not do, since forks hold our end too."""
+        with socket.fromfd(self._connection.fileno(), socket.AF_UNIX, socket.SOCK_STREAM) as ours:
+            ours.shutdown(socket.SHUT_RD)
+
+    def wait(self) -> None:
+        with contextlib.suppress(ChildProcessError):
+            os.waitpid(self._pid, 0)
+        self._pid = 0
 
     def end(self) -> str:
         self._connection.close()

@@ -93,6 +93,31 @@ def test_the_first_look_sees_the_same_samples_with_any_workers(tmp_path, monkeyp
     assert 6 <= len(looks[0]) < 32 and looks[0] == looks[1] == looks[2]
 
 
+class Caching:
+    """The first two items of the first look fill its budget, while another process is still at the third."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def __len__(self):
+        return 8
+
+    def __getitem__(self, index):
+        if index in (0, 7):
+            while not any(self.folder.iterdir()):
+                time.sleep(0.01)
+        else:
+            with (self.folder / str(index)).open("w") as cache:
+                time.sleep(0.5)
+                cache.write("whole")
+        return bytes(9 << 20)
+
+
+def test_the_first_look_never_ends_a_process_within_the_datasets_code(tmp_path):
+    assert len(ParallelSource(Caching(tmp_path), 0, 3).peek()) == 2
+    assert {file.read_text() for file in tmp_path.iterdir()} == {"whole"}
+
+
 def test_the_summary_names_parallel_when_the_dataset_held_the_workers_up(lines, tmp_path, monkeypatch):
     monkeypatch.setattr("converter.readers.python.sources._PEEKED_SAMPLES", 2)
     dataset = Lines(lines, seconds=0.004)
