@@ -9,7 +9,6 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import fcntl
-import mmap
 import os
 import random
 import signal
@@ -26,7 +25,7 @@ from typing import Any, TypeVar
 import numpy as np
 import xxhash
 
-from converter.cores import can_fork, deferred_interrupts, end_process
+from converter.cores import Fork, RowInHand, can_fork, deferred_interrupts
 from converter.errors import ConverterError
 
 Result = TypeVar("Result")
@@ -118,41 +117,34 @@ def results_apart(
             process.refuse_results()
         # Killed midway, the user's code might leave a file half written.
         for process in processes:
-            process.wait()
+            process.fork.wait()
 
 
 class _Process:
     def __init__(self, task: Callable[[Watch], Iterable[Any]]) -> None:
-        # Shared memory, which still tells the row in hand after the process has died.
-        self._row = memoryview(mmap.mmap(-1, 8)).cast("q")
+        self._row = RowInHand()
         self._connection, theirs = Pipe()
         with theirs:
-            self._pid = os.fork()
-            if self._pid == 0:
-                self._answer(task, theirs)
+            self.fork = Fork(lambda: self._answer(task, theirs))
 
     def _answer(self, task: Callable[[Watch], Iterable[Any]], connection: Connection) -> None:
         try:
-            signal.signal(signal.SIGINT, signal.SIG_IGN)
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
             enter_own_process()
-            for result in task(lambda row: self._row.__setitem__(0, row)):
+            for result in task(self._row.set):
                 connection.send((result, None))
         except (ConverterError, MemoryError) as error:
             connection.send((None, error))
         except Exception:
             connection.send((None, RuntimeError(traceback.format_exc())))
-        finally:
-            os._exit(1)
 
     def results(self, key_of: Callable[[int], str]) -> Iterator[Any]:
         while True:
             try:
                 result, error = self._connection.recv()
             except (EOFError, OSError):
-                raise crash(self.end(), f"at sample {key_of(self._row[0])!r}") from None
+                raise crash(self.end(), f"at sample {key_of(self._row.get())!r}") from None
             if isinstance(error, MemoryError):
-                key = key_of(self._row[0])
+                key = key_of(self._row.get())
                 raise ConverterError(f"Memory ran out at sample {key!r}. Give your code more memory.")
             if error:
                 raise error
@@ -163,15 +155,9 @@ class _Process:
         with socket.fromfd(self._connection.fileno(), socket.AF_UNIX, socket.SOCK_STREAM) as ours:
             ours.shutdown(socket.SHUT_RD)
 
-    def wait(self) -> None:
-        with contextlib.suppress(ChildProcessError):
-            os.waitpid(self._pid, 0)
-        self._pid = 0
-
     def end(self) -> str:
         self._connection.close()
-        pid, self._pid = self._pid, 0
-        return end_process(pid) if pid else "ended"
+        return self.fork.end()
 
 
 def crash(ending: str, whereabouts: str) -> ConverterError:

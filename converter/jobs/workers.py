@@ -9,9 +9,6 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import gc
-import mmap
-import os
-import signal
 import threading
 import time
 import traceback
@@ -19,7 +16,7 @@ from collections.abc import Iterator
 from multiprocessing.connection import Connection, Pipe
 from typing import NamedTuple
 
-from converter.cores import can_fork, deferred_interrupts, end_process, open_file_share, usable_cpus
+from converter.cores import Fork, RowInHand, can_fork, deferred_interrupts, open_file_share, usable_cpus
 from converter.errors import ConverterError
 from converter.jobs.chunks import Task, make_chunk
 from converter.jobs.plan import Plan
@@ -52,38 +49,22 @@ class Worker:
         self.writing: list[int] = []
         self.task: Task | None = None
         """These two are the halves of its order that it has yet to answer."""
-        # Shared memory, which still tells the row in hand after the process has died.
-        self._row = memoryview(mmap.mmap(-1, 8)).cast("q")
-        self._pid = 0
+        self._row = RowInHand()
+        self._process: Fork | None = None
         self._thread: threading.Thread | None = None
-        if not fork:
+        if fork:
+            self._process = Fork(lambda: self._serve_in_fork(plan, theirs, siblings))
+            theirs.close()
+        else:
             self._thread = threading.Thread(
                 target=self._serve, args=(plan, theirs), name=WORKER_THREAD, daemon=True
             )
             self._thread.start()
-            return
-        self._pid = os.fork()
-        if self._pid == 0:
-            try:
-                # With these closed, the worker sees the pipe end when the coordinator is killed.
-                for worker in (*siblings, self):
-                    worker.connection.close()
-                signal.signal(signal.SIGINT, signal.SIG_IGN)
-                signal.signal(signal.SIGTERM, signal.SIG_DFL)
-                keep_freed_memory()
-                if plan.runs_user_code:
-                    enter_own_process()
-                # A collection would touch, and so copy, every object shared with the coordinator.
-                gc.freeze()
-                self._serve(plan, theirs)
-            finally:
-                os._exit(1)
-        theirs.close()
 
     @property
     def row(self) -> int:
         """The row of its task that it took up last."""
-        return self._row[0]
+        return self._row.get()
 
     @property
     def busy(self) -> bool:
@@ -93,7 +74,7 @@ class Worker:
         order, self.to_write = Order(self.to_write, task), {}
         self.writing, self.task = list(order.writes), task
         self.held += task is not None
-        self._row[0] = 0
+        self._row.set(0)
         # A dead worker is noticed, and named, when its answer is read.
         with contextlib.suppress(ConnectionError):
             self.connection.send(order)
@@ -103,10 +84,18 @@ class Worker:
         self.connection.close()
         if self._thread:
             self._thread.join()
-        if not self._pid:
-            return "ended"
-        pid, self._pid = self._pid, 0
-        return end_process(pid)
+        return self._process.end() if self._process else "ended"
+
+    def _serve_in_fork(self, plan: Plan, connection: Connection, siblings: list[Worker]) -> None:
+        # With these closed, the worker sees the pipe end when the coordinator is killed.
+        for worker in (*siblings, self):
+            worker.connection.close()
+        keep_freed_memory()
+        if plan.runs_user_code:
+            enter_own_process()
+        # A collection would touch, and so copy, every object shared with the coordinator.
+        gc.freeze()
+        self._serve(plan, connection)
 
     def _serve(self, plan: Plan, connection: Connection) -> None:
         held: dict[int, list[bytes]] = {}
@@ -133,7 +122,7 @@ class Worker:
         return Made(receipt, time.thread_time() - started)
 
     def _watch(self, row: int) -> None:
-        self._row[0] = row
+        self._row.set(row)
 
 
 def _write(writes: dict[int, Placement], held: dict[int, list[bytes]]) -> OSError | None:
