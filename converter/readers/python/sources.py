@@ -1,7 +1,6 @@
 """Sources over users' own objects, which only one thread may touch unless the user allows more."""
 
 import itertools
-import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -115,7 +114,8 @@ class SequenceSource(ObjectSource):
 
     def peek(self) -> list[Sample]:
         """Samples from all over, because datasets are often sorted."""
-        return self._samples(spread_over(self.length, _PEEKED_SAMPLES)[:_PEEKED_SAMPLES], _PEEKED_BYTES)
+        indices = spread_over(self.length, _PEEKED_SAMPLES)
+        return _some(map(self._sample, indices), _PEEKED_SAMPLES, _PEEKED_BYTES)
 
     def read(self, indices: Indices, columns: Sequence[str]) -> Batch:
         numbers = indices.tolist()
@@ -126,8 +126,8 @@ class SequenceSource(ObjectSource):
             return super().stream(columns)
         return self._batches(map(self._sample, range(self.length)), columns)
 
-    def _samples(self, indices: list[int], budget: int = sys.maxsize) -> list[Sample]:
-        return _some(map(self._sample, indices), len(indices), budget)
+    def _samples(self, indices: list[int]) -> list[Sample]:
+        return list(map(self._sample, indices))
 
     def _sample(self, index: int) -> Sample:
         try:
@@ -167,8 +167,8 @@ class ParallelSource(SequenceSource):
     def stream(self, columns: Sequence[str]) -> Iterator[Batch]:
         return Source.stream(self, columns)
 
-    def _samples(self, indices: list[int], budget: int = sys.maxsize) -> list[Sample]:
-        return run_apart(lambda watch: _some(self._seeded(indices, watch), len(indices), budget), str)
+    def _samples(self, indices: list[int]) -> list[Sample]:
+        return run_apart(lambda watch: list(self._seeded(indices, watch)), str)
 
     def _seeded(self, indices: list[int], watch: Watch) -> Iterator[Sample]:
         for index in indices:
