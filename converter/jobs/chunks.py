@@ -110,6 +110,7 @@ def _mapped_and_converted(
         rows = rows[rows < consumed]
         if done.prepared.consumed < len(rows):
             done = _converted(plan, made.take(range(len(rows))), ids[: len(rows)], sys.maxsize, watch_source)
+    # np.unique would import numpy.ma in each worker.
     if dropped := consumed - len(set(rows.tolist())):
         done.prepared.counts["dropped"] = dropped
     return made, done, consumed
