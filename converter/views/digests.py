@@ -45,7 +45,8 @@ def content(cell: Any) -> bytes:
     if isinstance(cell, (bytes, bytearray, memoryview)):
         return bytes(cell)
     if hasattr(cell, "getbands"):
-        return f"{cell.mode}{cell.size}{cell.getpalette()}".encode() + bytes(cell.tobytes())
+        form = f"{cell.mode}{cell.size}{cell.getpalette()}{cell.info.get('transparency', '')}"
+        return form.encode() + bytes(cell.tobytes())
     if isinstance(cell, np.ndarray):
         return f"{cell.dtype}{cell.shape}".encode() + cell.tobytes()
     return ascii(cell).encode()

@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 import xxhash
+from PIL import Image
 
 import converter
 from converter import DataError, UsageError
@@ -166,6 +167,14 @@ def test_duplicates_go_before_the_split(tmp_path):
     assert sorted(keys(train) + keys(val)) == unique
     assert "Dropped 2 exact duplicates: 'a/copy.jpg' repeats 'a/0.jpg'" in val.warnings[0]
     assert "1 of those differed in 'label': 'b/copy.jpg'" in val.warnings[1]
+
+
+def test_images_that_differ_only_in_transparency_are_no_duplicates():
+    solid, clear = (Image.new("RGBA", (4, 4), (200, 0, 0, alpha)).quantize() for alpha in (255, 1))
+    plain, keyed = (Image.new("RGB", (4, 4), (200, 0, 0)) for _ in range(2))
+    keyed.info["transparency"] = (200, 0, 0)
+    images = [solid, clear, plain, keyed, clear.copy(), keyed.copy()]
+    assert keys(converter.open(images, drop_duplicates=True)) == ["0", "1", "2", "3"]
 
 
 def test_without_images_duplicates_agree_in_every_value():

@@ -121,7 +121,18 @@ def read_image(path: str) -> bytes:
 
 def _pil_image(image: Any) -> Any:
     data = _untouched_bytes(image)
-    return image.copy() if data is None else ImageFile(data)
+    return _picklable_copy(image) if data is None else ImageFile(data)
+
+
+def _picklable_copy(image: Any) -> Any:
+    """Pillow pickles a palette without its alpha, so that moves to `info`, where a PNG's is."""
+    copy = image.copy()
+    if copy.mode == "P" and copy.palette.mode == "RGBA":
+        every_index = copy.crop((0, 0, 256, 1))
+        every_index.frombytes(bytes(range(256)))
+        copy.info["transparency"] = every_index.convert("RGBA").tobytes("raw", "A")
+        copy.putpalette(copy.getpalette("RGB"))
+    return copy
 
 
 def _untouched_bytes(image: Any) -> bytes | None:

@@ -56,7 +56,8 @@ def open_objects(origin: Any, options: Options) -> "ObjectSource":
     if not good:
         if peeked and isinstance(peeked[0], SampleError):
             raise peeked[0].at(key="0")
-        raise DataError(f"The {type(origin).__name__} has no samples. A generator can be read only once.")
+        hint = "" if is_indexed(origin) else " A generator can be read only once."
+        raise DataError(f"The {type(origin).__name__} has no samples.{hint}")
     source.describe(good, options.schema.names if options.schema else ())
     return source
 

@@ -164,6 +164,25 @@ def test_only_an_untouched_pil_image_moves_as_its_file(tmp_path):
     assert (np.array(found[6]) == picture(1)).all()
 
 
+@pytest.mark.parametrize("parallel", [False, True])
+@pytest.mark.parametrize(
+    ("info", "second"),
+    [({}, [0, 0, 200]), ({"transparency": 1}, [255, 255, 255]), ({"transparency": 200}, [0, 0, 200])],
+    ids=["in the palette", "in the info too", "past the palette's end"],
+)
+def test_a_palette_keeps_its_transparency_on_the_way_to_a_worker(tmp_path, parallel, info, second):
+    image = Image.frombytes("P", (3, 1), bytes([0, 1, 2]))
+    image.putpalette([200, 0, 0, 0, 0, 0, 200, 255, 0, 0, 0, 128], "RGBA")
+    image.info.update(info)
+    samples = [{"image": image, "mask": image}] * 100
+    schema = {"image": "image", "mask": "mask"}
+    converter.convert(samples, tmp_path / "a.beton", schema=schema, workers=2, parallel=parallel)
+    stored = list(converter.open(tmp_path / "a.beton"))
+    assert [each["image"].tolist() for each in stored] == [[[[255] * 3, second, [127] * 3]]] * 100
+    assert [each["mask"].tolist() for each in stored] == [[[0, 1, 2]]] * 100
+    assert (image.palette.mode, image.info) == ("RGBA", info)
+
+
 def test_paths(tmp_path):
     path = write_files(tmp_path, {"a.png": encode(PIXELS, "PNG")}) / "a.png"
     found = cells(opened([(path, 0), (tmp_path / "gone.png", 1)]))["image"]
@@ -209,6 +228,13 @@ def test_an_exception_in_a_generator_is_never_skipped(tmp_path):
 def test_what_holds_no_samples_is_refused(origin):
     with pytest.raises(converter.ConverterError):
         opened(origin)
+
+
+def test_an_empty_sequence_is_not_taken_for_a_spent_generator():
+    with pytest.raises(DataError, match=r"The Pets has no samples\.$"):
+        opened(Pets())
+    with pytest.raises(DataError, match="read only once"):
+        opened(iter([]))
 
 
 def test_floats_are_an_image_only_if_that_loses_nothing():
