@@ -20,9 +20,9 @@ from tests.jobs.cluster.support import (
     SAMPLES,
     converted,
     files_in,
-    free_port,
     isolated,
     mount_tmpfs,
+    reserved_port,
     with_private_mounts,
 )
 from tests.storage.servers import forwarded, s3_error, serving
@@ -204,13 +204,13 @@ def test_a_failing_server_is_asked_only_a_few_times_and_a_busy_one_for_longer(se
 
 @isolated
 def test_a_dead_server_costs_no_pauses_but_our_own(bucket, photos):
-    os.environ["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{free_port()}"
     import asyncio
 
     paused, sleep = [], asyncio.sleep
     time.sleep = paused.append
     asyncio.sleep = lambda seconds: paused.append(seconds) or sleep(0)
-    with pytest.raises(converter.OutputError, match="Could not connect"):
+    with reserved_port() as port, pytest.raises(converter.OutputError, match="Could not connect"):
+        os.environ["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{port}"
         converter.convert(photos, f"{bucket}/d.rec")
     assert 0 < sum(paused) < 17
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from http.client import HTTPConnection
 
 from converter import storage
-from tests.jobs.cluster.support import free_port, is_listening, running, wait_until
+from tests.jobs.cluster.support import is_listening, reserved_port, running, wait_until
 from tests.support import missing
 
 _HAS_MOTO = "from importlib.util import find_spec; exit(not (find_spec('moto') and find_spec('s3fs')))"
@@ -17,8 +17,11 @@ _HAS_MOTO = "from importlib.util import find_spec; exit(not (find_spec('moto') a
 def s3_server():
     if subprocess.run([sys.executable, "-c", _HAS_MOTO]).returncode:
         missing("moto and s3fs are not installed")
-    port, quiet = free_port(), {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with running(sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port, **quiet):
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with (
+        reserved_port() as port,
+        running(sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port, **quiet),
+    ):
         wait_until(lambda: is_listening(port), "moto")
         yield f"http://127.0.0.1:{port}"
 

@@ -7,7 +7,7 @@ import tempfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from tests.jobs.cluster.support import free_port, running, wait_until
+from tests.jobs.cluster.support import reserved_port, running, wait_until
 from tests.support import missing
 
 ARRAY_LIMIT = 2
@@ -60,7 +60,7 @@ def slurm_cluster(patch):
     with ExitStack() as stack:
         # A socket's path must be short.
         top = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="slurm-", dir="/tmp")))
-        ports = [free_port() for _ in range(3)]
+        ports = [stack.enter_context(reserved_port()) for _ in range(3)]
         (top / "slurm.conf").write_text(_CONFIGURATION.format(top=top, ports=ports, limit=ARRAY_LIMIT))
         patch.setenv("SLURM_CONF", str(top / "slurm.conf"))
         log = stack.enter_context((top / "log").open("w"))
