@@ -15,7 +15,7 @@ from benchmarks import peers
 from benchmarks.conversions import Results
 from benchmarks.inputs import jpegs_in
 from benchmarks.timing import Bench, Run, output_of, timed
-from converter.cores import usable_cpus
+from converter.storage.cores import usable_cpus
 
 _LIBRARIES = ("simplejpeg", "Pillow", "ffcv", "litdata")
 _ONE_AT_A_TIME = """

@@ -11,9 +11,9 @@ from PIL import Image
 import converter
 from benchmarks.conversions import Results
 from benchmarks.timing import Bench, timed
-from converter.formats.manifest import Manifest
 from converter.jobs.receipts import checksums_of
-from converter.records import Batch, StoredImage
+from converter.schema.batches import Batch, StoredImage
+from converter.schema.manifest import Manifest
 from converter.writers.base import Placed
 from converter.writers.beton import BetonWriter
 

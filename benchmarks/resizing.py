@@ -12,9 +12,9 @@ from PIL import Image
 from benchmarks.conversions import Results
 from benchmarks.inputs import jpegs_in
 from benchmarks.timing import Bench
-from converter.formats.jpeg import parse_jpeg
 from converter.options import Options
-from converter.prepare.images.storing import ImageStorer
+from converter.process.images.storing import ImageStorer
+from converter.storage.formats.jpeg import parse_jpeg
 from converter.writers.beton import BetonWriter
 
 

@@ -7,7 +7,7 @@ from converter._version import __version__
 from converter.errors import ConverterError, DataError, OutputError, SampleError, UsageError
 
 if TYPE_CHECKING:
-    from converter.dataset import Dataset, open
+    from converter.dataset.dataset import Dataset, open
     from converter.jobs.cluster.assembling import assemble
     from converter.jobs.cluster.job_file import read_job_file
     from converter.jobs.cluster.planning import plan
@@ -21,20 +21,20 @@ if TYPE_CHECKING:
     from converter.reports.inspect import Inspection, inspect
     from converter.reports.preview import Preview, preview
     from converter.reports.verify import Verification, verify
-    from converter.schema import Field, Schema
+    from converter.schema.fields import Field, Schema
 
 # Imported on first use, so that `converter --help` does not wait for NumPy.
 _HOMES = {
     "Audit": "converter.reports.audit",
-    "Dataset": "converter.dataset",
+    "Dataset": "converter.dataset.dataset",
     "Diagnosis": "converter.reports.doctor",
-    "Field": "converter.schema",
+    "Field": "converter.schema.fields",
     "Inspection": "converter.reports.inspect",
     "JobStatus": "converter.jobs.cluster.status",
     "PartReport": "converter.jobs.cluster.working",
     "Preview": "converter.reports.preview",
     "Report": "converter.jobs.report",
-    "Schema": "converter.schema",
+    "Schema": "converter.schema.fields",
     "Verification": "converter.reports.verify",
     "assemble": "converter.jobs.cluster.assembling",
     "audit": "converter.reports.audit",
@@ -42,7 +42,7 @@ _HOMES = {
     "doctor": "converter.reports.doctor",
     "extract_features": "converter.jobs.extract_features",
     "inspect": "converter.reports.inspect",
-    "open": "converter.dataset",
+    "open": "converter.dataset.dataset",
     "plan": "converter.jobs.cluster.planning",
     "preview": "converter.reports.preview",
     "read_job_file": "converter.jobs.cluster.job_file",

@@ -1,6 +1,8 @@
-"""The errors. Each message gives the cause and the remedy."""
+"""The errors, and the pieces of their messages. Each message gives the cause and the remedy."""
 
 import re
+import shlex
+from collections.abc import Iterable
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -12,6 +14,25 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u
 def printable(text: object) -> str:
     """`text` on one line, with whatever could steer a terminal written as an escape."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
+
+
+def counted(number: int, one: str, many: str | None = None) -> str:
+    """`1 sample` or `2 samples`. Give `many` where an s at the end does not make it."""
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def quote_names(names: Iterable[str], count: int | None = None, most: int = 5) -> str:
+    """The first few of `count` names, quoted and harmless to a terminal."""
+    names = list(names)
+    shown = ", ".join(f"'{printable(name[:200].rstrip('/'))}'" for name in names[:most])
+    more = (len(names) if count is None else count) - min(most, len(names))
+    return f"{shown} and {more:,} more" if more else shown
+
+
+def field_option(spec: str, kind: str | None = None) -> str:
+    """The flags that change one field, perhaps to the type `kind`, and keep the others."""
+    spec = f"{spec}:{kind}" if kind else spec
+    return f"--field '*' --field {printable(shlex.quote(spec))}"
 
 
 class ConverterError(Exception):

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 import converter
-from converter.formats import beton, recordio
+from converter.storage.formats import beton, recordio
 
 NEXT_FILE = b"\0next\0"
 SUFFIXES = (".rec", ".idx", ".lst", ".manifest.json")

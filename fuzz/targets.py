@@ -8,13 +8,13 @@ from pathlib import Path
 
 import xxhash
 
+from converter.dataset.opening import open_source
 from converter.errors import ConverterError
-from converter.formats import beton
-from converter.formats.jpeg import parse_jpeg
-from converter.formats.manifest import fingerprint
-from converter.opening import open_source
 from converter.options import Options
 from converter.reports.verify import verify
+from converter.schema.manifest import fingerprint
+from converter.storage.formats import beton
+from converter.storage.formats.jpeg import parse_jpeg
 from fuzz.seeds import NEXT_FILE, SUFFIXES, indexed_records
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
 import converter
-from converter.formats import recordio
+from converter.storage.formats import recordio
 
 DATA = Path(__file__).parent / "data"
 SHAPES = ["circle", "square", "triangle"]

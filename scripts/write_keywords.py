@@ -1,9 +1,8 @@
-"""Write converter/keywords.py from the table of options. Type checkers cannot read the table itself."""
+"""Write the typed keywords from the table of options. Type checkers cannot read the table itself."""
 
 import keyword
 from pathlib import Path
 
-from converter.features.settings import KEYWORDS, SETTINGS
 from converter.options import (
     LOADER_OPTIONS,
     OPEN_OPTIONS,
@@ -12,9 +11,10 @@ from converter.options import (
     REPORT_OPTIONS,
     VERIFY_OPTIONS,
 )
+from converter.process.features.settings import KEYWORDS, SETTINGS
 
-TARGET = Path(__file__).resolve().parent.parent / "converter" / "keywords.py"
-HEAD = '''"""The options as typed keywords. scripts/write_keywords.py writes this file from `options.py`."""
+TARGET = Path(__file__).resolve().parent.parent / "converter" / "options" / "keywords.py"
+HEAD = '''"""The options as typed keywords. scripts/write_keywords.py writes this file."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal, TypedDict
 
-from converter.schema import Field
+from converter.schema.fields import Field
 '''
 # Each class adds to the one before it.
 CLASSES = {

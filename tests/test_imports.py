@@ -15,7 +15,7 @@ IMPORT_BY_NAME = {
     "converter/__init__.py",
     "converter/cli/__init__.py",
     "converter/errors.py",
-    "converter/mapping/function.py",
+    "converter/process/mapping/function.py",
 }
 # These come with datasets, ffcv and the extra `dask`.
 INDIRECT = {"huggingface_hub", "cv2", "numba", "llvmlite", "dask"}
@@ -27,7 +27,9 @@ def test_there_is_no_circle():
     import grimp
 
     graph = grimp.build_graph("converter", cache_dir=None)
-    assert graph.direct_import_exists(importer="converter.dataset", imported="converter.reports.preview")
+    assert graph.direct_import_exists(
+        importer="converter.dataset.dataset", imported="converter.reports.preview"
+    )
     circles = [
         " -> ".join([importer, *way_back])
         for importer in sorted(graph.modules)

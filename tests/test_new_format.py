@@ -7,17 +7,18 @@ from pathlib import Path
 import pytest
 
 import converter
-from converter import format_table, storage
-from converter.formats.manifest import fingerprint
+from converter import storage
+from converter.dataset import format_table
 from converter.readers.base import Inventory, Untyped
 from converter.readers.tables.source import TableSource
 from converter.readers.tables.table import Cells
-from converter.records import ImageEncodings, as_list
-from converter.schema import Field
+from converter.schema.batches import ImageEncodings, as_list
+from converter.schema.fields import Field
+from converter.schema.manifest import fingerprint
 from converter.writers.base import Encoded, Writer
+from tests.dataset.columns.containers import row
+from tests.dataset.columns.option_trials import outcome, trials
 from tests.every_command import run_every_command
-from tests.interpret.containers import row
-from tests.interpret.option_trials import outcome, trials
 
 MAGIC = b"LINES\n"
 

@@ -8,8 +8,8 @@ import sys
 import pytest
 
 import converter
-from converter.features.settings import KEYWORDS
 from converter.options import OPEN_OPTIONS, OPTIONS, PLAN_OPTIONS, VERIFY_OPTIONS, flag
+from converter.process.features.settings import KEYWORDS
 from tests.support import ROOT, run_cli
 
 SHAPES = ROOT / "samples/data/shapes"

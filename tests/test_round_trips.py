@@ -11,7 +11,7 @@ from hypothesis.extra import numpy as arrays
 
 import converter
 from converter import Field
-from converter.formats.recordio import MAGIC_BYTES
+from converter.storage.formats.recordio import MAGIC_BYTES
 from tests.support import picture
 from tests.test_contract import TARGETS
 

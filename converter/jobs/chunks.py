@@ -14,11 +14,11 @@ import numpy as np
 from converter.errors import SampleError
 from converter.jobs.plan import Plan
 from converter.jobs.receipts import Receipt, checksums_of
-from converter.limits import MAX_SAMPLE_BYTES
 from converter.readers.base import Source
-from converter.records import Batch, Indices, Prepared, concatenate
-from converter.schema import Schema
-from converter.user_code import Watch, run_apart
+from converter.readers.python.user_code import Watch, run_apart
+from converter.schema.batches import Batch, Indices, Prepared, concatenate
+from converter.schema.fields import Schema
+from converter.schema.limits import MAX_SAMPLE_BYTES
 from converter.writers.base import Encoded, Writer
 
 INPUT_BUDGET = 8 << 20

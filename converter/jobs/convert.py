@@ -11,6 +11,7 @@ from typing import Any
 from typing_extensions import Unpack
 
 from converter import storage
+from converter.dataset.view import as_origins
 from converter.errors import UsageError
 from converter.jobs.dry_run import dry_run
 from converter.jobs.local import run_locally
@@ -18,9 +19,8 @@ from converter.jobs.outputs import naming_leaks, outputs_of
 from converter.jobs.plan import Plan, Recipe
 from converter.jobs.report import Report
 from converter.jobs.targets import check_apart, names_splits, targets_of
-from converter.keywords import ConvertKeywords
 from converter.options import OPTIONS, Options, listing_options
-from converter.views import as_origins
+from converter.options.keywords import ConvertKeywords
 
 
 @listing_options(tuple(OPTIONS))

@@ -14,7 +14,7 @@ from converter.jobs.parts import Span
 from converter.jobs.plan import Plan
 from converter.jobs.receipts import RECEIPT_BYTES_OF_A_SAMPLE
 from converter.jobs.workers import worker_count
-from converter.records import Indices
+from converter.schema.batches import Indices
 
 THOROUGH = 600
 """Samples that put the size within a few percent."""

@@ -9,15 +9,15 @@ from typing import Any
 
 from typing_extensions import Unpack
 
+from converter.dataset.view import as_origins
 from converter.errors import printable
-from converter.features.extraction import Extraction
-from converter.features.settings import KEYWORDS, SETTINGS, Settings
 from converter.jobs.convert import run
+from converter.jobs.extraction import Extraction
 from converter.jobs.plan import Recipe
 from converter.jobs.report import Report
-from converter.keywords import FeatureKeywords
 from converter.options import OPTIONS, Options, listing_options
-from converter.views import as_origins
+from converter.options.keywords import FeatureKeywords
+from converter.process.features.settings import KEYWORDS, SETTINGS, Settings
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
+from converter.dataset.view import Leaks, View, view_splits
 from converter.errors import UsageError
 from converter.jobs.plan import Plan, Recipe
 from converter.jobs.targets import dest_of_split, names_splits
 from converter.options import Options
-from converter.views import Leaks, View, view_splits
 
 
 def naming_leaks(recipe: Recipe, dest: str, options: Options) -> Recipe:

@@ -7,11 +7,11 @@ import os
 from collections.abc import Collection, Iterator, Sequence
 
 from converter import storage
+from converter.dataset.format_table import writer_class
 from converter.errors import ConverterError, OutputError, printable
-from converter.format_table import writer_class
-from converter.formats.manifest import Manifest
-from converter.formats.shards import SHARD_INDEX, parse_index
-from converter.limits import MAX_MANIFEST_BYTES
+from converter.schema.limits import MAX_MANIFEST_BYTES
+from converter.schema.manifest import Manifest
+from converter.storage.formats.shards import SHARD_INDEX, parse_index
 from converter.storage.writing import read_if_present
 from converter.writers.imagefolder import written_files
 

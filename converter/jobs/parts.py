@@ -19,8 +19,8 @@ from converter.jobs.plan import Plan
 from converter.jobs.receipts import Receipt
 from converter.jobs.store import Placement, Store
 from converter.jobs.workers import Made, Worker, WorkerError, started_workers, worker_count
-from converter.records import Batch, Indices
-from converter.user_code import crash
+from converter.readers.python.user_code import crash
+from converter.schema.batches import Batch, Indices
 
 _CHUNK_SECONDS = 0.1
 _CHUNKS_A_SECOND = 200

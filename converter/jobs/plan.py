@@ -7,22 +7,22 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
-from converter.decisions import Decision
+from converter.dataset.format_table import writer_class
+from converter.dataset.selection.spool import Reorder
+from converter.dataset.view import open_view
 from converter.errors import DataError
-from converter.format_table import writer_class
-from converter.formats.manifest import Manifest
 from converter.options import PREPARING, Options, flag, names_in
-from converter.prepare import Preparer
+from converter.process.preparer import Preparer
 from converter.readers.base import Source
-from converter.records import Batch, Indices, Prepared
-from converter.schema import Schema
-from converter.views import open_view
-from converter.views.spool import Reorder
+from converter.schema.batches import Batch, Indices, Prepared
+from converter.schema.decisions import Decision
+from converter.schema.fields import Schema
+from converter.schema.manifest import Manifest
 from converter.writers.base import Writer
 
 if TYPE_CHECKING:
-    from converter.features.extraction import Extraction
-    from converter.mapping.mapper import Mapper
+    from converter.jobs.extraction import Extraction
+    from converter.jobs.mapping.mapper import Mapper
 
 JOB_VERSION = 1
 """Of receipts, and of the folders that hold them."""
@@ -123,7 +123,7 @@ def make_plan(
         raise DataError("The source has no samples. Check the path and the options that choose samples.")
     mapper, schema, preparing = None, source.schema, options
     if options.map is not None:
-        from converter.mapping.mapper import Mapper
+        from converter.jobs.mapping.mapper import Mapper
 
         mapper = Mapper(source, options)
         source, schema = mapper.source, mapper.schema
@@ -158,8 +158,8 @@ class Recipe:
             return cls()
         if name != "features":
             raise DataError(f"This converter does not know jobs of the kind {name!r}. Upgrade converter.")
-        from converter.features.extraction import Extraction
-        from converter.features.settings import Settings
+        from converter.jobs.extraction import Extraction
+        from converter.process.features.settings import Settings
 
         return cls.of_features(Extraction(Settings.parse(settings)))
 

@@ -13,7 +13,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from converter.records import Indices
+from converter.schema.batches import Indices
 
 # Checksum of the rest; then the first and the end position, samples, and the sizes of the JSON and notes.
 _HEAD = struct.Struct("<6Q")

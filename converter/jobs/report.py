@@ -8,12 +8,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from converter.decisions import Decision, summary_lines
-from converter.errors import printable
-from converter.schema import Schema
-from converter.snippets import loading_code
+from converter.errors import counted, printable
+from converter.jobs.snippets import loading_code
+from converter.schema.decisions import Decision, summary_lines
+from converter.schema.fields import Schema
 from converter.storage.text import CAPTIONS_WARNING
-from converter.wording import counted
 
 _IMAGE_COUNTS = ("kept", "resized", "transcoded")
 _ADVICE = {
@@ -102,7 +101,7 @@ class Report:
     @property
     def notes(self) -> list[str]:
         """What is worth knowing before training, each with the option that helps."""
-        from converter.format_table import writer_class
+        from converter.dataset.format_table import writer_class
 
         notes = [
             _filled_in(advice, self.counts[name]) for name, advice in _ADVICE.items() if self.counts.get(name)

@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from converter import storage
 from converter.errors import OutputError
-from converter.formats.manifest import fingerprint
 from converter.jobs.locks import Lock
 from converter.jobs.plan import differences
 from converter.jobs.receipts import Tally, read_receipts
 from converter.jobs.targets import Targets
+from converter.schema.manifest import fingerprint
 from converter.storage.writing import remove, size_if_present, write_file
 
 if TYPE_CHECKING:

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from converter.cores import deferred_interrupts
 from converter.jobs.receipts import Receipt, Tally, read_receipts
-from converter.records import Indices
+from converter.schema.batches import Indices
+from converter.storage.cores import deferred_interrupts
 from converter.writers.base import Layout, Placed, restore_start
 
 _FLUSH_SECONDS = 0.2

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from converter import storage
+from converter.dataset.format_table import writer_class
 from converter.errors import OutputError, UsageError
-from converter.format_table import writer_class
 from converter.jobs.ownership import check_ours, files_below
 from converter.options import Options
 

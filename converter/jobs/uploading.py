@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 from converter import storage
 from converter.errors import OutputError
-from converter.formats.manifest import fingerprint
-from converter.formats.shards import SHARD_INDEX
 from converter.jobs.ownership import are_our_side_files, files_below
 from converter.jobs.staging import Built, Staging, read_json
 from converter.jobs.targets import Targets, check_replaceable
-from converter.limits import MAX_MANIFEST_BYTES
+from converter.schema.limits import MAX_MANIFEST_BYTES
+from converter.schema.manifest import fingerprint
+from converter.storage.formats.shards import SHARD_INDEX
 from converter.storage.uploads import Upload, lease
 from converter.storage.writing import (
     read_if_present,

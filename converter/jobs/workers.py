@@ -16,13 +16,20 @@ from collections.abc import Iterator
 from multiprocessing.connection import Connection, Pipe
 from typing import NamedTuple
 
-from converter.cores import Fork, RowInHand, can_fork, deferred_interrupts, open_file_share, usable_cpus
 from converter.errors import ConverterError
 from converter.jobs.chunks import Task, make_chunk
 from converter.jobs.plan import Plan
 from converter.jobs.receipts import Receipt
 from converter.jobs.store import Placement
-from converter.user_code import WORKER_THREAD, can_run_apart, enter_own_process, flush_printing
+from converter.readers.python.user_code import WORKER_THREAD, can_run_apart, enter_own_process, flush_printing
+from converter.storage.cores import (
+    Fork,
+    RowInHand,
+    can_fork,
+    deferred_interrupts,
+    open_file_share,
+    usable_cpus,
+)
 
 
 class Order(NamedTuple):

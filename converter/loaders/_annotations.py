@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from converter.errors import SampleError
 from converter.loaders._framing import Placement
-from converter.prepare.images import fit_boxes, fit_mask, fit_points
-from converter.prepare.images.annotations import in_type
-from converter.schema import Field
+from converter.process.images import fit_boxes, fit_mask, fit_points
+from converter.process.images.annotations import in_type
+from converter.schema.fields import Field
 
 Array: TypeAlias = NDArray[Any]
 

@@ -11,9 +11,9 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from converter import option_values
 from converter.errors import UsageError
-from converter.schema import Field, Schema
+from converter.options import values as option_values
+from converter.schema.fields import Field, Schema
 
 
 class Statistics(Protocol):

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 from converter.errors import SampleError
 from converter.loaders._framing import Framing, Placements
-from converter.records import Column, Indices
-from converter.schema import Field
+from converter.schema.batches import Column, Indices
+from converter.schema.fields import Field
 
 _Result = TypeVar("_Result")
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from converter.dataset.samples import Samples
 from converter.errors import SampleError, UsageError
 from converter.loaders._annotations import padding_of, placed_boxes, placed_mask, placed_points
 from converter.loaders._arguments import Arguments
@@ -16,8 +17,7 @@ from converter.loaders._batch import StoredBatch
 from converter.loaders._framing import Framing
 from converter.loaders._text import Texts
 from converter.loaders._views import View, Views
-from converter.samples import Samples
-from converter.schema import Field, followers
+from converter.schema.fields import Field, followers
 
 
 class Columns:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converter.loaders._arguments import warn
-from converter.prepare.images.geometry import Size
+from converter.process.images.geometry import Size
 
 _NEVER_SET = -1
 _COUNTERS = 1024

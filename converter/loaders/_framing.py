@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from converter.loaders._arguments import RATIO, SCALE
 from converter.loaders._random import CROP_DRAWS, DRAWS_PER_VIEW, FLIP_DRAW, uniform
-from converter.prepare.images import Geometry, plan_geometry
-from converter.prepare.images.geometry import Size
-from converter.records import Indices
+from converter.process.images import Geometry, plan_geometry
+from converter.process.images.geometry import Size
+from converter.schema.batches import Indices
 
 
 class Placement(NamedTuple):

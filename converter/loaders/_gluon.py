@@ -15,7 +15,7 @@ from converter.loaders._arguments import Arguments
 from converter.loaders._dataset import SampleDataset
 from converter.loaders._samples import Samples
 from converter.loaders._views import PerView
-from converter.schema import Field
+from converter.schema.fields import Field
 
 # isort: split
 import mxnet as mx

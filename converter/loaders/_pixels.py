@@ -13,8 +13,8 @@ from converter.loaders._arguments import channel_scaling
 from converter.loaders._buffers import Buffers
 from converter.loaders._framing import Placement
 from converter.loaders._views import View
-from converter.prepare.images.loading import render_several
-from converter.prepare.images.picture import Picture, Pixels, as_rgb, packed
+from converter.process.images.loading import render_several
+from converter.process.images.picture import Picture, Pixels, as_rgb, packed
 
 
 def placed_pixels(picture: Picture, *placements: Placement) -> list[Pixels]:

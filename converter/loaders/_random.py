@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from converter.records import Indices
+from converter.schema.batches import Indices
 
 # Each choice has its own numbered draws. Changing these would change what a seed gives.
 FLIP_DRAW, BLANK_DRAW, CAPTION_DRAW = 0, 1, 42

@@ -11,8 +11,8 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import NDArray
 
-from converter import samples
-from converter.errors import UsageError, printable
+from converter.dataset import samples
+from converter.errors import UsageError, counted, printable
 from converter.loaders._arguments import Arguments, DefaultSize, checked_whole, warn
 from converter.loaders._batch import StoredBatch
 from converter.loaders._columns import Columns
@@ -21,11 +21,10 @@ from converter.loaders._framing import Framing
 from converter.loaders._pixels import Finisher, placed_pixels
 from converter.loaders._source import open_source
 from converter.loaders._views import View, Views, optional_size
-from converter.prepare.images.cells import open_picture
-from converter.prepare.images.picture import Picture
-from converter.records import Column, Indices
-from converter.schema import Field
-from converter.wording import counted
+from converter.process.images.cells import open_picture
+from converter.process.images.picture import Picture
+from converter.schema.batches import Column, Indices
+from converter.schema.fields import Field
 
 
 class Samples:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import difflib
 from typing import Any
 
+from converter.dataset.samples import Samples, open_samples
 from converter.errors import UsageError
 from converter.loaders._arguments import Arguments
 from converter.options import ALIASES, LOADER_OPTIONS, OPTIONS
-from converter.samples import Samples, open_samples
 
 _OF_DATA_LOADERS = ("batch_size", "drop_last", "num_workers")
 _OF_FFCV = (

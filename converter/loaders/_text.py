@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from converter.dataset.samples import Samples, undecoded
 from converter.errors import SampleError, UsageError
 from converter.loaders._arguments import Arguments, checked_share, checked_whole, chosen_fields
 from converter.loaders._batch import StoredBatch
 from converter.loaders._random import BLANK_DRAW, CAPTION_DRAW, uniform
 from converter.loaders._tokens import Encode, encoder, mask_of
-from converter.samples import Samples, undecoded
-from converter.schema import Field
+from converter.schema.fields import Field
 
 _LOOKED_AT = 32
 """How many samples show whether a JSON field holds captions."""

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from converter.errors import UsageError
 from converter.loaders._arguments import warn
-from converter.prepare.tokens import DEFAULT_MAX_TOKENS, Tokenizer, load_tokenizer
+from converter.process.tokens import DEFAULT_MAX_TOKENS, Tokenizer, load_tokenizer
 
 Padded: TypeAlias = tuple[NDArray[np.int64], NDArray[np.int64]]
 """Token ids and attention mask, both (texts, max_tokens)."""

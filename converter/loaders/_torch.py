@@ -16,7 +16,7 @@ from converter.loaders._dataset import SampleDataset
 from converter.loaders._samples import Samples
 from converter.loaders._shared_batches import stacked_for_sending
 from converter.loaders._views import PerView, View
-from converter.schema import Field
+from converter.schema.fields import Field
 
 
 class Sample(tuple[Any, ...]):

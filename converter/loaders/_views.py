@@ -11,7 +11,7 @@ from converter.errors import UsageError
 from converter.loaders import _arguments as checks
 from converter.loaders._arguments import RATIO, SCALE, Arguments
 from converter.loaders._framing import Framing
-from converter.prepare.images.geometry import Size
+from converter.process.images.geometry import Size
 
 _SHARED_KEYS = (
     "size", "fit", "scale", "ratio", "crop_ratio", "flip", "seed", "normalize", "mask_fill", "min_visibility",

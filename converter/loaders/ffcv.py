@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 from typing_extensions import Unpack
 
-from converter.cores import tbb_would_hang
 from converter.errors import UsageError
 from converter.loaders._arguments import RATIO, SCALE, DefaultFit, DefaultSize, Normalize, Size
 from converter.loaders._help import listing_shared_arguments
+from converter.storage.cores import tbb_would_hang
 
 if TYPE_CHECKING:
     from converter.loaders._ffcv.decoders import BorderPad, PadDecoder

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 from typing_extensions import Unpack
 
 from converter.errors import UsageError, install_command
-from converter.keywords import LoaderKeywords
-from converter.loaders import _numpy_bool  # noqa: F401
 from converter.loaders._arguments import RATIO, SCALE, DefaultSize, Normalize, Size
 from converter.loaders._help import listing_shared_arguments
 from converter.options import LOADER_OPTIONS, listing_options
+from converter.options.keywords import LoaderKeywords
+from converter.process import numpy_bool  # noqa: F401
 
 if TYPE_CHECKING:
     from converter.loaders._gluon import GluonDataset

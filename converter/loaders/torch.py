@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 from typing_extensions import Unpack
 
 from converter.errors import require
-from converter.keywords import LoaderKeywords
 from converter.loaders._arguments import RATIO, SCALE, DefaultSize, Normalize, Size
 from converter.loaders._help import listing_shared_arguments
 from converter.options import LOADER_OPTIONS, listing_options
+from converter.options.keywords import LoaderKeywords
 
 if TYPE_CHECKING:
     from torch.utils.data import DataLoader

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converter.errors import DataError, printable
-from converter.limits import MAX_SAMPLE_BYTES
-from converter.records import Indices
+from converter.schema.batches import Indices
+from converter.schema.limits import MAX_SAMPLE_BYTES
 from converter.storage import RandomFile
 from converter.storage.random_file import stream_of
 

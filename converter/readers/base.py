@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from converter.decisions import Decision
 from converter.errors import SampleError, UsageError
-from converter.formats.manifest import Manifest
-from converter.records import Batch, Indices
-from converter.schema import Field, Schema
+from converter.schema.batches import Batch, Indices
+from converter.schema.decisions import Decision
+from converter.schema.fields import Field, Schema
+from converter.schema.manifest import Manifest
 
 UNKNOWN_SIZE = -1
 LEAST_BATCH_BYTES_OF_A_COLUMN = 20_000

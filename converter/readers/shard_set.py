@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 from converter import storage
 from converter.errors import DataError
-from converter.formats.manifest import fingerprint
-from converter.formats.shards import SHARD_INDEX, parse_index
-from converter.limits import MAX_MANIFEST_BYTES
 from converter.readers.base import Source
 from converter.readers.wrappers import Concatenation
+from converter.schema.limits import MAX_MANIFEST_BYTES
+from converter.schema.manifest import fingerprint
+from converter.storage.formats.shards import SHARD_INDEX, parse_index
 
 _MOST_OPEN = 256
 """An open shard holds its tables in memory. `RandomFile` keeps their files within the process's limit."""

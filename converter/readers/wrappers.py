@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from converter.readers.base import Source
-from converter.records import Batch, Indices, concatenate
+from converter.schema.batches import Batch, Indices, concatenate
 
 
 class Wrapper(Source):

@@ -12,19 +12,18 @@ from typing import Any
 from typing_extensions import Unpack
 
 from converter import storage
-from converter.decisions import Decision, summary_lines
-from converter.errors import SampleError, printable
+from converter.dataset.view import as_origins, open_view, view_splits
+from converter.errors import SampleError, counted, printable
 from converter.jobs.report import in_units
-from converter.keywords import ReportKeywords
+from converter.jobs.snippets import loading_code
 from converter.options import REPORT_OPTIONS, flag, listing_options, parse_for
+from converter.options.keywords import ReportKeywords
 from converter.readers.base import Source
 from converter.readers.shard_set import ShardSet
 from converter.reports.labels import counted_label
 from converter.reports.sampling import SAMPLES_WEIGHED, ImageSizes, count_classes, image_sizes, spread
-from converter.schema import Schema
-from converter.snippets import loading_code
-from converter.views import as_origins, open_view, view_splits
-from converter.wording import counted
+from converter.schema.decisions import Decision, summary_lines
+from converter.schema.fields import Schema
 
 _CLASSES_SHOWN = 10
 

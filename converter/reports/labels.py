@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from converter.prepare.boxes import box_classes, class_holder
-from converter.schema import Field, Schema
+from converter.process.boxes import box_classes, class_holder
+from converter.schema.fields import Field, Schema
 
 UNLABELLED = "(unlabelled)"
 

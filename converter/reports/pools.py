@@ -13,8 +13,8 @@ from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExec
 from functools import partial
 from typing import Any, TypeVar
 
-from converter.cores import can_fork
 from converter.errors import ConverterError
+from converter.storage.cores import can_fork
 
 Result = TypeVar("Result")
 

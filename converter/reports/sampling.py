@@ -9,13 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from converter.errors import SampleError
-from converter.formats.signatures import image_suffix
-from converter.prepare.boxes import box_classes
-from converter.prepare.values import coerce
+from converter.process.boxes import box_classes
+from converter.process.values import coerce
 from converter.readers.base import Source
 from converter.readers.wrappers import Picked
-from converter.records import Indices
-from converter.schema import Field
+from converter.schema.batches import Indices
+from converter.schema.fields import Field
+from converter.storage.formats.signatures import image_suffix
 
 SAMPLES_WEIGHED = 100_000
 _LABELS_READ = 100_000
@@ -76,7 +76,7 @@ def image_sizes(source: Source, length: int, faults: list[SampleError]) -> dict[
     names = [each.name for each in source.schema.of_type("image")]
     if not names:
         return {}
-    from converter.prepare.images import image_size
+    from converter.process.images import image_size
 
     reach = length if source.cheap_to_shuffle else min(length, _IMAGES_READ)
     indices = spread(reach, _IMAGES_READ)

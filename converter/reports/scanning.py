@@ -12,8 +12,8 @@ import numpy as np
 
 from converter.jobs.chunks import INPUT_BUDGET
 from converter.readers.base import Source
-from converter.records import Batch, Indices
 from converter.reports.pools import pool_for
+from converter.schema.batches import Batch, Indices
 
 Result = TypeVar("Result")
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 from time import perf_counter, thread_time
 from typing import TypeVar
 
-from converter.cores import open_file_share
+from converter.storage.cores import open_file_share
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

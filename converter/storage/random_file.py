@@ -8,9 +8,9 @@ import weakref
 from collections.abc import Sequence
 from typing import IO, Any
 
-from converter.cores import open_file_share
 from converter.errors import DataError
 from converter.storage import http
+from converter.storage.cores import open_file_share
 from converter.storage.failures import StorageError, may_be_the_files_fault, storage_error
 from converter.storage.latency import gather
 from converter.storage.locations import is_url, stamp

@@ -7,7 +7,7 @@ from itertools import filterfalse
 from typing import NamedTuple
 
 from converter.errors import DataError, SampleError
-from converter.limits import MAX_SAMPLE_BYTES
+from converter.schema.limits import MAX_SAMPLE_BYTES
 from converter.storage.failures import (
     check_folders_above,
     holds_a_readable_file,

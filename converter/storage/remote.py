@@ -8,8 +8,8 @@ from collections.abc import Callable
 from itertools import chain, count, repeat
 from typing import Any, TypeVar
 
-from converter.cores import open_file_share
 from converter.errors import UsageError, install_command
+from converter.storage.cores import open_file_share
 
 Result = TypeVar("Result")
 

@@ -17,10 +17,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converter.errors import SampleError
-from converter.formats.manifest import Manifest
-from converter.limits import MAX_SAMPLE_BYTES
-from converter.records import Batch, ImageEncodings, Indices
-from converter.schema import Schema
+from converter.schema.batches import Batch, ImageEncodings, Indices
+from converter.schema.fields import Schema
+from converter.schema.limits import MAX_SAMPLE_BYTES
+from converter.schema.manifest import Manifest
 from converter.storage.writing import flush, write_file
 
 

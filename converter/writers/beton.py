@@ -14,11 +14,11 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from converter.formats import beton
-from converter.formats.manifest import Manifest
-from converter.formats.values import pack_column, pack_key
-from converter.records import Batch, Column, ImageEncodings, Indices
-from converter.schema import SCALAR_DTYPES, Field, Schema
+from converter.schema.batches import Batch, Column, ImageEncodings, Indices
+from converter.schema.fields import SCALAR_DTYPES, Field, Schema
+from converter.schema.manifest import Manifest
+from converter.storage.formats import beton
+from converter.storage.formats.values import pack_column, pack_key
 from converter.writers.base import Encoded, Layout, Placed, Writer, keep_start
 
 _FIRST_PAGE = 8 << 20

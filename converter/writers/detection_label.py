@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from converter.formats.recordio import NO_OBJECT
-from converter.records import Batch
-from converter.schema import Field, Schema, labels_of, pixel_corners
+from converter.schema.batches import Batch
+from converter.schema.fields import Field, Schema, labels_of, pixel_corners
+from converter.storage.formats.recordio import NO_OBJECT
 
 
 class Objects(NamedTuple):

@@ -16,11 +16,11 @@ import xxhash
 
 from converter import storage
 from converter.errors import DataError, SampleError, UsageError, printable
-from converter.formats import loose
-from converter.formats.manifest import Manifest
-from converter.formats.signatures import IMAGE_SUFFIXES
-from converter.records import Batch, Indices
-from converter.schema import Schema
+from converter.schema.batches import Batch, Indices
+from converter.schema.fields import Schema
+from converter.schema.manifest import Manifest
+from converter.storage.formats import loose
+from converter.storage.formats.signatures import IMAGE_SUFFIXES
 from converter.writers.base import Encoded, Layout, Placed, Writer
 
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f<>:"\\|?*\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]')

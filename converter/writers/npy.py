@@ -12,11 +12,11 @@ import numpy as np
 import xxhash
 
 from converter.errors import UsageError
-from converter.formats.manifest import Manifest
-from converter.formats.recordio import escape_key, side_file
-from converter.formats.values import little_endian, pack_column
-from converter.records import Batch, Column, ImageEncodings, Indices
-from converter.schema import Field, Schema
+from converter.schema.batches import Batch, Column, ImageEncodings, Indices
+from converter.schema.fields import Field, Schema
+from converter.schema.manifest import Manifest
+from converter.storage.formats.recordio import escape_key, side_file
+from converter.storage.formats.values import little_endian, pack_column
 from converter.writers.base import Encoded, Layout, Placed, Writer
 
 _MAGIC = b"\x93NUMPY\x01\x00"

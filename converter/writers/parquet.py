@@ -17,11 +17,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from converter.errors import SampleError
-from converter.formats import loose, parquet
-from converter.formats.manifest import Manifest
-from converter.formats.values import pack_column, unpack_array
-from converter.records import Batch, Column, Indices
-from converter.schema import SCALAR_DTYPES, Field, Schema
+from converter.schema.batches import Batch, Column, Indices
+from converter.schema.fields import SCALAR_DTYPES, Field, Schema
+from converter.schema.manifest import Manifest
+from converter.storage.formats import loose, parquet
+from converter.storage.formats.values import pack_column, unpack_array
 from converter.writers.base import Encoded, Layout, Placed, Writer
 
 # Readers decode a whole row group to reach one row, and hold a whole page.

@@ -11,13 +11,12 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from converter.errors import SampleError
-from converter.formats import recordio
-from converter.formats.manifest import Manifest
-from converter.formats.values import pack_column
-from converter.records import Batch, ImageEncodings, Indices
-from converter.schema import SCALAR_DTYPES, Schema
-from converter.wording import field_option
+from converter.errors import SampleError, field_option
+from converter.schema.batches import Batch, ImageEncodings, Indices
+from converter.schema.fields import SCALAR_DTYPES, Schema
+from converter.schema.manifest import Manifest
+from converter.storage.formats import recordio
+from converter.storage.formats.values import pack_column
 from converter.writers.base import Encoded, Layout, Placed, Writer, replace_start
 from converter.writers.detection_label import Objects, detection_label
 

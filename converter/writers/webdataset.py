@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from converter.errors import SampleError
-from converter.formats import loose, tar
-from converter.formats.manifest import Manifest
-from converter.records import Batch, Column, Indices
-from converter.schema import Field, Schema
+from converter.schema.batches import Batch, Column, Indices
+from converter.schema.fields import Field, Schema
+from converter.schema.manifest import Manifest
+from converter.storage.formats import loose, tar
 from converter.writers.base import Encoded, Layout, Placed, Writer
 
 

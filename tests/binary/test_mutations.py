@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import converter
-from converter.formats.beton import FOOTER_MAGIC
+from converter.storage.formats.beton import FOOTER_MAGIC
 from fuzz.seeds import SEEDS
 from fuzz.targets import TARGETS
 from tests.readers.binary.files import JPEGS, MAGIC, write_beton, write_beton_images, write_photos

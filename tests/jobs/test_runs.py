@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 
 import converter
-from converter.cores import cgroup_quotas, usable_cpus
 from converter.jobs import chunks
 from converter.storage import gather
+from converter.storage.cores import cgroup_quotas, usable_cpus
 from tests.support import encode, picture, run_cli, write_files
 
 

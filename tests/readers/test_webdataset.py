@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import converter
+from converter.dataset.opening import open_source
 from converter.errors import DataError, SampleError
-from converter.opening import open_source
 from converter.options import Options
-from tests.layouts.helpers import contents, folder, jpeg, opened, read, tar_of, warning
+from tests.dataset.reading.helpers import contents, folder, jpeg, opened, read, tar_of, warning
 from tests.support import decode, encode, picture, write_files
 
 

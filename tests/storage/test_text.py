@@ -7,7 +7,7 @@ import pytest
 
 import converter
 from converter.storage.text import GuessedText, decode_text
-from tests.layouts.helpers import folder, jpeg
+from tests.dataset.reading.helpers import folder, jpeg
 from tests.support import write_files
 
 SHORT = ["a", "café", "ÄÖÜ", "€5", "“hi” — ok", "£$%^&*()!!!"]

@@ -10,10 +10,10 @@ import click
 
 import converter
 from converter.cli import program
-from converter.features.settings import Settings
 from converter.jobs.extract_features import FeatureReport
 from converter.loaders import ffcv, gluon, torch
 from converter.options import ALIASES, Options
+from converter.process.features.settings import Settings
 
 BETON = Path(__file__).with_name("v1") / "beton/out.beton"
 # Other modules of converter use these, so their names have no underscore.

@@ -10,7 +10,7 @@ import pytest
 
 import converter
 from converter import Field
-from converter.formats import manifest
+from converter.schema import manifest
 from tests.test_contract import TARGETS
 
 HERE = Path(__file__).parent

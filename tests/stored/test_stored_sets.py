@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import converter
-from converter.formats import shards
-from converter.formats.manifest import Manifest
+from converter.schema.manifest import Manifest
+from converter.storage.formats import shards
 from tests.stored.test_stored_files import HERE, SAMPLES, SCHEMA
 
 V1 = HERE / "v1"

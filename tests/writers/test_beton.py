@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import converter
 from converter import Field
-from converter.formats.beton import stored_names
+from converter.storage.formats.beton import stored_names
 from converter.writers.beton import PagedLayout
 from tests.judges import ffcv_rows, ffcv_text
 from tests.support import picture

@@ -6,8 +6,8 @@ import pytest
 
 import converter
 from converter.errors import UsageError
-from converter.schema import Field
-from tests.layouts.helpers import folder, jpeg, opened, read, tar_of
+from converter.schema.fields import Field
+from tests.dataset.reading.helpers import folder, jpeg, opened, read, tar_of
 from tests.support import decode, write_files
 
 FIELDS = [

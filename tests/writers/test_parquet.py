@@ -8,7 +8,7 @@ import pytest
 
 import converter
 from converter.errors import DataError
-from converter.schema import Field, Schema
+from converter.schema.fields import Field, Schema
 from tests.readers.huggingface.helpers import cells, jpeg, opened, types
 from tests.support import write_files
 

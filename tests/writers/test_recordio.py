@@ -8,8 +8,8 @@ import pytest
 
 import converter
 from converter import Field
-from converter.formats.manifest import Manifest
-from converter.formats.recordio import MAGIC_BYTES
+from converter.schema.manifest import Manifest
+from converter.storage.formats.recordio import MAGIC_BYTES
 from tests.judges import gluon_rows, import_mxnet
 from tests.support import encode, picture, write_files
 

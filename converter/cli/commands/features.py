@@ -5,8 +5,8 @@ import click
 import converter
 from converter.cli.arguments import flags, json_option, switch, together, valued
 from converter.cli.output import show
-from converter.features.settings import SETTINGS
 from converter.options import OPTIONS, flag
+from converter.process.features.settings import SETTINGS
 
 _EXAMPLES = """\b
 Examples:

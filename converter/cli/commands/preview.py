@@ -5,8 +5,8 @@ import click
 import converter
 from converter.cli.arguments import flags
 from converter.cli.output import say
+from converter.errors import counted
 from converter.options import FILTER_OPTIONS, READING, names_in
-from converter.wording import counted
 
 _EXAMPLES = """\b
 Examples:

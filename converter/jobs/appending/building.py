@@ -10,7 +10,6 @@ from functools import partial
 from pathlib import Path
 
 from converter import storage
-from converter.formats.shards import SHARD_INDEX, pack_index, parse_index
 from converter.jobs.appending.planning import AppendPlan
 from converter.jobs.assembly import Builder, FileBuilder, check_not_empty, copy_chunks
 from converter.jobs.parts import Span
@@ -22,6 +21,7 @@ from converter.jobs.shards.sets import SetBuilder
 from converter.jobs.space import check_room
 from converter.jobs.staging import Built, Staging
 from converter.jobs.store import Store
+from converter.storage.formats.shards import SHARD_INDEX, pack_index, parse_index
 from converter.storage.writing import write_file
 from converter.writers.base import Layout
 

@@ -8,17 +8,17 @@ import re
 from typing import Any
 
 from converter import storage
+from converter.dataset.format_table import writer_class
 from converter.errors import DataError, OutputError, UsageError
-from converter.format_table import writer_class
-from converter.formats.manifest import Manifest
-from converter.formats.shards import SHARD_INDEX, Shard, parse_index
 from converter.jobs.appending.stored import STORED_FILES, StoredFile
 from converter.jobs.targets import targets_of
-from converter.limits import MAX_MANIFEST_BYTES
 from converter.options import OPTIONS, PREPARING, Options, flag, names_in
-from converter.prepare.tokens import load_tokenizer
+from converter.process.tokens import load_tokenizer
 from converter.readers.base import Source
 from converter.readers.shard_set import ShardSet
+from converter.schema.limits import MAX_MANIFEST_BYTES
+from converter.schema.manifest import Manifest
+from converter.storage.formats.shards import SHARD_INDEX, Shard, parse_index
 from converter.storage.writing import read_if_present
 
 _INHERITED = [name for name in names_in(PREPARING) if OPTIONS[name].recorded and name != "max_tokens"]

@@ -10,14 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from converter import class_lists
-from converter.errors import UsageError, printable
-from converter.formats.manifest import Manifest
-from converter.records import Column, Indices
-from converter.schema import Field, Schema
-from converter.views.classes import MOST_NUMBERED
-from converter.views.labels import masks_stay
-from converter.wording import few, field_option
+from converter.dataset.fields.classes import MOST_NUMBERED
+from converter.dataset.selection.labels import masks_stay
+from converter.errors import UsageError, field_option, printable, quote_names
+from converter.schema import class_lists
+from converter.schema.batches import Column, Indices
+from converter.schema.fields import Field, Schema
+from converter.schema.manifest import Manifest
 
 Change = Callable[[Column], Column]
 """Of a prepared column."""
@@ -37,9 +36,11 @@ class _Misfit(Exception):
 def fit_fields(dest: str, manifest: Manifest, new: Schema) -> Fit:
     old, problems = manifest.schema, []
     if lacking := [name for name in old.names if name not in new]:
-        problems.append(f"SOURCE lacks {few(lacking)}: name its column with --field, or give --constant.")
+        problems.append(
+            f"SOURCE lacks {quote_names(lacking)}: name its column with --field, or give --constant."
+        )
     if further := [name for name in new.names if name not in old]:
-        problems.append(f"DEST lacks {few(further)}: choose the fields with --field.")
+        problems.append(f"DEST lacks {quote_names(further)}: choose the fields with --field.")
     fields, changes, warnings = [], dict[str, list[Change]](), []
     for field in (each for each in old if each.name in new):
         given = new[field.name]
@@ -142,16 +143,16 @@ def _classes(
         twice = [name for names in (ours, theirs) for name, n in Counter(names).items() if n > 1]
         if unclear := [name for name in twice if name in theirs]:
             raise _Misfit(
-                f"Several classes of {old.name!r} are called {few(unclear[:1])}, so they cannot be matched "
-                "by name: give SOURCE the class list of DEST, in the same order."
+                f"Several classes of {old.name!r} are called {quote_names(unclear[:1])}, so they cannot be "
+                "matched by name: give SOURCE the class list of DEST, in the same order."
             )
         final = class_lists.extended(ours, theirs)
         places = class_lists.places(theirs, final)
     if old.type == "array":
         if len(final) > len(ours):
             raise _Misfit(
-                f"The vectors of {old.name!r} have no place for {few(final[len(ours) :])}: give DEST and "
-                "SOURCE together as the sources of a new dataset."
+                f"The vectors of {old.name!r} have no place for {quote_names(final[len(ours) :])}: give "
+                "DEST and SOURCE together as the sources of a new dataset."
             )
         return ours, None if ours == theirs else places or list(range(len(theirs)))
     return tuple(final), None if places == list(range(len(theirs))) else places
@@ -162,7 +163,8 @@ def _by_number(old: Field, theirs: tuple[str, ...]) -> tuple[list[str], list[int
     ours = old.classes or ()
     if others := [name for name in theirs if not name.strip().isdecimal() or int(name) >= MOST_NUMBERED]:
         raise _Misfit(
-            f"DEST was made with --classes numeric, and {few(others)} of {old.name!r} is no such number."
+            f"DEST was made with --classes numeric, and {quote_names(others)} of {old.name!r} is no such "
+            "number."
         )
     places = list(map(int, theirs))
     names = dict(zip(places, theirs, strict=True))

@@ -9,9 +9,9 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from converter.formats.values import pack_key
 from converter.readers.base import Source
-from converter.records import Indices
+from converter.schema.batches import Indices
+from converter.storage.formats.values import pack_key
 
 _AT_ONCE = 1 << 14
 _MARK = re.compile(r"\+([0-9]{1,9}):")

@@ -9,12 +9,12 @@ import xxhash
 
 from converter import storage
 from converter.errors import DataError
-from converter.formats.manifest import Manifest
-from converter.formats.recordio import unescape_key
-from converter.formats.values import little_endian
-from converter.limits import MAX_MANIFEST_BYTES
 from converter.readers.base import Source
-from converter.records import Batch, Indices
+from converter.schema.batches import Batch, Indices
+from converter.schema.limits import MAX_MANIFEST_BYTES
+from converter.schema.manifest import Manifest
+from converter.storage.formats.recordio import unescape_key
+from converter.storage.formats.values import little_endian
 from converter.writers.npy import NpyWriter
 
 

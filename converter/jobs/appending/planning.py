@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from converter.errors import UsageError, printable
-from converter.formats.manifest import APPENDS, APPENDS_OF_SET, Manifest
 from converter.jobs.appending.existing import Existing
 from converter.jobs.appending.fields import Fit, fit_fields
 from converter.jobs.appending.keys import KnownKeys, batches_of_keys, last_mark
 from converter.jobs.appending.repeats import check_repeats
 from converter.jobs.plan import Plan, Step
 from converter.readers.wrappers import Replayed
-from converter.records import Batch, Indices, Prepared
-from converter.schema import Schema
+from converter.schema.batches import Batch, Indices, Prepared
+from converter.schema.fields import Schema
+from converter.schema.manifest import APPENDS, APPENDS_OF_SET, Manifest
 from converter.writers.base import Writer
 
 

@@ -7,15 +7,14 @@ from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
 from converter import storage
-from converter.errors import OutputError
-from converter.formats.shards import SHARD_INDEX
+from converter.errors import OutputError, quote_names
 from converter.jobs.appending.existing import stamp_of
 from converter.jobs.renaming import DiskStaging, keep_rights
 from converter.jobs.staging import Staging, read_json
 from converter.jobs.uploading import RemoteStaging
-from converter.limits import MAX_MANIFEST_BYTES
+from converter.schema.limits import MAX_MANIFEST_BYTES
+from converter.storage.formats.shards import SHARD_INDEX
 from converter.storage.writing import flush, move, read_if_present, size_if_present
-from converter.wording import few
 
 
 class _Appending(Staging):
@@ -110,6 +109,6 @@ def _check_names_free(staging: Staging, gathered: Path) -> None:
     new = {*os.listdir(gathered), *sent} - {SHARD_INDEX}
     if taken := sorted(new.intersection(entry.name for entry in storage.scan(dest))):
         raise OutputError(
-            f"{dest} holds {few(taken)}, which its index does not list, and new shards need those names. "
-            "An append that was given up leaves such files. Move them away, and repeat the command."
+            f"{dest} holds {quote_names(taken)}, which its index does not list, and new shards need those "
+            "names. An append that was given up leaves such files. Move them away, and repeat the command."
         )

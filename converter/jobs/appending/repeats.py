@@ -14,17 +14,16 @@ from typing import Any
 
 import numpy as np
 
-from converter.errors import OutputError, SampleError
+from converter.errors import OutputError, SampleError, quote_names
 from converter.jobs.appending.existing import Existing
 from converter.jobs.appending.keys import KnownKeys, bare
 from converter.jobs.chunks import INPUT_BUDGET
 from converter.jobs.plan import Plan
-from converter.prepare.values import coerce
+from converter.process.values import coerce
+from converter.readers.python.user_code import Watch, run_apart
 from converter.readers.wrappers import Replayed
-from converter.records import Batch, Indices, Prepared
-from converter.schema import Field
-from converter.user_code import Watch, run_apart
-from converter.wording import few
+from converter.schema.batches import Batch, Indices, Prepared
+from converter.schema.fields import Field
 
 _TRIES = 32
 _MOST_OF = 0.75
@@ -48,7 +47,7 @@ def check_repeats(plan: Plan, old: Existing, known: KnownKeys, suspects: Indices
     starts = [0, *(each["start"] for each in old.manifest.appends), old.samples]
     earlier = {bisect_right(starts, position) for position, _ in found}
     smaller = min(length, sum(starts[number] - starts[number - 1] for number in earlier))
-    count, example = round(len(pool) * len(found) / len(twins)), few([found[0][1]])
+    count, example = round(len(pool) * len(found) / len(twins)), quote_names([found[0][1]])
     how_many = "all" if count == length else f"about {count:,}"
     finding = f"{old.dest} already has {how_many} of the samples of SOURCE, such as {example}."
     if count < _MOST_OF * smaller:
@@ -144,7 +143,7 @@ def _is_same(field: Field, column: Any, new: Any, is_copied: bool) -> bool:
 
 
 def _is_same_picture(field: Field, old: Any, new: Any, is_copied: bool) -> bool:
-    from converter.prepare.images import decode_mask, decode_rgb
+    from converter.process.images import decode_mask, decode_rgb
 
     if field.type == "mask":
         return bool(np.array_equal(decode_mask(old), new))

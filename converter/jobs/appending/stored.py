@@ -10,20 +10,20 @@ import numpy as np
 import xxhash
 
 from converter import storage
+from converter.dataset.opening import open_source
 from converter.errors import DataError, SampleError, printable
-from converter.formats import beton, recordio, tar
-from converter.formats.values import pack_key
 from converter.jobs.appending.npy import NpySource
 from converter.jobs.chunks import INPUT_BUDGET
 from converter.jobs.receipts import Receipt, checksums_of
-from converter.opening import open_source
 from converter.options import Options
-from converter.prepare.values import coerce
+from converter.process.values import coerce
 from converter.readers.base import Source
 from converter.readers.beton import BetonSource
 from converter.readers.recordio import RecordIOSource
 from converter.readers.wrappers import Wrapper
-from converter.records import Indices, StoredImage
+from converter.schema.batches import Indices, StoredImage
+from converter.storage.formats import beton, recordio, tar
+from converter.storage.formats.values import pack_key
 from converter.writers.base import Encoded, Writer
 from converter.writers.recordio import RecordIOWriter
 

@@ -7,7 +7,6 @@ from dataclasses import asdict, fields, replace
 from functools import partial
 from typing import Any
 
-from converter.decisions import Decision
 from converter.errors import DataError
 from converter.jobs.cluster.folder import Job, parts_are
 from converter.jobs.cluster.joining import builder_of, refusal
@@ -17,7 +16,8 @@ from converter.jobs.local import Output, published, staging_for
 from converter.jobs.report import Report
 from converter.jobs.targets import names_splits, targets_of
 from converter.options import Options
-from converter.schema import Schema
+from converter.schema.decisions import Decision
+from converter.schema.fields import Schema
 
 
 def assemble(job: str | os.PathLike[str], *, overwrite: bool = False, quiet: bool = False) -> Report:

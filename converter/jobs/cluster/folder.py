@@ -14,18 +14,18 @@ from typing import Any, NamedTuple
 import xxhash
 
 from converter import storage
+from converter.dataset.format_table import writer_class
+from converter.dataset.selection.spool import Reorder
 from converter.errors import DataError, UsageError
-from converter.format_table import writer_class
-from converter.formats.manifest import fingerprint
-from converter.formats.shards import SHARD_INDEX
 from converter.jobs.plan import Plan, Recipe, differences
 from converter.jobs.shards.names import ShardNames
 from converter.jobs.targets import targets_of
-from converter.limits import MAX_MANIFEST_BYTES
 from converter.options import Options
 from converter.readers.wrappers import Picked
+from converter.schema.limits import MAX_MANIFEST_BYTES
+from converter.schema.manifest import fingerprint
+from converter.storage.formats.shards import SHARD_INDEX
 from converter.storage.writing import read_if_present, write_file
-from converter.views.spool import Reorder
 
 FORMAT = "converter job"
 VERSION = 2

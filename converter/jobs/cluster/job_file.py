@@ -9,8 +9,8 @@ from typing import Any
 
 from converter import storage
 from converter.errors import UsageError, printable
-from converter.option_values import LIST_SUFFIXES
 from converter.options import ALIASES, OPTIONS, Options
+from converter.options.values import LIST_SUFFIXES
 from converter.storage.text import GuessedText, decode_text
 
 if sys.version_info >= (3, 11):

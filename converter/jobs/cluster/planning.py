@@ -13,6 +13,7 @@ from typing import Any
 from typing_extensions import Unpack
 
 from converter import storage
+from converter.dataset.view import as_origins
 from converter.errors import OutputError, UsageError
 from converter.jobs.cluster.cuts import cut, share_out_shards
 from converter.jobs.cluster.folder import VERSION, Job, JobOutput, listing_checksum
@@ -26,7 +27,6 @@ from converter.jobs.plan import Plan, Recipe, differences
 from converter.jobs.shards.bounds import shard_bounds
 from converter.jobs.space import check_room, check_room_for_file, room_for_shards
 from converter.jobs.targets import check_apart, targets_of
-from converter.keywords import PlanKeywords
 from converter.options import (
     ENGINE,
     JOB,
@@ -37,8 +37,8 @@ from converter.options import (
     names_in,
     parse_for,
 )
+from converter.options.keywords import PlanKeywords
 from converter.storage.writing import remove, write_file
-from converter.views import as_origins
 
 
 @listing_options(PLAN_OPTIONS)
@@ -157,7 +157,7 @@ def _portable(options: Options) -> Options:
     plain = {name: value for name, value in options.to_json().items() if name not in names_in(JOB, ENGINE)}
     plain.pop("quiet", None)
     if options.map is not None:
-        from converter.mapping.function import importable_name
+        from converter.process.mapping.function import importable_name
 
         plain["map"] = importable_name(options.map)
     for name in [name for name in plain if OPTIONS[name].is_path]:

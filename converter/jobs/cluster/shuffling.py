@@ -27,7 +27,7 @@ from converter.jobs.cluster.rows import pack_row, unpack_row
 from converter.jobs.parts import Span
 from converter.readers.base import Source
 from converter.readers.wrappers import Picked
-from converter.records import Batch, Indices, as_list
+from converter.schema.batches import Batch, Indices, as_list
 from converter.storage.writing import create_once, flush, remove, upload
 
 BLOCK_BYTES = 256 << 20

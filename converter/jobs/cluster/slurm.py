@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 from converter import storage
 from converter.errors import ConverterError, UsageError
-from converter.formats.manifest import fingerprint
 from converter.jobs.cluster.folder import Job, runs
 from converter.jobs.cluster.status import status_of
 from converter.options import Options
+from converter.schema.manifest import fingerprint
 
 _ACTIVE = "PENDING,RUNNING,SUSPENDED,CONFIGURING,COMPLETING"
 _FLAGS = {

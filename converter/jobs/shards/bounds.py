@@ -10,7 +10,7 @@ import numpy as np
 from converter.errors import UsageError
 from converter.jobs.chunks import trial_chunks
 from converter.jobs.plan import Plan
-from converter.records import Indices
+from converter.schema.batches import Indices
 
 MOST_SHARDS = 99_999
 _TRIES = 256

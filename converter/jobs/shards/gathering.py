@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from converter import storage
-from converter.formats.shards import SHARD_INDEX, Shard, pack_index
 from converter.jobs.assembly import REJECTS, check_not_empty
 from converter.jobs.plan import Plan
 from converter.jobs.receipts import Tally
 from converter.jobs.shards.finished import FinishedShard
 from converter.jobs.staging import Built, Staging
+from converter.storage.formats.shards import SHARD_INDEX, Shard, pack_index
 from converter.storage.writing import flush, move, size_if_present
 
 

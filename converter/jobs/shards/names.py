@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 
-from converter.format_table import formats_called
+from converter.dataset.format_table import formats_called
 from converter.writers.base import Writer
 
 

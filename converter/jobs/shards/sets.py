@@ -23,7 +23,7 @@ from converter.jobs.space import room_for_shards
 from converter.jobs.staging import Built, read_json
 from converter.jobs.store import Store
 from converter.readers.base import Source
-from converter.records import Batch, Indices
+from converter.schema.batches import Batch, Indices
 from converter.storage.writing import size_if_present
 
 _RECORD = "shard.json"

@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 
-from converter.cores import deferred_interrupts
 from converter.jobs.parts import Span, run_spans
 from converter.jobs.plan import Plan
 from converter.jobs.receipts import Receipt, Tally
 from converter.jobs.store import Placement, Store
-from converter.records import Indices
+from converter.schema.batches import Indices
+from converter.storage.cores import deferred_interrupts
 
 MOST_IN_FLIGHT = 8
 """Shards that are being filled, finished or sent at one time."""

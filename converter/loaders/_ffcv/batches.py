@@ -23,8 +23,8 @@ from converter.loaders._ffcv.operations import Operations
 from converter.loaders._ffcv.stored import BetonBatch
 from converter.loaders._framing import Framing
 from converter.loaders._views import PerView, Views, optional_size
-from converter.prepare.images import geometry
-from converter.schema import Field
+from converter.process.images import geometry
+from converter.schema.fields import Field
 
 
 class BatchMaker:

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converter.errors import SampleError
-from converter.formats.beton import RAW_MODE
 from converter.loaders._ffcv import kernels
 from converter.loaders._ffcv.stored import DAMAGE_REMEDY, Storage, allocated_sizes, flat_memory, locate
 from converter.loaders._framing import Placements
+from converter.storage.formats.beton import RAW_MODE
 
 Bytes = NDArray[np.uint8]
 

@@ -19,7 +19,7 @@ from converter.loaders._ffcv.files import sizes_in
 from converter.loaders._ffcv.operations import holds_pixels
 from converter.loaders._ffcv.stock_errors import hand_errors_to_the_caller
 from converter.loaders._framing import Framing, Placements
-from converter.records import Indices
+from converter.schema.batches import Indices
 
 _BYTE = np.dtype("u1")
 

@@ -15,9 +15,9 @@ from ffcv.reader import Reader
 from numpy.typing import NDArray
 
 from converter import storage
+from converter.dataset.samples import Samples, open_samples
 from converter.errors import DataError, UsageError
-from converter.records import Indices
-from converter.samples import Samples, open_samples
+from converter.schema.batches import Indices
 
 Paths: TypeAlias = "str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Samples"
 

@@ -11,10 +11,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numba import prange
 
-from converter.formats.beton import JPEG_MODE
 from converter.loaders._ffcv import native
 from converter.loaders._ffcv.native import kernel
 from converter.loaders._ffcv.vectors import blend_pixel
+from converter.storage.formats.beton import JPEG_MODE
 
 Array: TypeAlias = Any
 

@@ -13,7 +13,7 @@ import torch
 from ffcv.loader import Loader, OrderOption
 from ffcv.pipeline.compiler import Compiler
 
-from converter.errors import UsageError, printable
+from converter.errors import UsageError, counted, printable
 from converter.loaders._arguments import (
     Arguments,
     DefaultFit,
@@ -30,8 +30,7 @@ from converter.loaders._ffcv.pipelines import pipeline_specs
 from converter.loaders._ffcv.prefetch import prefetched
 from converter.loaders._ffcv.stored import BetonBatch
 from converter.loaders._views import optional_size
-from converter.records import Indices
-from converter.wording import counted
+from converter.schema.batches import Indices
 
 _COMPILER_SWITCH = threading.Lock()
 _ORDERS = ("sequential", "random", "quasi_random")

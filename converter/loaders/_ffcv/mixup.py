@@ -15,7 +15,7 @@ from converter.errors import SampleError, UsageError
 from converter.loaders._arguments import warn
 from converter.loaders._batch import StoredBatch
 from converter.loaders._ffcv.files import Files
-from converter.schema import Field, Schema
+from converter.schema.fields import Field, Schema
 
 
 class Mixup:

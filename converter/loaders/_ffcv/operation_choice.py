@@ -15,7 +15,7 @@ from converter.loaders._ffcv.files import Files
 from converter.loaders._ffcv.mixup import check_mixup_pair
 from converter.loaders._ffcv.operations import Operations
 from converter.loaders._views import Views
-from converter.schema import Field, Schema
+from converter.schema.fields import Field, Schema
 
 _MOVING_PIXELS = (
     BorderPad,

@@ -15,8 +15,8 @@ from ffcv.pipeline.operation import Operation
 from converter.errors import UsageError
 from converter.loaders._ffcv.compiling import compiled
 from converter.loaders._ffcv.files import Files
-from converter.records import Indices
-from converter.schema import SCALAR_DTYPES, Field
+from converter.schema.batches import Indices
+from converter.schema.fields import SCALAR_DTYPES, Field
 
 _Step = Callable[[Any, Indices], Any]
 

@@ -11,8 +11,8 @@ import numpy as np
 from converter.errors import UsageError
 from converter.loaders._arguments import checked_size
 from converter.loaders._ffcv.files import Files, sizes_in
-from converter.prepare.images.geometry import Size
-from converter.records import Indices
+from converter.process.images.geometry import Size
+from converter.schema.batches import Indices
 
 
 class Rank(NamedTuple):

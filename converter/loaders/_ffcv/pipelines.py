@@ -17,7 +17,7 @@ from converter.loaders._ffcv.batches import BatchMaker
 from converter.loaders._ffcv.stored import BetonBatch
 from converter.loaders._ffcv.streams import used_on
 from converter.loaders._views import optional_size
-from converter.schema import Field
+from converter.schema.fields import Field
 
 
 def pipeline_specs(maker: BatchMaker) -> dict[str, Any]:

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converter.errors import SampleError
-from converter.formats.values import unpack_value
 from converter.loaders._batch import StoredBatch
 from converter.loaders._ffcv.files import Files, sizes_in
-from converter.records import Column, Indices
-from converter.schema import SCALAR_DTYPES, Field
+from converter.schema.batches import Column, Indices
+from converter.schema.fields import SCALAR_DTYPES, Field
+from converter.storage.formats.values import unpack_value
 
 Storage: TypeAlias = tuple[Any, ...]
 """FFCV's: the mapped file or the loaded pages, pointers, sizes, and with pages their slots."""

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from converter.errors import DataError, UsageError, printable
-from converter.formats import beton
-from converter.formats.beton import Kind
-from converter.schema import Field, FieldType, Schema
+from converter.schema.fields import Field, FieldType, Schema
+from converter.storage.formats import beton
+from converter.storage.formats.beton import Kind
 
 _TYPE_OF_KIND: dict[Kind, FieldType] = {
     Kind.FLOAT: "float",

@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 
 from converter import storage
 from converter.errors import DataError
-from converter.formats import beton
-from converter.formats.beton import Kind
-from converter.formats.manifest import Manifest
-from converter.formats.values import unpack_key
-from converter.limits import MAX_FIELDS, MAX_MANIFEST_BYTES, MAX_SAMPLE_BYTES
 from converter.readers.beton.fields import foreign_schema, parse_descriptors
-from converter.records import Indices
+from converter.schema.batches import Indices
+from converter.schema.limits import MAX_FIELDS, MAX_MANIFEST_BYTES, MAX_SAMPLE_BYTES
+from converter.schema.manifest import Manifest
+from converter.storage.formats import beton
+from converter.storage.formats.beton import Kind
+from converter.storage.formats.values import unpack_key
 
 _U64 = np.dtype("<u8")
 _SECTIONS = ("head", "rows", "keys", "key_ends", "checksums", "allocations")

@@ -10,12 +10,12 @@ import xxhash
 from numpy.typing import NDArray
 
 from converter.errors import SampleError
-from converter.formats import beton
-from converter.formats.manifest import fingerprint
-from converter.formats.values import unpack_value
 from converter.readers.base import ImageFiles, Source
 from converter.readers.beton.file import BetonFile, Places
-from converter.records import Batch, Column, Indices
+from converter.schema.batches import Batch, Column, Indices
+from converter.schema.manifest import fingerprint
+from converter.storage.formats import beton
+from converter.storage.formats.values import unpack_value
 
 _REMEDY = "Copy or convert the file again."
 # No stored value is padded by more, so a wider gap is a damaged pointer.

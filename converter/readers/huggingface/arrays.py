@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from converter.errors import SampleError
-from converter.records import Indices
+from converter.schema.batches import Indices
 
 _TEXTS = (pa.string(), pa.large_string(), pa.string_view())
 _LARGE = (pa.large_string(), pa.large_binary())

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from converter import storage
 from converter.errors import DataError
-from converter.limits import MAX_MANIFEST_BYTES, MAX_NESTING
 from converter.readers.huggingface.features import Features
+from converter.schema.limits import MAX_MANIFEST_BYTES, MAX_NESTING
 
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\r?\n(.*?)\r?\n---", re.DOTALL)
 _MEDIA = {"image": "Image", "audio": "Audio", "video": "Video", "pdf": "Pdf", "json": "Json"}

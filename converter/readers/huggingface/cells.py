@@ -15,8 +15,8 @@ from converter.errors import SampleError
 from converter.readers.huggingface import arrays
 from converter.readers.huggingface.json_values import json_values
 from converter.readers.huggingface.zipped import ZIPPED, read_member
-from converter.records import Column
-from converter.schema import Field
+from converter.schema.batches import Column
+from converter.schema.fields import Field
 
 
 @dataclass(frozen=True)

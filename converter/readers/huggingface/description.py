@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from converter import class_lists
 from converter.errors import DataError, UsageError
 from converter.readers.huggingface import arrays
 from converter.readers.huggingface import features as mapping
 from converter.readers.huggingface.features import Features
 from converter.readers.huggingface.shards import Shard, drop_cursor, reading
-from converter.records import Indices
-from converter.schema import Schema
+from converter.schema import class_lists
+from converter.schema.batches import Indices
+from converter.schema.fields import Schema
 
 _PROBED_BYTES = 2 << 20
 _IMAGE_BY_PATH_BYTES = 1 << 18

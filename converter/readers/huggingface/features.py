@@ -8,9 +8,9 @@ from typing import Any
 import pyarrow as pa
 
 from converter.errors import DataError, UsageError
-from converter.limits import MAX_DIMENSIONS, MAX_NESTING
 from converter.readers.huggingface import arrays
-from converter.schema import Field
+from converter.schema.fields import Field
+from converter.schema.limits import MAX_DIMENSIONS, MAX_NESTING
 
 Features = dict[str, Any]
 """In the JSON form that `datasets` stores."""

@@ -6,8 +6,6 @@ from typing import Any
 
 from converter import storage
 from converter.errors import DataError
-from converter.formats import parquet as layout
-from converter.formats.manifest import Manifest, fingerprint
 from converter.options import Options
 from converter.readers.base import Inventory, Source, Splits
 from converter.readers.huggingface.cells import ImagePaths
@@ -18,7 +16,9 @@ from converter.readers.huggingface.ipc import IpcShard
 from converter.readers.huggingface.partitions import with_partitions
 from converter.readers.huggingface.shards import FileShard, reading
 from converter.readers.huggingface.source import ArrowSource
-from converter.schema import Schema
+from converter.schema.fields import Schema
+from converter.schema.manifest import Manifest, fingerprint
+from converter.storage.formats import parquet as layout
 
 
 def open_shard(location: str) -> FileShard:

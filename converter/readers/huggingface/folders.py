@@ -10,10 +10,10 @@ from typing import Any
 
 from converter import storage
 from converter.errors import DataError, UsageError
-from converter.limits import MAX_MANIFEST_BYTES
 from converter.readers.base import choose_config
 from converter.readers.huggingface import card
 from converter.readers.huggingface.features import Features, as_features
+from converter.schema.limits import MAX_MANIFEST_BYTES
 from converter.storage.patterns import expand, is_pattern
 
 _DEEPEST = 6

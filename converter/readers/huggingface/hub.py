@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from converter.errors import ConverterError, DataError, UsageError
-from converter.formats.manifest import fingerprint
 from converter.options import Options
 from converter.readers.base import Source
 from converter.readers.huggingface.cells import ImagePaths
@@ -16,6 +15,7 @@ from converter.readers.huggingface.features import Features, class_names, featur
 from converter.readers.huggingface.first_rows import fetch_first_rows, find_first_rows, rows_needed
 from converter.readers.huggingface.hub_cache import Cached, Summary, find_cached
 from converter.readers.huggingface.live import open_dataset
+from converter.schema.manifest import fingerprint
 
 SCHEME = "hf://"
 

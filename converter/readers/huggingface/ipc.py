@@ -14,7 +14,7 @@ from converter.readers.huggingface import arrays, checks
 from converter.readers.huggingface.mappings import map_file, release_pages
 from converter.readers.huggingface.remote_batches import FILE_MAGIC, RemoteBatches
 from converter.readers.huggingface.shards import ArrowFile, FileShard, Piece, bounds_of, damaged, pick, runs
-from converter.records import Indices
+from converter.schema.batches import Indices
 
 _REGION_BYTES = 2 << 20
 """Touching one byte of a mapping may bring this much into the process."""

@@ -17,7 +17,7 @@ from converter.readers.huggingface.mappings import Mappings
 from converter.readers.huggingface.rows import open_rows
 from converter.readers.huggingface.shards import Piece, Shard, bounds_of, pick, runs
 from converter.readers.huggingface.source import ArrowSource
-from converter.records import Indices
+from converter.schema.batches import Indices
 
 # The kernel maps the neighbours of each page that is touched, so scattered rows are let go of this often.
 _SCATTERED_ROWS = 128

@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from converter import storage
-from converter.formats.parquet import from_numpy
 from converter.readers.base import LEAST_BATCH_BYTES_OF_A_COLUMN
 from converter.readers.huggingface import arrays, checks
 from converter.readers.huggingface.pages import LEAST_VALUE_BYTES, PagedColumn, is_paged
 from converter.readers.huggingface.shards import ArrowFile, FileShard, Piece, bounds_of, damaged, kept, runs
-from converter.records import Indices
+from converter.schema.batches import Indices
+from converter.storage.formats.parquet import from_numpy
 
 _BATCH_BYTES = 1 << 20
 _MOST_BATCH_ROWS = 1 << 14

@@ -5,11 +5,11 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from converter.formats.manifest import fingerprint
 from converter.readers.base import Source, Splits, Untyped
 from converter.readers.wrappers import Wrapper
-from converter.records import Batch, Indices
-from converter.schema import Field, Schema
+from converter.schema.batches import Batch, Indices
+from converter.schema.fields import Field, Schema
+from converter.schema.manifest import fingerprint
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 

@@ -20,7 +20,7 @@ from typing_extensions import Self
 from converter import storage
 from converter.readers.huggingface import checks
 from converter.readers.huggingface.shards import Piece, pick
-from converter.records import Indices
+from converter.schema.batches import Indices
 
 FILE_MAGIC = b"ARROW1\0\0"
 _MESSAGE_MARK = b"\xff\xff\xff\xff"

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from converter import class_lists
 from converter.options import Options
 from converter.readers.base import Source
 from converter.readers.huggingface import arrays
@@ -14,7 +13,8 @@ from converter.readers.huggingface import features as mapping
 from converter.readers.huggingface.cells import ImagePaths
 from converter.readers.python.snapshots import snapshot
 from converter.readers.python.sources import open_objects
-from converter.schema import Field
+from converter.schema import class_lists
+from converter.schema.fields import Field
 
 _COMPARED_CLASSES = 64
 

@@ -14,9 +14,9 @@ import pyarrow as pa
 
 from converter import storage
 from converter.errors import ConverterError, DataError
-from converter.formats.parquet import from_numpy
 from converter.readers.huggingface import arrays
-from converter.records import Indices
+from converter.schema.batches import Indices
+from converter.storage.formats.parquet import from_numpy
 
 Piece = dict[str, Any]
 """An Arrow array for each column, all for the same rows."""

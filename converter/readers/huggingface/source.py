@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from converter.class_lists import renumber
-from converter.formats.manifest import Manifest
-from converter.formats.parquet import unescape_key
 from converter.readers.base import Source, Untyped
 from converter.readers.huggingface import arrays
 from converter.readers.huggingface.cells import ImagePaths, files_with_paths, to_cells
 from converter.readers.huggingface.description import Description
 from converter.readers.huggingface.shards import Shard, bounds_of, reading, runs
-from converter.records import Batch, Column, Indices, as_list, concatenate
-from converter.schema import Schema
+from converter.schema.batches import Batch, Column, Indices, as_list, concatenate
+from converter.schema.class_lists import renumber
+from converter.schema.fields import Schema
+from converter.schema.manifest import Manifest
+from converter.storage.formats.parquet import unescape_key
 
 # What holding a cell as a Python object adds.
 _CELL_BYTES = 32

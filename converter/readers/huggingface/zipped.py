@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from converter import storage
 from converter.errors import SampleError
-from converter.trees.zips import ZipTree
+from converter.storage.trees.zips import ZipTree
 
 ZIPPED = re.compile(r"zip://(?P<member>.*?)::(?P<archive>.+)", re.DOTALL)
 _opening = threading.Lock()

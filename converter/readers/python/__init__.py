@@ -5,10 +5,10 @@ from contextlib import suppress
 from typing import Any
 
 from converter.errors import UsageError
-from converter.formats.manifest import fingerprint
 from converter.options import Options
 from converter.readers.base import Inventory, Source
 from converter.readers.python.sources import is_indexed, open_objects
+from converter.schema.manifest import fingerprint
 
 __all__ = ["find"]
 

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from converter import storage
-from converter.decisions import Decision
 from converter.errors import DataError, printable
-from converter.formats.manifest import fingerprint
 from converter.options import Options
 from converter.readers.base import Inventory, Source
-from converter.records import Batch, Indices
-from converter.schema import Field, Schema
+from converter.schema.batches import Batch, Indices
+from converter.schema.decisions import Decision
+from converter.schema.fields import Field, Schema
+from converter.schema.manifest import fingerprint
 from converter.storage.patterns import is_pattern
 from converter.storage.text import GuessedText, decode_text, encoding_warning
 

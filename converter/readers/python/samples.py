@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from converter import storage
-from converter.errors import WHOLE_SAMPLE, SampleError, UsageError
+from converter.errors import WHOLE_SAMPLE, SampleError, UsageError, counted
 from converter.readers.python.snapshots import is_image_struct, snapshot
-from converter.wording import counted
 
 Sample = dict[str | int, Any] | SampleError
 """Snapshots by name, or by position for a tuple or a bare value."""

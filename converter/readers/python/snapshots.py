@@ -17,8 +17,8 @@ import numpy as np
 
 from converter import storage
 from converter.errors import SampleError
-from converter.formats.signatures import has_image_suffix
-from converter.limits import MAX_NESTING
+from converter.schema.limits import MAX_NESTING
+from converter.storage.formats.signatures import has_image_suffix
 
 _ATOMS = frozenset({str, int, float, bool, bytes, type(None)})
 

@@ -9,17 +9,24 @@ from typing import Any
 import numpy as np
 
 from converter import storage
-from converter.class_lists import renumber
-from converter.cores import usable_cpus
 from converter.errors import DataError, SampleError, UsageError
 from converter.options import Options
 from converter.readers.base import Source, Untyped
 from converter.readers.python.opened import OpenedSamples
 from converter.readers.python.samples import Columns, Sample, take_apart
 from converter.readers.python.snapshots import read_image, size_of
-from converter.records import Batch, Column, Indices
-from converter.schema import Field, Schema
-from converter.user_code import Watch, described, results_apart, run_apart, seed_generators, taking_turns
+from converter.readers.python.user_code import (
+    Watch,
+    described,
+    results_apart,
+    run_apart,
+    seed_generators,
+    taking_turns,
+)
+from converter.schema.batches import Batch, Column, Indices
+from converter.schema.class_lists import renumber
+from converter.schema.fields import Field, Schema
+from converter.storage.cores import usable_cpus
 
 _PEEKED_SAMPLES = 256
 _PEEKED_APART = 32

@@ -9,15 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from converter.decisions import Decision
-from converter.errors import DataError
-from converter.formats.manifest import Manifest
-from converter.formats.recordio import HEADER, record_checksum, split_trailer
-from converter.formats.signatures import image_suffix
-from converter.limits import MAX_FIELDS
+from converter.errors import DataError, field_option
 from converter.readers.recordio.scan import Records
-from converter.schema import Field, Schema
-from converter.wording import field_option
+from converter.schema.decisions import Decision
+from converter.schema.fields import Field, Schema
+from converter.schema.limits import MAX_FIELDS
+from converter.schema.manifest import Manifest
+from converter.storage.formats.recordio import HEADER, record_checksum, split_trailer
+from converter.storage.formats.signatures import image_suffix
 
 # A protobuf Record opens with an entry of its `features` or `label` map: a name, then a Value.
 _PROTOBUF = re.compile(rb"[\x0a\x12][\x80-\xff]{0,4}[\x01-\x7f]\x0a([\x01-\x7f])", re.DOTALL)

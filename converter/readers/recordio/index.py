@@ -10,7 +10,7 @@ import numpy as np
 
 from converter.errors import DataError, printable
 from converter.readers.recordio.scan import Records
-from converter.records import Indices
+from converter.schema.batches import Indices
 from converter.storage.text import decode_text
 
 _LINE = re.compile(r"""["']?(.*?)["']?(?:\s*[\t,;|]\s*|\s)["']?([0-9]{1,18})(?:\.0+)?["']?[\s,;]*""")

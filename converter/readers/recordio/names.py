@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converter.errors import DataError, printable
-from converter.formats.recordio import unescape_key
-from converter.formats.values import pack_key, unpack_key
 from converter.readers.recordio.index import is_title, repeats
-from converter.records import Indices
+from converter.schema.batches import Indices
+from converter.storage.formats.recordio import unescape_key
+from converter.storage.formats.values import pack_key, unpack_key
 
 _BLOCK = 1 << 20
 """Characters of a list that are parsed at once. As objects they take twenty times the room."""

@@ -13,7 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from converter.formats.recordio import (
+from converter.schema.batches import Indices
+from converter.storage import RandomFile, is_url
+from converter.storage.formats.recordio import (
     FIRST,
     FRAME,
     LAST,
@@ -24,8 +26,6 @@ from converter.formats.recordio import (
     MIDDLE,
     WHOLE,
 )
-from converter.records import Indices
-from converter.storage import RandomFile, is_url
 
 HEAD = np.dtype(
     [

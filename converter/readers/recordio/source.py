@@ -10,11 +10,7 @@ import numpy as np
 import xxhash
 
 from converter import storage
-from converter.decisions import Decision
-from converter.errors import DataError, SampleError
-from converter.formats.manifest import Manifest, fingerprint
-from converter.formats.recordio import FRAME, HEADER, LENGTH_BITS, MAGIC_BYTES, WHOLE, side_file, unframe
-from converter.limits import MAX_MANIFEST_BYTES
+from converter.errors import DataError, SampleError, field_option
 from converter.readers.base import ImageFiles, Source
 from converter.readers.recordio import names
 from converter.readers.recordio.dialects import (
@@ -27,10 +23,21 @@ from converter.readers.recordio.dialects import (
 from converter.readers.recordio.index import Index, Selection, parse_index, repeats, select
 from converter.readers.recordio.scan import CUT, Records, scan
 from converter.readers.recordio.values import REMEDY, unpack_labels, unpack_record
-from converter.records import Batch, Indices
-from converter.schema import SCALAR_DTYPES
+from converter.schema.batches import Batch, Indices
+from converter.schema.decisions import Decision
+from converter.schema.fields import SCALAR_DTYPES
+from converter.schema.limits import MAX_MANIFEST_BYTES
+from converter.schema.manifest import Manifest, fingerprint
+from converter.storage.formats.recordio import (
+    FRAME,
+    HEADER,
+    LENGTH_BITS,
+    MAGIC_BYTES,
+    WHOLE,
+    side_file,
+    unframe,
+)
 from converter.storage.text import GuessedText, decode_text, encoding_warning
-from converter.wording import field_option
 
 _EXAMPLES = 16
 _EXAMPLE_BYTES = 4 << 20

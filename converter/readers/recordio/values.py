@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converter.errors import SampleError
-from converter.formats.recordio import (
+from converter.readers.recordio.dialects import Dialect
+from converter.schema.fields import Field
+from converter.storage.formats.recordio import (
     FRAME,
     HEADER,
     MAGIC,
@@ -17,9 +19,7 @@ from converter.formats.recordio import (
     split_trailer,
     unframe,
 )
-from converter.formats.values import unpack_value
-from converter.readers.recordio.dialects import Dialect
-from converter.schema import Field
+from converter.storage.formats.values import unpack_value
 
 REMEDY = "Copy or convert the file again."
 

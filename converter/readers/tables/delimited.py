@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from converter.decisions import Decision
 from converter.errors import DataError
-from converter.formats.signatures import has_image_suffix
 from converter.readers.tables.table import Cells, Table, column_names
+from converter.schema.decisions import Decision
+from converter.storage.formats.signatures import has_image_suffix
 
 _SAMPLE_ROWS = 100
 _ROWS_AT_ONCE = 4096

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from converter.errors import DataError
-from converter.formats.signatures import has_image_suffix
 from converter.readers.tables.table import Cells, Table, column_names
-from converter.schema import Field
+from converter.schema.fields import Field
+from converter.storage.formats.signatures import has_image_suffix
 
 _BOX = re.compile(r"(-?[0-9]{1,9}(\.[0-9]*)?,){4}[0-9]{1,9}")
 _BETWEEN_OBJECTS = re.compile(r"[\s,\[\]\ufeff]*")

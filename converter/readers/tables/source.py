@@ -8,8 +8,8 @@ from typing import Protocol
 import numpy as np
 
 from converter.readers.base import Source, Untyped
-from converter.records import Batch, Column, Indices
-from converter.schema import Field, Schema
+from converter.schema.batches import Batch, Column, Indices
+from converter.schema.fields import Field, Schema
 
 _BYTES_OF_ANY_CELL = 16
 

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from converter.class_lists import composed
-from converter.decisions import Decision
 from converter.errors import DataError, printable
-from converter.limits import MAX_FIELDS
-from converter.schema import Field
+from converter.schema.class_lists import composed
+from converter.schema.decisions import Decision
+from converter.schema.fields import Field
+from converter.schema.limits import MAX_FIELDS
 
 
 class Cells(NamedTuple):

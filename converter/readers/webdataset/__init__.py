@@ -5,7 +5,7 @@ from converter.options import Options
 from converter.readers.base import Inventory, Source, Splits
 from converter.readers.webdataset.index import Index, index_shards
 from converter.readers.webdataset.source import WebDatasetSource
-from converter.trees.tar_files import TarFiles, find_tars
+from converter.storage.trees.tar_files import TarFiles, find_tars
 
 
 def find(origin: str, options: Options, listing: bytes | None) -> Inventory:

@@ -11,16 +11,15 @@ from typing import Any
 import numpy as np
 
 from converter import storage
-from converter.errors import DataError, printable
-from converter.formats import loose, tar
-from converter.formats.manifest import Manifest
-from converter.formats.signatures import has_image_suffix
-from converter.formats.values import pack_key, unpack_key
-from converter.limits import MAX_FIELDS, MAX_MANIFEST_BYTES
+from converter.errors import DataError, printable, quote_names
 from converter.readers.webdataset.members import Named, samples_of, split_name
-from converter.records import Indices
-from converter.trees.tar_files import TarFiles
-from converter.wording import some
+from converter.schema.batches import Indices
+from converter.schema.limits import MAX_FIELDS, MAX_MANIFEST_BYTES
+from converter.schema.manifest import Manifest
+from converter.storage.formats import loose, tar
+from converter.storage.formats.signatures import has_image_suffix
+from converter.storage.formats.values import pack_key, unpack_key
+from converter.storage.trees.tar_files import TarFiles
 
 ABSENT = -2
 """In place of a member's size."""
@@ -155,11 +154,12 @@ def index_shards(shards: TarFiles) -> Index:
     found = storage.gather(lambda number: _IndexedTar(shards, number), range(len(shards.locations)))
     warnings = []
     if empty := [shard.name for shard in found if not shard.key_sizes]:
-        warnings.append(f"Shards without samples: {some(empty)}.")
+        warnings.append(f"Shards without samples: {quote_names(empty)}.")
     found = [shard for shard in found if shard.key_sizes]
     if not found:
         raise DataError(
-            f"There are no WebDataset samples in {some(empty)}. If it is a folder, give --from archive."
+            f"There are no WebDataset samples in {quote_names(empty)}. If it is a folder, give --from "
+            "archive."
         )
     first = found[0]
     for shard in found:

@@ -6,9 +6,9 @@ from itertools import chain, groupby, islice
 from typing import NamedTuple
 
 from converter import storage
-from converter.formats import tar
-from converter.formats.loose import TAR_MARK
-from converter.formats.signatures import has_image_suffix
+from converter.storage.formats import tar
+from converter.storage.formats.loose import TAR_MARK
+from converter.storage.formats.signatures import has_image_suffix
 from converter.storage.unpacking import decompressed
 
 _MEMBERS_PROBED = 48

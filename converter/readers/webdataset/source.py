@@ -12,17 +12,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from converter.decisions import Decision
 from converter.errors import DataError, SampleError, printable
-from converter.formats import loose
-from converter.formats.manifest import Manifest, fingerprint
-from converter.formats.signatures import has_image_suffix
 from converter.readers.base import ImageFiles, Source, Untyped
 from converter.readers.webdataset.index import ABSENT, IMAGE, Index
-from converter.records import Batch, Column, Indices, is_value
-from converter.schema import Field, FieldType, Schema
+from converter.schema.batches import Batch, Column, Indices, is_value
+from converter.schema.decisions import Decision
+from converter.schema.fields import Field, FieldType, Schema
+from converter.schema.manifest import Manifest, fingerprint
+from converter.storage.formats import loose
+from converter.storage.formats.signatures import has_image_suffix
 from converter.storage.text import decode_text
-from converter.trees.tar_files import TarFiles
+from converter.storage.trees.tar_files import TarFiles
 
 # The suffixes that the webdataset library decodes. All else is bytes, so no pickle is ever loaded.
 _TYPES: dict[str, FieldType] = {

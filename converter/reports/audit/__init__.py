@@ -13,23 +13,22 @@ import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import Unpack
 
-from converter.errors import UsageError
+from converter.dataset.opening import without_patterns
+from converter.dataset.selection.key_lists import Scope, split_read
+from converter.dataset.view import as_origins, open_view, view_splits
+from converter.errors import UsageError, counted
 from converter.jobs.local import warn
 from converter.jobs.targets import check_apart
-from converter.keywords import ReportKeywords
-from converter.opening import without_patterns
 from converter.options import REPORT_OPTIONS, Options, listing_options, parse_for
+from converter.options.keywords import ReportKeywords
 from converter.readers.base import Source
-from converter.records import Indices
 from converter.reports.audit.duplicates import groups_of
 from converter.reports.audit.exclusion import Surveyed, check_replaceable, write_exclusions
 from converter.reports.audit.pictures import TRAITS
 from converter.reports.audit.result import Audit, DatasetAudit, Group, Member, Outlier, Spread
 from converter.reports.audit.survey import Survey, details, survey
 from converter.reports.labels import UNLABELLED
-from converter.views import as_origins, open_view, view_splits
-from converter.views.key_lists import Scope, split_read
-from converter.wording import counted
+from converter.schema.batches import Indices
 
 __all__ = ["Audit", "audit"]
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from converter.records import Indices
+from converter.schema.batches import Indices
 
 _COARSE, _FINE = 32, 64
 DETAIL = np.dtype(

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from converter.records import Indices
 from converter.reports.audit.detail import agree, sort_keys
+from converter.schema.batches import Indices
 
 MOST_BITS = 10
 """In how many of their 64 bits the perceptual hashes of near duplicates differ."""

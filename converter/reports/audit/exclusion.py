@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from converter.dataset.selection.key_lists import Scope, key_line
+from converter.dataset.selection.keys import plain_key
 from converter.errors import OutputError, printable
 from converter.reports.audit.result import Audit, Member
 from converter.storage.writing import write_file
-from converter.views.key_lists import Scope, key_line
-from converter.views.keys import plain_key
 
 _MARK = "# converter audit: give this file to --exclude-keys. Delete the line of a sample that is to stay."
 

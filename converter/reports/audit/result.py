@@ -6,8 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
-from converter.errors import printable
-from converter.wording import counted
+from converter.errors import counted, printable
 
 _SHOWN = 5
 

@@ -11,20 +11,20 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from converter.cores import usable_cpus
 from converter.errors import SampleError
 from converter.jobs.progress import showing_progress
 from converter.options import Options
-from converter.prepare.images import decode_rgb
-from converter.prepare.values import coerce
+from converter.process.images import decode_rgb
+from converter.process.values import coerce
 from converter.readers.base import Source
 from converter.readers.wrappers import Picked
-from converter.records import Batch, Indices
 from converter.reports.audit.detail import DETAIL, detail_of
 from converter.reports.audit.pictures import TRAITS, Pictures
 from converter.reports.labels import class_names, counted_label
 from converter.reports.scanning import scan
-from converter.schema import Field, Schema, followers
+from converter.schema.batches import Batch, Indices
+from converter.schema.fields import Field, Schema, followers
+from converter.storage.cores import usable_cpus
 
 
 @dataclass

@@ -11,21 +11,20 @@ from typing import Any
 
 from typing_extensions import Unpack
 
-from converter.errors import OutputError, UsageError
+from converter.dataset.samples import Samples
+from converter.dataset.view import as_origins, open_view, view_splits
+from converter.errors import OutputError, UsageError, counted
 from converter.jobs.local import warn
 from converter.jobs.targets import check_apart
-from converter.keywords import ReportKeywords
 from converter.options import REPORT_OPTIONS, listing_options, parse_for
+from converter.options.keywords import ReportKeywords
 from converter.readers.base import Source
 from converter.reports.inspect import inspect
 from converter.reports.labels import class_name, counted_label
 from converter.reports.preview.cards import Card, draw_cards
 from converter.reports.preview.page import page
 from converter.reports.preview.sheet import contact_sheet
-from converter.samples import Samples
 from converter.storage.writing import write_file
-from converter.views import as_origins, open_view, view_splits
-from converter.wording import counted
 
 __all__ = ["Preview", "preview"]
 

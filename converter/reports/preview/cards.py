@@ -10,17 +10,16 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from converter.errors import SampleError
-from converter.prepare.images import image_size
-from converter.prepare.values import coerce
+from converter.dataset.sources import Head
+from converter.errors import SampleError, counted
+from converter.process.images import image_size
+from converter.process.values import coerce
 from converter.readers.base import Source
 from converter.readers.wrappers import Picked
-from converter.records import Batch
 from converter.reports.labels import class_names, counted_label
 from converter.reports.preview.drawing import labelled_points, thumbnail
-from converter.schema import Field, Schema
-from converter.views.sources import Head
-from converter.wording import counted
+from converter.schema.batches import Batch
+from converter.schema.fields import Field, Schema
 
 _MOST_IMAGES, _MOST_CHARACTERS, _RUNS = 4, 400, 8
 

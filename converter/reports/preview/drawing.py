@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from converter.errors import SampleError
-from converter.prepare.boxes import box_classes
-from converter.prepare.images import decode_mask, fit_mask, load_fitted
+from converter.process.boxes import box_classes
+from converter.process.images import decode_mask, fit_mask, load_fitted
 from converter.reports.labels import class_name
 from converter.reports.preview.lettering import Lettering
-from converter.schema import Field, Schema, labels_of, pixel_corners
+from converter.schema.fields import Field, Schema, labels_of, pixel_corners
 
 SIDE = 200
 """The longer side of a thumbnail."""

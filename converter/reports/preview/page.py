@@ -6,10 +6,9 @@ import io
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from converter.errors import printable
+from converter.errors import counted, printable
 from converter.reports.preview.cards import Card
 from converter.reports.preview.drawing import SIDE
-from converter.wording import counted
 
 _MOST_BARS = 60
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"

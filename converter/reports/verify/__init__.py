@@ -8,13 +8,13 @@ from typing import Any
 
 from typing_extensions import Unpack
 
+from converter.dataset.view import as_origins
 from converter.errors import DataError
-from converter.keywords import VerifyKeywords
 from converter.options import OPEN_OPTIONS, OPTIONS, VERIFY_OPTIONS, Options, flag, listing_options
+from converter.options.keywords import VerifyKeywords
 from converter.reports.verify.files import File, expanded, files_of, is_missing
 from converter.reports.verify.result import Findings, Problem, Verification
 from converter.reports.verify.run import Run
-from converter.views import as_origins
 
 __all__ = ["Problem", "Verification", "verify"]
 

@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from converter.errors import SampleError
-from converter.formats import beton, jpeg
-from converter.formats.signatures import image_suffix
+from converter.errors import SampleError, counted
 from converter.readers.beton import BetonSource
-from converter.records import Batch, Indices
 from converter.reports.verify.checks import NO_CHECKSUMS, Checks, Faults
 from converter.reports.verify.result import Findings
-from converter.wording import counted
+from converter.schema.batches import Batch, Indices
+from converter.storage.formats import beton, jpeg
+from converter.storage.formats.signatures import image_suffix
 
 _MEND = "Converting the file to a new .beton mends this."
 

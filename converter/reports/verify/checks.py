@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
+from converter.dataset.format_table import formats_called, writer_class
 from converter.errors import SampleError
-from converter.format_table import formats_called, writer_class
-from converter.formats import jpeg
-from converter.prepare.images import decode_exact, decode_mask, decode_rgb, image_size
-from converter.prepare.values import coerce, is_image
+from converter.process.images import decode_exact, decode_mask, decode_rgb, image_size
+from converter.process.values import coerce, is_image
 from converter.readers.base import Source
-from converter.records import Batch, Indices
 from converter.reports.verify.result import Findings
-from converter.schema import Field
+from converter.schema.batches import Batch, Indices
+from converter.schema.fields import Field
+from converter.storage.formats import jpeg
 
 BATCH_BYTES = 8 << 20
 NO_CHECKSUMS = "converter did not write this file, so it has no checksums, and a changed value can go unseen."

@@ -10,19 +10,18 @@ from typing import Any
 import numpy as np
 
 from converter import storage
-from converter.errors import ConverterError, UsageError
-from converter.format_table import formats_called, writer_class
+from converter.dataset.format_table import formats_called, writer_class
+from converter.dataset.view import open_view
+from converter.errors import ConverterError, UsageError, counted, quote_names
 from converter.options import Options
-from converter.records import Batch, ImageEncodings, Indices
 from converter.reports.verify.checks import BATCH_BYTES, Faults
 from converter.reports.verify.expectation import Expectation
 from converter.reports.verify.files import File
 from converter.reports.verify.recorded import Recorded
 from converter.reports.verify.result import Findings
 from converter.reports.verify.stored import KEYS_AT_ONCE, ONE_PASS, Stored, keys_of
-from converter.schema import SCALAR_DTYPES, Field, Schema
-from converter.views import open_view
-from converter.wording import counted, few
+from converter.schema.batches import Batch, ImageEncodings, Indices
+from converter.schema.fields import SCALAR_DTYPES, Field, Schema
 
 _TRIAL_SAMPLES = 32
 _GIVE_OPTIONS = (
@@ -110,7 +109,7 @@ class Comparison:
         whole = open_view(origins, self._options.replace(limit=None, shuffle=None), scratch=scratch)
         if others == others.intersection(keys_of(whole)):
             raise UsageError(
-                f"The source has {few([min(others)])}, but not among the samples that --limit "
+                f"The source has {quote_names([min(others)])}, but not among the samples that --limit "
                 f"{self._options.limit} takes from it now. {self._remedy}."
             )
 
@@ -161,7 +160,8 @@ class Comparison:
         if len(alike) != 1 or is_constant:
             return None
         self.warnings.append(
-            f"The source has no {few([field.name])}, so it was compared with {few(alike)}. {self._remedy}."
+            f"The source has no {quote_names([field.name])}, so it was compared with {quote_names(alike)}. "
+            f"{self._remedy}."
         )
         return alike[0]
 

@@ -10,15 +10,15 @@ import numpy as np
 
 from converter.errors import SampleError
 from converter.options import Options
-from converter.prepare import Preparer
-from converter.prepare.images import decode_mask, decode_rgb, image_size
-from converter.prepare.values import coerce, parse_fills
+from converter.process.images import decode_mask, decode_rgb, image_size
+from converter.process.preparer import Preparer
+from converter.process.values import coerce, parse_fills
 from converter.readers.base import Source
-from converter.records import Batch, ImageEncodings, Indices
 from converter.reports.labels import class_name
 from converter.reports.verify.checks import BATCH_BYTES, Faults
 from converter.reports.verify.likeness import foreign_image_difference, image_difference, value_difference
-from converter.schema import Field, Schema
+from converter.schema.batches import Batch, ImageEncodings, Indices
+from converter.schema.fields import Field, Schema
 
 
 class Expectation:

@@ -8,17 +8,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from converter import storage
+from converter.dataset.format_table import writer_class
+from converter.dataset.opening import format_of
+from converter.dataset.view import open_view, view_splits
 from converter.errors import DataError, UsageError
-from converter.format_table import writer_class
-from converter.formats.shards import SHARD_INDEX, Shard, parse_index
-from converter.limits import MAX_MANIFEST_BYTES
-from converter.opening import format_of
 from converter.options import Options
 from converter.reports.verify.beton import BetonChecks
 from converter.reports.verify.checks import Checks
 from converter.reports.verify.recordio import RecordIOChecks
+from converter.schema.limits import MAX_MANIFEST_BYTES
+from converter.storage.formats.shards import SHARD_INDEX, Shard, parse_index
 from converter.storage.patterns import expand, is_pattern
-from converter.views import open_view, view_splits
 
 _CHECKS: dict[str, Callable[[File, bool], Checks]] = {
     "beton": lambda file, deep: BetonChecks(file.origin, deep),

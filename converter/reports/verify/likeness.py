@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converter.errors import printable
-from converter.prepare.images import decode_rgb, image_size, load_fitted
-from converter.records import StoredImage
+from converter.process.images import decode_rgb, image_size, load_fitted
+from converter.schema.batches import StoredImage
 
 # In levels of 255, averaged over a block. Releases of the codec and the resizer differ by less.
 _SAME_RECIPE, _BLOCK = 3, 8

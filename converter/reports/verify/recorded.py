@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from converter.dataset.selection.labels import any_label
+from converter.dataset.view import open_view, view_splits
 from converter.errors import DataError, UsageError
-from converter.formats.manifest import Manifest
 from converter.options import OPTIONS, Options, flag
 from converter.readers.base import Source
-from converter.views import open_view, view_splits
-from converter.views.labels import any_label
+from converter.schema.manifest import Manifest
 
 _REPEATED = {name for name, each in OPTIONS.items() if each.recorded and not each.is_path} - {"max_tokens"}
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import Counter
 
 from converter import storage
-from converter.formats.recordio import side_file
-from converter.formats.signatures import image_suffix
 from converter.readers.recordio import RecordIOSource
-from converter.records import Batch, Indices
 from converter.reports.verify.checks import NO_CHECKSUMS, Checks, Faults
 from converter.reports.verify.result import Findings
+from converter.schema.batches import Batch, Indices
+from converter.storage.formats.recordio import side_file
+from converter.storage.formats.signatures import image_suffix
 
 _MXNET_DECODES = (".jpg", ".png", ".bmp", ".tif")
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from converter.errors import printable
-from converter.wording import counted
+from converter.errors import counted, printable
 
 _MOST_KEPT = 100_000
 _MOST_SHOWN = 20

@@ -8,20 +8,19 @@ from dataclasses import replace
 from typing import Any
 
 from converter import storage
-from converter.cores import usable_cpus
-from converter.errors import DataError
-from converter.formats.manifest import Manifest
+from converter.errors import DataError, counted
 from converter.jobs.progress import showing_progress
 from converter.options import Options
 from converter.readers.base import Source
-from converter.records import Batch, Indices
 from converter.reports.scanning import scan
 from converter.reports.verify.checks import Checks, Faults
 from converter.reports.verify.compare import Comparison, comparisons_of
 from converter.reports.verify.files import File
 from converter.reports.verify.result import Findings
 from converter.reports.verify.stored import datasets_of
-from converter.wording import counted
+from converter.schema.batches import Batch, Indices
+from converter.schema.manifest import Manifest
+from converter.storage.cores import usable_cpus
 
 _DECODES_AT_ONCE = 64
 _NOT_COMPARED = "It was not compared with the source, as a file is damaged. Mend that, and verify again."

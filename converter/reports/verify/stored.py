@@ -12,10 +12,10 @@ import numpy as np
 from converter.errors import DataError, UsageError
 from converter.jobs.appending.keys import unmarked
 from converter.readers.base import Source
-from converter.records import Batch, Indices
 from converter.reports.verify.checks import BATCH_BYTES, Checks
 from converter.reports.verify.files import File
-from converter.schema import Schema
+from converter.schema.batches import Batch, Indices
+from converter.schema.fields import Schema
 
 KEYS_AT_ONCE = 1 << 14
 ONE_PASS = "A one-pass iterable cannot be compared. Give a source that has a length."

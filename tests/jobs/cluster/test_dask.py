@@ -9,7 +9,7 @@ import pytest
 
 import converter
 from tests.jobs.cluster.support import converted, files_in, isolated, wait_until
-from tests.mapping.functions import crops
+from tests.process.mapping.functions import crops
 from tests.support import run_cli, write_files
 
 

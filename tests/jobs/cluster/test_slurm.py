@@ -11,7 +11,7 @@ import converter
 from converter.jobs.cluster.slurm import array_limit
 from tests.jobs.cluster.slurm_cluster import queue, slurm_cluster, with_retries
 from tests.jobs.cluster.support import converted, files_in, wait_until
-from tests.mapping import functions
+from tests.process.mapping import functions
 from tests.support import run_cli, write_files
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 import converter
 from converter import Field
-from converter.opening import open_source
+from converter.dataset.opening import open_source
 from converter.options import Options
 from tests.support import encode, picture
 

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from converter.opening import list_splits, open_source
+from converter.dataset.opening import list_splits, open_source
 from converter.options import Options
 from tests.support import encode, picture
 

@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import converter
+from converter.dataset.view import open_view
 from converter.errors import DataError, SampleError
 from converter.options import Options
-from converter.views import open_view
 from tests.readers.huggingface.helpers import (
     NAMES,
     cells,

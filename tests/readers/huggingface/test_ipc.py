@@ -172,11 +172,11 @@ def test_memory_does_not_follow_the_size_of_a_batch(tmp_path, kind):
     path = write_arrow(tmp_path / "data", {"blob": pa.array([bytes(100_000)] * 2000, kind)})
     script = """if True:
         import re, sys, numpy, pyarrow.compute
-        import converter.opening, converter.options, converter.readers.huggingface
+        import converter.dataset.opening, converter.options, converter.readers.huggingface
         def peak():
             return int(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1]) * 1024
         before = peak()
-        source = converter.opening.open_source(sys.argv[1], converter.options.Options())
+        source = converter.dataset.opening.open_source(sys.argv[1], converter.options.Options())
         assert sum(map(len, source.stream(["blob"]))) == 2000
         assert len(source.read(numpy.arange(0, 2000, 20), ["blob"])) == 100
         print(peak() - before)

@@ -89,11 +89,11 @@ def test_damaged_pages_give_only_converter_errors(tmp_path, options):
 def test_memory_does_not_follow_the_size_of_a_page(tmp_path):
     path = write_parquet(tmp_path / "data.parquet", {"blob": [RANDOM.bytes(100_000) for _ in range(800)]})
     script = """if True:
-        import re, sys, pyarrow.parquet, converter.options, converter.opening, converter.readers.huggingface
+        import re, sys, pyarrow.parquet, converter.dataset.opening, converter.readers.huggingface
         def peak():
             return int(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1]) * 1024
         before = peak()
-        source = converter.opening.open_source(sys.argv[1], converter.options.Options())
+        source = converter.dataset.opening.open_source(sys.argv[1], converter.options.Options())
         assert sum(map(len, source.stream(["blob"]))) == 800
         print(peak() - before)
     """

@@ -5,8 +5,8 @@ import os
 import pytest
 
 import converter
+from tests.dataset.selection.tools import column, keys
 from tests.support import encode, picture, run_cli, write_files
-from tests.views.tools import column, keys
 
 
 def photo(seed, side=96):

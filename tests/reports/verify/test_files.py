@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 import converter
-from converter.formats.shards import SHARD_INDEX, Shard, pack_index
+from converter.storage.formats.shards import SHARD_INDEX, Shard, pack_index
 from tests.readers.binary.files import JPEGS, flip, record, write_beton_images, write_rec
 from tests.reports.verify.test_verify import both, reasons, verify
 from tests.support import encode, picture, run_cli, write_files

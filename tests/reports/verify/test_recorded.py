@@ -7,7 +7,7 @@ import pytest
 
 import converter
 from converter import UsageError
-from converter.formats.manifest import Manifest
+from converter.schema.manifest import Manifest
 from tests.readers.binary.files import convert
 from tests.reports.verify.test_verify import reasons, verify
 from tests.support import ROOT, encode, picture, write_files

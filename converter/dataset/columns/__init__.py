@@ -1,0 +1,1 @@
+"""Giving raw columns their types, in the same way for every container."""

@@ -1,0 +1,1 @@
+"""Every guess about a dataset. Nothing outside this package holds a list of likely names."""

@@ -1,0 +1,78 @@
+"""What the names of columns usually mean."""
+
+import re
+from collections.abc import Sequence
+
+from converter.schema.class_lists import composed
+
+PATH_COLUMNS = (
+    "filename", "filepath", "imagepath", "imgpath", "path", "file", "image", "img", "imagename", "imagefile",
+    "imagefilename", "fname", "imageid", "imgid", "imageindex", "name", "id",
+)  # fmt: skip
+"""What the column of file names is usually called, likeliest first, as `plain_name` spells it."""
+VALUE_COLUMNS = ("label", "labels", "text", "caption")
+"""Loaders and options know these by name, so `Label` and `LABEL` must be `label`."""
+
+_IMAGE_FOLDERS = {"images", "image", "imgs", "img", "jpegimages", "leftimg8bit", "rgb", "obj_train_data"}
+_OTHER_PARTS = {
+    "annotations",
+    "annotation",
+    "anno",
+    "labels",
+    "masks",
+    "meta",
+    "metadata",
+    "imagesets",
+    "devkit",
+}
+_IMAGE_WORDS = {"image", "img", "photo", "picture", "pixel", "frame", "rgb", "jpg", "jpeg", "png"}
+_MASK_WORDS = {"mask", "segmentation", "seg", "segmap", "labelmap", "trimap"}
+# People give these names to photographs as well.
+_WORDS_FOR_ANY_TARGET = {"annotation", "annot", "label", "semantic", "panoptic", "instance", "gt", "target"}
+
+
+def plain_name(name: str) -> str:
+    """`File Name`, `file_name` and `filename` are one name."""
+    return re.sub(r"[\s_#-]+", "", composed(name)).casefold()
+
+
+def words_of(name: str) -> set[str]:
+    """In lower case and in the singular."""
+    return {word.lower().removesuffix("s") for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", name)}
+
+
+def named_like_image(name: str) -> bool:
+    return bool(words_of(name) & _IMAGE_WORDS)
+
+
+def named_like_path(name: str) -> bool:
+    return (
+        plain_name(name) in PATH_COLUMNS or named_like_image(name) or bool(words_of(name) & {"file", "path"})
+    )
+
+
+def named_like_mask(name: str) -> bool:
+    """Whether a mask might have this name."""
+    return bool(words_of(name) & (_MASK_WORDS | _WORDS_FOR_ANY_TARGET))
+
+
+def can_only_name_a_mask(name: str) -> bool:
+    return bool(words_of(name) & _MASK_WORDS)
+
+
+def is_image_folder(name: str) -> bool:
+    """Whether a folder of this name holds a dataset's images, and is no class."""
+    return name.lower() in _IMAGE_FOLDERS
+
+
+def is_part_of_a_dataset(folder: str) -> bool:
+    return is_image_folder(folder) or folder.lower() in _OTHER_PARTS
+
+
+def mirrored_places(names: Sequence[str]) -> list[int] | None:
+    """For keypoints called `left_eye`, `right_eye` and so on, the place of each one's partner."""
+    swapped = (
+        re.sub("left|right", lambda side: "right" if side[0] == "left" else "left", name) for name in names
+    )
+    places = [names.index(other) if other in names else place for place, other in enumerate(swapped)]
+    return None if places == list(range(len(names))) else places

@@ -1,0 +1,240 @@
+"""Which names are those of splits, and which split a file or a row belongs to."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from converter.dataset.columns.exceptions import Rule, holds
+from converter.errors import UsageError, counted, printable, quote_names
+from converter.readers.base import Inventory, Source, choose_config
+from converter.schema.batches import Indices, as_list
+from converter.schema.class_lists import composed
+from converter.schema.decisions import Decision
+
+# In the order in which they are shown, each with the kind of split that it names.
+_WORDS = {
+    "train": "train", "training": "train", "trainval": "trainval",
+    "val": "val", "valid": "val", "validation": "val", "dev": "dev", "eval": "eval", "evaluation": "eval",
+    "test": "test", "testing": "test",
+}  # fmt: skip
+_PIECES = re.compile("[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
+_HUB_SHARD = re.compile(r"(\w+(?:\.\w+)*)-\d{5}-of-\d{5}")
+_SHARD_NUMBER = re.compile(r"[-_. ]*(shard|part)?[-_. ]*\d+(-of-\d+)?([-_.][0-9a-f]{8,})?$")
+_MOST_SPLITS_IN_A_COLUMN = 16
+
+
+def is_split(name: str) -> bool:
+    return name.lower() in _WORDS
+
+
+def split_words(name: str) -> list[str]:
+    """The words for splits within a name, as it spells them."""
+    return [name] if is_split(name) else list(filter(is_split, _PIECES.findall(name)))
+
+
+def kind_of(name: str) -> str | None:
+    """`train` for `Training`, `train2017` and `seg_train`."""
+    kinds = {_WORDS[word.lower()] for word in split_words(name)}
+    return kinds.pop() if len(kinds) == 1 else None
+
+
+def split_rank(name: str) -> tuple[int, str]:
+    words = split_words(name)
+    return list(_WORDS).index(words[0].lower()) if words else len(_WORDS), name
+
+
+def splits_among(names: Sequence[str]) -> list[str]:
+    """Those of some neighbouring folders whose names are those of splits.
+
+    More than the word, as in `train2017` or `seg_train`, counts only where another kind of split has the
+    same, so that `bullet_train` and `test_tube` are none.
+    """
+    rests = {
+        name: [
+            piece.lower() for piece in _PIECES.findall(name) if not is_split(piece) and not piece.isdigit()
+        ]
+        for name in names
+        if kind_of(name)
+    }
+
+    def has_company(name: str) -> bool:
+        others = (other for other in rests if kind_of(other) != kind_of(name))
+        return any(rests[other] == rests[name] for other in others) or (len(names) == 1 and not rests[name])
+
+    return sorted((name for name in rests if is_split(name) or has_company(name)), key=split_rank)
+
+
+def choose_split(
+    source: str, splits: Sequence[str], wanted: str | None, decisions: Sequence[Decision]
+) -> str:
+    """The split that `--split` means, or "" where there are none."""
+    if wanted is None and len(splits) > 1:
+        doubts = "".join(f" {decision}." for decision in decisions if not decision.obvious)
+        raise UsageError(
+            f"{source} has the splits {', '.join(splits)}. Choose one with --split NAME (split= in Python), "
+            f"or convert them all by putting {{split}} in DEST.{doubts}"
+        )
+    if wanted is None:
+        return next(iter(splits), "")
+    if (found := matching_split(splits, wanted)) is None:
+        remedy = f"Choose from: {', '.join(splits)}." if splits else "It has no splits: leave out --split."
+        raise UsageError(f"{source} has no split {wanted!r}. {remedy}")
+    return found
+
+
+def matching_split(splits: Sequence[str], wanted: str) -> str | None:
+    """The split of that name, or the only one that it can stand for, as `train` does for `train2017`."""
+    if wanted in splits:
+        return wanted
+    alike = [name for name in splits if composed(name).casefold() == composed(wanted).casefold()]
+    if not alike and is_split(wanted):
+        alike = [name for name in splits if kind_of(name) == kind_of(wanted)]
+    return alike[0] if len(alike) == 1 else None
+
+
+def group_files(source: str, inventory: Inventory, format: str, config: str | None) -> None:
+    """Fill in the inventory's splits from the names of its files."""
+    files = list(inventory.files)
+    groups = _groups(files, format)
+    if inventory.may_hold_configs and (configs := _config_folders(groups)):
+        config = choose_config(source, list(configs), config)
+        groups = _groups(configs[config], format)
+        evidence = "several top folders hold a split of one name"
+        inventory.decisions.append(
+            Decision(f"{config!r} is a config", evidence, "--config NAME", obvious=True)
+        )
+    elif inventory.may_hold_configs and config not in (
+        None,
+        "default",
+        *(each.split("/")[0] for each in files),
+    ):
+        raise UsageError(f"{source} has no configs. Leave out --config.")
+    if len(groups) > 1 and (strays := groups.pop("", None)):
+        inventory.warnings.append(
+            f"{len(strays)} of the files belong to no split and are left out, such as {strays[0]!r}. "
+            "Put a split's name in their names, or give them as a source of their own."
+        )
+    if "" not in groups:
+        evidence = f"by the names of the files, such as {quote_names(group[0] for group in groups.values())}"
+        option = "give the files themselves as SOURCE"
+        obvious = all(map(is_split, groups))
+        inventory.decisions.append(
+            Decision(f"The splits are {quote_names(groups)}", evidence, option, obvious)
+        )
+    inventory.splits = groups
+
+
+def _groups(files: Sequence[str], format: str) -> dict[str, list[str]]:
+    by_folder = _split_folders(files)
+    # A word that all names share, as in `dev-set-train` and `dev-set-test`, is no split's.
+    words = [set(split_words(posixpath.basename(path))) for path in files]
+    shared = set.intersection(*words) if any(each != words[0] for each in words) else set()
+    named = {path: _split_of(path, by_folder, shared) for path in files}
+    if any(named.values()):
+        example = next(path for path in files if named[path])
+        lone_files = holds(Rule.A_LONE_FILE_IS_A_SPLIT, format)
+        for path in [path for path in files if not named[path]]:
+            named[path] = _further_split(path, example, named[example], lone_files)
+    groups: dict[str, list[str]] = {}
+    for path, split in named.items():
+        keeps_case = holds(Rule.SPLITS_KEEP_THEIR_CASE, format) or not is_split(split)
+        groups.setdefault(composed(split if keeps_case else split.lower()), []).append(path)
+    return {split: groups[split] for split in sorted(groups, key=split_rank)}
+
+
+def _split_folders(files: Sequence[str]) -> dict[str, str]:
+    """The split that each folder names, by its path."""
+    children: dict[str, dict[str, str]] = {}
+    found = {}
+    for path in {posixpath.dirname(path) for path in files}:
+        while path:
+            parent, name = posixpath.split(path)
+            if name.lower().startswith("split="):
+                found[path] = name.partition("=")[2]
+            elif "=" not in name:
+                # Spark writes `train.parquet` as a folder, and the Hub cuts large splits short.
+                children.setdefault(parent, {})[name.removesuffix(".parquet").removeprefix("partial-")] = path
+            path = parent
+    return found | {names[name]: name for names in children.values() for name in splits_among(list(names))}
+
+
+def _split_of(path: str, by_folder: dict[str, str], shared: set[str]) -> str:
+    *folders, name = path.split("/")
+    for depth in range(1, len(folders) + 1):
+        if split := by_folder.get("/".join(folders[:depth])):
+            return split
+    if folders and (match := _HUB_SHARD.match(name)) and match[1] not in ("data", "part", "shard"):
+        return match[1]
+    words = set(split_words(name)) - shared
+    return words.pop() if len(words) == 1 else ""
+
+
+def _further_split(path: str, example: str, its_split: str, lone_files: bool) -> str:
+    """The name that stands in `path` where a split's name stands in `example`, such as `extra`."""
+    folders, name = path.split("/")[:-1], posixpath.splitext(posixpath.basename(path))[0]
+    if its_split not in posixpath.basename(example) or posixpath.dirname(path) != posixpath.dirname(example):
+        depth = next((at for at, each in enumerate(example.split("/")) if its_split in each), 0)
+        if depth < len(folders):
+            return folders[depth].removesuffix(".parquet")
+    stem = _SHARD_NUMBER.sub("", name)
+    if stem == name and not lone_files:
+        return ""
+    before, _, after = _SHARD_NUMBER.sub("", posixpath.splitext(posixpath.basename(example))[0]).partition(
+        its_split
+    )
+    return stem.removeprefix(before).removesuffix(after) or stem
+
+
+def _config_folders(groups: dict[str, list[str]]) -> dict[str, list[str]]:
+    """Top folders that each hold a split of the same name are configs, which must not be run together."""
+
+    def top(path: str) -> str:
+        folder = path.partition("/")[0]
+        return folder if "/" in path and "=" not in folder else "default"
+
+    by_folder: dict[str, list[str]] = {}
+    for path in sorted(path for group in groups.values() for path in group):
+        by_folder.setdefault(top(path), []).append(path)
+    spread = any(len(set(map(top, group)) - {"default"}) > 1 for split, group in groups.items() if split)
+    return by_folder if spread else {}
+
+
+class SplitColumn(NamedTuple):
+    """A column that says which split each sample belongs to."""
+
+    name: str
+    rows: dict[str, Indices]
+
+    def warning(self) -> str:
+        counts = ", ".join(
+            f"{printable(split)} ({counted(len(rows), 'sample')})" for split, rows in self.rows.items()
+        )
+        return (
+            f"The column {self.name!r} names the splits {counts}, and all are stored together. "
+            "To keep them apart, put {split} in DEST, or give --split NAME."
+        )
+
+
+def split_column(source: Source) -> SplitColumn | None:
+    names = [
+        each.name for each in source.schema.of_type("text") if each.name.lower() in ("split", "subset", "set")
+    ]
+    if not names or not source.length or not source.shareable:
+        return None
+    numbers: dict[str, int] = {}
+    codes = []
+    for batch in source.stream(names[:1]):
+        cells = [cell if isinstance(cell, str) else "" for cell in as_list(batch.columns[names[0]])]
+        codes.append(np.array([numbers.setdefault(cell, len(numbers)) for cell in cells], np.int32))
+        if len(numbers) > _MOST_SPLITS_IN_A_COLUMN:
+            return None
+    if not any(map(kind_of, numbers)):
+        return None
+    every = np.concatenate(codes)
+    in_order = sorted(numbers, key=split_rank)
+    return SplitColumn(
+        names[0], {name or "none": np.flatnonzero(every == numbers[name]) for name in in_order}
+    )

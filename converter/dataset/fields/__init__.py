@@ -1,0 +1,1 @@
+"""The fields that `--field`, `--classes` and their like make."""

@@ -1,0 +1,81 @@
+"""The class list that `--classes` gives."""
+
+from __future__ import annotations
+
+import difflib
+from collections import Counter
+from collections.abc import Sequence
+
+from converter import storage
+from converter.dataset.fields.lists import begins_with_heading, read_list
+from converter.dataset.notes import Notes
+from converter.dataset.opening import format_of, list_splits, open_source
+from converter.errors import DataError, UsageError, printable, quote_names
+from converter.options import Options
+from converter.options.values import LIST_SUFFIXES
+from converter.schema import class_lists
+from converter.storage.text import refuse_pipe
+
+NUMERIC = "numeric"
+
+
+def wanted_classes(options: Options, notes: Notes) -> Sequence[str]:
+    """NUMERIC, or the names that `--classes` gives."""
+    given = options.classes or ()
+    if given == NUMERIC:
+        return NUMERIC
+    if isinstance(given, str) and not storage.is_folder(given):
+        notes.files.append(given)
+    names = _read_classes(given, options, notes) if isinstance(given, str) else list(given)
+    if not names:
+        raise UsageError("--classes has no names. Give at least one.")
+    if twice := [name for name, count in Counter(map(class_lists.composed, names)).items() if count > 1]:
+        raise DataError(
+            f"The class list has {quote_names(twice)} more than once. Give each class its own name."
+        )
+    return names
+
+
+def _read_classes(location: str, options: Options, notes: Notes) -> list[str]:
+    refuse_pipe(location)
+    if not _is_dataset(location):
+        return read_list(location, "class name", options.encoding, notes.warnings)
+    splits = list_splits(location, Options())
+    names = open_source(location, Options(split=next(iter(splits), None))).schema.classes
+    if names is None:
+        raise DataError(f"{printable(location)} has no class names. Give a text file with one on each line.")
+    return names
+
+
+def _is_dataset(location: str) -> bool:
+    if location.lower().endswith(LIST_SUFFIXES) and not storage.is_folder(location):
+        return False
+    try:
+        return bool(format_of(location))
+    except DataError:
+        return False
+
+
+def check_list(
+    own: list[str], numbers: dict[str, int], wanted: Sequence[str], options: Options, notes: Notes
+) -> None:
+    absent = [name for name in own if numbers[name] < 0]
+    if absent and not options.keep_classes:
+        close = difflib.get_close_matches(absent[0], wanted[:10_000], n=1)
+        raise DataError(
+            f"The class list lacks {quote_names(absent)}. It has {quote_names(close or wanted)}. Add what "
+            "is missing, spelled as in the source and alone on its line, or choose classes with "
+            "--keep-class."
+        )
+    used = set(numbers.values())
+    unused = [name for label, name in enumerate(wanted) if label not in used]
+    file = options.classes if isinstance(options.classes, str) else None
+    if file and 0 not in used and not _is_dataset(file) and begins_with_heading(file, options.encoding):
+        raise DataError(
+            f"{printable(file)} begins with {quote_names(wanted[:1])}, which looks like a heading and "
+            "would shift every label by one. Remove that line, or any blank line below it."
+        )
+    if unused:
+        notes.warnings.append(
+            f"Listed classes that the source lacks keep their numbers: {quote_names(unused)}."
+        )

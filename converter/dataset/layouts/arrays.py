@@ -1,0 +1,160 @@
+"""Arrays with a row for each sample, named as Keras, MedMNIST and MNIST name them."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from converter.dataset.detect.splits import is_split, split_rank
+from converter.dataset.layouts.base import Folder
+from converter.dataset.layouts.split_folders import holds_images
+from converter.errors import DataError, quote_names
+from converter.readers.arrays import Array, open_array
+from converter.readers.base import Inventory, Source, Untyped
+from converter.readers.tables.source import TableSource
+from converter.schema.batches import as_list
+from converter.schema.decisions import Decision
+from converter.schema.fields import Field
+from converter.schema.manifest import fingerprint
+from converter.storage import RandomFile
+from converter.storage.trees.zips import ZipTree
+from converter.storage.unpacking import decompressed
+
+_SUFFIX = re.compile(r"(\.np[yz]|[-.]idx[1-4][-.]\w+)(\.gz)?$", re.IGNORECASE)
+_IMAGE_NAMES = {"x", "image", "images", "img", "imgs", "data", "arr_0", "inputs", ""}
+_LABEL_NAMES = {"y", "label", "labels", "target", "targets", "arr_1"}
+_CLASS_NAMES = {"classes", "class_names", "label_names"}
+_EXAMPLES = 16
+
+_Arrays = dict[str, dict[str, Callable[[], RandomFile]]]
+"""For each split, how to open each array, by what remains of its name."""
+
+
+def recognise(folder: Folder) -> str | None:
+    names = _files(folder)
+    return (
+        f"it has {quote_names(names)} and no images" if names and not holds_images(folder.tree, "") else None
+    )
+
+
+def _files(folder: Folder) -> list[str]:
+    tops = ["", *(f"{split}/" for split in folder.split_folders)]
+    paths = [top + name for top in tops for name in folder.look(top).others if _SUFFIX.search(name)]
+    # torchvision keeps MNIST both packed and unpacked.
+    return [path for path in paths if not path.endswith(".gz") or path[:-3] not in paths]
+
+
+def _arrays(folder: Folder, paths: list[str]) -> _Arrays:
+    found: _Arrays = {}
+    for path in paths:
+        name = _SUFFIX.sub("", path)
+        # A lone file's name says nothing of what it holds.
+        openers = {name if len(paths) > 1 else "": partial(folder.tree.open, path)}
+        if path.lower().endswith(".npz"):
+            members = ZipTree(folder.tree.open(path), None)
+            prefix = " ".join(filter(is_split, re.split(r"[\W_]+", name)))
+            openers = {
+                f"{prefix} {each[:-4]}": partial(members.open, each) for each in members.contents("").files
+            }
+        for name, opener in openers.items():
+            words = [
+                word
+                for word in re.split(r"[\W_]+", re.sub("(?i)^(x|y)(train|val|test)", r"\1 \2", name).lower())
+                if word
+            ]
+            split = next((word for word in words if is_split(word) or word == "t10k"), "")
+            own = found.setdefault("test" if split == "t10k" else split, {})
+            if own.setdefault("_".join(word for word in words if word != split), opener) is not opener:
+                raise DataError(
+                    f"{folder.tree.name('')} holds several arrays like {quote_names([name.strip()])}. "
+                    "Give one file as SOURCE."
+                )
+    return {split: found[split] for split in sorted(found, key=split_rank)}
+
+
+def splits(folder: Folder) -> list[str]:
+    return list(filter(None, _arrays(folder, _files(folder))))
+
+
+def read(folder: Folder) -> Source:
+    return _table(folder, _files(folder), folder.split)
+
+
+def find_in_file(folder: Folder, name: str) -> Inventory:
+    names = filter(None, _arrays(folder, [name]))
+    return Inventory(lambda split, _: _table(folder, [name], split), dict.fromkeys(names, ()))
+
+
+def _table(folder: Folder, paths: list[str], split: str) -> Source:
+    found = _arrays(folder, paths)
+    arrays = {name: open_array(decompressed(opener())) for name, opener in found[split].items()}
+    shared = {name: opener for name, opener in found.get("", {}).items() if split}
+    class_names = arrays.pop(next(iter(_CLASS_NAMES & arrays.keys()), "\0"), None)
+    if listed := _CLASS_NAMES & shared.keys():
+        class_names = open_array(decompressed(shared.pop(min(listed))()))
+    columns = _columns(arrays, folder)
+    source = TableSource(next(iter(columns.values())).shape[0])
+    for name, array in columns.items():
+        examples = array.take(np.arange(min(source.length, _EXAMPLES)))
+        is_class = name == "label" and examples.ndim == 1 and examples.dtype.kind in "iu"
+        names = (
+            tuple(map(str, class_names.take(np.arange(class_names.shape[0]))))
+            if class_names and is_class
+            else None
+        )
+        source.add(
+            name, Field(name, "class", classes=names) if is_class else Untyped(as_list(examples)), array
+        )
+    source.format, source.paths = "arrays", [folder.tree.name(path) for path in paths]
+    source.fingerprint = fingerprint([folder.tree.look_up(paths), split])
+    renamed = [
+        f"{old or 'the array'} is {new}"
+        for new, array in columns.items()
+        for old in arrays
+        if arrays[old] is array and old != new
+    ]
+    if renamed:
+        source.decisions = [
+            Decision(
+                f"Of the arrays, {', '.join(renamed)}",
+                "by their names and shapes",
+                "--field NAME=COLUMN",
+                True,
+            )
+        ]
+    if unused := [
+        *shared,
+        *(name for name, array in arrays.items() if not any(array is each for each in columns.values())),
+    ]:
+        source.warnings = [f"Arrays without a row for each sample were left out: {quote_names(unused)}."]
+    return source
+
+
+def _columns(arrays: dict[str, Array], folder: Folder) -> dict[str, Array]:
+    """By their fields' names, the image and the label first."""
+    arrays = {name: array for name, array in arrays.items() if array.shape and array.shape[0]}
+    if not arrays:
+        raise DataError(f"The arrays in {folder.tree.name('')} have no rows.")
+
+    def named(usual: set[str]) -> list[str]:
+        return [name for name in arrays if name in usual] or [
+            name for name in arrays if name.rpartition("_")[2] in usual
+        ]
+
+    main = next(iter(named(_IMAGE_NAMES)), max(arrays, key=lambda name: len(arrays[name].shape)))
+    labels = [name for name in named(_LABEL_NAMES) if name != main]
+    length = arrays[main].shape[0]
+    if unequal := [name for name in labels if arrays[name].shape[0] != length]:
+        raise DataError(
+            f"{quote_names([main])} has {length:,} rows, and {quote_names(unequal)} has "
+            f"{arrays[unequal[0]].shape[0]:,}. They must match."
+        )
+    names = {main: "image" if len(arrays[main].shape) > 2 else main or "data"}
+    if len(labels) == 1:
+        names[labels[0]] = "label" if len(arrays[labels[0]].shape) <= 2 else "target"
+    names |= {name: name for name in arrays if name not in names and arrays[name].shape[0] == length}
+    if twice := [name for name, count in Counter(names.values()).items() if count > 1]:
+        raise DataError(f"Several arrays would be called {quote_names(twice)}. Rename one.")
+    return {new: arrays[old] for old, new in names.items()}

@@ -1,0 +1,230 @@
+"""Opening one SOURCE: its format reads it, and then it is interpreted."""
+
+import copy
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from converter import storage
+from converter.dataset.columns.downloads import naming_failed_downloads
+from converter.dataset.columns.interpret import interpret
+from converter.dataset.detect import containers as detection
+from converter.dataset.detect.splits import choose_split, group_files, split_column
+from converter.dataset.format_table import FORMATS, Format, formats_called
+from converter.errors import ConverterError, DataError, UsageError, quote_names
+from converter.options import Options
+from converter.readers.base import Inventory, Opened, Source
+from converter.readers.shard_set import ShardSet
+from converter.readers.wrappers import Picked
+from converter.schema.manifest import fingerprint
+from converter.storage.formats.shards import SHARD_INDEX
+from converter.storage.patterns import expand, is_pattern
+from converter.storage.text import CAPTIONS_WARNING, GuessedText
+
+_CAPTIONS_PROBED = 16
+
+
+def format_of(origin: Any, forced: str | None = None) -> Format:
+    """The format that `--from` names, or else the one that the content shows."""
+    is_many = isinstance(origin, str) and is_pattern(origin)
+    probe = detection.Probe(expand(origin)[0] if is_many else origin)
+    candidates = _named(forced) if forced else FORMATS
+    if (
+        not probe.path
+        and forced
+        and not any(each.reads_objects and each.recognise(probe) for each in candidates)
+    ):
+        if not isinstance(origin, str) and forced == "python":
+            return candidates[0]
+        if not (detection.is_huggingface(probe) and forced == "parquet"):
+            raise UsageError(f"{_name(origin)} cannot be read as {forced}. Leave out --from.")
+    if len(candidates) == 1:
+        return candidates[0]
+    for each in candidates:
+        # The tars of a pattern are shards, even if they hold nothing but images.
+        if each.recognise(probe) or (
+            is_many and each.reads_patterns and origin.endswith(each.suffix or "\0")
+        ):
+            return each
+    if forced:
+        return candidates[0]
+    raise detection.refusal(probe)
+
+
+def _named(name: str) -> list[Format]:
+    if found := [each for each in formats_called(name) if each.reader]:
+        return found
+    from converter.dataset.layouts.table import LAYOUTS
+
+    if any(layout.name == name for layout in LAYOUTS):
+        return formats_called("imagefolder")
+    names = dict.fromkeys([*(each.name for each in FORMATS if each.reader), *(each.name for each in LAYOUTS)])
+    raise UsageError(f"There is no source format {name!r}. Choose from: {', '.join(names)}.")
+
+
+def without_patterns(origins: list[Any], options: Options) -> list[Any]:
+    """Each file of a brace pattern is a SOURCE, unless its format reads them all as one."""
+    found: list[Any] = []
+    for origin in origins:
+        with _reading(origin):
+            paths = expand(origin) if isinstance(origin, str) and is_pattern(origin) else []
+            is_one = not paths or (
+                not storage.is_folder(paths[0]) and format_of(origin, options.from_).reads_patterns
+            )
+        found += [origin] if is_one else paths
+    return found
+
+
+def list_splits(origin: Any, options: Options, in_columns: bool = False) -> list[str]:
+    """`in_columns` also looks for a column that names splits, which means opening the source."""
+    with _reading(origin):
+        names = [name for name in _inventory(origin, options, None).splits if name]
+    if names or not in_columns or not isinstance(origin, str):
+        return names
+    column = split_column(open_source(origin, options.replace(split=None)))
+    return list(column.rows) if column else []
+
+
+def open_source(origin: Any, options: Options, listing: bytes | None = None) -> Source:
+    """A location or a live object, at the split that `options` names. `listing` is `Source.listing()`."""
+    with _reading(origin):
+        inventory = _inventory(origin, options, listing)
+        names = [name for name in inventory.splits if name]
+        if options.no_labels and options.split is None and inventory.has_plain_reading:
+            # Without labels nothing is mislabelled, and the first release took all images.
+            source = open_source(origin, options.replace(from_="imagefolder"), listing)
+            source.warnings = [*source.warnings, *_all_together(names)]
+            return source
+        split = choose_split(_name(origin), names, options.split, inventory.decisions) if names else ""
+        raw = inventory.open(split, inventory.splits)
+        raw.warnings, raw.decisions = (
+            [*inventory.warnings, *raw.warnings],
+            [*inventory.decisions, *raw.decisions],
+        )
+        source = interpret(raw, options, partial(_other_splits, inventory, split))
+        source = naming_failed_downloads(source)
+        if "encoding" in inventory.takes and listing is None:
+            _look_at_captions(source)
+        takes = set(inventory.takes)
+        if options.labels and "labels" not in takes:
+            from converter.dataset.columns.join import join_table
+
+            source = join_table(source, options.labels, split, options)
+            takes.add("group")
+        if not names:
+            source = _by_split_column(origin, source, options)
+        if options.group and "group" in inventory.takes:
+            from converter.dataset.columns.groups import group_rows
+
+            source = group_rows(source, raw.row_columns)
+        _check_schema(origin, source, options)
+        source.options_taken = takes
+        return source
+
+
+def _all_together(splits: list[str]) -> list[str]:
+    if len(splits) < 2:
+        return []
+    return [
+        f"The images of {quote_names(splits)} are stored together. To keep the splits apart, put {{split}} "
+        "in DEST."
+    ]
+
+
+def _inventory(origin: Any, options: Options, listing: bytes | None) -> Inventory:
+    if isinstance(origin, (Opened, Source)):
+        if options.from_:
+            raise UsageError("This dataset is open already. Leave out from_.")
+        return Inventory(lambda *_: copy.copy(origin.source if isinstance(origin, Opened) else origin))
+    origin = os.fsdecode(origin) if isinstance(origin, os.PathLike) else origin
+    if isinstance(origin, str) and _holds_shards(origin):
+        of_shards = Options(from_=options.from_, allow_outside_paths=options.allow_outside_paths)
+        return Inventory(lambda *_: ShardSet(origin, partial(open_source, options=of_shards)))
+    format = format_of(origin, options.from_)
+    assert format.reader
+    inventory = format.reader()(origin, options, listing)
+    if inventory.files:
+        _account_for_tables(origin, inventory, options)
+        group_files(origin, inventory, format.name, options.config)
+    return inventory
+
+
+def _holds_shards(origin: str) -> bool:
+    if origin.startswith((detection.HUB, "http://", "https://")):
+        return False
+    try:
+        return storage.exists(storage.join(origin, SHARD_INDEX))
+    except PermissionError:
+        # Without the right to list a bucket, that is S3's answer for a key that does not exist.
+        return False
+
+
+def _account_for_tables(folder: str, inventory: Inventory, options: Options) -> None:
+    if options.labels:
+        table = storage.absolute(options.labels)
+        others = [each for each in inventory.files if storage.absolute(storage.join(folder, each)) != table]
+        inventory.files = others or inventory.files
+    elif tables := sorted(
+        each.name for each in storage.scan(folder) if each.name.endswith((".csv", ".tsv", ".jsonl"))
+    ):
+        inventory.warnings.append(
+            f"Tables were passed over: {quote_names(tables)}. To join one, give it with --labels."
+        )
+
+
+def _other_splits(inventory: Inventory, chosen: str) -> Iterator[Source]:
+    return (inventory.open(name, inventory.splits) for name in inventory.splits if name != chosen)
+
+
+def _look_at_captions(source: Source) -> None:
+    """So that the warning comes before the work. The run itself notices the rest."""
+    names = [field.name for field in source.schema.of_type("text")]
+    if names and source.length and source.manifest is None:
+        rows = np.unique(np.linspace(0, source.length - 1, _CAPTIONS_PROBED).astype(np.int64))
+        try:
+            columns = source.read(rows, names).columns.values()
+        except ConverterError:
+            return
+        if any(isinstance(cell, GuessedText) for column in columns for cell in column):
+            source.warnings = [*source.warnings, CAPTIONS_WARNING]
+
+
+def _check_schema(origin: Any, source: Source, options: Options) -> None:
+    if unknown := [field.name for field in options.schema or () if field.name not in source.schema]:
+        raise UsageError(
+            f"The schema names {quote_names(unknown)}, which {_name(origin)} lacks. "
+            f"It has {quote_names(source.schema.names, most=30)}."
+        )
+
+
+def _by_split_column(origin: Any, source: Source, options: Options) -> Source:
+    """What converter wrote was split as its user wanted, so its column is not looked at unasked."""
+    column = split_column(source) if options.split or source.manifest is None else None
+    if options.split is None:
+        if column and len(column.rows) > 1:
+            source.warnings = [*source.warnings, column.warning()]
+        return source
+    split = choose_split(_name(origin), list(column.rows) if column else [], options.split, [])
+    assert column is not None
+    picked = Picked(source, column.rows[split])
+    picked.fingerprint, picked.manifest = (
+        source.fingerprint and fingerprint([source.fingerprint, split]),
+        None,
+    )
+    return picked
+
+
+def _name(origin: Any) -> str:
+    return os.fsdecode(origin) if isinstance(origin, (str, os.PathLike)) else f"The {type(origin).__name__}"
+
+
+@contextmanager
+def _reading(origin: Any) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DataError(f"Cannot read {_name(origin)}: {error}. Check the path and its rights.") from error

@@ -1,0 +1,64 @@
+"""One SOURCE of a view, and looking at its cells before the work starts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from converter.dataset.detect.splits import matching_split
+from converter.dataset.fields.recipe import Recipe
+from converter.dataset.notes import Found, Notes
+from converter.dataset.opening import list_splits, open_source
+from converter.dataset.selection.spool import Spool
+from converter.errors import printable
+from converter.options import Options
+from converter.readers.wrappers import Replayed
+from converter.schema.batches import Column, as_list, is_value
+
+
+def name_of(origin: Any, position: int) -> str:
+    return printable(origin) if isinstance(origin, str) else f"SOURCE {position} ({type(origin).__name__})"
+
+
+class Part:
+    def __init__(
+        self, origin: Any, position: int, options: Options, notes: Notes, scratch: str | None
+    ) -> None:
+        self.origin, self.position, self.name = origin, position, name_of(origin, position)
+        self.options, self._notes, self._scratch = options, notes, scratch
+        self.split = options.split
+        self.reader = open_source(origin, options, notes.listings[position])
+        self.source = self.reader
+        """The reader, or what stands in for it once a one-pass reader has been looked at."""
+
+    def remember(self, topic: str, find: Callable[[], Found]) -> Found:
+        return self._notes.remember(f"{self.position} {topic}", find)
+
+    def values(self, recipe: Recipe) -> Iterator[Any]:
+        """The cells that hold a value, lazily. Of a one-pass source, only those in its first batch."""
+        if self.source.length is None and not isinstance(self.source, Replayed):
+            self.source = Replayed(self.source)
+        for column in self._columns(recipe):
+            yield from filter(is_value, as_list(column))
+
+    def scan(self, recipe: Recipe) -> Iterator[Column]:
+        """Every cell."""
+        if self.source.length is None:
+            self.source = Spool(self.source, self._scratch)
+        return self._columns(recipe)
+
+    def _columns(self, recipe: Recipe) -> Iterator[Column]:
+        """From all splits in their own order, so that each split is given the same classes and types."""
+        chosen = self.options.split
+        splits = list_splits(self.origin, self.options, in_columns=True) if chosen else []
+        chosen = chosen and matching_split(splits, chosen)
+        for split in [*splits] if splits else (None,):
+            source = (
+                self.source
+                if split == chosen
+                else open_source(self.origin, self.options.replace(split=split))
+            )
+            if all(column in source.schema for column in recipe.columns):
+                yield from map(
+                    recipe, source.first if isinstance(source, Replayed) else source.stream(recipe.columns)
+                )

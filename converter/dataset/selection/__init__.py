@@ -1,0 +1,1 @@
+"""Choosing samples: filters, duplicates, subsets, splits and order."""

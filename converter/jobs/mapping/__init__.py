@@ -1,0 +1,1 @@
+"""`--map` as a part of a plan."""

@@ -1,0 +1,130 @@
+"""Calling the user's function, and taking what it returns."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from converter import storage
+from converter.errors import WHOLE_SAMPLE, SampleError, UsageError
+from converter.options import Options
+from converter.process.decoding import Values
+from converter.process.mapping.function import Function
+from converter.process.mapping.lazy import LazyValue, SampleWithArrays, SampleWithStandIns, StandIn, raising
+from converter.process.mapping.results import Input, Made, made_of, made_of_batch
+from converter.process.values import fills_for
+from converter.readers.base import Source
+from converter.readers.python import items
+from converter.readers.python.snapshots import size_of
+from converter.readers.python.user_code import Watch, described, seed_generators, taking_turns
+from converter.schema.batches import Batch, Indices, as_list
+
+
+class Caller:
+    def __init__(self, function: Function, source: Source, options: Options) -> None:
+        self.function, self._options = function, options
+        self._schema, self._takes_items = source.schema, source.format == items.FORMAT
+        fill = fills_for(source.schema, options.fill)
+        self._values = Values(source, source.schema, options.replace(fill=fill))
+        self.uses_stand_ins = False
+        self._warmed_up_in = 0
+
+    def __call__(self, batch: Batch, positions: Indices, budget: int, watch: Watch) -> list[list[Made]]:
+        """What becomes of each of the first rows, until that passes `budget` bytes."""
+        outcomes: list[list[Made]] = []
+        size = self._options.map_batch or 1
+        with taking_turns():
+            inputs = self._inputs(batch, positions, self.uses_stand_ins)
+            while len(outcomes) < len(batch) and budget >= 0:
+                rows = range(len(outcomes), min(len(outcomes) + size, len(batch)))
+                watch(rows[0])
+                self._warm_up(batch, positions, rows)
+                found = self._outcomes(batch, positions, rows, [next(inputs) for _ in rows], watch)
+                budget -= sum(size_of(made.values) for each in found for made in each)
+                outcomes += found
+        return outcomes
+
+    def _warm_up(self, batch: Batch, positions: Indices, rows: range) -> None:
+        """A first call may import PyTorch or build a model, which would take a sample's random numbers."""
+        if self._warmed_up_in != os.getpid():
+            self._warmed_up_in = os.getpid()
+            first = list(self._inputs(batch.take(rows[:1]), positions, stand_ins=False))
+            self._try([first[0]._replace(position=-1)])
+
+    def _outcomes(
+        self, batch: Batch, positions: Indices, rows: range, inputs: list[Input], watch: Watch
+    ) -> list[list[Made]]:
+        def try_again(some: range) -> list[list[Made]] | SampleError:
+            watch(some[0])
+            return self._try(list(self._inputs(batch.take(some), positions[some.start :], stand_ins=False)))
+
+        found = self._try(inputs)
+        if isinstance(found, SampleError) and self.uses_stand_ins:
+            found = try_again(rows)
+        if not isinstance(found, SampleError):
+            return found
+        alone = [try_again(range(row, row + 1)) for row in rows] if len(rows) > 1 else [found]
+        if not any(isinstance(each, SampleError) for each in alone):
+            raise UsageError(
+                f"For the batch that begins at sample {inputs[0].key!r}, {found.cause}, though it takes each "
+                "of those samples alone. Mend it, or give a smaller --map-batch."
+            )
+        return [
+            [Made(one.key, each)] if isinstance(each, SampleError) else each[0]
+            for one, each in zip(inputs, alone, strict=True)
+        ]
+
+    def _inputs(self, batch: Batch, positions: Indices, stand_ins: bool) -> Iterator[Input]:
+        if self._takes_items:
+            for key, position, item in zip(
+                batch.keys, positions.tolist(), *batch.columns.values(), strict=False
+            ):
+                yield Input(key, position, item, [])
+            return
+        columns = [
+            (field, as_list(batch.columns[field.name]), *self._values.cells(field, batch.columns[field.name]))
+            for field in self._schema
+        ]
+        for row, (key, position) in enumerate(zip(batch.keys, positions.tolist(), strict=False)):
+            sample, lazy_values = SampleWithStandIns() if stand_ins else SampleWithArrays(), []
+            for field, raw, cells, finish in columns:
+                cell = cells[row]
+                if type(cell) is SampleError:
+                    if raw[row] is None:
+                        sample[field.name] = None
+                        continue
+                    lazy_values.append(LazyValue(field.name, cell, raising(cell)))
+                elif finish and (field.type in ("image", "mask") or isinstance(cell, bytes)):
+                    lazy_values.append(
+                        LazyValue(field.name, cell, partial(_decoded, finish, cell, field.name))
+                    )
+                else:
+                    sample[field.name] = finish(cell) if finish else cell
+                    continue
+                sample[field.name] = StandIn(lazy_values[-1])
+            yield Input(key, position, sample, lazy_values)
+
+    def _try(self, inputs: list[Input]) -> list[list[Made]] | SampleError:
+        seed_generators("map", self._options.seed, inputs[0].position, self.function.generators)
+        try:
+            if self._options.map_batch:
+                return made_of_batch(inputs, self.function.call([each.argument for each in inputs]))
+            return [made_of(inputs[0], self.function.call(inputs[0].argument))]
+        except UsageError:
+            raise
+        except SampleError as error:
+            return error.at(field=WHOLE_SAMPLE)
+        except (Exception, SystemExit) as error:
+            if isinstance(error, Exception):
+                storage.check_surroundings(error)
+            remedy = "Mend the function, or leave such samples out with --on-error skip."
+            return SampleError(f"the function raised {described(error)}", remedy, field=WHOLE_SAMPLE)
+
+
+def _decoded(decode: Callable[[Any], Any], cell: Any, name: str) -> Any:
+    try:
+        return decode(cell)
+    except SampleError as error:
+        raise error.at(field=name) from None

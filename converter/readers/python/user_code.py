@@ -1,0 +1,221 @@
+"""Running the user's own code: in processes of its own, with seeded random numbers, and named when it fails.
+
+It is kept out of the calling process, where a crash would name no sample, and where a file or a GPU that
+it opens would be of no use to the workers that are forked later.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import fcntl
+import os
+import random
+import signal
+import socket
+import stat
+import sys
+import sysconfig
+import threading
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from multiprocessing.connection import Connection, Pipe
+from typing import Any, TypeVar
+
+import numpy as np
+import xxhash
+
+from converter.errors import ConverterError
+from converter.storage.cores import Fork, RowInHand, can_fork, deferred_interrupts
+
+Result = TypeVar("Result")
+Watch = Callable[[int], None]
+"""Hears which row is in hand."""
+
+WORKER_THREAD = "converter worker"
+
+_LIBRARY_FOLDERS = (sysconfig.get_path("stdlib") + os.sep, os.path.dirname(__file__) + os.sep)
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1", "TOKENIZERS_PARALLELISM": "false"}
+_PR_SET_PDEATHSIG = 1
+
+_has_own_process = False
+_turn = threading.RLock()
+
+
+def can_run_apart() -> bool:
+    """Like a DataLoader, this forks beside the threads of a notebook or of Dask.
+
+    Python code is fast only in processes, and those threads would draw from the seeded generators.
+    """
+    torch = sys.modules.get("torch")
+    holds_gpu = torch is not None and torch.cuda.is_initialized()
+    is_worker = threading.current_thread().name == WORKER_THREAD
+    return not is_worker and not holds_gpu and can_fork(beside_threads=True)
+
+
+def enter_own_process() -> None:
+    """In a new fork. Thread pools do not survive one, and the workers already fill the cores."""
+    global _has_own_process
+    _has_own_process = True
+    # The code may run for long, and would keep DEST locked after the command was killed.
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    _unshare_file_positions()
+    os.environ.update(_ONE_THREAD)
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)
+    if opencv := sys.modules.get("cv2"):
+        opencv.setNumThreads(0)
+
+
+def _unshare_file_positions() -> None:
+    """Forks share the position of each open file, so one's `seek` would move another's `read`."""
+    for descriptor in map(int, os.listdir("/proc/self/fd")):
+        with contextlib.suppress(OSError):
+            mode = fcntl.fcntl(descriptor, fcntl.F_GETFL) & (os.O_ACCMODE | os.O_APPEND)
+            is_file = stat.S_ISREG(os.fstat(descriptor).st_mode)
+            if is_file and mode in (os.O_RDONLY, os.O_RDWR) and descriptor not in (1, 2):
+                own = os.open(f"/proc/self/fd/{descriptor}", mode)
+                os.lseek(own, os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
+                os.dup2(own, descriptor, os.get_inheritable(descriptor))
+                os.close(own)
+
+
+def flush_printing() -> None:
+    """Before a fork, which would print it again; and in a worker, which is ended without notice."""
+    with contextlib.suppress(AttributeError, OSError, ValueError):
+        sys.stdout.flush()
+
+
+def run_apart(task: Callable[[Watch], Result], key_of: Callable[[int], str]) -> Result:
+    """The result of `task`, from a process of its own where that is possible."""
+    with results_apart([lambda watch: [task(watch)]], key_of) as [results]:
+        return next(results)
+
+
+@contextlib.contextmanager
+def results_apart(
+    tasks: Sequence[Callable[[Watch], Iterable[Result]]], key_of: Callable[[int], str]
+) -> Iterator[list[Iterator[Result]]]:
+    """Each task's results as they come, from a process for each where that is possible.
+
+    Take no more than a task gives. The processes end with the block.
+    """
+    if _has_own_process or not can_run_apart():
+        yield [iter(task(lambda row: None)) for task in tasks]
+        return
+    # NumPy imports this on first use, which would be once in each fork.
+    np.random.get_state()
+    flush_printing()
+    with contextlib.ExitStack() as stack:
+        processes = []
+        for task in tasks:
+            with deferred_interrupts():
+                processes.append(_Process(task))
+                stack.callback(processes[-1].end)
+        yield [process.results(key_of) for process in processes]
+        for process in processes:
+            process.refuse_results()
+        # Killed midway, the user's code might leave a file half written.
+        for process in processes:
+            process.fork.wait()
+
+
+class _Process:
+    def __init__(self, task: Callable[[Watch], Iterable[Any]]) -> None:
+        self._row = RowInHand()
+        self._connection, theirs = Pipe()
+        with theirs:
+            self.fork = Fork(lambda: self._answer(task, theirs))
+
+    def _answer(self, task: Callable[[Watch], Iterable[Any]], connection: Connection) -> None:
+        try:
+            enter_own_process()
+            for result in task(self._row.set):
+                connection.send((result, None))
+        except (ConverterError, MemoryError) as error:
+            connection.send((None, error))
+        except Exception:
+            connection.send((None, RuntimeError(traceback.format_exc())))
+
+    def results(self, key_of: Callable[[int], str]) -> Iterator[Any]:
+        while True:
+            try:
+                result, error = self._connection.recv()
+            except (EOFError, OSError):
+                raise crash(self.end(), f"at sample {key_of(self._row.get())!r}") from None
+            if isinstance(error, MemoryError):
+                key = key_of(self._row.get())
+                raise ConverterError(f"Memory ran out at sample {key!r}. Give your code more memory.")
+            if error:
+                raise error
+            yield result
+
+    def refuse_results(self) -> None:
+        """Make it end at its next one. Closing would not do, since forks hold our end too."""
+        with socket.fromfd(self._connection.fileno(), socket.AF_UNIX, socket.SOCK_STREAM) as ours:
+            ours.shutdown(socket.SHUT_RD)
+
+    def end(self) -> str:
+        self._connection.close()
+        return self.fork.end()
+
+
+def crash(ending: str, whereabouts: str) -> ConverterError:
+    return ConverterError(
+        f"A worker {ending} {whereabouts}, while it ran your code. If memory ran out, give fewer --workers; "
+        "if it happens there again, mend the code or leave that sample out with --exclude-keys."
+    )
+
+
+@contextlib.contextmanager
+def taking_turns() -> Iterator[None]:
+    """Threads share the random generators, so one at a time may seed them. The caller gets its own back."""
+    if _has_own_process:
+        yield
+        flush_printing()
+        return
+    with _turn:
+        torch = sys.modules.get("torch")
+        states = random.getstate(), np.random.get_state(), torch and torch.get_rng_state()
+        try:
+            yield
+        finally:
+            random.setstate(states[0])
+            np.random.set_state(states[1])
+            if torch:
+                torch.set_rng_state(states[2])
+
+
+def seed_generators(purpose: str, seed: int, position: int, own: Sequence[Any] = ()) -> None:
+    """Seed the global generators of Python, NumPy and PyTorch for one sample, and the code's `own`."""
+    for place, generator in enumerate(own):
+        _seed(generator, xxhash.xxh32_intdigest(f"{purpose} {seed} {position} {place}".encode()))
+    number = xxhash.xxh32_intdigest(f"{purpose} {seed} {position}".encode())
+    random.seed(number)
+    np.random.seed(number)
+    if torch := sys.modules.get("torch"):
+        # torch.manual_seed would note a stack trace for each kind of device that is not in use.
+        torch.default_generator.manual_seed(number)
+        if torch.cuda.is_initialized():
+            torch.cuda.manual_seed_all(number)
+
+
+def _seed(generator: Any, number: int) -> None:
+    if isinstance(generator, np.random.Generator):
+        generator.bit_generator.state = type(generator.bit_generator)(number).state
+    elif hasattr(generator, "manual_seed"):
+        generator.manual_seed(number)
+    else:
+        generator.seed(number)
+
+
+def is_library(file: str | None) -> bool:
+    """Whether a source file is installed, and so not one that the user edits."""
+    return not file or file.startswith((*_LIBRARY_FOLDERS, "<frozen")) or f"-packages{os.sep}" in file
+
+
+def described(error: BaseException) -> str:
+    """An exception, with the last line of the user's own that it passed."""
+    frames = traceback.extract_tb(error.__traceback__)
+    frame = next((each for each in reversed(frames) if not is_library(each.filename)), frames[-1])
+    return f"{type(error).__name__}: {error} ({os.path.basename(frame.filename)}, line {frame.lineno})"

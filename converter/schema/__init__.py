@@ -1,0 +1,1 @@
+"""Fields and their types, batches, class lists and the manifest."""
