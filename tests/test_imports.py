@@ -1,6 +1,7 @@
 """No module imports itself in a circle, no string hides an import, and all packages are declared."""
 
 import ast
+import gc
 import re
 import sys
 from importlib import import_module
@@ -51,6 +52,8 @@ def may_import_ours(node):
 
 
 def test_no_module_of_ours_is_imported_by_a_string():
+    # In Python 3.11 a parse fails if it is interrupted by a finalizer that raises, as numba's can.
+    gc.collect()
     found = {
         path.relative_to(ROOT).as_posix()
         for path in ROOT.glob("converter/**/*.py")
