@@ -83,9 +83,9 @@ def _archive_reader() -> Find:
 
 
 def _arrays_reader() -> Find:
-    from converter.dataset.layouts.origins import find_in_arrays
+    from converter.dataset.detect.arrays import find
 
-    return find_in_arrays
+    return find
 
 
 def _table_reader() -> Find:

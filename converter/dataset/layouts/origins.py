@@ -1,47 +1,31 @@
-"""The tree that a SOURCE stands for: a folder, an archive, or the folder around a table or an array."""
+"""The tree that a SOURCE stands for: a folder, an archive, or the folder around a table."""
 
 import posixpath
 
 from converter import storage
-from converter.dataset.detect import containers as detection
-from converter.dataset.layouts import arrays, coco, lone_table
+from converter.dataset.layouts import coco, lone_table
 from converter.dataset.layouts.base import Folder
 from converter.dataset.layouts.split_folders import holds_images
 from converter.dataset.layouts.table import find_in_tree
-from converter.errors import DataError, printable
 from converter.options import Options
 from converter.readers.base import Inventory
-from converter.storage.formats import tar
-from converter.storage.formats.recordio import side_file
 from converter.storage.trees.base import Tree
 from converter.storage.trees.folders import folder_tree
 from converter.storage.trees.mounted import MountedTree
+from converter.storage.trees.opening import tree_at
 from converter.storage.trees.tar_files import find_tars
 from converter.storage.trees.tars import TarTree
-from converter.storage.trees.zips import ZipTree
-from converter.storage.unpacking import decompressed_head
 
 
 def find_in_folder(origin: str, options: Options, listing: bytes | None) -> Inventory:
-    tree = folder_tree(origin) if storage.is_folder(origin) else _archive(origin, options)
-    return find_in_tree(_with_zips_opened(tree, options), options, listing)
+    return find_in_tree(_with_zips_opened(tree_at(origin, options.encoding), options), options, listing)
 
 
 def find_in_archive(origin: str, options: Options, listing: bytes | None) -> Inventory:
-    return find_in_tree(_with_zips_opened(_archive(origin, options), options), options, listing)
-
-
-def find_in_arrays(origin: str, options: Options, listing: bytes | None) -> Inventory:
-    if storage.is_folder(origin) or not detection.is_array(detection.Probe(origin)):
-        return find_in_folder(origin, options, listing)
-    parent, name = posixpath.split(storage.absolute(origin))
-    inventory = arrays.find_in_file(Folder(folder_tree(parent), options), name)
-    if storage.exists(f"{origin}.manifest.json"):
-        inventory.warnings.append(
-            f"Only the array is read. Its keys and other fields stay in {side_file(name, '.keys.txt')} and "
-            f"{side_file(name, '.fields.jsonl')}. To convert those too, write a .parquet instead."
-        )
-    return inventory
+    tree = (
+        TarTree(origin, find_tars(origin)) if storage.is_folder(origin) else tree_at(origin, options.encoding)
+    )
+    return find_in_tree(_with_zips_opened(tree, options), options, listing)
 
 
 def find_in_table(origin: str, options: Options, listing: bytes | None) -> Inventory:
@@ -54,18 +38,6 @@ def find_in_table(origin: str, options: Options, listing: bytes | None) -> Inven
         return Inventory(lambda *_: source, takes={"encoding"})
     tree = _with_zips_opened(folder_tree(parent), options)
     return find_in_tree(tree, options.replace(from_=None), listing, location)
-
-
-def _archive(origin: str, options: Options) -> Tree:
-    if storage.is_folder(origin):
-        return TarTree(origin, find_tars(origin))
-    file = storage.RandomFile(origin)
-    head = decompressed_head(file, tar.BLOCK)
-    if tar.is_tar(head):
-        return TarTree(origin, None)
-    if head.startswith(b"PK"):
-        return ZipTree(file, options.encoding)
-    raise DataError(f"{printable(origin)} is neither a zip nor a tar. Unpack it, and give the folder.")
 
 
 def _with_zips_opened(tree: Tree, options: Options) -> Tree:

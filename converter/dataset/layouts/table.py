@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from converter.dataset.detect import arrays
 from converter.dataset.detect.names import is_image_folder
 from converter.dataset.detect.splits import is_split
 from converter.dataset.layouts import (
-    arrays,
     class_folders,
     coco,
     downloads,
@@ -20,6 +20,7 @@ from converter.dataset.layouts import (
 from converter.dataset.layouts.base import PLAIN, Folder, Layout
 from converter.dataset.layouts.image_table import ImageTable
 from converter.dataset.layouts.listing import Listing
+from converter.dataset.layouts.split_folders import holds_images
 from converter.errors import DataError, quote_names
 from converter.options import Options
 from converter.readers.base import Inventory, Source, Splits
@@ -27,6 +28,27 @@ from converter.schema.decisions import Decision
 from converter.storage.trees.base import Tree
 
 _TABLE_OPTIONS = {"labels", "group"}
+
+
+def _array_files(folder: Folder) -> list[str]:
+    tops = ["", *(f"{split}/" for split in folder.split_folders)]
+    return arrays.array_files(top + name for top in tops for name in folder.look(top).others)
+
+
+def _holds_arrays(folder: Folder) -> str | None:
+    names = _array_files(folder)
+    return (
+        f"it has {quote_names(names)} and no images" if names and not holds_images(folder.tree, "") else None
+    )
+
+
+def _arrays(folder: Folder) -> Inventory:
+    return arrays.find_in_tree(folder.tree, _array_files(folder))
+
+
+def _read_arrays(folder: Folder) -> Source:
+    return _arrays(folder).open(folder.split, {})
+
 
 LAYOUTS = [
     Layout("coco", coco.given_as_table, coco.read, coco.splits, {"config", "labels"}),
@@ -39,7 +61,7 @@ LAYOUTS = [
     Layout("lists", split_labels.recognise, split_labels.read, split_labels.splits),
     Layout("lists", joined_lists.recognise, joined_lists.read, joined_lists.splits, {"group"}),
     Layout("img2dataset", downloads.recognise, downloads.read),
-    Layout("arrays", arrays.recognise, arrays.read, arrays.splits),
+    Layout("arrays", _holds_arrays, _read_arrays, lambda folder: list(_arrays(folder).splits)),
     Layout(PLAIN, side_table.anywhere, side_table.read, takes=_TABLE_OPTIONS, needs_walk=True),
     Layout(PLAIN, class_folders.recognise, class_folders.read),
 ]

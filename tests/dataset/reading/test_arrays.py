@@ -108,3 +108,9 @@ def test_one_file_as_source(tmp_path):
 def test_refusals(tmp_path, name, content, complaint):
     with pytest.raises(converter.DataError, match=complaint):
         converter.open(write_files(tmp_path, {name: content}) / name.partition("/")[0])
+
+
+def test_arrays_in_folders_of_their_own(tmp_path):
+    write_files(tmp_path, {f"MNIST/raw/{name}": content for name, content in FILES["mnist"].items()})
+    data = converter.open(tmp_path, from_="arrays", split="test")
+    assert [each["label"] for each in data] == LABELS[4:].tolist()
