@@ -23,7 +23,7 @@ from converter.readers.wrappers import Picked
 from converter.schema.manifest import fingerprint
 from converter.storage.formats.shards import SHARD_INDEX
 from converter.storage.patterns import expand, is_pattern
-from converter.storage.text import CAPTIONS_WARNING, GuessedText
+from converter.storage.text import EncodingError
 
 _CAPTIONS_PROBED = 16
 
@@ -181,16 +181,16 @@ def _other_splits(inventory: Inventory, chosen: str) -> Iterator[Source]:
 
 
 def _look_at_captions(source: Source) -> None:
-    """So that the warning comes before the work. The run itself notices the rest."""
+    """So that a missing --encoding stops the run before the work. The run itself notices the rest."""
     names = [field.name for field in source.schema.of_type("text")]
     if names and source.length and source.manifest is None:
         rows = np.unique(np.linspace(0, source.length - 1, _CAPTIONS_PROBED).astype(np.int64))
         try:
-            columns = source.read(rows, names).columns.values()
+            source.read(rows, names)
+        except EncodingError:
+            raise
         except ConverterError:
             return
-        if any(isinstance(cell, GuessedText) for column in columns for cell in column):
-            source.warnings = [*source.warnings, CAPTIONS_WARNING]
 
 
 def _check_schema(origin: Any, source: Source, options: Options) -> None:

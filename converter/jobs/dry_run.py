@@ -4,14 +4,14 @@ from converter.errors import UsageError
 from converter.jobs.estimate import THOROUGH, estimate
 from converter.jobs.local import warn
 from converter.jobs.plan import Plan
-from converter.jobs.report import Report, warnings_from
+from converter.jobs.report import Report
 
 
 def dry_run(plan: Plan) -> Report:
     if plan.source.length is None:
         raise UsageError("A dry run needs the number of samples, and an iterable has none. Pass a sequence.")
     guess = estimate(plan, THOROUGH)
-    warnings = list(dict.fromkeys([*plan.warnings, *warnings_from(guess.counts)]))
+    warnings = list(dict.fromkeys(plan.warnings))
     if guess.rejects:
         key, reason = guess.rejects[0]
         stops = " The run would stop there, unless you give --on-error skip." * (

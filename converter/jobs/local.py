@@ -15,7 +15,7 @@ from converter.jobs.assembly import Builder, FileBuilder
 from converter.jobs.plan import Plan
 from converter.jobs.receipts import Tally
 from converter.jobs.renaming import DiskStaging
-from converter.jobs.report import Report, warnings_from
+from converter.jobs.report import Report
 from converter.jobs.staging import Staging
 from converter.jobs.targets import Targets, check_apart, size_of, targets_of
 from converter.jobs.workers import worker_count
@@ -113,8 +113,7 @@ class Output:
 
     @property
     def warnings(self) -> list[str]:
-        found = warnings_from(self._tally.counts)
-        return list(dict.fromkeys([*self._plan.warnings, *self._staging.warnings, *found]))
+        return list(dict.fromkeys([*self._plan.warnings, *self._staging.warnings]))
 
     def check_replaceable(self) -> None:
         try:

@@ -12,7 +12,6 @@ from converter.errors import counted, printable
 from converter.jobs.snippets import loading_code
 from converter.schema.decisions import Decision, summary_lines
 from converter.schema.fields import Schema
-from converter.storage.text import CAPTIONS_WARNING
 
 _IMAGE_COUNTS = ("kept", "resized", "transcoded")
 _ADVICE = {
@@ -201,11 +200,6 @@ class Report:
         if self.dry_run:
             return f"Would write {samples} to {self.dest}: about {size}, in about {time}"
         return f"Wrote {samples} to {self.dest}: {size} in {time}"
-
-
-def warnings_from(counts: Mapping[str, int]) -> list[str]:
-    """What only showed as the samples were read."""
-    return [CAPTIONS_WARNING] if counts.get("not_unicode") else []
 
 
 def _filled_in(words: str, count: int) -> str:

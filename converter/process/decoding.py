@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import logging
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -16,7 +15,6 @@ from converter.readers.base import Source
 from converter.readers.python.opened import OpenedSamples
 from converter.schema.batches import Batch, Column
 from converter.schema.fields import Field, Schema
-from converter.storage.text import CAPTIONS_WARNING
 
 Sample = dict[str, Any]
 
@@ -60,9 +58,6 @@ class Values:
         if field.type in ("array", "ragged") and isinstance(column, list) and any(map(is_image, column)):
             return column, lambda cell: _exact_pixels(field, cell, fill)
         result = coerce(field, column, fill)
-        if result.guessed and CAPTIONS_WARNING not in self.source.warnings:
-            self.source.warnings = [*self.source.warnings, CAPTIONS_WARNING]
-            logging.getLogger("converter").warning(CAPTIONS_WARNING)
         values = result.column
         cells = values.tolist() if isinstance(values, np.ndarray) and values.ndim == 1 else list(values)
         for row, error in result.errors.items():

@@ -79,7 +79,6 @@ class Preparer:
 
         for each in values.values():
             counts["nulls_as_nan"] += sum(row < consumed for row in each.nans.difference(rejects))
-            counts["not_unicode"] += sum(row < consumed for row in each.guessed.difference(rejects))
             counts["filled"] += sum(row < consumed for row in each.filled.difference(rejects))
         named = {row: rejects[row].at(batch.keys[row]) for row in sorted(rejects) if row < consumed}
         return Prepared(good, consumed, named, +counts)

@@ -17,7 +17,6 @@ from converter.process.numbers import shown, to_array
 from converter.schema.batches import Column
 from converter.schema.fields import SCALAR_DTYPES, Field, Schema
 from converter.schema.limits import MAX_NESTING
-from converter.storage.text import GuessedText
 
 _NULL = type(None)
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -33,8 +32,6 @@ class Coerced:
     nans: set[int] = default(default_factory=set)
     """The rows in which a null became NaN."""
     filled: set[int] = default(default_factory=set)
-    guessed: set[int] = default(default_factory=set)
-    """The rows whose text was not Unicode."""
 
 
 def coerce(field: Field, column: Column, fill: Any = None) -> Coerced:
@@ -58,7 +55,6 @@ def coerce(field: Field, column: Column, fill: Any = None) -> Coerced:
     elif field.type == "bytes" and kinds != {bytes}:
         _each(result, lambda _, cell: _bytes(cell))
     elif field.type == "text" and not (kinds == {str} and _encodable("".join(result.column))):
-        result.guessed = {row for row, cell in enumerate(result.column) if isinstance(cell, GuessedText)}
         _each(result, lambda _, cell: _text(cell))
     if field.type == "ragged" and field.classes is not None and field.follows and not field.boxes:
         _check_box_labels(field, result)

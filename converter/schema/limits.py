@@ -14,6 +14,9 @@ MAX_FIELDS = 4096
 MAX_NESTING = 64
 """Depth of a JSON value or an Arrow type."""
 
+MAX_YAML_REPEATS = 1 << 22
+"""Characters that the aliases of a YAML file repeat."""
+
 MAX_DIMENSIONS = 32
 """Axes of an array: what a `.beton` can describe."""
 

@@ -20,7 +20,7 @@ from converter.readers.tables.table import Cells, Table, column_names
 from converter.schema.batches import as_list
 from converter.schema.decisions import Decision
 from converter.schema.fields import Field
-from converter.storage.text import GuessedText, decode_text, encoding_warning, refuse_pipe
+from converter.storage.text import decode_text, refuse_pipe
 
 MAX_TABLE_BYTES = 1 << 32
 
@@ -61,8 +61,6 @@ def load_table(data: bytes, location: str, options: Options) -> Table:
             table = read_delimited(text, location, find_header)
             if options.group and not table.has_header:
                 _name_box_columns(table)
-        if isinstance(text, GuessedText):
-            table.warnings.append(encoding_warning(location))
     if not len(table):
         raise DataError(f"{location} has no rows. Give a table with a row for each image.")
     return table

@@ -26,7 +26,7 @@ def wanted_classes(options: Options, notes: Notes) -> Sequence[str]:
         return NUMERIC
     if isinstance(given, str) and not storage.is_folder(given):
         notes.files.append(given)
-    names = _read_classes(given, options, notes) if isinstance(given, str) else list(given)
+    names = _read_classes(given, options) if isinstance(given, str) else list(given)
     if not names:
         raise UsageError("--classes has no names. Give at least one.")
     if twice := [name for name, count in Counter(map(class_lists.composed, names)).items() if count > 1]:
@@ -36,10 +36,10 @@ def wanted_classes(options: Options, notes: Notes) -> Sequence[str]:
     return names
 
 
-def _read_classes(location: str, options: Options, notes: Notes) -> list[str]:
+def _read_classes(location: str, options: Options) -> list[str]:
     refuse_pipe(location)
     if not _is_dataset(location):
-        return read_list(location, "class name", options.encoding, notes.warnings)
+        return read_list(location, "class name", options.encoding)
     splits = list_splits(location, Options())
     names = open_source(location, Options(split=next(iter(splits), None))).schema.classes
     if names is None:

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from converter import storage
 from converter.errors import DataError, printable
 from converter.schema.limits import MAX_MANIFEST_BYTES
-from converter.storage.text import GuessedText, decode_text, encoding_warning, refuse_pipe
+from converter.storage.text import decode_text, refuse_pipe
 
 # What a spreadsheet adds to a single column: a line that names the separator, and empty cells.
 _SEPARATOR_HINT = re.compile(r"sep=.?", re.IGNORECASE)
@@ -22,9 +22,7 @@ class Comment(str):
     """A line that counts only if something has this very name."""
 
 
-def read_list(
-    location: str, what: str, encoding: str | None, warnings: list[str], *, with_comments: bool = False
-) -> list[str]:
+def read_list(location: str, what: str, encoding: str | None, *, with_comments: bool = False) -> list[str]:
     """One item a line, or a JSON list."""
     refuse_pipe(location)
     if not storage.exists(location) or storage.is_folder(location):
@@ -32,8 +30,6 @@ def read_list(
             f"{printable(location)} is not a file. Give a text file with one {what} on each line."
         )
     text = _read_text(location, encoding)
-    if isinstance(text, GuessedText):
-        warnings.append(encoding_warning(printable(location)))
     items = _json_items(text, location)
     if items is None:
         items = list(filter(None, _lines(text, with_comments)))

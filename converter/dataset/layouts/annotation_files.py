@@ -17,6 +17,7 @@ from converter.dataset.layouts.walk import stem
 from converter.errors import DataError, SampleError, quote_names
 from converter.schema.class_lists import composed
 from converter.storage.formats.signatures import has_image_suffix
+from converter.storage.text import EncodingError
 
 CLASS_LIST = re.compile(r"(_?classes|labels)\.txt|.*\.names|_darknet\.labels", re.IGNORECASE)
 _DEPTH_PROBED = 3
@@ -140,7 +141,9 @@ def parse_files(folder: Folder, paths: Sequence[str | None], parse: Callable[[st
             try:
                 if isinstance(data, SampleError):
                     raise data
-                results[row] = parse(folder.decode(data, "the file", "Annotations"))
+                results[row] = parse(folder.decode(data, folder.tree.name(path)))
+            except EncodingError:
+                raise
             except (DataError, ValueError) as error:
                 results[row] = {"error": f"its annotation {path} cannot be read: {str(error).rstrip('.')}"}
     return results

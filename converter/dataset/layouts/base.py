@@ -20,7 +20,7 @@ from converter.options import Options
 from converter.readers.base import Source
 from converter.schema.manifest import fingerprint
 from converter.storage.formats.signatures import IMAGE_SUFFIXES
-from converter.storage.text import GuessedText, decode_text, encoding_warning
+from converter.storage.text import decode_text
 from converter.storage.trees.base import Tree
 
 PLAIN = "imagefolder"
@@ -135,12 +135,8 @@ class Folder:
     def read_text(self, path: str) -> str:
         return self.decode(self.read(path), self.tree.name(path))
 
-    def decode(self, data: bytes, name: str, kind: str | None = None) -> str:
-        """`kind` stands in the warning for files of which there are many."""
-        text = decode_text(data, name, self.options.encoding)
-        if isinstance(text, GuessedText) and (warning := encoding_warning(kind or name)) not in self.warnings:
-            self.warnings.append(warning)
-        return text
+    def decode(self, data: bytes, name: str) -> str:
+        return decode_text(data, name, self.options.encoding)
 
 
 class Layout(NamedTuple):

@@ -25,7 +25,7 @@ from converter.schema.batches import Batch, Indices, for_each_value
 from converter.schema.decisions import Decision
 from converter.schema.fields import Field
 from converter.schema.manifest import fingerprint
-from converter.storage.text import decode_text
+from converter.storage.text import EncodingError, decode_text
 from converter.storage.trees.base import Tree
 from converter.storage.trees.folders import LocalTree
 
@@ -152,10 +152,11 @@ class Captions:
     def _text(self, data: bytes, path: str) -> str | SampleError:
         try:
             text = decode_text(data, path, self.encoding)
+        except EncodingError:
+            raise
         except DataError as error:
             return SampleError(str(error))
-        # A GuessedText must stay one, so that the run can warn of it.
-        return type(text)(text.replace("\r\n", "\n").replace("\r", "\n").strip())
+        return text.replace("\r\n", "\n").replace("\r", "\n").strip()
 
 
 class ImageTable(TableSource):

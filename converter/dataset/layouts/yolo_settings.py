@@ -8,6 +8,7 @@ from converter.dataset.layouts import annotation_files
 from converter.dataset.layouts.annotation_files import Kind, first_images, image_folders
 from converter.dataset.layouts.base import Folder
 from converter.errors import DataError
+from converter.storage.text import load_yaml
 
 LABEL_FILES = Kind(".txt", ("labels", "label", "annotations"))
 
@@ -22,15 +23,12 @@ class Settings(NamedTuple):
 def find_settings(folder: Folder) -> Settings | None:
     names = [name for name in folder.look("").others if name.lower().endswith((".yaml", ".yml"))]
     for name in sorted(names, key=lambda name: not name.lower().startswith("data")):
-        import yaml
-
+        text = folder.decode(folder.peek(name), name)
         try:
-            # Every value stays text, so that classes called `no` and `007` keep their names.
-            content = yaml.load(folder.decode(folder.peek(name), name), yaml.BaseLoader)
-        except (yaml.YAMLError, RecursionError) as error:
+            content = load_yaml(text, folder.tree.name(name))
+        except DataError:
             if name.lower().startswith("data"):
-                cause = " ".join(str(error).split())[:200]
-                raise DataError(f"{folder.tree.name(name)} is not valid YAML ({cause}). Mend it.") from None
+                raise
             continue
         if isinstance(content, dict) and {"names", "nc"} & content.keys() and _has_labels(folder, content):
             return Settings(name, content)

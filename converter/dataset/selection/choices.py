@@ -22,7 +22,7 @@ class Choices(NamedTuple):
         classes: Sequence[str] = options.keep_classes
         if isinstance(classes, str):
             notes.files.append(classes)
-            classes = read_list(classes, "class name", options.encoding, notes.warnings)
+            classes = read_list(classes, "class name", options.encoding)
         keys = (
             read_keys(each, origins, parts, options, notes) for each in (options.keys, options.exclude_keys)
         )

@@ -54,7 +54,7 @@ def read_keys(
     common: list[str] = []
     scoped: dict[Scope, list[str]] = {}
     current = common
-    for item in read_list(given, "key", options.encoding, notes.warnings, with_comments=True):
+    for item in read_list(given, "key", options.encoding, with_comments=True):
         if isinstance(item, Comment) and (heading := _HEADING.fullmatch(item)):
             scope = Scope(unescape_key(heading[1]), heading[2] and unescape_key(heading[2]))
             current = scoped.setdefault(scope, [])

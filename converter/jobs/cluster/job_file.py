@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import sys
 from typing import Any
@@ -11,7 +10,7 @@ from converter import storage
 from converter.errors import UsageError, printable
 from converter.options import ALIASES, OPTIONS, Options
 from converter.options.values import LIST_SUFFIXES
-from converter.storage.text import GuessedText, decode_text
+from converter.storage.text import EncodingError, decode_text
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -29,14 +28,14 @@ def read_job_file(path: str | os.PathLike[str]) -> dict[str, Any]:
     It has `source`, `dest` and any options. Its relative paths count from its own folder.
     """
     location = os.fsdecode(path)
-    text = decode_text(storage.read_file(location, _MOST_BYTES), location, None)
-    if isinstance(text, GuessedText):
-        logging.getLogger("converter").warning(
-            f"{printable(location)} is not Unicode, and was read as Windows-1252. Save it as UTF-8."
-        )
     try:
+        text = decode_text(storage.read_file(location, _MOST_BYTES), location, None)
         content = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
         return _keywords(content, storage.absolute(location).rpartition("/")[0] or "/")
+    except EncodingError:
+        raise UsageError(
+            f"{printable(location)} is not Unicode, as TOML must be. Save it as UTF-8."
+        ) from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UsageError(
             f'{printable(location)} is not valid TOML: {error}. Write lines such as dest = "train.beton", '

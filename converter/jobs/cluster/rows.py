@@ -10,7 +10,6 @@ import numpy as np
 import xxhash
 
 from converter.errors import SampleError
-from converter.storage.text import GuessedText
 
 _PLAIN = (type(None), bool, int, float, str)
 
@@ -51,8 +50,6 @@ def _described(cell: Any, blobs: list[bytes]) -> tuple[str, int, Any]:
         return "array" if type(cell) is np.ndarray else "number", cell.nbytes, (cell.dtype.str, cell.shape)
     if isinstance(cell, SampleError):
         return "error", 0, (cell.cause, cell.remedy, cell.key, cell.field)
-    if isinstance(cell, GuessedText):
-        return "guessed text", 0, cell
     if type(cell) in (list, dict) and repr(json.loads(json.dumps(cell))) == repr(cell):
         return "json", 0, cell
     raise TypeError
@@ -66,4 +63,4 @@ def _restored(kind: str, details: Any, blob: bytes) -> Any:
         return array if kind == "array" else array[()]
     if kind == "error":
         return SampleError(*details)
-    return GuessedText(details) if kind == "guessed text" else details
+    return details

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from converter import storage
 from converter.errors import DataError
 from converter.readers.huggingface.features import Features
-from converter.schema.limits import MAX_MANIFEST_BYTES, MAX_NESTING
+from converter.schema.limits import MAX_MANIFEST_BYTES
+from converter.storage.text import load_yaml
 
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\r?\n(.*?)\r?\n---", re.DOTALL)
 _MEDIA = {"image": "Image", "audio": "Audio", "video": "Video", "pdf": "Pdf", "json": "Json"}
@@ -33,19 +34,10 @@ def read_card(location: str) -> Card:
     )
     if not match or not re.search("configs|dataset_info", match[1]):
         return Card()
-    import yaml
-
-    loader = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
+    content = load_yaml(match[1], f"The top of {location}")
     try:
-        # Loading recurses in C, where deep nesting would overflow the stack.
-        depth = 0
-        for event in yaml.parse(match[1], loader):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            if depth > MAX_NESTING:
-                raise ValueError(f"it is nested more than {MAX_NESTING} deep")
-        # Every value stays text, so that classes called `no` and `007` keep their names.
-        return _card(yaml.load(match[1], loader))
-    except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
+        return _card(content)
+    except (AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
         cause = " ".join(str(error).split())[:200]
         raise DataError(
             f"The YAML at the top of {location} cannot be read ({cause}). Mend it, or give the data folder."

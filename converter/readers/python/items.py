@@ -19,7 +19,7 @@ from converter.schema.decisions import Decision
 from converter.schema.fields import Field, Schema
 from converter.schema.manifest import fingerprint
 from converter.storage.patterns import is_pattern
-from converter.storage.text import GuessedText, decode_text, encoding_warning
+from converter.storage.text import decode_text
 
 FORMAT = "items"
 _MOST_BYTES = 16 << 30
@@ -53,7 +53,6 @@ def find(origin: str, options: Options, listing: bytes | None) -> Inventory:
         raise DataError(f"{printable(origin)} is empty. Write a path or an id on each line.")
     source = ItemSource(lines)
     source.paths, source.decisions = [origin], []
-    source.warnings = [encoding_warning(origin)] if isinstance(text, GuessedText) else []
     return Inventory(lambda *_: source, takes={"encoding"})
 
 

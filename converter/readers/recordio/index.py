@@ -44,7 +44,7 @@ def parse_index(data: bytes, location: str) -> Index:
     if (numbers := _plain_numbers(data.replace(b"\r\n", b"\n"))) is not None:
         return Index(numbers[1::2], numbers[::2], True)
     keys, offsets = [], []
-    for number, line in enumerate(decode_text(data, location, None).splitlines(), 1):
+    for number, line in enumerate(decode_text(data, location, "latin1").splitlines(), 1):
         if not line.strip(' \t,;"\x1a'):
             continue
         match = _LINE.fullmatch(" ".join(line.split())) if len(line) <= _LONGEST_LINE else None

@@ -37,7 +37,7 @@ from converter.storage.formats.recordio import (
     side_file,
     unframe,
 )
-from converter.storage.text import GuessedText, decode_text, encoding_warning
+from converter.storage.text import EncodingError, decode_text
 
 _EXAMPLES = 16
 _EXAMPLE_BYTES = 4 << 20
@@ -203,6 +203,8 @@ class RecordIOSource(Source):
         except storage.StorageError:
             raise
         except DataError as error:
+            if isinstance(error, EncodingError) and not self.manifest:
+                raise
             complaint = f"{path} does not go with {self.location}, so samples are known by their numbers"
             self._complain(
                 f"{complaint}: {_clause(error)}. The labels are the records' own.", bool(self.manifest)
@@ -235,8 +237,6 @@ class RecordIOSource(Source):
         else:
             raise DataError("the records have no ids to find their lines by")
         text = decode_text(data, path, self._encoding)
-        if isinstance(text, GuessedText):
-            self.warnings.append(encoding_warning(path))
         lines, label = names.parse_lines(text), self.dialect.label
         labels = first_labels(heads)[self.order] if label else None
         self._lines = names.matching_lines(lines, ids, labels, sound)

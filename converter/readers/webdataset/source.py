@@ -21,7 +21,7 @@ from converter.schema.fields import Field, FieldType, Schema
 from converter.schema.manifest import Manifest, fingerprint
 from converter.storage.formats import loose
 from converter.storage.formats.signatures import has_image_suffix
-from converter.storage.text import decode_text
+from converter.storage.text import EncodingError, decode_text
 from converter.storage.trees.tar_files import TarFiles
 
 # The suffixes that the webdataset library decodes. All else is bytes, so no pickle is ever loaded.
@@ -132,8 +132,14 @@ class WebDatasetSource(Source):
                 array = _npy(data)
                 return array.item() if array.ndim == 0 else array
             if kind == "text":
-                return data.decode() if self.manifest else decode_text(data, "the text", self._encoding)
+                return (
+                    data.decode()
+                    if self.manifest
+                    else decode_text(data, f"A .{suffix} member of the shards", self._encoding)
+                )
             return json.loads(data) if kind == "json" else int(data)
+        except EncodingError:
+            raise
         except (ValueError, RecursionError, DataError) as error:
             return SampleError(
                 f"its .{suffix} member cannot be read ({str(error)[:160]})", "Make the shard again."

@@ -21,13 +21,14 @@ from converter.schema.batches import Indices
 from converter.schema.limits import MAX_SAMPLE_BYTES
 from converter.storage.formats.signatures import HEAD_BYTES
 from converter.storage.random_file import stream_of
-from converter.storage.text import GuessedText, decode_text, encoding_warning
+from converter.storage.text import decode_text
 from converter.storage.trees.base import FileInfo
 from converter.storage.trees.catalogue import ArchiveTree, Catalogue
 from converter.storage.trees.tar_files import unreadable
 from converter.storage.unpacking import UnpackedFile
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
+_CODE_PAGES = ("cp437", "cp850", "cp852", "cp866", "gbk", "shift_jis", "big5", "cp949")
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2)
 _ENCRYPTED, _UTF8 = 0x1, 0x800
 _MAX_LINK_BYTES = 4096
@@ -121,7 +122,7 @@ def _directory(file: storage.RandomFile, encoding: str | None) -> tuple[Catalogu
 
     catalogue = Catalogue()
     links = {}
-    names = _names(listed, location, encoding, catalogue.warnings)
+    names = _names(listed, location, encoding)
     for place, (path, info) in enumerate(zip(names, listed, strict=True)):
         if info.flag_bits & _ENCRYPTED or info.compress_type not in _METHODS:
             cause = "has a password" if info.flag_bits & _ENCRYPTED else "is compressed in a rare way"
@@ -138,9 +139,7 @@ def _directory(file: storage.RandomFile, encoding: str | None) -> tuple[Catalogu
     return catalogue, members
 
 
-def _names(
-    listed: list[zipfile.ZipInfo], location: str, encoding: str | None, warnings: list[str]
-) -> list[str]:
+def _names(listed: list[zipfile.ZipInfo], location: str, encoding: str | None) -> list[str]:
     """A name that is not marked as UTF-8 may be that all the same, or in the code page of its maker."""
     names = [info.filename for info in listed]
     unmarked = [
@@ -150,10 +149,8 @@ def _names(
     ]
     if unmarked:
         # All at once, since a short name in another encoding may be valid UTF-8 by chance.
-        data = "\x01".join(names[place] for place in unmarked).encode("cp437")
-        text = decode_text(data, f"A name in {location}", encoding, usual="cp437")
-        if isinstance(text, GuessedText):
-            warnings.append(encoding_warning(f"The names in {printable(location)}", "code page 437"))
+        data = "\x01".join(listed[place].orig_filename for place in unmarked).encode("cp437")
+        text = decode_text(data, f"The list of names in {location}", encoding, _CODE_PAGES)
         for place, name in zip(unmarked, text.split("\x01"), strict=False):
             names[place] = name
     # Some Windows tools write backslashes.

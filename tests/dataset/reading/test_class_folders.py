@@ -268,15 +268,15 @@ def test_a_plain_folder_imports_nothing_heavy(tmp_path):
     assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "[]\n"
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
 def test_captions_are_read_as_editors_save_them(tmp_path, encoding):
     caption = "Un café\u00a0» – “äöüß”\r\n007\r\n".encode(encoding)
     folder(tmp_path, "a.jpg", "b.v2.png", "c.jpg", **{"a.txt": caption, "b.v2.png.TXT": "NA", "c.txt": ""})
     assert read(tmp_path)["text"] == ["Un café\u00a0» – “äöüß”\n007", "NA", ""]
 
 
-@pytest.mark.parametrize("data", ["café\0 au lait.".encode(), "ťava".encode("cp1250")])
-def test_a_caption_that_cannot_be_decoded_is_an_error(tmp_path, data):
+def test_a_caption_that_is_not_text_is_an_error(tmp_path):
+    data = "café\0 au lait.".encode()
     [cell] = read(folder(tmp_path, "a.jpg", **{"a.txt": data}))["text"]
     assert isinstance(cell, SampleError)
     assert "a.txt" in str(cell) and "--encoding" in str(cell)

@@ -42,7 +42,7 @@ SAVED = {
     "empty columns": CLEAN.replace("\n", ",,\n"),
     "repeated header": CLEAN.replace("b.jpg", CLEAN.splitlines()[0] + "\nb.jpg"),
     "macos accents": CLEAN.replace("x/a.jpg,é", "x/a.jpg,e\u0301"),
-    **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")},
+    **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")},
 }
 
 
@@ -55,7 +55,7 @@ def labelled(tmp_path, table, name="labels.csv", files=("a.jpg", "b.jpg"), **opt
 def test_a_table_reads_the_same_however_it_was_saved(tmp_path, saved):
     source = opened(folder(tmp_path, "x/a.jpg", "b.jpg", **{"metadata.csv": SAVED[saved]}))
     assert (contents(source), source.schema.classes) == (EXPECTED, ["cat", "émeu"])
-    assert ["--encoding" in each for each in source.warnings] == ([True] if saved == "cp1252" else [])
+    assert not source.warnings
 
 
 @pytest.mark.parametrize("form", ["jsonl", "list", "parquet"])

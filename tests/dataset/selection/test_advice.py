@@ -157,11 +157,14 @@ def test_paths_in_parquet(photos, tmp_path):
     assert data.schema.image and not data.warnings
 
 
-def test_mac_roman_gets_a_warning_and_reads_with_its_name(labelled):
+def test_mac_roman_stops_and_reads_with_its_name(labelled):
     saved = table("label", "café").replace("\n", "\r").encode("mac_roman")
-    assert any("--encoding" in warning for warning in labelled(saved).warnings)
+    with pytest.raises(converter.DataError, match=r"--encoding mac_roman reads '.*café"):
+        labelled(saved)
     assert labelled(saved, encoding="mac_roman").classes == ["café"]
-    assert labelled(table("label", "Škoda’s café").encode("cp1252")).classes == ["Škoda’s café"]
+    assert labelled(table("label", "Škoda’s café").encode("cp1252"), encoding="cp1252").classes == [
+        "Škoda’s café"
+    ]
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,7 @@ def test_class_to_text_and_to_int():
         "zebra\ncafé\ndog, big".encode(),
         "zebra\r\ncafé\r\ndog, big\r\n\r\n".encode("utf-8-sig"),
         "zebra\r\ncafé\r\ndog, big\r\n".encode("utf-16"),
-        "\nzebra \r\tcafé\r\rdog, big".encode("cp1252"),
+        "\nzebra \r\tcafé\r\rdog, big".encode(),
         'sep=,\nzebra,,\n"café",,\n"dog, big",,\n,,\n'.encode(),
         "# animals\nzebra\ncafé\ndog, big\n".encode(),
         b'["zebra", "caf\\u00e9", "dog, big"]',

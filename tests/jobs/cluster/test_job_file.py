@@ -35,7 +35,7 @@ def test_the_file_mirrors_the_options_and_flags_override_it(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("encoding", "newline"), [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("cp1252", "\r")]
+    ("encoding", "newline"), [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-8", "\r")]
 )
 def test_it_reads_the_same_however_it_was_saved(tmp_path, encoding, newline):
     (tmp_path / "clean.toml").write_text(JOB, "utf-8")
@@ -43,6 +43,12 @@ def test_it_reads_the_same_however_it_was_saved(tmp_path, encoding, newline):
     saved = converter.read_job_file(tmp_path / "saved.toml")
     assert saved == converter.read_job_file(tmp_path / "clean.toml")
     assert saved["source"] == [f"{tmp_path}/phötos"]
+
+
+def test_it_must_be_unicode(tmp_path):
+    (tmp_path / "job.toml").write_text(JOB, "cp1252")
+    with pytest.raises(converter.UsageError, match="Save it as UTF-8"):
+        converter.read_job_file(tmp_path / "job.toml")
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,6 @@ import pytest
 import converter
 from converter.jobs.cluster import rows, shuffling
 from converter.readers.huggingface.source import ArrowSource
-from converter.storage.text import GuessedText
 from tests.jobs.cluster.support import SAMPLES, converted, files_in, finish_job
 from tests.jobs.cluster.test_jobs import planned
 from tests.stored.test_stored_files import SAMPLES as ROWS
@@ -63,7 +62,7 @@ def test_every_type_gets_through_a_job_folder_in_object_storage(tmp_path, monkey
 
 def test_a_row_comes_back_exactly_or_not_at_all():
     cells = [None, True, 2**70, -0.0, "\ud800\n", b"\n", np.eye(2, dtype=">f2"), np.int8(3), {"a": [1.0]}]
-    cells += [GuessedText("é"), converter.SampleError("cause", "remedy", "key", "field")]
+    cells += ["é", converter.SampleError("cause", "remedy", "key", "field")]
     found = rows.unpack_row(rows.pack_row(cells, 7), 7)
     assert list(map(repr, found)) == list(map(repr, cells)) and list(map(type, found)) == list(
         map(type, cells)

@@ -96,8 +96,8 @@ def convert(source, dest, **options):
     return dest
 
 
-def opened(path, listing=None):
-    return open_source(str(path), Options(), listing)
+def opened(path, listing=None, **options):
+    return open_source(str(path), Options(**options), listing)
 
 
 def column(source, name, *, alone=False):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from converter import DataError
 from tests.readers.binary.files import JPEGS, column, keys, opened, record, write_idx, write_photos, write_rec
 
 PATHS = ["cat/0.jpg", "cat/1.jpg", "dog/2.jpg", "dog/3.jpg", "émeu/4.jpg", "émeu/5 b.jpg"]
@@ -32,8 +33,11 @@ def test_a_shuffled_index_and_its_list_however_they_are_saved(rec, saved_as):
     offsets, order = write_photos(rec), [4, 0, 5, 2, 1, 3]
     rec.with_suffix(".idx").write_bytes(SAVED_AS[saved_as]("".join(f"{n}\t{offsets[n]}\n" for n in order)))
     rec.with_suffix(".lst").write_bytes(SAVED_AS[saved_as](LST))
-    source = opened(rec)
-    assert ["--encoding" in each for each in source.warnings] == ([True] if saved_as == "cp1252" else [])
+    if saved_as == "cp1252":
+        with pytest.raises(DataError, match=r"data\.lst, line .* --encoding cp1252"):
+            opened(rec)
+    source = opened(rec, encoding="cp1252" if saved_as == "cp1252" else None)
+    assert not source.warnings
     assert source.schema.classes == ["cat", "dog", "émeu"]
     assert column(source, "image") == [JPEGS[n] for n in order] and keys(source) == [PATHS[n] for n in order]
 
