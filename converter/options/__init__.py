@@ -95,6 +95,10 @@ class Options:
     classes: str | tuple[str, ...] | None = _option(
         None, READING, kinds.PATH_OR_NAMES, "FILE|numeric",
         "The class list, from a text file or dataset; or folders' numbers.", recorded=True, is_path=True)
+    mask_classes: str | None = _option(
+        None, READING, kinds.PATH, "FILE|auto",
+        "A table that names the masks' colours or values; or number those found.",
+        recorded=True, is_path=True)
 
     constants: tuple[str, ...] = _option(
         (), SAMPLES, kinds.ASSIGNMENTS, "NAME=VALUE", "Add a constant field.",
@@ -297,7 +301,7 @@ class Options:
     def recorded(self) -> dict[str, Any]:
         """The options that a manifest records."""
         recorded = {
-            name: True if OPTIONS[name].is_path and (name, value) != ("classes", "numeric") else value
+            name: True if OPTIONS[name].is_path and (name, value) not in NOT_PATHS else value
             for name, value in self.to_json().items()
             if OPTIONS[name].recorded
         }
@@ -305,6 +309,8 @@ class Options:
 
 
 OPTIONS: dict[str, Option] = {each.name: each.metadata["option"] for each in dataclasses.fields(Options)}
+NOT_PATHS = [("classes", "numeric"), ("mask_classes", "auto")]
+"""The values that are no paths, of options that take one."""
 ALIASES = {option.alias: name for name, option in OPTIONS.items() if option.alias}
 
 

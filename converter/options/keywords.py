@@ -30,6 +30,8 @@ class LoaderKeywords(TypedDict, total=False):
     """Read no label."""
     classes: str | PathLike[str] | Iterable[str | int] | None
     """The class list, from a text file or dataset; or folders' numbers."""
+    mask_classes: str | PathLike[str] | None
+    """A table that names the masks' colours or values; or number those found."""
     constants: str | Iterable[str] | Mapping[str, object] | None
     """Add a constant field."""
     constant: str | Iterable[str] | Mapping[str, object] | None

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from converter.errors import SampleError, UsageError
+from converter.readers.mask_classes import MaskClasses
 from converter.schema.batches import Batch, Indices
 from converter.schema.decisions import Decision
 from converter.schema.fields import Field, Schema
@@ -63,6 +64,8 @@ class Source(ABC):
     """Files that were passed over as no data."""
     manifest: Manifest | None = None
     """Of a file that converter wrote."""
+    mask_classes: MaskClasses | None = None
+    """The table of its masks' colours or values, where that lies within the SOURCE."""
     shareable: bool = True
     """Whether threads and forked processes may read at once. Users' own objects are read by one thread."""
     cheap_to_shuffle: bool = True

@@ -19,7 +19,7 @@ class Wrapper(Source):
         self.shareable, self.cheap_to_shuffle = inner.shareable, inner.cheap_to_shuffle
         self.fingerprint, self.paths, self.manifest = inner.fingerprint, inner.paths, inner.manifest
         self.warnings, self.decisions = inner.warnings, inner.decisions
-        self.options_taken = inner.options_taken
+        self.options_taken, self.mask_classes = inner.options_taken, inner.mask_classes
         self.ignored_files, self.is_interpreted = inner.ignored_files, inner.is_interpreted
 
     def read(self, indices: Indices, columns: Sequence[str]) -> Batch:

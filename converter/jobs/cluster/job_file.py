@@ -8,7 +8,7 @@ from typing import Any
 
 from converter import storage
 from converter.errors import UsageError, printable
-from converter.options import ALIASES, OPTIONS, Options
+from converter.options import ALIASES, NOT_PATHS, OPTIONS, Options
 from converter.options.values import LIST_SUFFIXES
 from converter.storage.text import EncodingError, decode_text
 
@@ -62,7 +62,7 @@ def _keywords(content: dict[str, Any], folder: str) -> dict[str, Any]:
     for name in _PATHS:
         value = keywords.get(name)
         is_module = name == "map" and ".py:" not in str(value)
-        if isinstance(value, str) and (name, value) != ("classes", "numeric") and not is_module:
+        if isinstance(value, str) and (name, value) not in NOT_PATHS and not is_module:
             placed = _placed(value, folder)
             # A tokenizer that is no file is a name on the Hub.
             keywords[name] = value if name == "tokenizer" and not storage.exists(placed) else placed

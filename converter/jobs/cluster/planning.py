@@ -30,6 +30,7 @@ from converter.jobs.targets import check_apart, targets_of
 from converter.options import (
     ENGINE,
     JOB,
+    NOT_PATHS,
     OPTIONS,
     PLAN_OPTIONS,
     Options,
@@ -162,7 +163,11 @@ def _portable(options: Options) -> Options:
         plain["map"] = importable_name(options.map)
     for name in [name for name in plain if OPTIONS[name].is_path]:
         # The others are words, such as `numeric`, or names on the Hub.
-        if isinstance(value := plain.get(name), str) and value != "numeric" and os.path.exists(value):
+        if (
+            isinstance(value := plain.get(name), str)
+            and (name, value) not in NOT_PATHS
+            and os.path.exists(value)
+        ):
             plain[name] = storage.absolute(value)
     return Options.parse(plain)
 
