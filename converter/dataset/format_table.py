@@ -58,6 +58,12 @@ def _webdataset_reader() -> Find:
     return find
 
 
+def _tfrecord_reader() -> Find:
+    from converter.dataset.detect.tfrecord import find
+
+    return find
+
+
 def _items_reader() -> Find:
     from converter.readers.python.items import find
 
@@ -132,6 +138,8 @@ def _folder_writer() -> type[Writer]:
 
 # fmt: off
 FORMATS = [
+    # Its first bytes are a length, which may look like the mark of any other format.
+    Format("tfrecord", ("tfrecords",), None, detection.is_tfrecord, _tfrecord_reader, reads_patterns=True),
     Format("beton", ("ffcv",), ".beton", detection.is_beton, _beton_reader, _beton_writer, loader="ffcv"),
     Format("recordio", ("rec",), ".rec", detection.is_recordio, _recordio_reader, _recordio_writer,
            loader="gluon"),

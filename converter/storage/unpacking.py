@@ -17,6 +17,7 @@ from typing import IO, Any
 
 from converter.errors import DataError, printable
 from converter.storage.failures import StorageError
+from converter.storage.formats.tfrecord import record_size
 from converter.storage.random_file import RandomFile, stream_of
 
 _DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, gzip.BadGzipFile)
@@ -114,11 +115,10 @@ def decompressed_head(file: RandomFile, size: int) -> bytes:
 
 def _decompressor(file: RandomFile) -> Callable[[IO[bytes]], Any] | None:
     head = file.read(0, min(file.size, 262))
-    # A plain tar begins with a file's name, which may be any text.
-    found = (
-        each for magic, each in _DECOMPRESSORS.items() if head.startswith(magic) and head[257:] != b"ustar"
-    )
-    return next(found, None)
+    # A plain tar begins with a file's name, which may be any text, and a TFRecord with any length.
+    if head[257:] == b"ustar" or record_size(head) is not None:
+        return None
+    return next((each for magic, each in _DECOMPRESSORS.items() if head.startswith(magic)), None)
 
 
 def _open(decompressor: Callable[[IO[bytes]], Any], file: RandomFile) -> Any:

@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 import numpy as np
@@ -50,7 +50,7 @@ def find(origin: str, options: Options, listing: bytes | None) -> Inventory:
     """One file of arrays, or a folder or an archive of such files."""
     if not is_array(Probe(origin)):
         tree = tree_at(origin, options.encoding)
-        if paths := array_files(_paths(tree, "", _DEPTH)):
+        if paths := array_files(tree.files_within(_DEPTH)):
             return find_in_tree(tree, paths)
         raise DataError(f"There are no arrays in {printable(origin)}. Check the path, or leave out --from.")
     parent, name = posixpath.split(storage.absolute(origin))
@@ -69,13 +69,6 @@ def find_in_tree(tree: Tree, paths: Sequence[str]) -> Inventory:
     return Inventory(
         lambda split, _: _table(tree, paths, found, split), dict.fromkeys(filter(None, found), ())
     )
-
-
-def _paths(tree: Tree, folder: str, depth: int) -> Iterator[str]:
-    folders, files, _ = tree.contents(folder)
-    yield from (folder + name for name in files)
-    for name in folders if depth else ():
-        yield from _paths(tree, f"{folder}{name}/", depth - 1)
 
 
 def _arrays(tree: Tree, paths: Sequence[str]) -> _Arrays:

@@ -7,14 +7,14 @@ import re
 import struct
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from converter import storage
 from converter.errors import DataError, printable
 from converter.readers.arrays import NPY_MAGIC, PICKLE_REMEDY, is_idx
 from converter.readers.webdataset.members import holds_samples
-from converter.storage.formats import beton, recordio, tar
+from converter.storage.formats import beton, recordio, tar, tfrecord
 from converter.storage.formats.loose import FOLDER_MANIFEST
 from converter.storage.formats.signatures import has_image_suffix, image_suffix
 from converter.storage.trees.tar_files import TAR_SUFFIXES, find_tars
@@ -27,6 +27,9 @@ _PICKLES = (".pkl", ".pickle", ".pt", ".pth")
 _TABLES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".txt", ".lst")
 _OTHER_ARCHIVES = (b"7z\xbc\xaf", b"Rar!")
 _NUMBERED = re.compile(r"(^|[-_.])[0-9]+\.t[a-z.0-9]+$|shard|part", re.IGNORECASE)
+_TFRECORD_NAME = re.compile(
+    r"(\.(tfrec(ords?)?|tfr|records?)([-_.]\d+(-of-\d+)?)?|-\d+-of-\d+)(\.gz)?$", re.IGNORECASE
+)
 # A folder is judged by a bounded part of it.
 _NAMES_PROBED = 20_000
 _FOLDERS_PROBED = 48
@@ -86,6 +89,16 @@ def _holds_tars(probe: Probe) -> bool:
     return not _is_repository(paths) and any(
         each.lower().endswith(TAR_SUFFIXES) and each.count("/") < 2 for each in paths
     )
+
+
+def is_named_like_tfrecord(path: str) -> bool:
+    return _TFRECORD_NAME.search(path) is not None
+
+
+def is_tfrecord(probe: Probe) -> bool:
+    shards = islice(filter(is_named_like_tfrecord, probe.data_files), 3)
+    heads = (Probe(storage.join(probe.path, path)).unpacked_head for path in shards)
+    return any(tfrecord.record_size(head) is not None for head in chain([probe.unpacked_head], heads))
 
 
 def is_beton(probe: Probe) -> bool:
@@ -148,6 +161,8 @@ def refusal(probe: Probe) -> DataError:
         complaint = "is a 7z or RAR archive. Unpack it and give the folder, or use a zip or tar"
     elif head.startswith((b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")) or location.endswith(_PICKLES):
         complaint = f"is a pickle. {PICKLE_REMEDY.rstrip('.')}"
+    elif location.lower().removesuffix(".gz").endswith((".tfrecord", ".tfrecords", ".tfrec", ".record")):
+        complaint = "does not begin as a TFRecord does. Download it again; if it is in ZLIB, save it in GZIP"
     elif image_suffix(head):
         complaint = "is one image. Give the folder that holds it"
     elif location.lower().endswith((".yaml", ".yml")):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import xxhash
@@ -70,6 +70,14 @@ class Tree(ABC):
 
     def forget(self) -> None:  # noqa: B027
         """Free the names that were kept for the next look."""
+
+    def files_within(self, depth: int, folder: str = "") -> Iterator[str]:
+        """The paths of the files that lie up to `depth` folders down, without hidden ones."""
+        folders, files, _ = self.contents(folder)
+        yield from (folder + name for name in files if not name.startswith("."))
+        for name in folders if depth else ():
+            if not name.startswith((".", "__MACOSX")):
+                yield from self.files_within(depth - 1, f"{folder}{name}/")
 
     def holds(self, path: str) -> bool:
         """Whether there is such a file."""
