@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from converter.jobs.extraction import Extraction
     from converter.jobs.mapping.mapper import Mapper
 
-JOB_VERSION = 1
-"""Of receipts, and of the folders that hold them."""
+JOB_VERSION = 3
+"""Of job folders and unfinished runs. Raise it when they change, or the same samples get other bytes."""
 
 
 class Step(Protocol):
@@ -87,7 +87,7 @@ class Plan:
     def identity(self) -> dict[str, Any]:
         """All that decides the output, as JSON. Work is reused only under the same identity."""
         return {
-            "version": [JOB_VERSION, self.writer.revision] if self.writer.revision else JOB_VERSION,
+            "version": JOB_VERSION,
             "source": self.source.fingerprint,
             "samples": self.source.length,
             "target": self.writer.format,
@@ -166,6 +166,8 @@ class Recipe:
 
 def differences(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
     """How two identities differ, in words."""
+    if before.get("version") != now["version"]:
+        return ["the work is from another version of converter"]
     old, new = before.get("options", {}), now["options"]
     changes = [
         f"{flag(name)} was {old.get(name, 'not given')} and is now {new.get(name, 'not given')}"
@@ -173,7 +175,6 @@ def differences(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
         if old.get(name) != new.get(name)
     ]
     wording = {
-        "version": "the work is from another version of converter",
         "target": "the target format has changed",
         "about": "the tokenizer or model has changed",
         "extends": "DEST, or whether it is appended to, has changed",

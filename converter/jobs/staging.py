@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import logging
 import os
 import shutil
 import time
@@ -13,10 +14,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from converter import storage
-from converter.errors import OutputError
+from converter.errors import OutputError, printable
 from converter.jobs.locks import Lock
 from converter.jobs.plan import differences
-from converter.jobs.receipts import Tally, read_receipts
+from converter.jobs.receipts import Tally
 from converter.jobs.targets import Targets
 from converter.schema.manifest import fingerprint
 from converter.storage.writing import remove, size_if_present, write_file
@@ -151,7 +152,14 @@ class Staging(ABC):
                 f"An append to {self.targets.dest} was interrupted at its end. Repeat that command first."
             )
         self.check_replaceable()
-        self.publish()
+        if not self.is_published:
+            self.publish()
+            # Said at once, since it explains the error that may follow: DEST exists.
+            logging.getLogger("converter").warning(
+                printable(
+                    f"An interrupted run had begun to publish {self.targets.dest}. That was completed first."
+                )
+            )
 
     def remove_finished_files(self) -> None:
         """What an interrupted run had made from the data is made again, and needs that room."""
@@ -171,22 +179,11 @@ class Staging(ABC):
         main, *sides = (
             name and self.folder / name for name in read_json(self.folder / "ready.json") or [None]
         )
-        # The first release listed a set's former side files too.
+        # Another version's publication, which must be completed, may list more side files first.
         return [main, *sides[-len(self.targets.sides) :]]
 
     def ready_tally(self) -> Tally:
-        if content := read_json(self.folder / "tally.json"):
-            return Tally.from_json(content)
-        # The first release left only the receipts.
-        tally = Tally()
-        journals = sorted(
-            self.folder.glob("shards/*/receipts"), key=lambda path: int(path.parent.name.split("-")[0])
-        )
-        for path in journals or [self.folder / "receipts"]:
-            with path.open("rb") as journal:
-                for receipt in read_receipts(journal, self.plan_id):
-                    tally.add(receipt)
-        return tally
+        return Tally.from_json(read_json(self.folder / "tally.json"))
 
     def clear_up(self) -> None:
         """After a run that was killed when it had published."""

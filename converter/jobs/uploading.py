@@ -72,7 +72,7 @@ class RemoteStaging(Staging):
             return
         self._note = note = self._read_note()
         goes_on = self.is_publishing or (note is not None and self.plan_id in ("", note.plan))
-        # The first release left no note.
+        # Another version's publication, which must be completed, may have left no note.
         gathered = [path.name for path in self.set_folder.glob("*")] if self.is_publishing else []
         check_replaceable(self.targets, self.overwrite or goes_on, [*gathered, *(note.names if note else ())])
 

@@ -91,9 +91,6 @@ class Writer(ABC):
     first_id = 0
     """For a format that numbers its samples: the number of position 0. An append goes on from DEST's last."""
 
-    revision = 0
-    """Raised when the same samples get other payloads, so that older work is not mixed with them."""
-
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
         self.warnings: list[str] = []

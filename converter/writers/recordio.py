@@ -39,15 +39,14 @@ class RecordIOWriter(Writer):
             self._label = None
         self._objects = None if self._label else objects
         """The header has these for MXNet's readers. They are further values too, which keeps them exact."""
-        self.revision = 1 if self._objects else 0
         self._further = [field for field in schema if field not in (self._image, self._label)]
         doubt = self._doubt_about_the_objects(objects) if objects else self._doubt_about_the_label()
         if self._image and doubt:
             self.warnings.append(doubt)
 
     def leave_objects_out_of_headers(self) -> None:
-        """As in the first release's files. MXNet's readers need labels of one kind throughout a file."""
-        self._objects, self.revision = None, 0
+        """For an append to a file that has none there. MXNet's readers need labels of one kind."""
+        self._objects = None
 
     def _doubt_about_the_objects(self, objects: Objects) -> str | None:
         if self._label and self._label.boxes:

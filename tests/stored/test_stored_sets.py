@@ -1,10 +1,7 @@
-"""What version 1 stored beside single datasets: shard sets, features, unfinished runs and saved listings.
+"""What version 1 stored beside single datasets: shard sets and features.
 
 Each is made from the stored `.beton`, whose fingerprint is the same on every machine. None is ever rewritten.
 """
-
-import json
-import shutil
 
 import numpy as np
 import pytest
@@ -79,28 +76,3 @@ def test_features_are_written_as_they_were(tmp_path):
     )
     assert (new.format, new.samples, new.schema) == (stored.format, stored.samples, stored.schema)
     assert stored.layout.keys() <= new.layout.keys() and stored.about.keys() <= new.about.keys()
-
-
-@pytest.mark.parametrize("name", ["out.beton", "out.rec"])
-def test_an_unfinished_run_is_resumed(name, tmp_path):
-    top = shutil.copytree(V1 / "partial", tmp_path / "partial")
-    assert converter.convert(SOURCE, top / name).resumed == 3
-    np.testing.assert_equal(list(converter.open(top / name)), SAMPLES)
-    assert converter.verify(top / name, deep=True).ok
-
-
-def test_an_unfinished_run_of_another_version_starts_again(tmp_path):
-    top = shutil.copytree(V1 / "partial", tmp_path / "partial")
-    plan = top / ".out.rec.partial/plan.json"
-    plan.write_text(json.dumps(json.loads(plan.read_text()) | {"version": 1000}))
-    report = converter.convert(SOURCE, top / "out.rec")
-    assert report.resumed == 0 and "another version of converter" in report.warnings[-1]
-
-
-def test_a_job_with_a_saved_listing_is_finished(tmp_path):
-    file = shutil.copytree(V1 / "job", tmp_path / "job") / "job.json"
-    shutil.copytree(SOURCE.parent, tmp_path / "beton")
-    file.write_text(file.read_text().replace("/stored", str(tmp_path)))
-    converter.work(file.parent, 0)
-    converter.assemble(file.parent)
-    np.testing.assert_equal(list(converter.open(tmp_path / "out.rec")), SAMPLES[2:])

@@ -1,8 +1,5 @@
 """Boxes in a `.rec`, judged by MXNet's detection reader."""
 
-import json
-import shutil
-
 import numpy as np
 import pytest
 
@@ -93,11 +90,3 @@ def test_a_file_of_the_first_release_opens_and_verifies():
     assert [(each["boxes"].tolist(), each["labels"]) for each in data][1] == ([[1, 0, 2, 2]], ["b"])
     result = converter.verify(RELEASED / "out.rec", source=RELEASED / "source.beton")
     assert result.ok and not result.warnings
-
-
-def test_unfinished_work_of_the_first_release_is_not_mixed_with_ours(tmp_path):
-    top = shutil.copytree(RELEASED / "partial", tmp_path / "partial")
-    fields = json.loads((top / ".out.rec.partial/plan.json").read_text())["options"]["fields"]
-    report = converter.convert(RELEASED / "source.beton", top / "out.rec", fields=fields)
-    assert report.resumed == 0 and "another version of converter" in report.warnings[-1]
-    assert (top / "out.lst").read_text().startswith("0\t2\t5\t")

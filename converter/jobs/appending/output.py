@@ -119,7 +119,7 @@ class _Append(Output):
         return (
             staging.is_published
             and self._resumable
-            and request_in(staging.claimed) == json.loads(json.dumps(self._plan.identity()))
+            and request_in(staging.claimed) == request_in(json.loads(json.dumps(self._plan.identity())))
             and now is not None
             and now.samples == self._samples_before + staging.ready_tally().samples
         )

@@ -47,7 +47,7 @@ class AppendPlan(_FittedPlan):
 
 
 def request_in(identity: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in identity.items() if name not in ("fitted", "extends")}
+    return {name: value for name, value in identity.items() if name not in ("version", "fitted", "extends")}
 
 
 class _FittingStep:

@@ -71,7 +71,7 @@ def _saved(report: Report) -> dict[str, Any]:
 def _restored(saved: dict[str, Any]) -> Report:
     try:
         report = replace(Report(**saved), schema=Schema.from_json(saved["schema"]))
-        decisions = tuple(Decision(**each) for each in saved.get("decisions", ()))
+        decisions = tuple(Decision(**each) for each in saved["decisions"])
         return replace(report, warnings=tuple(report.warnings), decisions=decisions, outputs=(), submitted=())
     except (KeyError, TypeError, ValueError) as error:
         raise DataError(f"The job is assembled, but its assembled.json is damaged ({error}).") from error

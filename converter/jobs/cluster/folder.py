@@ -17,7 +17,7 @@ from converter import storage
 from converter.dataset.format_table import writer_class
 from converter.dataset.selection.spool import Reorder
 from converter.errors import DataError, UsageError
-from converter.jobs.plan import Plan, Recipe, differences
+from converter.jobs.plan import JOB_VERSION, Plan, Recipe, differences
 from converter.jobs.shards.names import ShardNames
 from converter.jobs.targets import targets_of
 from converter.options import Options
@@ -28,8 +28,6 @@ from converter.storage.formats.shards import SHARD_INDEX
 from converter.storage.writing import read_if_present, write_file
 
 FORMAT = "converter job"
-VERSION = 2
-"""The workers finish whole shards. A job without shards is still saved as version 1."""
 
 
 class Piece(NamedTuple):
@@ -63,13 +61,15 @@ class Job:
     recipe: tuple[str, dict[str, Any]]
     outputs: list[JobOutput]
     parts: list[list[Piece]]
-    version: int
+    version: int = JOB_VERSION
 
     @classmethod
     def open(cls, location: str | os.PathLike[str]) -> Job:
         job = cls.find(storage.absolute(os.fsdecode(location)))
         if job is None:
             raise DataError(f"{os.fsdecode(location)} holds no job.json. Make a job with `converter plan`.")
+        if job.version != JOB_VERSION:
+            raise DataError(f"{job.location} is from another version of converter. Plan it again.")
         return job
 
     @classmethod
@@ -85,7 +85,7 @@ class Job:
             content = json.loads(data)
             if content["format"] != FORMAT:
                 raise ValueError("it is another program's")
-            if content["version"] > VERSION:
+            if content["version"] > JOB_VERSION:
                 raise DataError(f"{path} is from a later version of converter. Upgrade converter.")
             job = cls(
                 location,
@@ -100,7 +100,8 @@ class Job:
                 ],
                 int(content["version"]),
             )
-            job._check_cover()
+            if job.version == JOB_VERSION:
+                job._check_cover()
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             raise DataError(f"{path} is damaged ({error}). Plan the job again, in a new folder.") from error
         return job
@@ -116,9 +117,8 @@ class Job:
         if not ends or ends != [output.identity["samples"] for output in self.outputs]:
             raise ValueError("its parts do not cover its samples")
         for number, output in enumerate(self.outputs):
-            stops = {piece.stop for piece in self.pieces() if piece.output == number}
-            bounds = output.shard_bounds
-            if bounds != sorted({0, ends[number], *(stops if self.makes_shards else stops & set(bounds))}):
+            stops = [piece.stop for piece in self.pieces() if piece.output == number]
+            if output.shard_bounds != [0, *(stops if self.makes_shards else stops[-1:])]:
                 raise ValueError("its parts do not cover its shards")
 
     def save(self) -> None:
@@ -129,10 +129,7 @@ class Job:
             "dest": self.dest,
             "options": self.options.to_json(),
             "recipe": dict(zip(("name", "settings"), self.recipe, strict=True)),
-            "outputs": [
-                {key: value for key, value in vars(output).items() if value is not False}
-                for output in self.outputs
-            ],
+            "outputs": list(map(vars, self.outputs)),
             "parts": [[piece[2:] for piece in pieces] for pieces in self.parts],
         }
         lines = ",\n".join(f" {json.dumps(key)}: {json.dumps(value)}" for key, value in content.items())
@@ -142,12 +139,12 @@ class Job:
     def id(self) -> str:
         """Changes with the outputs' bytes and with the cuts, and with nothing else."""
         content = [[[each.identity, each.shard_bounds] for each in self.outputs], self.parts]
-        return fingerprint([*content, self.version] if self.makes_shards else content)
+        return fingerprint([*content, self.version])
 
     @property
     def makes_shards(self) -> bool:
         """Whether each piece is a whole shard, which its worker finishes."""
-        return self.version > 1
+        return bool(self.options.shard_size)
 
     @property
     def samples(self) -> int:

@@ -6,7 +6,7 @@ import os
 import shlex
 import shutil
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NoReturn
 
 from converter import storage
@@ -15,11 +15,10 @@ from converter.jobs.assembly import Builder, FileBuilder, copy_chunks
 from converter.jobs.cluster.folder import Job, Piece, parts_are
 from converter.jobs.cluster.pieces import DamageError, Mark, discard, home_of, is_sound, read_chunks
 from converter.jobs.estimate import estimate
-from converter.jobs.parts import Span, run_part
+from converter.jobs.parts import run_part
 from converter.jobs.plan import Plan
 from converter.jobs.report import in_units
 from converter.jobs.shards.gathering import Member, gather_set, is_whole
-from converter.jobs.shards.sets import SetBuilder
 from converter.jobs.staging import Built, Staging
 from converter.jobs.store import Store
 
@@ -30,8 +29,7 @@ def builder_of(job: Job, marks: dict[Piece, Mark], plan: Plan, staging: Staging)
     """`marks` are those of one output's pieces, in order."""
     if job.makes_shards:
         return _GatheredSet(plan, staging, job, marks)
-    kind = _CopiedSet if plan.options.shard_size else _CopiedFile
-    return kind(plan, staging, _Copier(job, marks, plan, staging))
+    return _CopiedFile(plan, staging, _Copier(job, marks, plan, staging))
 
 
 def refusal(job: Job, why: str) -> DataError:
@@ -75,35 +73,13 @@ class _CopiedFile(FileBuilder):
             self._copier.fill(store, stop, show)
 
 
-class _CopiedSet(SetBuilder):
-    """Of a job folder of version 1, whose pieces are not yet shards."""
-
-    def __init__(self, plan: Plan, staging: Staging, copier: _Copier) -> None:
-        super().__init__(plan, staging)
-        self._copier = copier
-
-    def bounds(self) -> Sequence[int]:
-        return self._copier.shard_bounds
-
-    def write_shards(self, spans: list[Span]) -> None:
-        with self.progress(spans[0].start) as show:
-            for span in spans:
-                with self.store_of(span) as store:
-                    self.count_as_resumed(store.tally)
-                    if span == spans[0]:
-                        self._copier.check_room(store.tally.position)
-                    self._copier.fill(store, span.stop, show)
-                self.finish(store)
-
-
 class _Copier:
-    """Fills stores from one output's pieces, and frees each once its copy is safe."""
+    """Fills a store from one output's pieces, and frees each once its copy is safe."""
 
     def __init__(self, job: Job, marks: dict[Piece, Mark], plan: Plan, staging: Staging) -> None:
         self._job, self._marks, self._plan, self._folder = job, marks, plan, staging.folder
         self._pieces = list(marks)
         self._stops = [piece.stop for piece in self._pieces]
-        self.shard_bounds = job.outputs[self._pieces[0].output].shard_bounds
         # An upload is prepared on a machine's own disk, which does not outlive that machine.
         self._frees = not storage.is_url(plan.dest)
 
@@ -112,7 +88,7 @@ class _Copier:
         sizes = [mark.data + mark.receipts for piece, mark in self._marks.items() if piece.stop > position]
         gains_room = self._frees and not storage.is_url(job) and os.stat(job).st_dev == folder.stat().st_dev
         needed, usage = max(sizes, default=0) if gains_room else sum(sizes), shutil.disk_usage(folder)
-        if plan.writer.copies_samples and not plan.options.shard_size:
+        if plan.writer.copies_samples:
             finishing = estimate(plan, 16).finish_bytes
             needed = max(needed, finishing) if gains_room else needed + finishing
         if usage.total and needed > usage.free:

@@ -154,7 +154,7 @@ def _abandon_uploads(job: Job, piece: Piece, attempt: str) -> None:
     if job.makes_shards and storage.is_url(job.dest):
         dest = job.outputs[piece.output].dest.rstrip("/")
         tokens = read_json(storage.join(home_of(job, piece, attempt), UPLOADS)) or {}
-        for name in set(job.shard_names(piece)).intersection(tokens):
+        for name in set(job.shard_names(piece)).intersection(tokens) if tokens else ():
             Upload(f"{dest}/{name}", dest, str(tokens[name])).abandon()
 
 

@@ -16,7 +16,7 @@ from converter import storage
 from converter.dataset.view import as_origins
 from converter.errors import OutputError, UsageError
 from converter.jobs.cluster.cuts import cut, share_out_shards
-from converter.jobs.cluster.folder import VERSION, Job, JobOutput, listing_checksum
+from converter.jobs.cluster.folder import Job, JobOutput, listing_checksum
 from converter.jobs.cluster.pieces import remove_pieces
 from converter.jobs.cluster.shuffling import Shuffling
 from converter.jobs.cluster.status import JobStatus, status_of
@@ -79,8 +79,7 @@ def make_job(
         plans = [_checked(make(sources, one, its_options), location) for one, its_options in outputs.items()]
         listings = [each.source.listing() for each in plans]
         described = list(map(_described, plans, listings))
-        version = VERSION if options.shard_size else 1
-        job = Job(location, sources, dest, options, (recipe.name, recipe.settings), described, [], version)
+        job = Job(location, sources, dest, options, (recipe.name, recipe.settings), described, [])
         changes = _changes(old, job) if old else []
         goes_on = old is not None and not changes and _has_the_cuts(old, count)
         if old and goes_on:
@@ -88,7 +87,9 @@ def make_job(
                 replace(new, beside_dest=its.beside_dest)
                 for new, its in zip(described, old.outputs, strict=True)
             ]
-            job = replace(job, outputs=kept, parts=old.parts, version=old.version)
+            job = replace(job, outputs=kept, parts=old.parts)
+        if old and not goes_on:
+            _complete_publications(old)
         if old and not (goes_on and job.assembly()):
             _check_replaceable(list(outputs), options)
         if not goes_on:
@@ -188,6 +189,16 @@ def _check_replaceable(dests: list[str], options: Options) -> None:
         with explaining_failed_writes(dest):
             staging.check_replaceable()
             staging.check_writable()
+
+
+def _complete_publications(job: Job) -> None:
+    """An interrupted assembly may have moved the old DEST away, and needs the job's uploads to end."""
+    for output in job.outputs:
+        staging = staging_for(targets_of(output.dest, job.options), job.options.overwrite)
+        if staging.is_publishing:
+            with staging:
+                staging.complete_publication()
+                staging.remove()
 
 
 def _checked(plan: Plan, location: str) -> Plan:

@@ -11,11 +11,10 @@ from pathlib import Path
 
 from converter import storage
 from converter.errors import UsageError
-from converter.jobs.assembly import Builder, copy_chunks, list_rejects
+from converter.jobs.assembly import Builder, copy_chunks
 from converter.jobs.parts import Span
-from converter.jobs.receipts import Tally
 from converter.jobs.shards.bounds import check_shard_count, shard_bounds
-from converter.jobs.shards.finished import FinishedShard, ShardFile, finish_shard, free_room, send_shard
+from converter.jobs.shards.finished import FinishedShard, finish_shard, free_room, send_shard
 from converter.jobs.shards.gathering import Member, gather_set, is_whole
 from converter.jobs.shards.names import ShardNames
 from converter.jobs.shards.writing import MOST_IN_FLIGHT, ShardWriter
@@ -24,11 +23,8 @@ from converter.jobs.staging import Built, read_json
 from converter.jobs.store import Store
 from converter.readers.base import Source
 from converter.schema.batches import Batch, Indices
-from converter.storage.writing import size_if_present
 
 _RECORD = "shard.json"
-_RECORD_VERSION = 2
-_RECORD_OF_VERSION_1 = "finished.json"
 
 
 class SetBuilder(Builder):
@@ -39,24 +35,21 @@ class SetBuilder(Builder):
         if self.plan.source.length is None:
             bounds: Sequence[int] = self._write_streamed()
         else:
-            bounds = self.bounds()
+            bounds = shard_bounds(self.plan)
         self._names = self.names(bounds)
         spans = [Span(*span) for span in pairwise(bounds)]
         if not self._finished:
             self._take_over(spans)
         if unfinished := [span for span in spans if span.start not in self._finished]:
-            self.write_shards(unfinished)
+            self._write_shards(unfinished)
         members = [self._member(span, self._finished[span.start]) for span in spans]
         return gather_set(self.plan, self.staging, members)
-
-    def bounds(self) -> Sequence[int]:
-        return shard_bounds(self.plan)
 
     def names(self, bounds: Sequence[int]) -> ShardNames:
         return ShardNames(self.plan.dest, type(self.plan.writer), bounds)
 
-    def write_shards(self, spans: list[Span]) -> None:
-        with ShardWriter(self.plan, spans, self.store_of, self.finish) as writer:
+    def _write_shards(self, spans: list[Span]) -> None:
+        with ShardWriter(self.plan, spans, self._store_of, self._finish) as writer:
             kept = writer.resume().values()
             for tally in kept:
                 self.count_as_resumed(tally)
@@ -65,10 +58,10 @@ class SetBuilder(Builder):
             with self.progress(spans[0].start) as show:
                 writer.run(in_flight, show)
 
-    def store_of(self, span: Span) -> Store:
+    def _store_of(self, span: Span) -> Store:
         return self.store(self._folder_of(span), span)
 
-    def finish(self, store: Store, watch: Callable[[], None] = lambda: None) -> None:
+    def _finish(self, store: Store, watch: Callable[[], None] = lambda: None) -> None:
         shard = finish_shard(self.plan, store, watch)
         # The names of a one-pass source's shards are known only at its end.
         if storage.is_url(self.plan.dest) and self.plan.source.length is not None and shard.files:
@@ -79,7 +72,7 @@ class SetBuilder(Builder):
 
     def _record(self, shard: FinishedShard, folder: Path) -> None:
         # It needs no flush: should it be lost, or outlive a file, the shard is made again.
-        content = {"version": _RECORD_VERSION, "bytes": shard.tally.bytes} | shard.to_json()
+        content = {"bytes": shard.tally.bytes} | shard.to_json()
         (folder / _RECORD).write_text(json.dumps(content))
         free_room(shard, folder)
 
@@ -101,8 +94,6 @@ class SetBuilder(Builder):
 
     def _kept(self, span: Span) -> FinishedShard | None:
         folder = self._folder_of(span)
-        if (folder / _RECORD_OF_VERSION_1).exists():
-            self._upgrade_record(span)
         try:
             shard = FinishedShard.from_json(read_json(folder / _RECORD))
         except (TypeError, KeyError, ValueError):
@@ -111,25 +102,6 @@ class SetBuilder(Builder):
             return shard
         shutil.rmtree(folder)
         return None
-
-    def _upgrade_record(self, span: Span) -> None:
-        """The first release kept a finished shard's receipts, and recorded little but its files' names."""
-        store, tally = self.store_of(span), Tally(span.start)
-        old = read_json(store.folder / _RECORD_OF_VERSION_1)
-        if store.journal.exists():
-            for receipt in store.receipts():
-                tally.add(receipt)
-            list_rejects(store.receipts(), store.folder)
-        # Those that it had gathered are found by name. It numbered around empty shards, but then the
-        # count in the names differs too.
-        sizes = [
-            size_if_present(store.folder / file) or self.staging.size_in_set(name) or 0
-            for file, name in zip(old["files"], self._names.at(span.start), strict=False)
-        ]
-        if tally.position == span.stop:
-            files = [ShardFile(*file) for file in zip(old["files"], sizes, strict=True)]
-            self._record(FinishedShard(span.start, tally, files), store.folder)
-        (store.folder / _RECORD_OF_VERSION_1).unlink()
 
     def _write_streamed(self) -> list[int]:
         """Returns the bounds."""
@@ -141,9 +113,9 @@ class SetBuilder(Builder):
             for number, chunks in groupby(part.payloads(), lambda chunk: chunk[0].start // size):
                 check_shard_count(number + 1)
                 stop = min(part.tally.position, (number + 1) * size)
-                with self.store_of(Span(number * size, stop)) as store:
+                with self._store_of(Span(number * size, stop)) as store:
                     copy_chunks(chunks, store)
-                self.finish(store)
+                self._finish(store)
                 bounds.append(store.tally.position)
             self.check_copied(part, bounds[-1])
         return bounds

@@ -8,7 +8,6 @@ import signal
 import subprocess
 import sys
 from functools import partial
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -342,16 +341,3 @@ def test_an_edited_job_is_refused(photos, tmp_path, edit, message):
     file.write_text(json.dumps(json.loads(file.read_text()) | edit))
     with pytest.raises(converter.DataError, match=message):
         converter.work(file.parent, 0)
-
-
-def test_a_job_folder_of_version_1_still_opens(tmp_path):
-    """The stored folder is never made again: every later release must finish it."""
-    top = shutil.copytree(Path(__file__).with_name("job_v1"), tmp_path / "v1")
-    file = top / "job/job.json"
-    file.write_text(file.read_text().replace("/stored", str(top)))
-    assert converter.status(top / "job").states == ("done", "started", "missing")
-    assert converter.work(top / "job", 1).resumed > 0
-    finish_job(top / "job")
-    assert [(each["label"], each["text"]) for each in converter.open(top / "out.rec")] == [
-        (n % 3, f"sample {n}") for n in range(9)
-    ]
