@@ -19,19 +19,20 @@ from converter.process.images.picture import (
     without_inks,
 )
 from converter.storage.formats.jpeg import END_MARKER, Jpeg, damaged, truncated
+from converter.storage.formats.jpeg_damage import looks_damaged
 
 # TurboJPEG's complaints about files whose pixels are all there.
 _HARMLESS = re.compile(
     "extraneous bytes|JFIF revision|Invalid SOS parameters|Unknown Adobe color|subsampling"
 )
-_LEFT_OVER = re.compile(r"(\d+) extraneous bytes before marker 0xd[0-79]")
+_LEFT_OVER = re.compile(r"(\d+) extraneous bytes before marker 0x(..)")
 _PADDING_BYTES = 16
 _COLOURS = {1: "GRAY", 3: "RGB", 4: "CMYK"}
 _SEQUENTIAL_FRAMES, _SCAN, _RESTART_INTERVAL = (0xC0, 0xC1), 0xDA, 0xDD
 
 
 class JpegPicture(Picture):
-    """`strict` also refuses left-over coded data, which is mostly, but not always, a sign of damage."""
+    """Left-over coded data is mostly a sign of damage. It is refused beside another sign, or if `strict`."""
 
     def __init__(self, data: bytes, header: Jpeg, *, strict: bool = False) -> None:
         super().__init__(
@@ -98,10 +99,10 @@ class JpegPicture(Picture):
         """The first rows alone, by stating a smaller height in the header. None where that fails."""
         import simplejpeg
 
-        position = _height_position(self.data, self._header.components) if self._header.ended else None
+        position = _height_position(self.data, self._header.components)
         width = self.stored_size[1]
         # With fewer pixels than this, simplejpeg may take another scale that gives as many.
-        if position is None or width < 64:
+        if position is None or width < 64 or is_doubtful(self.data, self._header):
             return None
         data = b"".join(
             [self.data[:position], self._rows.to_bytes(2, "big"), memoryview(self.data)[position + 2 :]]
@@ -132,16 +133,31 @@ class JpegPicture(Picture):
         if not self._header.ended or not _HARMLESS.search(warning):
             return False
         left_over = _LEFT_OVER.search(warning)
-        if not self._strict or left_over is None or int(left_over[1]) <= _PADDING_BYTES:
+        if left_over is None or int(left_over[1]) <= _PADDING_BYTES:
+            return True
+        # Junk between the first segments gets the same warning, and makes a file unportable.
+        is_coded_data = self._header.portable or 0xD0 <= int(left_over[2], 16) <= 0xD9
+        if not is_coded_data or not (self._strict or is_doubtful(self.data, self._header)):
             return True
         end = self.data.rfind(END_MARKER)
-        return len(set(self.data[end - _PADDING_BYTES : end])) == 1
+        return left_over[2] == "d9" and len(set(self.data[end - _PADDING_BYTES : end])) == 1
 
     def _failure(self, error: Exception) -> SampleError:
         if not self._header.ended or "premature end of jpeg" in str(error).lower():
             return truncated()
         check_memory(error, self.stored_size)
         return damaged(str(error).removeprefix("Corrupt JPEG data: "))
+
+
+def is_doubtful(data: bytes, header: Jpeg) -> bool:
+    """Whether the file must be decoded whole before it is trusted."""
+    return not header.ended or looks_damaged(data, header.coded_start)
+
+
+def check_jpeg(data: bytes, header: Jpeg) -> None:
+    """Raises SampleError for the damage that a conversion finds by default, mostly without decoding."""
+    if is_doubtful(data, header):
+        JpegPicture(data, header).check()
 
 
 def _height_position(data: bytes, components: int) -> int | None:

@@ -10,7 +10,7 @@ from converter.options import Options
 from converter.process.images.cells import open_picture
 from converter.process.images.encode import encode, encode_jpeg
 from converter.process.images.geometry import Geometry, plan_geometry
-from converter.process.images.jpeg import JpegPicture
+from converter.process.images.jpeg import JpegPicture, is_doubtful
 from converter.process.images.loading import render
 from converter.process.images.picture import Picture, check_size
 from converter.process.images.png import PngPicture
@@ -68,7 +68,7 @@ class ImageStorer:
                 return image, ("transcoded", "stored_raw"), None, 1
             return self._store_picture(picture, encoding)
         header = parse_jpeg(cell)
-        height, width, _, _, orientation, progressive, _, portable, ended = header
+        height, width, _, _, orientation, progressive, _, portable, _, _ = header
         if (
             not portable
             or orientation != 1
@@ -79,7 +79,7 @@ class ImageStorer:
             watch(row)
             return self._store_picture(JpegPicture(cell, header, strict=self._strict), encoding)
         check_size(height, width)
-        if self._strict or not ended:
+        if self._strict or is_doubtful(cell, header):
             watch(row)
             checked = JpegPicture(cell, header, strict=self._strict)
             checked.check()

@@ -8,6 +8,7 @@ from typing import Any
 from converter.dataset.format_table import formats_called, writer_class
 from converter.errors import SampleError
 from converter.process.images import decode_exact, decode_mask, decode_rgb, image_size
+from converter.process.images.jpeg import check_jpeg
 from converter.process.values import coerce, is_image
 from converter.readers.base import Source
 from converter.reports.verify.result import Findings
@@ -60,7 +61,8 @@ class Checks:
             # What matches its checksum is what the writer checked.
             is_trusted = self.has_checksums and not self.deep
             if isinstance(column, list):
-                has_images = not is_trusted and _holds_images(field, column)
+                # Except for a JPEG's coded data, which not every version of the writer looked at.
+                has_images = field.type == "image" or (not is_trusted and _holds_images(field, column))
                 for row, cell in enumerate(column):
                     try:
                         if isinstance(cell, SampleError):
@@ -81,10 +83,10 @@ class Checks:
             decode_mask(cell)
         elif self.deep:
             (decode_rgb if field.type == "image" else decode_exact)(cell)
-        elif not isinstance(cell, bytes) or not cell.startswith(jpeg.SIGNATURE):
+        elif isinstance(cell, bytes) and cell.startswith(jpeg.SIGNATURE):
+            check_jpeg(cell, jpeg.parse_jpeg(cell))
+        elif not self.has_checksums:
             image_size(cell)
-        elif not jpeg.parse_jpeg(cell).ended:
-            decode_rgb(cell)
 
 
 def _holds_images(field: Field, column: list[Any]) -> bool:

@@ -68,6 +68,8 @@ class Jpeg(NamedTuple):
     """FFCV and MXNet both decode the file to its stored pixels. Its orientation is not considered."""
     ended: bool
     """False if the end marker is missing. Only decoding can tell whether anything else is."""
+    coded_start: int
+    """The offset of the first scan's data."""
 
 
 class _Layout(NamedTuple):
@@ -101,7 +103,7 @@ def _walk(data: bytes) -> Jpeg:
     size = len(data)
     position = 2
     layout = orientation = None
-    process = precision = height = width = tables = scans = 0
+    process = precision = height = width = tables = scans = coded_start = 0
     portable = ended = True
     begun: set[int] = set()
     for _ in range(_MAX_SEGMENTS):
@@ -111,8 +113,8 @@ def _walk(data: bytes) -> Jpeg:
             portable = portable and scans > 0
             position = _find_marker(data, position + 1)
             continue
-        if marker == _QUANTISATION and layout is None and (size_read := _read_common(data, position)):
-            return Jpeg(*size_read, 3, 8, orientation or 1, False, False, portable, True)
+        if marker == _QUANTISATION and layout is None and (common := _read_common(data, position)):
+            return Jpeg(common[0], common[1], 3, 8, orientation or 1, False, False, portable, True, common[2])
         if marker == _END:
             if layout is None or not scans:
                 raise damaged("it holds no image data")
@@ -156,7 +158,7 @@ def _walk(data: bytes) -> Jpeg:
             ids, needed, begins = _scan(data[start:position], process, layout.ids)
             # A Motion-JPEG frame has no Huffman tables. FFCV would decode it with those of the image before.
             portable = portable and not needed & ~tables
-            scans += 1
+            scans, coded_start = scans + 1, coded_start or position
             if (
                 scans == 1
                 and process <= _LOSSLESS
@@ -199,11 +201,12 @@ def _walk(data: bytes) -> Jpeg:
         process == _LOSSLESS,
         portable and layout.usual and precision == 8 and process != _LOSSLESS,
         ended,
+        coded_start,
     )
 
 
-def _read_common(data: bytes, position: int) -> tuple[int, int] | None:
-    """A short cut: the size, if all from `position` on is laid out in the common way and is valid."""
+def _read_common(data: bytes, position: int) -> tuple[int, int, int] | None:
+    """A short cut: the size and `coded_start`, if all from `position` on is valid and laid out as usual."""
     found = _COMMON_TABLES.match(data, position)
     if found is None or not data.endswith(END_MARKER):
         return None
@@ -216,7 +219,7 @@ def _read_common(data: bytes, position: int) -> tuple[int, int] | None:
         and _symbol_count(ac1) == len(ac1_symbols)
         and 0 < height * width < (len(data) - found.end()) * _MOST_PIXELS_A_BYTE
     ):
-        return height, width
+        return height, width, found.end()
     return None
 
 

@@ -102,7 +102,7 @@ def outcome(data):
 
 
 def test_mutants_raise_only_sample_errors_and_the_short_cut_changes_no_verdict(monkeypatch):
-    assert jpeg._read_common(PLAIN, 20) == (40, 56)
+    assert jpeg._read_common(PLAIN, 20) == (40, 56, 623)
     files = list(mutants([*COPYABLE.values(), *NOT_COPYABLE.values()], random.Random(0), 6000))
     quick = list(map(outcome, files))
     monkeypatch.setattr(jpeg, "_read_common", lambda data, position: None)
