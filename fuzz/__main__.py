@@ -1,4 +1,4 @@
-"""Fuzz one parser with atheris: python -m fuzz beton|rec|idx|jpeg FOLDER [libFuzzer options]
+"""Fuzz one parser with atheris: python -m fuzz beton|rec|idx|jpeg|tfrecord|lmdb FOLDER [libFuzzer options]
 
 FOLDER keeps the corpus between runs, and any input that fails.
 """
@@ -14,6 +14,7 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["converter"]):
+    import converter.dataset.detect.tfrecord
     import converter.readers.beton
     import converter.readers.recordio  # noqa: F401
     from fuzz.seeds import SEEDS

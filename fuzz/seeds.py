@@ -138,4 +138,44 @@ def jpeg_seeds(folder: Path) -> list[bytes]:
     ]
 
 
-SEEDS = {"beton": beton_seeds, "rec": rec_seeds, "idx": idx_seeds, "jpeg": jpeg_seeds}
+def tfrecord_seeds(folder: Path) -> list[bytes]:
+    """Bare examples, which the target puts into frames, and perhaps a label map."""
+    from tfrecord import TFRecordWriter
+
+    image = {"image/encoded": (_jpeg(), "byte"), "image/height": (8, "int"), "image/width": (9, "int")}
+    label = {"image/class/label": (2, "int"), "image/class/text": (b"b", "byte"), "file_name": (b"x", "byte")}
+    boxes = {f"image/object/bbox/{side}": ([0.5, 1], "float") for side in ("xmin", "ymin", "xmax", "ymax")}
+    boxes |= {"image/object/class/label": ([1, 2], "int"), "image/object/class/text": ([b"a", b"b"], "byte")}
+    other = {
+        "image_raw": (bytes(6), "byte"),
+        "height": (2, "int"),
+        "width": (3, "int"),
+        "n": ([-1, 300], "int"),
+    }
+    examples = list(map(TFRecordWriter.serialize_tf_example, (image | label, image | boxes, other)))
+    label_map = b"item { id: 1 name: 'a' } item { id: 2 name: 'b' }"
+    return [NEXT_FILE.join(parts) for each in examples for parts in ([each, each], [each, each, label_map])]
+
+
+def lmdb_seeds(folder: Path) -> list[bytes]:
+    import lmdb
+
+    for release in (0, 1):
+        settings = {"subdir": False, "lock": False, "max_dbs": 1, "lib_version": release}
+        with lmdb.open(str(folder / f"seed{release}"), **settings) as environment:
+            named = environment.open_db(b"named")
+            with environment.begin(write=True) as transaction:
+                transaction.put(b"large", bytes(3000), db=named)
+                for number in range(12):
+                    transaction.put(b"%d.jpg" % number, _jpeg(number))
+    return [(folder / f"seed{release}").read_bytes() for release in (0, 1)]
+
+
+SEEDS = {
+    "beton": beton_seeds,
+    "rec": rec_seeds,
+    "idx": idx_seeds,
+    "jpeg": jpeg_seeds,
+    "tfrecord": tfrecord_seeds,
+    "lmdb": lmdb_seeds,
+}

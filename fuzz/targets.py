@@ -1,8 +1,10 @@
 """What is fuzzed. Each target takes any bytes, and may raise nothing but ConverterError."""
 
 import json
+import os
 import re
 import struct
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,8 +15,10 @@ from converter.errors import ConverterError
 from converter.options import Options
 from converter.reports.verify import verify
 from converter.schema.manifest import fingerprint
-from converter.storage.formats import beton
+from converter.storage import RandomFile
+from converter.storage.formats import beton, lmdb, tfrecord
 from converter.storage.formats.jpeg import parse_jpeg
+from converter.storage.text import EncodingError
 from fuzz.seeds import NEXT_FILE, SUFFIXES, indexed_records
 
 
@@ -45,7 +49,10 @@ def fuzz_idx(data: bytes, folder: Path) -> None:
         (folder / "sound.rec").write_bytes(records)
     (folder / "sound.idx").write_bytes(index)
     (folder / "sound.lst").write_bytes(listed)
-    source = open_source(str(folder / "sound.rec"), Options())
+    try:
+        source = open_source(str(folder / "sound.rec"), Options())
+    except EncodingError:
+        return
     for batch in source.stream(["image", "label"]):
         for image, label in zip(batch.columns["image"], batch.columns["label"], strict=True):
             assert isinstance(image, ConverterError) or labels[image] == label
@@ -57,7 +64,37 @@ def fuzz_jpeg(data: bytes, folder: Path) -> None:
         assert header.height > 0 and header.width > 0 and 1 <= header.orientation <= 8
 
 
-TARGETS = {"beton": fuzz_beton, "rec": fuzz_rec, "idx": fuzz_idx, "jpeg": fuzz_jpeg}
+def fuzz_tfrecord(data: bytes, folder: Path) -> None:
+    """Two records and a label map. Without sound checksums, no change would reach the parser."""
+    *records, label_map = [*data.split(NEXT_FILE), b"", b""][:3]
+    (folder / "map.pbtxt").write_bytes(label_map)
+    framed = b"".join(
+        part + struct.pack("<I", tfrecord.checksum(part))
+        for record in records
+        for part in (struct.pack("<Q", len(record)), record)
+    )
+    for name, content in (("framed", framed), ("bare", framed[: len(records[0]) + 16] + records[1])):
+        # Its survey is kept by name, size and time, and the clock of a file system is coarse.
+        (folder / name).write_bytes(content)
+        os.utime(folder / name, ns=(0, time.time_ns()))
+        _read(folder / name, "tfrecord")
+
+
+def fuzz_lmdb(data: bytes, folder: Path) -> None:
+    (folder / "data.mdb").write_bytes(data)
+    with suppress(ConverterError):
+        for value in lmdb.values(RandomFile(str(folder / "data.mdb"))):
+            assert value.offset + value.size <= len(data)
+
+
+TARGETS = {
+    "beton": fuzz_beton,
+    "rec": fuzz_rec,
+    "idx": fuzz_idx,
+    "jpeg": fuzz_jpeg,
+    "tfrecord": fuzz_tfrecord,
+    "lmdb": fuzz_lmdb,
+}
 
 
 def _read(path: Path, format: str) -> None:

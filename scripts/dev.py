@@ -72,6 +72,8 @@ def set_up_main() -> None:
     install(MAIN, ["-r", "scripts/requirements-main.txt", f"botocore=={botocore}", f"boto3<={botocore}"])
     # It asks for torchvision and obstore, and writes to a local folder without them.
     install(MAIN, ["--no-deps", "litdata==0.2.76"])
+    # It asks for torchvision and for the client of every cloud.
+    install(MAIN, ["--no-deps", "mosaicml-streaming==0.13.0"])
 
 
 def set_up_gluon() -> bool:

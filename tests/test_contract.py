@@ -11,6 +11,7 @@ from PIL import Image
 
 import converter
 from tests.judges import ffcv_rows, ffcv_text, gluon_rows, import_mxnet
+from tests.readers.containers.files import write_hdf5, write_lmdb, write_tfrecord
 from tests.support import decode, encode, mean_error, picture, run_cli, write_files
 
 CLASSES = ["ant", "bee", "cat"]
@@ -81,6 +82,25 @@ def parquet_file(folder):
     return Case(folder / "rows.parquet")
 
 
+def tfrecord_shards(folder):
+    rows = zip(JPEGS, LABELS, TEXTS, strict=True)
+    records = [
+        {"image/encoded": jpeg, "image/class/label": n + 1, "image/class/text": CLASSES[n], "text": text}
+        for jpeg, n, text in rows
+    ]
+    write_tfrecord(folder / "shards/a-00000-of-00002", records[:3])
+    return Case(write_tfrecord(folder / "shards/a-00001-of-00002", records[3:]).parent)
+
+
+def hdf5_file(folder):
+    datasets = {"images": JPEGS, "labels": LABELS, "text": TEXTS}
+    return Case(write_hdf5(folder / "rows.h5", datasets, {"classes": CLASSES}))
+
+
+def lmdb_folder(folder):
+    return Case(write_lmdb(folder / "photos", dict(zip(NAMES, JPEGS, strict=True))), texts=False)
+
+
 def live_dataset(folder):
     return Case(hugging_face_dataset())
 
@@ -121,8 +141,9 @@ def our_own(target):
 
 
 ON_DISK = [class_folders, flat_folder, captioned_folders, bare_recordio, saved_dataset, parquet_file]
+CONTAINERS = [tfrecord_shards, hdf5_file, lmdb_folder]
 LIVE = [live_dataset, iterable_dataset, list_of_dicts, generator_of_tuples]
-SOURCES = [*ON_DISK, *LIVE, *map(our_own, TARGETS)]
+SOURCES = [*ON_DISK, *CONTAINERS, *LIVE, *map(our_own, TARGETS)]
 every_source = pytest.mark.parametrize("make", SOURCES, ids=lambda make: make.__name__)
 main_sources = pytest.mark.parametrize(
     "make", [class_folders, bare_recordio, saved_dataset], ids=lambda make: make.__name__

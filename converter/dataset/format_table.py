@@ -88,6 +88,15 @@ def _archive_reader() -> Find:
     return find_in_archive
 
 
+def _lmdb_reader() -> Find:
+    from converter.dataset.layouts.table import find_in_tree
+    from converter.storage.trees.lmdbs import LmdbTree
+
+    return lambda origin, options, listing: find_in_tree(
+        LmdbTree(origin), options.replace(from_=None), listing
+    )
+
+
 def _arrays_reader() -> Find:
     from converter.dataset.detect.arrays import find
 
@@ -148,6 +157,8 @@ FORMATS = [
     Format("parquet", (), ".parquet", detection.is_parquet, _arrow_reader, _parquet_writer,
            reads_patterns=True),
     Format("arrays", ("npy", "npz"), None, detection.is_array, _arrays_reader),
+    Format("hdf5", ("h5",), None, detection.is_hdf5, _arrays_reader),
+    Format("lmdb", (), None, detection.is_lmdb, _lmdb_reader),
     Format("table", ("csv", "jsonl", "txt"), None, detection.is_table, _table_reader),
     Format("npy", (), ".npy", writer=_npy_writer, loader="numpy"),
     Format("webdataset", ("tar",), ".tar", detection.is_webdataset, _webdataset_reader, _webdataset_writer,

@@ -3,13 +3,13 @@
 import math
 import struct
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from converter.errors import DataError, printable
-from converter.schema.batches import Indices
+from converter.schema.batches import Column, Indices
 from converter.schema.limits import MAX_SAMPLE_BYTES
 from converter.storage import RandomFile
 from converter.storage.random_file import stream_of
@@ -22,16 +22,28 @@ PICKLE_REMEDY = (
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 
 
-@dataclass
-class Array:
+class Rows(Protocol):
     """A column, whose cells are the rows of an array in a file."""
 
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    holds_files: bool
+    """Whether each cell is the bytes of an image file."""
+    cheap_to_shuffle: bool
+
+    def take(self, rows: Indices) -> Column: ...
+
+
+@dataclass
+class Array:
     file: RandomFile
     offset: int
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
     whole: NDArray[Any] | None = None
     """Set for Fortran's order, in which a row is spread over the file."""
+    holds_files = False
+    cheap_to_shuffle = True
 
     def sizes(self, rows: Indices) -> Indices:
         return np.full(len(rows), math.prod(self.shape[1:]) * self.dtype.itemsize, np.int64)
@@ -45,7 +57,7 @@ class Array:
                 self.file.read_ranges((self.offset + rows * sizes).tolist(), sizes.tolist())
             )
             values = np.frombuffer(data, self.dtype).reshape(len(rows), *self.shape[1:])
-        values = values[:, 0] if self.shape[1:] == (1,) else values
+        values = values.reshape(-1) if math.prod(self.shape[1:]) == 1 else values
         return values.astype(str if self.dtype.kind == "S" else self.dtype.newbyteorder("="), copy=False)
 
 

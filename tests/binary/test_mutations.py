@@ -48,7 +48,10 @@ def mutated(data, generator):
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-@pytest.mark.parametrize(("name", "runs"), [("beton", 400), ("rec", 600), ("idx", 500), ("jpeg", 5000)])
+@pytest.mark.parametrize(
+    ("name", "runs"),
+    [("beton", 400), ("rec", 600), ("idx", 500), ("jpeg", 5000), ("tfrecord", 300), ("lmdb", 1000)],
+)
 def test_nothing_but_converter_errors(tmp_path, name, runs):
     seeds, generator = SEEDS[name](tmp_path), random.Random(0)
     for run in range(runs):

@@ -1,5 +1,6 @@
-"""Arrays with a row for each sample, named as Keras, MedMNIST and MNIST name them."""
+"""Arrays with a row for each sample, in NumPy's files, idx files or HDF5, by their usual names."""
 
+import math
 import posixpath
 import re
 from collections import Counter
@@ -9,18 +10,18 @@ from functools import partial
 import numpy as np
 
 from converter import storage
-from converter.dataset.detect.containers import Probe, is_array
+from converter.dataset.detect.containers import Probe, is_array, is_hdf5
 from converter.dataset.detect.splits import is_split, split_rank
 from converter.errors import DataError, printable, quote_names
 from converter.options import Options
-from converter.readers.arrays import Array, open_array
+from converter.readers import hdf5
+from converter.readers.arrays import Rows, open_array
 from converter.readers.base import Inventory, Source, Untyped
 from converter.readers.tables.source import TableSource
 from converter.schema.batches import as_list
 from converter.schema.decisions import Decision
 from converter.schema.fields import Field
 from converter.schema.manifest import fingerprint
-from converter.storage import RandomFile
 from converter.storage.formats.recordio import side_file
 from converter.storage.trees.base import Tree
 from converter.storage.trees.folders import folder_tree
@@ -28,15 +29,14 @@ from converter.storage.trees.opening import tree_at
 from converter.storage.trees.zips import ZipTree
 from converter.storage.unpacking import decompressed
 
-_SUFFIX = re.compile(r"(\.np[yz]|[-.]idx[1-4][-.]\w+)(\.gz)?$", re.IGNORECASE)
+_HDF5_SUFFIX = re.compile(r"\.(h5|hdf5)(\.gz)?$", re.IGNORECASE)
+_SUFFIX = re.compile(r"(\.np[yz]|\.h5|\.hdf5|[-.]idx[1-4][-.]\w+)(\.gz)?$", re.IGNORECASE)
 _IMAGE_NAMES = {"x", "image", "images", "img", "imgs", "data", "arr_0", "inputs", ""}
 _LABEL_NAMES = {"y", "label", "labels", "target", "targets", "arr_1"}
-_CLASS_NAMES = {"classes", "class_names", "label_names"}
+_CLASS_NAMES = {"classes", "class_names", "label_names", "list_classes"}
+_ROLES = _IMAGE_NAMES | _LABEL_NAMES
 _EXAMPLES = 16
 _DEPTH = 3
-
-_Arrays = dict[str, dict[str, Callable[[], RandomFile]]]
-"""For each split, how to open each array, by what remains of its name."""
 
 
 def array_files(paths: Iterable[str]) -> list[str]:
@@ -48,7 +48,7 @@ def array_files(paths: Iterable[str]) -> list[str]:
 
 def find(origin: str, options: Options, listing: bytes | None) -> Inventory:
     """One file of arrays, or a folder or an archive of such files."""
-    if not is_array(Probe(origin)):
+    if not is_array(probe := Probe(origin)) and not is_hdf5(probe):
         tree = tree_at(origin, options.encoding)
         if paths := array_files(tree.files_within(_DEPTH)):
             return find_in_tree(tree, paths)
@@ -65,62 +65,88 @@ def find(origin: str, options: Options, listing: bytes | None) -> Inventory:
 
 def find_in_tree(tree: Tree, paths: Sequence[str]) -> Inventory:
     """`paths` are files of arrays, as `array_files` gives them."""
-    found = _arrays(tree, paths)
-    return Inventory(
-        lambda split, _: _table(tree, paths, found, split), dict.fromkeys(filter(None, found), ())
-    )
+    found = _Found(tree, paths)
+    splits = sorted(filter(None, found.arrays), key=split_rank)
+    return Inventory(lambda split, _: _table(tree, paths, found, split), dict.fromkeys(splits, ()))
 
 
-def _arrays(tree: Tree, paths: Sequence[str]) -> _Arrays:
-    found: _Arrays = {}
-    # The folders around all files say nothing of any one, except for its split.
-    around = posixpath.commonpath([posixpath.dirname(path) for path in paths])
-    for path in paths:
-        name = " ".join([*filter(is_split, around.split("/")), _SUFFIX.sub("", path[len(around) :])])
-        # A lone file's name says nothing of what it holds.
-        openers = {name if len(paths) > 1 else "": partial(tree.open, path)}
+class _Found:
+    def __init__(self, tree: Tree, paths: Sequence[str]) -> None:
+        self.arrays: dict[str, dict[str, Callable[[], Rows]]] = {}
+        """For each split, how to open each array, by what remains of its name."""
+        self.format = "arrays"
+        self.class_names: list[str] = []
+        """Those that an attribute states."""
+        # The folders around all files say nothing of any one, except for its split.
+        around = posixpath.commonpath([posixpath.dirname(path) for path in paths])
+        for path in paths:
+            stem = " ".join([*filter(is_split, around.split("/")), _SUFFIX.sub("", path[len(around) :])])
+            # A lone file's name says nothing of what it holds.
+            own = stem if len(paths) > 1 else ""
+            if (members := self._members(tree, path)) is None:
+                self._add(own, partial(_open, tree, path), tree)
+                continue
+            # Files that hold one dataset each often all call it `data`.
+            is_named_by_file = len(members) == 1 and _words(own)[-1:] and _words(own)[-1] in _ROLES - {"data"}
+            prefix = " ".join(filter(is_split, _words(stem)))
+            for name, opener in members.items():
+                self._add(own if is_named_by_file else f"{prefix} {name}", opener, tree)
+
+    def _members(self, tree: Tree, path: str) -> dict[str, Callable[[], Rows]] | None:
+        """None for a file that is one array."""
         if path.lower().endswith(".npz"):
             members = ZipTree(tree.open(path), None)
-            prefix = " ".join(filter(is_split, re.split(r"[\W_]+", name)))
-            openers = {
-                f"{prefix} {each[:-4]}": partial(members.open, each) for each in members.contents("").files
-            }
-        for name, opener in openers.items():
-            words = [
-                word
-                for word in re.split(r"[\W_]+", re.sub("(?i)^(x|y)(train|val|test)", r"\1 \2", name).lower())
-                if word
-            ]
-            split = next((word for word in words if is_split(word) or word == "t10k"), "")
-            own = found.setdefault("test" if split == "t10k" else split, {})
-            if own.setdefault("_".join(word for word in words if word != split), opener) is not opener:
-                raise DataError(
-                    f"{tree.name('')} holds several arrays like {quote_names([name.strip()])}. "
-                    "Give one file as SOURCE."
-                )
-    return {split: found[split] for split in sorted(found, key=split_rank)}
+            return {each[:-4]: partial(_open, members, each) for each in members.contents("").files}
+        if not _HDF5_SUFFIX.search(path) and not tree.head(path, tree.look_up([path])[0]).startswith(
+            hdf5.MAGIC
+        ):
+            return None
+        datasets, lists = hdf5.datasets_in(decompressed(tree.open(path)))
+        self.format = "hdf5"
+        self.class_names = next(
+            (lists[name] for name in sorted(_CLASS_NAMES & lists.keys())), self.class_names
+        )
+        return {name: partial(datasets.__getitem__, name) for name in datasets}
+
+    def _add(self, name: str, opener: Callable[[], Rows], tree: Tree) -> None:
+        words = _words(name)
+        split = next((word for word in words if is_split(word) or word == "t10k"), "")
+        own = self.arrays.setdefault("test" if split == "t10k" else split, {})
+        if own.setdefault("_".join(word for word in words if word != split), opener) is not opener:
+            raise DataError(
+                f"{tree.name('')} holds several arrays like {quote_names([name.strip()])}. Give one file as "
+                "SOURCE, or several to join them."
+            )
 
 
-def _table(tree: Tree, paths: Sequence[str], found: _Arrays, split: str) -> Source:
-    arrays = {name: open_array(decompressed(opener())) for name, opener in found[split].items()}
-    shared = {name: opener for name, opener in found.get("", {}).items() if split}
-    class_names = arrays.pop(next(iter(_CLASS_NAMES & arrays.keys()), "\0"), None)
-    if listed := _CLASS_NAMES & shared.keys():
-        class_names = open_array(decompressed(shared.pop(min(listed))()))
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"(?i)^(\W*[xy])(train|val|test)", r"\1 \2", name).lower())
+
+
+def _open(tree: Tree, path: str) -> Rows:
+    return open_array(decompressed(tree.open(path)))
+
+
+def _table(tree: Tree, paths: Sequence[str], found: _Found, split: str) -> Source:
+    arrays = {name: opener() for name, opener in found.arrays.get(split, {}).items()}
+    shared = {name: opener for name, opener in found.arrays.get("", {}).items() if split}
+    listed = arrays.pop(min(_CLASS_NAMES & arrays.keys(), default="\0"), None)
+    if names := _CLASS_NAMES & shared.keys():
+        listed = shared.pop(min(names))()
+    class_names = (
+        as_list(listed.take(np.arange(listed.shape[0]))) if listed and listed.shape else found.class_names
+    )
     columns = _columns(arrays, tree)
     source = TableSource(next(iter(columns.values())).shape[0])
     for name, array in columns.items():
         examples = array.take(np.arange(min(source.length, _EXAMPLES)))
-        is_class = name == "label" and examples.ndim == 1 and examples.dtype.kind in "iu"
-        names = (
-            tuple(map(str, class_names.take(np.arange(class_names.shape[0]))))
-            if class_names and is_class
-            else None
-        )
-        source.add(
-            name, Field(name, "class", classes=names) if is_class else Untyped(as_list(examples)), array
-        )
-    source.format, source.paths = "arrays", [tree.name(path) for path in paths]
+        cells = as_list(examples)
+        stated: Field | Untyped = Field(name, "image") if array.holds_files else Untyped(cells)
+        if name == "label" and all(type(cell) is int for cell in cells):
+            stated = Field(name, "class", classes=tuple(map(str, class_names)) or None)
+        source.add(name, stated, array)
+    source.format, source.paths = found.format, [tree.name(path) for path in paths]
+    source.cheap_to_shuffle = all(array.cheap_to_shuffle for array in columns.values())
     source.fingerprint = fingerprint([tree.look_up(paths), split])
     renamed = [
         f"{old or 'the array'} is {new}"
@@ -145,7 +171,7 @@ def _table(tree: Tree, paths: Sequence[str], found: _Arrays, split: str) -> Sour
     return source
 
 
-def _columns(arrays: dict[str, Array], tree: Tree) -> dict[str, Array]:
+def _columns(arrays: dict[str, Rows], tree: Tree) -> dict[str, Rows]:
     """By their fields' names, the image and the label first."""
     arrays = {name: array for name, array in arrays.items() if array.shape and array.shape[0]}
     if not arrays:
@@ -156,17 +182,25 @@ def _columns(arrays: dict[str, Array], tree: Tree) -> dict[str, Array]:
             name for name in arrays if name.rpartition("_")[2] in usual
         ]
 
-    main = next(iter(named(_IMAGE_NAMES)), max(arrays, key=lambda name: len(arrays[name].shape)))
+    files = [name for name, array in arrays.items() if array.holds_files]
+    main = next(iter([*named(_IMAGE_NAMES), *files]), max(arrays, key=lambda name: len(arrays[name].shape)))
     labels = [name for name in named(_LABEL_NAMES) if name != main]
     length = arrays[main].shape[0]
+    if sum(array.shape[2:] == (3,) and array.dtype == np.uint8 for array in arrays.values()) > 1:
+        raise DataError(
+            f"In {tree.name('')} each array seems to be one image, such as {quote_names([main])}, and "
+            "converter reads arrays with a row for each sample. See the recipe 'HDF5 with a dataset for each "
+            "sample' in docs/sources.md."
+        )
     if unequal := [name for name in labels if arrays[name].shape[0] != length]:
         raise DataError(
             f"{quote_names([main])} has {length:,} rows, and {quote_names(unequal)} has "
             f"{arrays[unequal[0]].shape[0]:,}. They must match."
         )
-    names = {main: "image" if len(arrays[main].shape) > 2 else main or "data"}
+    names = {main: "image" if len(arrays[main].shape) > 2 or main in files else main or "data"}
     if len(labels) == 1:
-        names[labels[0]] = "label" if len(arrays[labels[0]].shape) <= 2 else "target"
+        is_picture = labels[0] in files or math.prod(arrays[labels[0]].shape[2:]) > 1
+        names[labels[0]] = "target" if is_picture else "label"
     names |= {name: name for name in arrays if name not in names and arrays[name].shape[0] == length}
     if twice := [name for name, count in Counter(names.values()).items() if count > 1]:
         raise DataError(f"Several arrays would be called {quote_names(twice)}. Rename one.")

@@ -6,17 +6,22 @@ import os
 import re
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from itertools import chain, islice
 from typing import Any
 
 from converter import storage
+from converter.dataset.detect.unread import needs_a_recipe, unread_format
 from converter.errors import DataError, printable
+from converter.readers import hdf5
 from converter.readers.arrays import NPY_MAGIC, PICKLE_REMEDY, is_idx
 from converter.readers.webdataset.members import holds_samples
-from converter.storage.formats import beton, recordio, tar, tfrecord
+from converter.storage.formats import beton, lmdb, recordio, tar, tfrecord
 from converter.storage.formats.loose import FOLDER_MANIFEST
 from converter.storage.formats.signatures import has_image_suffix, image_suffix
+from converter.storage.trees.folders import folder_tree
+from converter.storage.trees.lmdbs import is_named_like_lmdb
 from converter.storage.trees.tar_files import TAR_SUFFIXES, find_tars
 from converter.storage.unpacking import decompressed_head
 
@@ -142,6 +147,18 @@ def is_array(probe: Probe) -> bool:
     return is_npz or probe.unpacked_head.startswith(NPY_MAGIC) or is_idx(probe.unpacked_head)
 
 
+def is_hdf5(probe: Probe) -> bool:
+    """The mark may also come after a block of the user's own."""
+    is_named_so = bool(probe.head) and probe.path.lower().endswith((".h5", ".hdf5"))
+    return is_named_so or probe.unpacked_head.startswith(hdf5.MAGIC)
+
+
+def is_lmdb(probe: Probe) -> bool:
+    files = islice(filter(is_named_like_lmdb, probe.data_files), 3)
+    heads = (Probe(storage.join(probe.path, path)).head for path in files)
+    return any(map(lmdb.is_lmdb, chain([probe.head], heads))) or lmdb.DATA_FILE in probe.data_files
+
+
 def is_table(probe: Probe) -> bool:
     return bool(probe.head) and probe.path.lower().endswith(_TABLES)
 
@@ -151,12 +168,28 @@ def is_object(probe: Probe) -> bool:
 
 
 def is_folder(probe: Probe) -> bool:
-    return probe.is_folder
+    return probe.is_folder and not _unread_format(probe)
+
+
+def _unread_format(probe: Probe) -> str | None:
+    if not probe.is_folder:
+        return unread_format([probe.path], probe.head)
+    # Scanners often give DICOM files no suffix.
+    bare = [path for path in probe.data_files if not re.search(r"\.[a-zA-Z]\w*$", path)]
+    is_mostly_bare = 2 * len(bare) > len(probe.data_files)
+    head = b""
+    with suppress(DataError):  # The reader reports it, with the remedy.
+        head = Probe(storage.join(probe.path, bare[-1])).head if is_mostly_bare else b""
+    found = unread_format(probe.data_files, head)
+    # Frames or slices may lie beyond the part that was probed.
+    return None if found and any(map(has_image_suffix, folder_tree(probe.path).files_within(8))) else found
 
 
 def refusal(probe: Probe) -> DataError:
     """What to say of a file in no known format."""
     head, location = probe.head, probe.path
+    if format := _unread_format(probe):
+        return needs_a_recipe(location, format)
     if head.startswith(_OTHER_ARCHIVES):
         complaint = "is a 7z or RAR archive. Unpack it and give the folder, or use a zip or tar"
     elif head.startswith((b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")) or location.endswith(_PICKLES):

@@ -19,3 +19,33 @@ def write_tfrecord(path, records):
         writer.write({name: typed(value) for name, value in record.items()})
     writer.close()
     return path
+
+
+def write_hdf5(path, datasets, attributes=(), **settings):
+    """A list of bytes becomes rows of any length, and a list of text becomes UTF-8 strings."""
+    import h5py
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with h5py.File(path, "w") as file:
+        file.attrs.update(attributes)
+        for name, values in datasets.items():
+            if isinstance(values, list) and isinstance(values[0], bytes):
+                rows = file.create_dataset(name, (len(values),), h5py.vlen_dtype(np.uint8))
+                for row, value in enumerate(values):
+                    rows[row] = np.frombuffer(value, np.uint8)
+            else:
+                file.create_dataset(name, data=values, **settings)
+    return path
+
+
+def write_lmdb(path, values, database=None, **settings):
+    import lmdb
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with (
+        lmdb.open(str(path), map_size=1 << 32, max_dbs=2, sync=False, **settings) as environment,
+        environment.begin(environment.open_db(database), write=True) as transaction,
+    ):
+        for key, value in values.items():
+            transaction.put(*(each.encode() if isinstance(each, str) else each for each in (key, value)))
+    return path
