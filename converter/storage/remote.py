@@ -8,7 +8,7 @@ from collections.abc import Callable
 from itertools import chain, count, repeat
 from typing import Any, TypeVar
 
-from converter.errors import UsageError, install_command
+from converter.errors import DataError, UsageError, install_command
 from converter.storage.cores import open_file_share
 
 Result = TypeVar("Result")
@@ -31,15 +31,29 @@ def filesystem(url: str) -> tuple[Any, str]:
     """The fsspec file system of a URL, and the path within it."""
     import fsspec
 
-    settings = {"config_kwargs": _s3_configuration(fsspec.config.conf)} if is_s3(url) else {}
+    # SFTP caches no listings, and hands each keyword to paramiko, which refuses those it does not know.
+    settings: dict[str, Any] = {} if url.startswith(("sftp://", "ssh://")) else {"use_listings_cache": False}
+    if is_s3(url):
+        settings["config_kwargs"] = _s3_configuration(fsspec.config.conf)
     try:
-        system, path = fsspec.core.url_to_fs(url, use_listings_cache=False, **settings)
+        system, path = fsspec.core.url_to_fs(url, **settings)
     except (ImportError, ValueError) as error:
         remedy = f" In converter's source folder, run: {install_command('s3')}" if is_s3(url) else ""
         raise UsageError(f"Cannot open {url}: {str(error).rstrip('.')}.{remedy}") from error
+    except Exception as error:
+        # Some file systems log in at once.
+        cause = str(error).rstrip(".")
+        raise DataError(
+            f"Cannot connect to {_server_of(url)}: {cause}. Check the address and the login."
+        ) from error
     if is_s3(url):
         system.retries = 1
     return system, path
+
+
+def _server_of(url: str) -> str:
+    scheme, _, host = url.split("/", 3)[:3]
+    return f"{scheme}//{host.rpartition('@')[2]}"
 
 
 def _s3_configuration(users: dict[str, Any]) -> dict[str, Any]:
@@ -53,7 +67,7 @@ def _s3_configuration(users: dict[str, Any]) -> dict[str, Any]:
 def with_retries(url: str, request: Callable[[Any, str], Result]) -> Result:
     """`request(file system, path)`, repeated while it fails in a way that may pass. It raises OSError."""
     system, path = filesystem(url)
-    server, started = "/".join(url.split("/", 3)[:3]), time.monotonic()
+    server, started = _server_of(url), time.monotonic()
     for tries, pause in zip(count(1), chain(PAUSES, repeat(PAUSES[-1]))):
         try:
             result = request(system, path)
@@ -107,12 +121,20 @@ def _as_os_error(error: Exception, url: str) -> OSError:
     # fsspec calls a web server's file "not found" whatever went wrong in asking for it.
     if isinstance(error, FileNotFoundError) and url.startswith("http") and isinstance(cause, Exception):
         error = cause
+    # Our only condition is that an object be new. s3fs knows the refusal only in Amazon's words.
+    if _s3_status(error) == 412:
+        return FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), url)
     status = getattr(error, "status", None)
     if status in (404, 410):
         return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), url)
     if status in (401, 403):
         return PermissionError(errno.EACCES, f"the server refuses it with status {status}", url)
     return error if isinstance(error, OSError) else OSError(str(error) or type(error).__name__)
+
+
+def _s3_status(error: Exception) -> int | None:
+    answer = getattr(error.__cause__, "response", None)
+    return answer.get("ResponseMetadata", {}).get("HTTPStatusCode") if isinstance(answer, dict) else None
 
 
 def _is_final(error: Exception, failure: OSError) -> bool:
@@ -123,7 +145,8 @@ def _is_final(error: Exception, failure: OSError) -> bool:
 
 
 def _is_worth_another_try(error: Exception, tries: int, seconds: float) -> bool:
-    if getattr(error, "status", None) == 429 or "SlowDown" in str(error.__cause__):
+    # The answer to a HEAD has no body in which to say SlowDown.
+    if getattr(error, "status", None) == 429 or _s3_status(error) in (429, 503):
         return seconds < _PATIENCE_WHEN_THROTTLED
     # One slow upload may take longer than all the patience.
     return tries == 1 or (tries <= len(PAUSES) and seconds < _PATIENCE_SECONDS)

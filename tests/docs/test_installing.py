@@ -1,17 +1,23 @@
 """The commands of docs/install.md, in new environments. `converter doctor` judges each."""
 
+import ast
 import os
 import platform
+import re
+import shlex
 import shutil
 import sys
 from functools import partial
 
 import pytest
+from packaging.requirements import Requirement
 
+import converter
 from scripts.dev import TORCH
 from tests.docs.pages import runs
 from tests.docs.shell import call, copy_checkout, path_with, shell
-from tests.support import missing
+from tests.storage.test_servers import web_server
+from tests.support import ROOT, missing
 
 pytestmark = pytest.mark.installs
 
@@ -44,6 +50,39 @@ def run(home):
         # pip reads this as the value of `compile`.
         PIP_NO_COMPILE="0",
     )
+
+
+@pytest.mark.parametrize(
+    ("system", "machine", "tags"),
+    [
+        ("linux", "x86_64", ["manylinux_2_28_x86_64", "manylinux_2_27_x86_64", "manylinux2014_x86_64"]),
+        ("linux", "aarch64", ["manylinux_2_28_aarch64", "manylinux_2_27_aarch64", "manylinux2014_aarch64"]),
+        ("darwin", "arm64", ["macosx_14_0_arm64"]),
+    ],
+)
+def test_the_core_needs_wheels_alone(run, home, system, machine, tags):
+    # pip would judge the markers by this machine.
+    there = {"sys_platform": system, "platform_machine": machine, "extra": ""}
+    declared = re.search(r"^dependencies = (\[.*?^\])", (ROOT / "pyproject.toml").read_text(), re.M | re.S)
+    wanted = [
+        text.partition(";")[0]
+        for text in ast.literal_eval(declared[1])
+        if (marker := Requirement(text).marker) is None or marker.evaluate(there)
+    ]
+    flags = [
+        "--dry-run",
+        "--only-binary=:all:",
+        f"--target={home}/none",
+        *(f"--platform={tag}" for tag in tags),
+    ]
+    assert "pyarrow-" in run(shlex.join(["pip", "install", *flags, *wanted])).partition("Would install")[2]
+
+
+def test_a_plain_install_reads_from_a_web_server(run):
+    """It comes before the tests that add extras to the environment."""
+    with web_server("ranges") as address:
+        output = run("pip install .", f"converter convert {address}/shapes.rec out/web.beton --json")
+    assert f'"samples": {len(converter.open(ROOT / "samples/data/shapes.rec"))}' in output
 
 
 @runs("venv")

@@ -15,6 +15,7 @@ import converter
 from converter import storage
 from converter.jobs import chunks, parts, workers
 from converter.storage import remote
+from converter.storage.writing import create_once
 from tests.jobs.cluster.s3_server import put
 from tests.jobs.cluster.support import (
     SAMPLES,
@@ -240,3 +241,21 @@ def test_a_file_that_was_closed_for_room_is_not_mistaken_for_its_successor(tmp_p
     assert a.read(0, 1) == b"a"
     with pytest.raises(storage.StorageError, match="has changed"):
         b.read(0, 1)
+
+
+@isolated
+def test_a_throttled_head_is_waited_for_and_a_lost_race_on_minio_is_no_failure(server, bucket):
+    refusals = []
+
+    def answer(request):
+        return refusals.pop() if refusals else forwarded(request, server)
+
+    with serving(answer) as os.environ["AWS_ENDPOINT_URL"]:
+        remote.PAUSES = (0, 0, 0)
+        put({"a": b"one"}, bucket)
+        refusals[:] = [s3_error(503, "SlowDown")] * 8
+        assert storage.stamp(f"{bucket}/a")[0] == 3
+        # Amazon's answer also has a <Condition>.
+        refusals[:] = [s3_error(412, "PreconditionFailed")]
+        assert not create_once(f"{bucket}/a")
+        assert create_once(f"{bucket}/b") and not create_once(f"{bucket}/b")

@@ -16,10 +16,16 @@ from converter import storage
 from converter.errors import ConverterError, UsageError
 from converter.jobs.cluster.folder import Job, runs
 from converter.jobs.cluster.status import status_of
+from converter.jobs.local import warn
 from converter.options import Options
 from converter.schema.manifest import fingerprint
 
-_ACTIVE = "PENDING,RUNNING,SUSPENDED,CONFIGURING,COMPLETING"
+_ENDED = {
+    *("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED"),
+    *("NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "REVOKED", "TIMEOUT"),
+}
+"""A task in any other state may still run."""
+_HELD = ("REQUEUE_HOLD", "SPECIAL_EXIT", "RESV_DEL_HOLD")
 _FLAGS = {
     "partition": "partition",
     "account": "account",
@@ -35,6 +41,8 @@ class _Task(NamedTuple):
     part: int | None
     """None for the assembly."""
     is_pending: bool
+    remedy: str
+    """The command without which it will not go on, if there is one."""
 
 
 def check_available() -> None:
@@ -53,6 +61,7 @@ class Queue:
         self._name = f"converter-{fingerprint([job.location, job.id])[:10]}"
         self._logs = os.path.abspath(f"{self._name}-logs") if storage.is_url(job.location) else job.at("logs")
         self._failed_looks = 0
+        self._advised: set[str] = set()
         try:
             self._flags = [word for flags in options.sbatch for word in shlex.split(flags)]
         except ValueError as error:
@@ -107,13 +116,21 @@ class Queue:
         return logs[-1].read_text(errors="replace").strip().rpartition("\n")[2] if logs else ""
 
     def _tasks(self) -> list[_Task]:
+        # Asked for certain states, squeue would hide a task that is also held or stopped.
         listed = _run(
-            "squeue", "-h", "-r", "-a", f"--user={os.getuid()}", f"--states={_ACTIVE}", "-o", "%F %K %T %j"
+            "squeue", "-h", "-r", "-a", f"--user={os.getuid()}", "--states=all", "-o", "%F %K %T %j %r"
         )
         tasks = []
-        for job, index, state, kind in re.findall(rf"^(\d+) (\S+) (\S+) {self._name}-(\w+)$", listed, re.M):
-            part = int(kind) + (int(index) if index.isdigit() else 0) if kind.isdigit() else None
-            tasks.append(_Task(job, part, state == "PENDING"))
+        for job, index, state, kind, reason in re.findall(
+            rf"^(\d+) (\S+) (\S+) {self._name}-(\w+) (.*)$", listed, re.M
+        ):
+            if state not in _ENDED:
+                part = int(kind) + (int(index) if index.isdigit() else 0) if kind.isdigit() else None
+                is_pending = state == "PENDING" or state in _HELD
+                tasks.append(_Task(job, part, is_pending, _remedy(job, state, reason)))
+        new = sorted({task.remedy for task in tasks if task.remedy} - self._advised)
+        warn(f"Slurm has held or stopped a task, and the job waits for it. To go on: {each}" for each in new)
+        self._advised.update(new)
         return tasks
 
     def _command(self, name: str) -> str:
@@ -147,6 +164,12 @@ class Queue:
         if found is None:
             raise ConverterError(f"sbatch gave no job id, but: {answer.strip()}. Check --sbatch.")
         return found[1]
+
+
+def _remedy(job: str, state: str, reason: str) -> str:
+    if state == "STOPPED":
+        return f"scancel --signal=CONT {job}"
+    return f"scontrol release {job}" if state in _HELD or "held" in reason.lower() else ""
 
 
 def array_limit(configuration: str) -> int:

@@ -3,15 +3,17 @@
 import threading
 
 import numpy as np
-from cykooz_resizer import CropBox, FilterType, ImageData, PixelType, ResizeAlg, ResizeOptions, Resizer
 
 from converter.process.images.geometry import Size, Window
 from converter.process.images.picture import Decoded, Pixels, packed
 
+try:
+    import cykooz_resizer as simd
+except ModuleNotFoundError:
+    simd = None
+
 # A resizer holds scratch memory, so each thread has its own.
 _local = threading.local()
-_LANCZOS = ResizeAlg.convolution(FilterType.lanczos3)
-_CUBIC = ResizeAlg.convolution(FilterType.catmull_rom)
 _NUDGE = 1e-5
 """In pixels: too little to see, and far more than a float's error."""
 
@@ -22,22 +24,33 @@ def resize(decoded: Decoded, window: Window, size: Size, *, sharp: bool, trim: b
     `trim` copies only the pixels near the window. That can round differently, so conversions do without.
     """
     pixels, (height, width) = decoded
-    kind = PixelType.U8 if pixels.ndim == 2 else PixelType.U8x3
     top, left = window.top * height, window.left * width
     rows, columns = window.bottom * height - top, window.right * width - left
     if trim:
         near_rows, near_columns = _reach(top, rows, size[0]), _reach(left, columns, size[1])
         pixels, top, left = pixels[near_rows, near_columns], top - near_rows.start, left - near_columns.start
         rows, columns = min(rows, pixels.shape[0] - top), min(columns, pixels.shape[1] - left)
+    if simd is None:
+        return _with_pillow(pixels, (left, top, left + columns, top + rows), size, sharp)
     if not sharp and _ends_on_a_zero(left, columns, size[1], pixels.shape[1]):
         left, columns = left + _NUDGE, columns - 2 * _NUDGE
-    box = CropBox(left, top, columns, rows)
-    source = ImageData(pixels.shape[1], pixels.shape[0], kind, _bytes_of(pixels))
-    target = ImageData(size[1], size[0], kind)
+    kind = simd.PixelType.U8 if pixels.ndim == 2 else simd.PixelType.U8x3
+    source = simd.ImageData(pixels.shape[1], pixels.shape[0], kind, _bytes_of(pixels))
+    target = simd.ImageData(size[1], size[0], kind)
     if not hasattr(_local, "resizer"):
-        _local.resizer = Resizer()
-    _local.resizer.resize(source, target, ResizeOptions(_LANCZOS if sharp else _CUBIC, crop_box=box))
+        _local.resizer = simd.Resizer()
+    method = simd.ResizeAlg.convolution(simd.FilterType.lanczos3 if sharp else simd.FilterType.catmull_rom)
+    box = simd.CropBox(left, top, columns, rows)
+    _local.resizer.resize(source, target, simd.ResizeOptions(method, crop_box=box))
     return np.frombuffer(target.get_buffer(), np.uint8).reshape(size + pixels.shape[2:])
+
+
+def _with_pillow(pixels: Pixels, box: tuple[float, float, float, float], size: Size, sharp: bool) -> Pixels:
+    """The same filters, for machines for which cykooz.resizer has no wheel."""
+    from PIL import Image
+
+    method = Image.Resampling.LANCZOS if sharp else Image.Resampling.BICUBIC
+    return np.asarray(Image.fromarray(pixels).resize((size[1], size[0]), method, box))
 
 
 def _ends_on_a_zero(left: float, columns: float, resized: int, width: int) -> bool:

@@ -39,9 +39,14 @@ def test_a_table_of_image_paths(tmp_path, name, text):
     run_every_command(source, 1, tmp_path)
 
 
+def large_gzip(data):
+    """Far more than the 128 KiB that gzip reads ahead from Python 3.12 on."""
+    return gzip.compress(data, compresslevel=0)
+
+
 @pytest.mark.parametrize(
     "compress",
-    [gzip.compress, bz2.compress, lzma.compress, lambda data: pa.compress(data, "zstd", asbytes=True)],
+    [large_gzip, bz2.compress, lzma.compress, lambda data: pa.compress(data, "zstd", asbytes=True)],
 )
 def test_a_compressed_tar_is_read_in_one_pass(tmp_path, monkeypatch, compress):
     packed = compress(
@@ -62,7 +67,7 @@ def test_a_compressed_tar_is_read_in_one_pass(tmp_path, monkeypatch, compress):
     report = converter.convert(source, tmp_path / "{split}.beton")
     assert (report.samples, report.schema.classes) == (800, ["a", "b"])
     # Besides the pass, detection reads the first block, which in bzip2 is large.
-    assert len(packed) <= sum(sizes) and (sum(sizes) < 1.9 * len(packed) or compress is not gzip.compress)
+    assert len(packed) <= sum(sizes) and (sum(sizes) < 1.9 * len(packed) or compress is not large_gzip)
     assert pickle.loads(pickle.dumps(converter.open(source, split="val")))[399]["label"] == 1
 
 

@@ -84,6 +84,29 @@ def test_killed_and_requeued_tasks_and_a_second_call(slurm, photos, tmp_path, ga
     assert files_in(dest.parent) == converted(photos, tmp_path / "local", "d.beton")
 
 
+def test_held_and_stopped_tasks_are_named_and_not_submitted_again(
+    slurm, photos, tmp_path, gate, monkeypatch, caplog
+):
+    for name, value in gate.environment.items():
+        monkeypatch.setenv(name, value)
+    job, dest = tmp_path / "job", tmp_path / "out/d.beton"
+    options = {"engine": "slurm", "job": job, "parts": 1, "quiet": True, "detach": True}
+    submitted = converter.convert(photos, dest, **options).submitted
+    gate.waiting()
+    task = submitted[0]
+    for command, state, remedy in [
+        (["scancel", "--signal=STOP", task], "STOPPED", f"scancel --signal=CONT {task}"),
+        (["scontrol", "requeuehold", task], "PENDING", f"scontrol release {task}"),
+    ]:
+        with_retries(*command)
+        wait_until(lambda state=state: f"JobState={state}" in shown(task).replace("REQUEUE_HOLD", "PENDING"))
+        assert converter.convert(photos, dest, **options).submitted == submitted
+        assert remedy in caplog.text
+        if state == "STOPPED":
+            with_retries(*remedy.split())
+    with_retries("scancel", *submitted)
+
+
 def test_failures_are_reported_with_their_cause(slurm, photos, tmp_path):
     source = write_files(shutil.copytree(photos, tmp_path / "source"), {"b/120.jpg": b"\xff\xd8\xff no"})
     with pytest.raises(converter.ConverterError, match=r"sbatch failed: .*nowhere"):
