@@ -18,8 +18,8 @@ IMPORT_BY_NAME = {
     "converter/errors.py",
     "converter/process/mapping/function.py",
 }
-# These come with datasets, ffcv and the extra `dask`.
-INDIRECT = {"huggingface_hub", "cv2", "numba", "llvmlite", "dask"}
+# These come with datasets, ffcv and the extras `dask` and `s3`.
+INDIRECT = {"huggingface_hub", "cv2", "numba", "llvmlite", "dask", "botocore", "urllib3"}
 
 
 @pytest.mark.needs("grimp")

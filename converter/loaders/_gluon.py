@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converter.errors import SampleError, UsageError
-from converter.loaders import _numpy_bool  # noqa: F401
 from converter.loaders._annotations import padded
 from converter.loaders._arguments import Arguments
 from converter.loaders._dataset import SampleDataset
 from converter.loaders._samples import Samples
 from converter.loaders._views import PerView
+from converter.process import numpy_bool  # noqa: F401
 from converter.schema.fields import Field
 
 # isort: split

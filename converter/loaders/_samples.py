@@ -21,6 +21,7 @@ from converter.loaders._framing import Framing
 from converter.loaders._pixels import Finisher, placed_pixels
 from converter.loaders._source import open_source
 from converter.loaders._views import View, Views, optional_size
+from converter.process.decoding import Values
 from converter.process.images.cells import open_picture
 from converter.process.images.picture import Picture
 from converter.schema.batches import Column, Indices
@@ -131,9 +132,7 @@ class Samples:
 
 
 class _ReadSamples(StoredBatch):
-    def __init__(
-        self, data: samples.Samples, stored: samples.Values, positions: list[int], epoch: int
-    ) -> None:
+    def __init__(self, data: samples.Samples, stored: Values, positions: list[int], epoch: int) -> None:
         super().__init__(np.array(positions, np.int64), epoch)
         self._data, self._samples = data, stored.read(positions)
         self._pictures: dict[str, deque[Picture]] = {}

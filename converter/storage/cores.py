@@ -14,8 +14,13 @@ from pathlib import Path
 
 def can_fork(beside_threads: bool = False) -> bool:
     # A lock that another thread holds at the fork would stay locked for ever in the child.
-    # The idle monitor that tqdm's bars leave behind holds none that a worker takes.
-    threads = [thread for thread in threading.enumerate() if type(thread).__name__ != "TMonitor"]
+    # The idle monitor that tqdm's bars leave behind holds none that a worker takes. Nor do fsspec's event
+    # loop and its look-ups of host names: they rest unless a thread waits for them, and a fork gets its own.
+    threads = [
+        thread
+        for thread in threading.enumerate()
+        if type(thread).__name__ != "TMonitor" and not thread.name.startswith(("fsspecIO", "asyncio_"))
+    ]
     uses_tbb = "numba.np.ufunc.tbbpool" in sys.modules
     return (
         sys.platform == "linux"

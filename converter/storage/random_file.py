@@ -14,7 +14,7 @@ from converter.storage.cores import open_file_share
 from converter.storage.failures import StorageError, may_be_the_files_fault, storage_error
 from converter.storage.latency import gather
 from converter.storage.locations import is_url, stamp
-from converter.storage.remote import with_retries
+from converter.storage.remote import read_range
 
 # Neighbouring ranges are fetched as one up to this size. Locally that pays only for small ones,
 # because cutting them apart copies them again.
@@ -123,8 +123,10 @@ class RandomFile:
             if http.is_http(self.location):
                 data = None if self._download else http.read_range(self.location, offset, size)
                 return self._downloaded()[offset : offset + size] if data is None else data
-            span = {"start": offset, "end": offset + size}
-            return bytes(with_retries(self.location, lambda system, path: system.cat_file(path, **span)))
+            part = read_range(self.location, offset, offset + size)
+            if part.version and self.version and part.version.strip('"') != str(self.version).strip('"'):
+                raise self._changed()
+            return part.data
         except IsADirectoryError as error:
             raise DataError(f"{self.location} is a folder, and a file is needed. Check the path.") from error
         except OSError as error:

@@ -9,6 +9,7 @@ from itertools import chain, count, repeat
 from typing import Any, TypeVar
 
 from converter.errors import DataError, UsageError, install_command
+from converter.storage import s3_gets
 from converter.storage.cores import open_file_share
 
 Result = TypeVar("Result")
@@ -70,6 +71,8 @@ def with_retries(url: str, request: Callable[[Any, str], Result]) -> Result:
     server, started = _server_of(url), time.monotonic()
     for tries, pause in zip(count(1), chain(PAUSES, repeat(PAUSES[-1]))):
         try:
+            if is_s3(url):
+                s3_gets.learn_from(system)
             result = request(system, path)
         except MemoryError:
             raise
@@ -102,12 +105,21 @@ def s3_key(url: str) -> str:
     return str(system.split_path(path)[1])
 
 
+def read_range(url: str, start: int, end: int) -> s3_gets.Part:
+    """Its version is empty where the answer does not state it."""
+    if is_s3(url) and _server_of(url) not in _given_up and (part := s3_gets.get_range(url, start, end)):
+        return part
+    data = with_retries(url, lambda system, path: system.cat_file(path, start=start, end=end))
+    return s3_gets.Part(bytes(data), "")
+
+
 def read_start(url: str, size: int) -> bytes:
     """The first `size` bytes, or all that there are. A server other than S3 sends the whole file."""
-    # Without a range, s3fs first asks for the size, which doubles the requests.
-    span = {"start": 0, "end": size} if is_s3(url) else {}
+    if not is_s3(url):
+        return bytes(with_retries(url, lambda system, path: system.cat_file(path)))[:size]
     try:
-        return bytes(with_retries(url, lambda system, path: system.cat_file(path, **span)))[:size]
+        # Without a range, s3fs first asks for the size, which doubles the requests.
+        return read_range(url, 0, size).data[:size]
     except OSError as error:
         # An empty object has no range.
         if "InvalidRange" in str(error.__cause__):

@@ -1,5 +1,6 @@
 """Servers on loopback that misbehave on request."""
 
+import os
 import threading
 from contextlib import contextmanager, suppress
 from http.client import HTTPConnection
@@ -53,3 +54,25 @@ def forwarded(request, server):
 
 def s3_error(status, code):
     return status, {}, f"<Error><Code>{code}</Code><Message>{code}</Message></Error>".encode()
+
+
+def use_keys(server, folder, patch):
+    """An environment that knows of no other S3 and no real key."""
+    for name in [
+        name for name in os.environ if name.startswith(("AWS_", "FSSPEC_")) or "proxy" in name.lower()
+    ]:
+        patch.delenv(name)
+    (folder / "tmp").mkdir()
+    settings = {
+        "AWS_ENDPOINT_URL": server,
+        "AWS_ACCESS_KEY_ID": "test",
+        "AWS_SECRET_ACCESS_KEY": "test",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_CONFIG_FILE": os.devnull,
+        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+        "FSSPEC_CONFIG_DIR": folder / "tmp",
+        "TMPDIR": folder / "tmp",
+    }
+    for name, value in settings.items():
+        patch.setenv(name, str(value))

@@ -192,11 +192,13 @@ def test_a_failing_server_is_asked_only_a_few_times_and_a_busy_one_for_longer(se
     with serving(answer) as os.environ["AWS_ENDPOINT_URL"]:
         remote.PAUSES = (0, 0, 0)
         put({"a": b"one", "b": b"two", "empty": b""}, bucket)
+        assert storage.read_files([f"{bucket}/a"], [3]) == [b"one"]
         refusals[:], asked[:] = [s3_error(500, "InternalError")] * 100, []
         for name in "ab":
             with pytest.raises(converter.DataError):
                 storage.read_files([f"{bucket}/{name}"], [3])
-        assert len(asked) == 4 + 1
+        # One direct read and four through s3fs; then one for the next file.
+        assert len(asked) == 1 + 4 + 1
         refusals.clear()
         assert storage.read_files([f"{bucket}/a", f"{bucket}/empty"]) == [b"one", b""]
         refusals[:] = [s3_error(503, "SlowDown")] * 8

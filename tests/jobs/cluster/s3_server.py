@@ -1,6 +1,5 @@
 """moto's S3 server on loopback."""
 
-import os
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -8,6 +7,7 @@ from http.client import HTTPConnection
 
 from converter import storage
 from tests.jobs.cluster.support import is_listening, reserved_port, running, wait_until
+from tests.storage.servers import use_keys
 from tests.support import missing
 
 _HAS_MOTO = "from importlib.util import find_spec; exit(not (find_spec('moto') and find_spec('s3fs')))"
@@ -27,25 +27,8 @@ def s3_server():
 
 
 def use_bucket(server, bucket, folder, patch):
-    """The URL of a new bucket, with an environment that knows of no other S3 and no real key."""
-    for name in [
-        name for name in os.environ if name.startswith(("AWS_", "FSSPEC_")) or "proxy" in name.lower()
-    ]:
-        patch.delenv(name)
-    (folder / "tmp").mkdir()
-    settings = {
-        "AWS_ENDPOINT_URL": server,
-        "AWS_ACCESS_KEY_ID": "test",
-        "AWS_SECRET_ACCESS_KEY": "test",
-        "AWS_DEFAULT_REGION": "us-east-1",
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "AWS_CONFIG_FILE": os.devnull,
-        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-        "FSSPEC_CONFIG_DIR": folder / "tmp",
-        "TMPDIR": folder / "tmp",
-    }
-    for name, value in settings.items():
-        patch.setenv(name, str(value))
+    """The URL of a new bucket."""
+    use_keys(server, folder, patch)
     connection = HTTPConnection(server.removeprefix("http://"))
     connection.request("PUT", f"/{bucket}")
     assert connection.getresponse().status == 200
