@@ -145,6 +145,18 @@ def _folder_writer() -> type[Writer]:
     return FolderWriter
 
 
+def _coco_writer() -> type[Writer]:
+    from converter.writers.annotated.coco import CocoWriter
+
+    return CocoWriter
+
+
+def _yolo_writer() -> type[Writer]:
+    from converter.writers.annotated.yolo import YoloWriter
+
+    return YoloWriter
+
+
 # fmt: off
 FORMATS = [
     # Its first bytes are a length, which may look like the mark of any other format.
@@ -161,6 +173,8 @@ FORMATS = [
     Format("lmdb", (), None, detection.is_lmdb, _lmdb_reader),
     Format("table", ("csv", "jsonl", "txt"), None, detection.is_table, _table_reader),
     Format("npy", (), ".npy", writer=_npy_writer, loader="numpy"),
+    Format("coco", writer=_coco_writer),
+    Format("yolo", writer=_yolo_writer),
     Format("webdataset", ("tar",), ".tar", detection.is_webdataset, _webdataset_reader, _webdataset_writer,
            reads_patterns=True),
     Format("archive", ("zip", "tar"), None, detection.is_archive, _archive_reader),

@@ -170,6 +170,7 @@ class Output:
             counts=dict(tally.counts),
             warnings=tuple(self.warnings),
             decisions=tuple(plan.decisions),
+            splits=plan.writer.split_names(),
             _waited_for_dataset=self._has_waited_for_dataset(),
             sorted_by_class=tally.sorted_by_class and plan.options.shuffle is None,
         )

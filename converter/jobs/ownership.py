@@ -13,6 +13,7 @@ from converter.schema.limits import MAX_MANIFEST_BYTES
 from converter.schema.manifest import Manifest
 from converter.storage.formats.shards import SHARD_INDEX, parse_index
 from converter.storage.writing import read_if_present
+from converter.writers.annotated.base import listed_files
 from converter.writers.imagefolder import written_files
 
 _MOST_NAMED = 3
@@ -36,7 +37,7 @@ def foreign_files(folder: str, also_ours: Collection[str] = ()) -> list[str]:
     """The files below `folder` that no index of ours lists."""
     ours = _files_of_a_set(folder)
     if not ours and not storage.is_url(folder):
-        ours = written_files(folder)
+        ours = written_files(folder) or listed_files(folder)
     return sorted(set(files_below(folder)).difference(ours, also_ours))
 
 

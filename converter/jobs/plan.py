@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
+from converter.dataset.all_splits import open_all_splits
 from converter.dataset.format_table import writer_class
 from converter.dataset.selection.spool import Reorder
 from converter.dataset.view import open_view
@@ -118,7 +119,10 @@ def make_plan(
         extraction.load(origins, kind.format, options, is_listed=listing is not None)
     # With a function, `schema` is that of its results.
     reading = options if options.map is None else options.replace(schema=None)
-    source = open_view(origins, reading, listing=listing, scratch=scratch, reorder=reorder)
+    if kind.holds_splits:
+        source, splits = open_all_splits(origins, reading, listing, scratch)
+    else:
+        source, splits = open_view(origins, reading, listing=listing, scratch=scratch, reorder=reorder), []
     if source.length == 0:
         raise DataError("The source has no samples. Check the path and the options that choose samples.")
     mapper, schema, preparing = None, source.schema, options
@@ -134,7 +138,7 @@ def make_plan(
         return Plan(source, step, kind(step.schema), dest, options, False, extraction.behaviour, mapper)
     step = Preparer(schema, preparing, kind.encodings)
     writer = kind(step.schema)
-    writer.compress_masks = options.compress_masks
+    writer.compress_masks, writer.splits = options.compress_masks, splits
     return Plan(source, step, writer, dest, options, mapper=mapper)
 
 

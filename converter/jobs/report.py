@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -67,6 +67,8 @@ class Report:
     """What was inferred about the source, each with its evidence and the option that overrides it."""
     samples_before: int = 0
     """Those that DEST had before an append. `samples` counts the added ones."""
+    splits: Sequence[str] = ()
+    """Those within a COCO or YOLO folder."""
     _waited_for_dataset: bool = field(default=False, repr=False, compare=False)
 
     @classmethod
@@ -125,7 +127,11 @@ class Report:
     @property
     def code(self) -> str:
         """A few lines of Python that load the result."""
-        return loading_code((self.outputs or (self,))[0].dest, self.format, self.schema)
+        first = (self.outputs or (self,))[0]
+        if first.splits:
+            # The folder is read back with the fields of its format, so the code names none.
+            return loading_code(first.dest, self.format, Schema([]), split=first.splits[0] or None)
+        return loading_code(first.dest, self.format, self.schema)
 
     def to_json(self) -> dict[str, Any]:
         plain = ("dest", "format", "samples", "skipped", "resumed", "ignored_files", "bytes", "dry_run")
@@ -149,6 +155,8 @@ class Report:
             return "\n".join(map(printable, self._announcement()))
         lines = [output._headline() for output in self.outputs or (self,)]
         details = [("fields", str(self.schema))]
+        if any(self.splits):
+            details.append(("splits", ", ".join(self.splits)))
         if classes := self.schema.classes:
             details.append(
                 ("classes", f"{len(classes):,}: {', '.join(classes[:6])}{', ...' * (len(classes) > 6)}")

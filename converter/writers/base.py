@@ -42,6 +42,15 @@ class Placed:
     notes: bytes
 
 
+class Split(NamedTuple):
+    """Consecutive positions of a plan."""
+
+    name: str
+    kind: str | None
+    """`train` for `train2017`, `val` for `valid`, and so on."""
+    length: int | None
+
+
 class Layout:
     """Lays samples end to end."""
 
@@ -85,6 +94,11 @@ class Writer(ABC):
     needs_shuffling: ClassVar[bool] = False
     """Whether its stock loaders mix samples only with those that lie near."""
 
+    holds_splits: ClassVar[bool] = False
+    """Whether one DEST keeps several splits apart."""
+    splits: Sequence[Split] = ()
+    """If it does: those of the plan, in order. Samples without a split have one called ""."""
+
     compress_masks = False
     """For a format that would otherwise store them raw."""
 
@@ -98,6 +112,10 @@ class Writer(ABC):
     @staticmethod
     def side_files(dest: str) -> list[str]:
         """The locations of the files that belong beside `dest`. If there are any, a manifest is the last."""
+        return []
+
+    def split_names(self) -> list[str]:
+        """What DEST calls each of `splits`."""
         return []
 
     def layout(self, planned: int) -> Layout:

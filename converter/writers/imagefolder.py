@@ -4,40 +4,33 @@ from __future__ import annotations
 
 import json
 import re
-import shutil
-import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 import xxhash
 
-from converter import storage
-from converter.errors import DataError, SampleError, UsageError, printable
+from converter.errors import DataError, SampleError, UsageError
 from converter.schema.batches import Batch, Indices
 from converter.schema.fields import Schema
 from converter.schema.manifest import Manifest
 from converter.storage.formats import loose
-from converter.storage.formats.signatures import IMAGE_SUFFIXES
 from converter.writers.base import Encoded, Layout, Placed, Writer
-
-_UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f<>:"\\|?*\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]')
-# Windows' devices, and names that mean something to those who read the folder.
-_RESERVED = re.compile(
-    r"(con|prn|aux|nul|com[0-9]|lpt[0-9])(\..*)?|metadata\.(csv|tsv|jsonl|parquet)|readme\.md|(state|dataset_dict)\.json"
-    r"|@eadir|\$recycle\.bin|lost\+found|system volume information",
-    re.IGNORECASE,
+from converter.writers.folders import (
+    MAX_DEPTH,
+    SOURCE_NUMBERS,
+    FileNames,
+    Files,
+    create_files,
+    empty_folder,
+    room_of_files,
+    stored_payloads,
 )
+
 _SPLIT_WORD = re.compile(
     r"(^|[-._ 0-9/])(train(ing)?|val(id|idation)?|dev|test(ing)?|eval(uation)?)[-._ 0-9/]"
 )
-_SOURCE_NUMBERS = re.compile("^([0-9]+:)+")
-_MAX_NAME_BYTES = 160
-_MAX_DEPTH = 5
-_BLOCK_BYTES = 4096
-_FILES_AT_ONCE = 256
 # Without this, `datasets` takes a class called bullet_train for a split and hides all the others.
 _README = """---
 configs:
@@ -65,9 +58,7 @@ class FolderWriter(Writer):
         self._pictures = sorted(schema.of_type("image", "mask"), key=lambda field: field != schema.image)
 
     def copy_bytes(self, payloads: Sequence[bytes]) -> int:
-        """A file takes whole blocks, which counts when images are small."""
-        files = len(self._pictures)
-        return sum(max(len(each) + files * _BLOCK_BYTES // 2, files * _BLOCK_BYTES) for each in payloads)
+        return room_of_files(payloads, len(self._pictures))
 
     def refuse(self, batch: Batch) -> dict[int, SampleError]:
         return loose.unfit_masks(self.schema, batch.columns)
@@ -102,28 +93,29 @@ class FolderWriter(Writer):
         manifest: Manifest,
         dest: str,
     ) -> list[Path]:
-        top = data.with_name("folder")
-        shutil.rmtree(top, ignore_errors=True)
-        top.mkdir()
-        names = _Names(top)
-        stored = storage.RandomFile(str(data))
+        top = empty_folder(data)
+        names, like_a_split = FileNames(top), ""
         with (top / "metadata.jsonl").open(
             "w", encoding="utf-8", errors="backslashreplace", newline=""
         ) as table:
-            for run in placed():
-                for start in range(0, len(run.sizes), _FILES_AT_ONCE):
-                    part = slice(start, start + _FILES_AT_ONCE)
-                    files: list[tuple[str, memoryview]] = []
-                    for payload in stored.read_ranges(run.offsets[part].tolist(), run.sizes[part].tolist()):
-                        table.write(json.dumps(self._row(payload, names, files), ensure_ascii=False) + "\n")
-                    storage.gather(lambda file: _create(top / file[0], file[1]), files)
+            for payloads in stored_payloads(data, placed()):
+                files: Files = []
+                for payload in payloads:
+                    table.write(json.dumps(self._row(payload, names, files), ensure_ascii=False) + "\n")
+                create_files(top, files)
+                like_a_split = like_a_split or next(filter(_SPLIT_WORD.search, dict(files)), "")
         (top / "README.md").write_text(_README)
         described = replace(manifest, layout={"file_names": _checksum(_listed_files(top, self.schema))})
         (top / loose.FOLDER_MANIFEST).write_bytes(described.to_bytes())
-        self.warnings += names.warnings(dest)
+        self.warnings += names.warnings()
+        if like_a_split:
+            self.warnings.append(
+                f"datasets takes names like '{like_a_split}' for splits when given data_dir. "
+                f"Open this folder with load_dataset({dest!r}), which reads its README.md instead."
+            )
         return [top]
 
-    def _row(self, payload: bytes, names: _Names, files: list[tuple[str, memoryview]]) -> dict[str, Any]:
+    def _row(self, payload: bytes, names: FileNames, files: Files) -> dict[str, Any]:
         at = payload.index(b"\n") + 1
         key, pictures, row = json.loads(payload[:at])
         for field, (suffix, size) in zip(self._pictures, pictures, strict=True):
@@ -170,73 +162,6 @@ def _checksum(paths: Iterable[str]) -> str:
 def _below_class(key: str, name: str) -> str:
     """Other tools take the top folders for the classes, so a split or a source's number may not lead."""
     *folders, file = key.split("/")
-    places = (n for n, folder in enumerate(folders) if name in (folder, _SOURCE_NUMBERS.sub("", folder)))
+    places = (n for n, folder in enumerate(folders) if name in (folder, SOURCE_NUMBERS.sub("", folder)))
     inner = folders[next(places, -1) + 1 :]
-    return "/".join([name.replace("/", "_"), *inner[1 - _MAX_DEPTH :], file])
-
-
-def _create(path: Path, data: memoryview) -> None:
-    with path.open("xb") as file:
-        file.write(data)
-
-
-class _Names:
-    """Paths that stay below the folder, and differ even on a disk that ignores case."""
-
-    def __init__(self, top: Path) -> None:
-        self._top = top
-        self._taken: dict[str, int] = {}
-        self._folders: dict[tuple[str, str], str] = {}
-        self._renamed = 0
-        self._first_renamed = self._like_a_split = ""
-
-    def claim(self, key: str, field: str | None, suffix: str) -> str:
-        *folders, name = key.split("/")
-        stem, dot, given = name.rpartition(".")
-        if not dot or f".{given.lower()}" not in IMAGE_SUFFIXES:
-            stem = name
-        elif field is None and (given.lower(), suffix) in ((suffix, suffix), ("jpeg", "jpg")):
-            suffix = given
-        stem = stem if field is None else f"{stem}.{field}"
-        parent = ""
-        for folder in [each for each in folders if each not in ("", ".")][-_MAX_DEPTH:]:
-            if (parent, folder) not in self._folders:
-                self._folders[parent, folder] = self._free(parent + _safe(folder), "") + "/"
-                (self._top / self._folders[parent, folder]).mkdir()
-            parent = self._folders[parent, folder]
-        path = self._free(parent + _safe(stem), f".{suffix}")
-        if path != "/".join([*folders, f"{stem}.{suffix}"]):
-            self._renamed += 1
-            self._first_renamed = self._first_renamed or f"'{printable(key)}' is '{path}'"
-        if not self._like_a_split and _SPLIT_WORD.search(path):
-            self._like_a_split = path
-        return path
-
-    def _free(self, stem: str, suffix: str) -> str:
-        first = _folded(stem + suffix)
-        for number in count(self._taken.get(first, 0) + 1):
-            path = stem + suffix if number == 1 else f"{stem}~{number}{suffix}"
-            if _folded(path) not in self._taken:
-                break
-        self._taken |= {_folded(path): 1, first: number}
-        return path
-
-    def warnings(self, dest: str) -> Iterator[str]:
-        if self._renamed:
-            yield f"Unsafe or taken file names were changed ({self._renamed:,}): {self._first_renamed}."
-        if self._like_a_split:
-            yield (
-                f"datasets takes names like '{self._like_a_split}' for splits when given data_dir. "
-                f"Open this folder with load_dataset({dest!r}), which reads its README.md instead."
-            )
-
-
-def _safe(name: str) -> str:
-    name = _UNSAFE.sub("_", name).replace("/", "_").encode()[:_MAX_NAME_BYTES].decode(errors="ignore")
-    # Readers pass over names that begin with a dot or two underscores, and Windows drops a closing dot.
-    name = re.sub("^_+", "_", re.sub("^[. ]+|[. ]+$", "_", name)) or "_"
-    return f"_{name}" if _RESERVED.fullmatch(name) else name
-
-
-def _folded(path: str) -> str:
-    return unicodedata.normalize("NFD", unicodedata.normalize("NFD", path).casefold())
+    return "/".join([name.replace("/", "_"), *inner[1 - MAX_DEPTH :], file])

@@ -1,0 +1,1 @@
+"""Folders of images with their objects, as the tools for detection read them."""
