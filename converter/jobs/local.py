@@ -142,6 +142,8 @@ class Output:
             self._tally = self._staging.ready_tally()
             self._resumed = self._tally.samples
         else:
+            if self._plan.mapper and self._resumable:
+                self._plan.mapper.log = self._staging.opened_files
             builder = self._builder(self._plan, self._staging)
             built = builder.build()
             self._staging.mark_ready(built)

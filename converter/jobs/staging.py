@@ -19,6 +19,7 @@ from converter.jobs.locks import Lock
 from converter.jobs.plan import differences
 from converter.jobs.receipts import Tally
 from converter.jobs.targets import Targets
+from converter.process.mapping.opened_files import LOG, changes_in
 from converter.schema.manifest import fingerprint
 from converter.storage.writing import remove, size_if_present, write_file
 
@@ -51,6 +52,7 @@ class Staging(ABC):
         self.targets, self.overwrite, self.folder = targets, overwrite, folder
         self.set_folder = folder / "set"
         """Where shards are gathered."""
+        self.opened_files = folder / LOG
         self.plan_id = ""
         """The fingerprint of the plan, once the folder is claimed."""
         self.warnings: list[str] = []
@@ -134,6 +136,8 @@ class Staging(ABC):
         path = self.folder / "plan.json"
         before = self.claimed
         changes = differences(before, json.loads(json.dumps(identity)))
+        if not changes and self.opened_files.exists():
+            changes = changes_in(self.opened_files.read_bytes())
         if changes or not resumable:
             if self.is_publishing:
                 self.complete_publication()

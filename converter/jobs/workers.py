@@ -120,6 +120,8 @@ class Worker:
         started = time.thread_time()
         try:
             receipt, held[task.start] = make_chunk(plan, task, self._watch)
+            if plan.mapper:
+                plan.mapper.log_opened_files()
         except ConverterError as error:
             return Made(error)
         except MemoryError:

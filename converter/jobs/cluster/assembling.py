@@ -41,6 +41,7 @@ def assemble(job: str | os.PathLike[str], *, overwrite: bool = False, quiet: boo
 
 
 def _assemble(job: Job, options: Options, quiet: bool) -> list[Report]:
+    job.refuse_changes(job.changed_files())
     marks = measured_marks(job)
     state = status_of(job, marks)
     if state.unfinished:

@@ -21,6 +21,7 @@ from converter.jobs.plan import JOB_VERSION, Plan, Recipe, differences
 from converter.jobs.shards.names import ShardNames
 from converter.jobs.targets import targets_of
 from converter.options import Options
+from converter.process.mapping.opened_files import LOG, changes_in
 from converter.readers.wrappers import Picked
 from converter.schema.limits import MAX_MANIFEST_BYTES
 from converter.schema.manifest import fingerprint
@@ -184,6 +185,18 @@ class Job:
     def is_gathering(self) -> bool:
         return self.makes_shards and read_json(self.at("parts/gathering.json")) == {"job": self.id}
 
+    def changed_files(self, part: int | None = None) -> list[str]:
+        """In words: whether a file has changed since the function of `--map` read it, for any or one part."""
+        if self.options.map is None or not storage.exists(self.at(LOG)):
+            return []
+        names = [entry.name for entry in storage.scan(self.at(LOG))]
+        logs = [self.at(f"{LOG}/{name}") for name in names if part is None or name.startswith(f"{part}-")]
+        return next(filter(None, (changes_in(read_if_present(log, 1 << 40) or b"") for log in logs)), [])
+
+    def refuse_changes(self, changes: list[str]) -> None:
+        if changes:
+            raise DataError(f"Since {self.location} was planned, {'; '.join(changes)}. Plan it again.")
+
     def remake_plan(self, number: int, scratch: Path, reorder: Reorder = Picked, **run_options: Any) -> Plan:
         """The plan of an output, from the saved listing. It must be the plan that was saved."""
         output = self.outputs[number]
@@ -196,8 +209,7 @@ class Job:
             scratch=str(scratch),
             reorder=reorder,
         )
-        if changes := differences(output.identity, json.loads(json.dumps(plan.identity()))):
-            raise DataError(f"Since {self.location} was planned, {'; '.join(changes)}. Plan it again.")
+        self.refuse_changes(differences(output.identity, json.loads(json.dumps(plan.identity()))))
         return plan
 
     @cached_property

@@ -39,6 +39,7 @@ from converter.options import (
     parse_for,
 )
 from converter.options.keywords import PlanKeywords
+from converter.process.mapping.opened_files import LOG
 from converter.storage.writing import remove, write_file
 
 
@@ -89,7 +90,7 @@ def make_job(
             ]
             job = replace(job, outputs=kept, parts=old.parts)
         if old and not goes_on:
-            _complete_publications(old)
+            _end_assembly(old)
         if old and not (goes_on and job.assembly()):
             _check_replaceable(list(outputs), options)
         if not goes_on:
@@ -99,6 +100,7 @@ def make_job(
             if old:
                 remove(old.at("assembled.json"))
                 remove_pieces(old, are_published=False)
+                remove(old.at(LOG))
             _check_room(plans, location, sum(each.copy_bytes for each in shuffling.sources))
         warn(dict.fromkeys(warning for each in plans for warning in each.warnings))
         for number, listing in enumerate(listings):
@@ -191,13 +193,14 @@ def _check_replaceable(dests: list[str], options: Options) -> None:
             staging.check_writable()
 
 
-def _complete_publications(job: Job) -> None:
+def _end_assembly(job: Job) -> None:
     """An interrupted assembly may have moved the old DEST away, and needs the job's uploads to end."""
     for output in job.outputs:
         staging = staging_for(targets_of(output.dest, job.options), job.options.overwrite)
-        if staging.is_publishing:
+        if staging.is_publishing or (staging.holds_work() and job.changed_files()):
             with staging:
-                staging.complete_publication()
+                if staging.is_publishing:
+                    staging.complete_publication()
                 staging.remove()
 
 
@@ -226,7 +229,7 @@ def _changes(old: Job, new: Job) -> list[str]:
     were, are = ([(each.dest, each.shard_bounds) for each in job.outputs] for job in (old, new))
     if not changes and were != are:
         return ["the splits or the shards have changed"]
-    return list(dict.fromkeys(changes))
+    return list(dict.fromkeys(changes)) or old.changed_files()
 
 
 def _has_the_cuts(old: Job, count: int | None) -> bool:

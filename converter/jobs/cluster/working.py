@@ -81,6 +81,7 @@ def work(
 
 def _do_part(job: Job, part: int, workers: int | None, show: Callable[[int], None]) -> dict[Piece, int]:
     """Returns, for each piece that was not finished, the samples that were done before."""
+    job.refuse_changes(job.changed_files(part))
     resumed: dict[Piece, int] = {}
     done = 0
     for output, group in groupby(job.parts[part], lambda piece: piece.output):

@@ -19,7 +19,7 @@ from converter import storage
 from converter.errors import DataError
 from converter.jobs.assembly import copy_chunks
 from converter.jobs.cluster.folder import Job, Piece
-from converter.jobs.cluster.pieces import discard, hand_in, is_sound, piece_store, read_mark
+from converter.jobs.cluster.pieces import discard, hand_in, is_sound, new_attempt, piece_store, read_mark
 from converter.jobs.cluster.shard_pieces import hand_in_shard, is_sound_shard
 from converter.jobs.local import warn
 from converter.jobs.locks import Lock
@@ -29,7 +29,8 @@ from converter.jobs.shards.writing import MOST_IN_FLIGHT, ShardWriter
 from converter.jobs.space import room_for_shards
 from converter.jobs.store import Store
 from converter.jobs.uploading import local_folder
-from converter.storage.writing import remove
+from converter.process.mapping.opened_files import LOG, changes_in
+from converter.storage.writing import remove, write_file
 
 _SECONDS_OF_SILENT_WAITING = 10
 
@@ -45,7 +46,9 @@ def workplace(job: Job, part: int, output: int) -> Iterator[Workplace]:
             warn([f"Waiting for another process on this machine, which works on part {part} ({lock.path})."])
         time.sleep(0.1)
     try:
-        yield Workplace(job, folder, machine if lock.is_real else os.urandom(6).hex())
+        place = Workplace(job, part, folder, machine if lock.is_real else os.urandom(6).hex())
+        yield place
+        place.remove_own_logs()
         lock.path.unlink(missing_ok=True)
         with suppress(OSError):
             folder.rmdir()
@@ -54,8 +57,15 @@ def workplace(job: Job, part: int, output: int) -> Iterator[Workplace]:
 
 
 class Workplace:
-    def __init__(self, job: Job, folder: Path, name: str) -> None:
+    def __init__(self, job: Job, part: int, folder: Path, name: str) -> None:
         self._job, self._folder, self._name = job, folder, name
+        # An object in a bucket cannot grow, so there the log of the function's files is a copy.
+        self._logs = folder / LOG if storage.is_url(job.location) else Path(job.at(LOG))
+        self._log = self._logs / f"{part}-{new_attempt()}"
+        if any(changes_in(log.read_bytes()) for log in self._own_logs()):
+            # Planning again cannot reach what this machine kept.
+            for each in (*folder.glob("*.partial"), self._logs):
+                remove(str(each))
         self._job_stamp: object = None
         self.resumed: dict[Piece, int] = {}
         """For each piece that this call worked on, the samples that were done before."""
@@ -81,6 +91,13 @@ class Workplace:
                 if folder.suffix == ".partial":
                     remove(str(folder))
 
+    def _own_logs(self) -> list[Path]:
+        return list(self._logs.glob("*")) if storage.is_url(self._job.location) else []
+
+    def remove_own_logs(self) -> None:
+        if storage.is_url(self._job.location):
+            remove(str(self._logs))
+
     def _unfinished(self, pieces: list[Piece]) -> list[Piece]:
         finished = storage.gather(self._is_finished, pieces)
         left = [piece for piece, is_finished in zip(pieces, finished, strict=True) if not is_finished]
@@ -100,6 +117,9 @@ class Workplace:
 
     def _convert(self, pieces: list[Piece], plan: Plan, show: Callable[[int], None]) -> None:
         self._handed_in: set[Piece] = set()
+        if plan.mapper:
+            self._logs.mkdir(exist_ok=True)
+            plan.mapper.log = self._log
         attempts = self._attempts()
         for piece in pieces:
             self._take_over(piece, plan, attempts[piece.number])
@@ -157,6 +177,8 @@ class Workplace:
 
     def _is_still_wanted(self, piece: Piece) -> bool:
         self._check_plan()
+        for log in self._own_logs():
+            write_file(self._job.at(f"{LOG}/{log.name}"), log.read_bytes())
         return not read_mark(self._job, piece).is_finished and self._job.assembly() is None
 
     def _check_plan(self) -> None:

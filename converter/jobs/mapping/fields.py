@@ -13,7 +13,6 @@ import numpy as np
 from converter.dataset.columns.cells import to_cells
 from converter.dataset.columns.types import as_numbers, infer_field
 from converter.errors import SampleError
-from converter.process.images import image_size
 from converter.process.mapping.results import Made
 from converter.readers.python.snapshots import ImageFile
 from converter.schema.batches import Batch, as_list, is_value
@@ -96,7 +95,7 @@ def warnings_of_changes(
             and all(starmap(operator.eq, old_and_new(before.label.name, field.name)))
         )
     for field in after:
-        name, image = field.name, after.image_of(field)
+        name = field.name
         if name not in before or field != before[name]:
             continue
         if field.type == "class" and field.classes and any(starmap(_is_renumbered, old_and_new(name))):
@@ -104,22 +103,7 @@ def warnings_of_changes(
                 f"The function changes the numbers in {name!r}, which keep the source's class names. If they "
                 f"now mean other classes, give schema=[converter.Field({name!r}, 'class', classes=[...])]."
             )
-        if _has_coordinates(field) and field.boxes != "mxnet" and image and image.name in before:
-            pairs = zip(old_and_new(name), old_and_new(image.name), strict=True)
-            unmoved = [images for (old, new), images in pairs if np.size(new) and np.array_equal(old, new)]
-            if any(_size(old) != _size(new) for old, new in unmoved):
-                yield (
-                    f"The function changes the size of {image.name!r} and leaves {name!r} as they were. "
-                    "Move them too, or resize with --max-side or --size, which do."
-                )
 
 
 def _is_renumbered(old: Any, new: Any) -> bool:
     return isinstance(old, int) and isinstance(new, int) and new not in (old, -1)
-
-
-def _size(picture: Any) -> tuple[int, int] | None:
-    try:
-        return image_size(picture.data if isinstance(picture, ImageFile) else picture)
-    except SampleError:
-        return None

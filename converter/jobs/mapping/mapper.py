@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from converter.dataset.columns.cells import to_cells
 from converter.dataset.detect.names import named_like_mask
 from converter.errors import SampleError
 from converter.jobs.mapping.fields import rounded
+from converter.jobs.mapping.following import check_followers
 from converter.jobs.mapping.trial import try_function
 from converter.options import Options
 from converter.process.images.cells import is_lossy
@@ -21,7 +23,7 @@ from converter.process.values import fills_for
 from converter.readers.base import Source
 from converter.readers.python import items
 from converter.readers.python.samples import Columns
-from converter.readers.python.user_code import Watch
+from converter.readers.python.user_code import Watch, taking_turns
 from converter.readers.wrappers import Replayed
 from converter.schema.batches import Batch, Column, Indices, Photograph, is_value
 from converter.storage.formats.signatures import has_lossy_suffix
@@ -53,11 +55,14 @@ class Mapper:
         used = set(fills_for(source.schema, options.fill)) - set(fills_for(self.schema, options.fill))
         self.fills_left = tuple(item for item in options.fill if item not in used)
         """The values of `--fill`, but for those of fields that the function drops."""
+        self.log: Path | None = None
+        """Where the files that the function reads are listed, if its work may be resumed."""
         self._columns = Columns([dict.fromkeys(self.schema.names)], ())
 
     def __call__(self, batch: Batch, positions: Indices, *, budget: int, watch: Watch) -> Mapped:
         """Map the first rows, until their samples pass `budget` bytes. A model's batch is taken whole."""
         outcomes = self._caller(batch, positions, sys.maxsize if self.rows_per_task else budget, watch)
+        check_followers(self.source.schema, self.schema, batch, outcomes)
         made = [each for outcome in outcomes for each in outcome]
         rows = np.repeat(np.arange(len(outcomes)), list(map(len, outcomes)))
         numbers = np.arange(len(rows)) - np.searchsorted(rows, rows)
@@ -69,6 +74,12 @@ class Mapper:
                 self._mark_photographs(field.name, cells, made, batch, rows)
         ids = positions[rows] + numbers * (self.source.length or _LONGEST_STREAM)
         return Mapped(Batch([each.key for each in made], columns), ids, rows, len(outcomes))
+
+    def log_opened_files(self) -> None:
+        """Only for a chunk that succeeded, so that fixing the file of a failed sample discards nothing."""
+        if self.log:
+            with taking_turns():
+                self._caller.function.files.add_to(self.log)
 
     def _mark_photographs(
         self, name: str, cells: list[Any], made: list[Made], batch: Batch, rows: Indices

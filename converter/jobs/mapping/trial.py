@@ -15,6 +15,7 @@ from converter.dataset.columns.interpret import interpret
 from converter.dataset.detect.box_columns import warning_of_boxes
 from converter.errors import DataError, SampleError
 from converter.jobs.mapping.fields import kept_field, warnings_of_changes
+from converter.jobs.mapping.following import check_followers
 from converter.options import Options
 from converter.process.mapping.calling import Caller
 from converter.process.mapping.results import Made
@@ -95,6 +96,7 @@ def _try(
         return [each.values.at(each.key) for each in made if isinstance(each.values, SampleError)]
     old_names = {name: old for each in made for name, old in each.unchanged.items()}
     returned = _interpreted(samples, old_names, source, options)
+    check_followers(source.schema, returned.schema, batch, outcomes, is_trial=True)
     may_not_look = any(each.unchanged for each in made) or not returned.schema.image
     has_pictures = bool(source.schema.of_type("image", "mask"))
     # A function that catches errors would hide that OpenCV has refused a stand-in.

@@ -7,16 +7,20 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from converter import storage
 from converter.errors import WHOLE_SAMPLE, SampleError, UsageError
 from converter.options import Options
 from converter.process.decoding import Values
 from converter.process.mapping.function import Function
 from converter.process.mapping.lazy import LazyValue, SampleWithArrays, SampleWithStandIns, StandIn, raising
+from converter.process.mapping.opened_files import hear_opencv
 from converter.process.mapping.results import Input, Made, made_of, made_of_batch
 from converter.process.values import fills_for
 from converter.readers.base import Source
 from converter.readers.python import items
+from converter.readers.python.held import generators_of
 from converter.readers.python.snapshots import size_of
 from converter.readers.python.user_code import Watch, described, seed_generators, taking_turns
 from converter.schema.batches import Batch, Indices, as_list
@@ -30,12 +34,13 @@ class Caller:
         self._values = Values(source, source.schema, options.replace(fill=fill))
         self.uses_stand_ins = False
         self._warmed_up_in = 0
+        self._generators: list[Any] = []
 
     def __call__(self, batch: Batch, positions: Indices, budget: int, watch: Watch) -> list[list[Made]]:
         """What becomes of each of the first rows, until that passes `budget` bytes."""
         outcomes: list[list[Made]] = []
         size = self._options.map_batch or 1
-        with taking_turns():
+        with taking_turns(), self.function.files.listening():
             inputs = self._inputs(batch, positions, self.uses_stand_ins)
             while len(outcomes) < len(batch) and budget >= 0:
                 rows = range(len(outcomes), min(len(outcomes) + size, len(batch)))
@@ -47,11 +52,14 @@ class Caller:
         return outcomes
 
     def _warm_up(self, batch: Batch, positions: Indices, rows: range) -> None:
-        """A first call may import PyTorch or build a model, which would take a sample's random numbers."""
+        """A first call may make a generator, or build a model, which would take a sample's random numbers."""
         if self._warmed_up_in != os.getpid():
             self._warmed_up_in = os.getpid()
             first = list(self._inputs(batch.take(rows[:1]), positions, stand_ins=False))
             self._try([first[0]._replace(position=-1)])
+            self._generators = generators_of(self.function.call)
+            self.function.files.note_named(self.function.call)
+            hear_opencv()
 
     def _outcomes(
         self, batch: Batch, positions: Indices, rows: range, inputs: list[Input], watch: Watch
@@ -104,10 +112,11 @@ class Caller:
                     sample[field.name] = finish(cell) if finish else cell
                     continue
                 sample[field.name] = StandIn(lazy_values[-1])
-            yield Input(key, position, sample, lazy_values)
+            arrays = {name: each for name, each in dict.items(sample) if type(each) is np.ndarray}
+            yield Input(key, position, sample, lazy_values, arrays)
 
     def _try(self, inputs: list[Input]) -> list[list[Made]] | SampleError:
-        seed_generators("map", self._options.seed, inputs[0].position, self.function.generators)
+        seed_generators("map", self._options.seed, inputs[0].position, self._generators)
         try:
             if self._options.map_batch:
                 return made_of_batch(inputs, self.function.call([each.argument for each in inputs]))

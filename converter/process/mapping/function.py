@@ -12,7 +12,8 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from converter.errors import UsageError
-from converter.process.mapping.files import checksum_of_files
+from converter.process.mapping.files import Files
+from converter.process.mapping.opened_files import OpenedFiles
 from converter.process.mapping.survey import Survey
 from converter.readers.python.user_code import described
 
@@ -21,17 +22,19 @@ class Function(NamedTuple):
     call: Callable[[Any], Any]
     checksum: str
     """Changes when the function does."""
-    generators: list[Any]
     catches_errors: bool
+    files: OpenedFiles
+    """Those that its module read as it was loaded. The calls add theirs."""
 
 
 def load_function(given: str | Callable[[Any], Any]) -> Function:
     """`given` is `FILE.py:NAME`, `MODULE:NAME` or the function itself."""
     if not isinstance(given, str):
         survey = Survey(given)
-        return Function(given, survey.checksum, survey.generators, survey.catches_errors)
+        return Function(given, survey.checksum, survey.catches_errors, OpenedFiles())
     place, _, name = given.rpartition(":")
-    module = _module(place)
+    files = OpenedFiles()
+    module = _module(place, files)
     try:
         function: Any = reduce(getattr, name.split("."), module)
     except AttributeError:
@@ -39,8 +42,7 @@ def load_function(given: str | Callable[[Any], Any]) -> Function:
         raise UsageError(f"{place} has no {name!r}. Give --map one of: {', '.join(own) or 'none'}.") from None
     if not callable(function) or isinstance(function, type):
         raise UsageError(f"{given} is no function. Give --map one that takes a sample.")
-    survey = Survey(function)
-    return Function(function, checksum_of_files(module, name), survey.generators, survey.catches_errors)
+    return Function(function, Files().checksum(module, name), Survey(function).catches_errors, files)
 
 
 def importable_name(given: str | Callable[[Any], Any]) -> str:
@@ -57,7 +59,7 @@ def importable_name(given: str | Callable[[Any], Any]) -> str:
     return f"{module.__name__ if module.__package__ else os.path.abspath(file)}:{name}"
 
 
-def _module(place: str) -> ModuleType:
+def _module(place: str, files: OpenedFiles) -> ModuleType:
     is_file = place.endswith(".py")
     if is_file and not os.path.isfile(place):
         raise UsageError(f"There is no file {place}. Check the path in --map.")
@@ -65,16 +67,24 @@ def _module(place: str) -> ModuleType:
     if (folder := os.path.dirname(place) if is_file else os.getcwd()) not in sys.path:
         sys.path.append(folder)
     try:
-        return _run_file(place, Path(place).read_bytes()) if is_file else importlib.import_module(place)
+        key = (place, Path(place).read_bytes()) if is_file else (place, None)
+        if is_file and _load(*key)[1].have_changed():
+            _load.cache_clear()
+        module, read = _load(*key)
+        files.include(read)
+        return module
     except (Exception, SystemExit) as error:
         cause = f"{type(error).__name__}: {error}" if isinstance(error, SyntaxError) else described(error)
         raise UsageError(f"Cannot load {place} for --map: {cause}. Mend it, or check the name.") from error
 
 
 @lru_cache(maxsize=1)
-def _run_file(path: str, source: bytes) -> ModuleType:
-    """Once for each content. An import would miss an edit, in a notebook or within the same second."""
-    module = sys.modules["_converter_map"] = ModuleType("_converter_map")
-    module.__file__ = path
-    exec(compile(source, path, "exec", dont_inherit=True), vars(module))
-    return module
+def _load(place: str, source: bytes | None) -> tuple[ModuleType, OpenedFiles]:
+    """A file runs once for each content. An import would miss an edit, in a notebook or within a second."""
+    with (files := OpenedFiles()).listening():
+        if source is None:
+            return importlib.import_module(place), files
+        module = sys.modules["_converter_map"] = ModuleType("_converter_map")
+        module.__file__ = place
+        exec(compile(source, place, "exec", dont_inherit=True), vars(module))
+    return module, files

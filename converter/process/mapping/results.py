@@ -20,6 +20,8 @@ class Input(NamedTuple):
     position: int
     argument: Any
     lazy_values: list[LazyValue]
+    arrays: Mapping[str, Any] = MappingProxyType({})
+    """The arrays that the sample held when the function got it."""
 
 
 class Made(NamedTuple):
@@ -30,6 +32,8 @@ class Made(NamedTuple):
     """Snapshots, or the source's own cells for what came back unchanged."""
     unchanged: Mapping[str, str] = MappingProxyType({})
     """The images and masks that are the source's own, each with the name that it had there."""
+    passed_on: Mapping[str, str] = MappingProxyType({})
+    """Likewise, the arrays that are the very objects that the function got. It may have edited them."""
 
 
 def made_of_batch(inputs: list[Input], returned: Any) -> list[list[Made]]:
@@ -62,9 +66,7 @@ def made_of(source: Input, returned: Any) -> list[Made]:
     made = []
     for number, each in enumerate(returned if is_several else [returned]):
         if isinstance(each, Mapping):
-            made.append(
-                _made(f"{source.key}#{number}" if is_several else source.key, each, source.lazy_values)
-            )
+            made.append(_made(f"{source.key}#{number}" if is_several else source.key, each, source))
         elif each is not None:
             raise UsageError(
                 f"For sample {source.key!r} the function returned a {type(returned).__name__}. "
@@ -74,17 +76,19 @@ def made_of(source: Input, returned: Any) -> list[Made]:
     return made
 
 
-def _made(key: str, returned: Mapping[str, Any], lazy_values: list[LazyValue]) -> Made:
+def _made(key: str, returned: Mapping[str, Any], source: Input) -> Made:
     values: dict[str | int, Any] = {}
     unchanged = {}
+    passed_on: dict[str, str] = {}
     # A sample's own `items` would decode its images.
     for name, value in dict.items(returned) if isinstance(returned, SampleWithStandIns) else returned.items():
-        if origin := _origin_of(value, lazy_values):
+        if origin := _origin_of(value, source.lazy_values):
             unchanged[str(name)] = origin.field
             values[str(name)] = ImageFile(origin.cell) if isinstance(origin.cell, bytes) else origin.cell
         else:
             values[str(name)] = snapshot_or_error(loaded(value))
-    return Made(key, values, unchanged)
+            passed_on |= {str(name): old for old, array in source.arrays.items() if array is value}
+    return Made(key, values, unchanged, passed_on)
 
 
 def _origin_of(value: Any, lazy_values: list[LazyValue]) -> LazyValue | None:

@@ -1,6 +1,7 @@
 """Sources over users' own objects, which only one thread may touch unless the user allows more."""
 
 import itertools
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -12,6 +13,7 @@ from converter import storage
 from converter.errors import DataError, SampleError, UsageError
 from converter.options import Options
 from converter.readers.base import Source, Untyped
+from converter.readers.python.held import generators_of
 from converter.readers.python.opened import OpenedSamples
 from converter.readers.python.samples import Columns, Sample, take_apart
 from converter.readers.python.snapshots import read_image, size_of
@@ -21,6 +23,7 @@ from converter.readers.python.user_code import (
     results_apart,
     run_apart,
     seed_generators,
+    state_of,
     taking_turns,
 )
 from converter.schema.batches import Batch, Column, Indices
@@ -157,6 +160,9 @@ class ParallelSource(SequenceSource):
         super().__init__(sequence)
         self._seed, self._workers = seed, workers
         self._peeked: dict[int, Sample] = {}
+        self._generators, self._searched_in = generators_of(sequence), 0
+        # Two datasets that differ only in their generator's seed must not give the same samples.
+        self._salt = state_of(self._generators)
 
     def peek(self) -> list[Sample]:
         """Fewer, since the workers wait meanwhile. The same ones for any number of workers."""
@@ -184,10 +190,20 @@ class ParallelSource(SequenceSource):
             sample = self._peeked.get(index)
             if sample is None:
                 with taking_turns():
-                    # Forked workers would otherwise all draw the same numbers.
-                    seed_generators("dataset", self._seed, index)
-                    sample = self._sample(index)
+                    sample = self._seeded_sample(index)
             yield sample
+
+    def _seeded_sample(self, index: int) -> Sample:
+        # Forked workers would otherwise all draw the same numbers.
+        seed_generators("dataset", self._seed, index, self._generators, self._salt)
+        sample = self._sample(index)
+        if self._searched_in != os.getpid():
+            # A dataset may make its generator on first use.
+            self._searched_in, known = os.getpid(), set(map(id, self._generators))
+            if new := [each for each in generators_of(self._sequence) if id(each) not in known]:
+                self._generators += new
+                return self._seeded_sample(index)
+        return sample
 
 
 class SnapshotSource(ObjectSource):

@@ -7,6 +7,7 @@ it opens would be of no use to the workers that are forked later.
 from __future__ import annotations
 
 import contextlib
+import copy
 import ctypes
 import fcntl
 import os
@@ -51,6 +52,10 @@ def can_run_apart() -> bool:
     holds_gpu = torch is not None and torch.cuda.is_initialized()
     is_worker = threading.current_thread().name == WORKER_THREAD
     return not is_worker and not holds_gpu and can_fork(beside_threads=True)
+
+
+def has_own_process() -> bool:
+    return _has_own_process
 
 
 def enter_own_process() -> None:
@@ -186,12 +191,14 @@ def taking_turns() -> Iterator[None]:
                 torch.set_rng_state(states[2])
 
 
-def seed_generators(purpose: str, seed: int, position: int, own: Sequence[Any] = ()) -> None:
+def seed_generators(purpose: str, seed: int, position: int, own: Sequence[Any] = (), salt: str = "") -> None:
     """Seed the global generators of Python, NumPy and PyTorch for one sample, and the code's `own`."""
     for place, generator in enumerate(own):
-        _seed(generator, xxhash.xxh32_intdigest(f"{purpose} {seed} {position} {place}".encode()))
+        _seed(generator, xxhash.xxh64_intdigest(f"{purpose} {seed} {position} {place} {salt}".encode()))
     number = xxhash.xxh32_intdigest(f"{purpose} {seed} {position}".encode())
     random.seed(number)
+    if opencv := sys.modules.get("cv2"):
+        opencv.setRNGSeed(number >> 1)
     np.random.seed(number)
     if torch := sys.modules.get("torch"):
         # torch.manual_seed would note a stack trace for each kind of device that is not in use.
@@ -203,10 +210,26 @@ def seed_generators(purpose: str, seed: int, position: int, own: Sequence[Any] =
 def _seed(generator: Any, number: int) -> None:
     if isinstance(generator, np.random.Generator):
         generator.bit_generator.state = type(generator.bit_generator)(number).state
+    elif isinstance(generator, np.random.RandomState):
+        generator.seed(divmod(number, 1 << 32))
     elif hasattr(generator, "manual_seed"):
         generator.manual_seed(number)
     else:
         generator.seed(number)
+
+
+def state_of(generators: Sequence[Any]) -> str:
+    """A digest of what these generators would draw. The global ones do not count."""
+    torch = sys.modules.get("torch")
+    shared = random.random.__self__, np.random.random.__self__, torch and torch.default_generator  # type: ignore[attr-defined]
+    own = [each for each in generators if all(each is not other for other in shared)]
+    return xxhash.xxh64_hexdigest(repr(list(map(_next_number, own))).encode())
+
+
+def _next_number(generator: Any) -> Any:
+    if hasattr(generator, "manual_seed"):
+        return generator.initial_seed()
+    return copy.deepcopy(generator).random()
 
 
 def is_library(file: str | None) -> bool:

@@ -1,7 +1,9 @@
 """A user's sequence that the workers read, with `parallel=True`."""
 
 import os
+import random
 import signal
+import sys
 import time
 
 import numpy as np
@@ -43,6 +45,48 @@ def test_parallel_gives_each_worker_its_own_copy_and_each_sample_its_own_seed(li
     samples = list(converter.open(tmp_path / "one/d.beton"))
     assert dataset.file is None and [sample["number"] for sample in samples] == list(range(400))
     assert len({sample["draw"] for sample in samples}) == 400
+
+
+class Drawing:
+    def __init__(self, make, is_lazy=False):
+        self.make, self.transforms = make, None if is_lazy else [{"generator": make()}]
+
+    def __len__(self):
+        return 300
+
+    def __getitem__(self, index):
+        self.transforms = self.transforms or [{"generator": self.make()}]
+        generator = self.transforms[0]["generator"]
+        if hasattr(generator, "manual_seed"):
+            return {"draw": sys.modules["torch"].rand((), generator=generator, dtype=float).item()}
+        return {"draw": generator.random()}
+
+
+def torch_generator(seed):
+    import torch
+
+    return torch.Generator().manual_seed(seed)
+
+
+@pytest.mark.parametrize("is_lazy", [False, True])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        np.random.default_rng,
+        np.random.RandomState,
+        random.Random,
+        pytest.param(torch_generator, marks=pytest.mark.needs("torch")),
+    ],
+)
+def test_a_generator_that_the_dataset_holds_repeats_no_sample(tmp_path, kind, is_lazy):
+    def draws(seed, workers):
+        dataset, dest = Drawing(lambda: kind(seed), is_lazy), tmp_path / f"{seed}-{workers}.rec"
+        converter.convert(dataset, dest, parallel=True, workers=workers)
+        return [sample["draw"] for sample in converter.open(dest)]
+
+    found = draws(0, 3)
+    assert len(set(found)) == 300 and found == draws(0, 1)
+    assert is_lazy or not set(found) & set(draws(1, 3))
 
 
 def test_workers_do_not_share_the_position_of_a_file_that_was_open_before(lines, tmp_path):

@@ -161,6 +161,12 @@ def test_a_generator_that_the_function_holds_is_seeded_for_each_sample(tmp_path,
     )
 
 
+def test_so_is_one_that_it_makes_on_first_use(tmp_path):
+    generator = functools.cache(lambda: np.random.default_rng(0))
+    converter.convert(range(300), tmp_path / "d.rec", map=lambda n: {"draw": generator().random()}, workers=3)
+    assert len({sample["draw"] for sample in converter.open(tmp_path / "d.rec")}) == 300
+
+
 def test_a_file_of_items_serves_a_job(photos, tmp_path):
     files = sorted(photos.rglob("*.jpg"))[::20]
     write_files(tmp_path, {"paths.txt": "\ufeff" + "".join(f"{file}\r\n" for file in files) + "\r\n"})

@@ -276,12 +276,6 @@ def test_boxes_stay_boxes_and_follow_a_later_resize(tmp_path):
     for sample in data:
         detection.assert_on_objects(sample["image"], sample["boxes"], sample["labels"])
 
-    def cropped(sample):
-        return {**sample, "image": sample["image"][10:]}
-
-    report = converter.convert(tmp_path / "s.beton", tmp_path / "e.beton", map=cropped)
-    assert "changes the size of 'image' and leaves 'boxes'" in report.warnings[0]
-
 
 def test_renumbered_labels_are_warned_of(photos, tmp_path):
     report = converter.convert(photos, tmp_path / "d.beton", map=lambda s: {**s, "label": s["label"] % 2})
