@@ -13,11 +13,26 @@ from converter.schema.decisions import Decision
 
 Found = TypeVar("Found")
 
+_MARK = b"view\n"
+"""Tells a view's listing from that of a source which no option shapes."""
+
 
 class Notes:
-    def __init__(self, listing: bytes | None, sources: int, finds_box_labels: bool = True) -> None:
+    def __init__(
+        self,
+        listing: bytes | None,
+        sources: int,
+        finds_box_labels: bool = True,
+        keeps_mask_codes: bool = False,
+    ) -> None:
         self.finds_box_labels = finds_box_labels
         """The first release gave `--field` boxes no labels, and its files are verified as it made them."""
+        self.keeps_mask_codes = keeps_mask_codes
+        """Likewise, it stored a mask's colours as numbers, and a JPEG's noise."""
+        self.about: dict[str, Any] = {}
+        """For the manifest."""
+        self.identity: dict[str, Any] = {}
+        """What decides the samples, and shows neither in the options nor in the schema."""
         self.warnings: list[str] = []
         self.decisions: list[Decision] = []
         self.files: list[str] = []
@@ -27,8 +42,10 @@ class Notes:
         self.digests: NDArray[Any] | None = None
         """Of each sample, if duplicates were dropped just now. No listing holds them."""
         self._found: dict[str, Any] = {}
-        if listing is not None:
-            self._unpack(listing)
+        if listing is not None and listing.startswith(_MARK):
+            self._unpack(listing.removeprefix(_MARK))
+        elif listing is not None:
+            self.listings[0] = listing
 
     def remember(self, topic: str, find: Callable[[], Found]) -> Found:
         """What `find` gives, which must be plain JSON. It is called only if the listing lacks the topic."""
@@ -39,7 +56,7 @@ class Notes:
 
     def pack(self, listings: Sequence[bytes | None]) -> bytes:
         header = {"found": self._found, "sizes": [None if each is None else len(each) for each in listings]}
-        return b"".join([json.dumps(header).encode(), b"\n", *(each or b"" for each in listings)])
+        return b"".join([_MARK, json.dumps(header).encode(), b"\n", *(each or b"" for each in listings)])
 
     def _unpack(self, listing: bytes) -> None:
         try:

@@ -12,6 +12,7 @@ from converter.dataset.opening import list_splits, open_source
 from converter.dataset.selection.spool import Spool
 from converter.errors import printable
 from converter.options import Options
+from converter.readers.base import Source
 from converter.readers.wrappers import Replayed
 from converter.schema.batches import Column, as_list, is_value
 
@@ -30,35 +31,56 @@ class Part:
         self.reader = open_source(origin, options, notes.listings[position])
         self.source = self.reader
         """The reader, or what stands in for it once a one-pass reader has been looked at."""
+        self.shaped = self.reader.schema
+        """Its fields before their class lists are settled."""
 
     def remember(self, topic: str, find: Callable[[], Found]) -> Found:
         return self._notes.remember(f"{self.position} {topic}", find)
 
-    def values(self, recipe: Recipe) -> Iterator[Any]:
-        """The cells that hold a value, lazily. Of a one-pass source, only those in its first batch."""
+    def peekable(self) -> Source:
+        """The source. If it can be read only once, its first batch is kept as `first`."""
         if self.source.length is None and not isinstance(self.source, Replayed):
             self.source = Replayed(self.source)
+        return self.source
+
+    def make_rereadable(self) -> None:
+        if self.source.length is None:
+            self.source = Spool(self.source, self._scratch)
+
+    def values(self, recipe: Recipe) -> Iterator[Any]:
+        """The cells that hold a value, lazily. Of a one-pass source, only those in its first batch."""
+        self.peekable()
         for column in self._columns(recipe):
             yield from filter(is_value, as_list(column))
 
     def scan(self, recipe: Recipe) -> Iterator[Column]:
         """Every cell."""
-        if self.source.length is None:
-            self.source = Spool(self.source, self._scratch)
+        self.make_rereadable()
         return self._columns(recipe)
 
     def _columns(self, recipe: Recipe) -> Iterator[Column]:
-        """From all splits in their own order, so that each split is given the same classes and types."""
+        for source in self.splits(recipe):
+            yield from map(
+                recipe, source.first if isinstance(source, Replayed) else source.stream(recipe.columns)
+            )
+
+    def splits(self, recipe: Recipe, *excused: type[Exception]) -> Iterator[Source]:
+        """All that have the field, in their own order, so that each is given the same classes and types.
+
+        One that raises an `excused` error as it is opened is passed over.
+        """
         chosen = self.options.split
         splits = list_splits(self.origin, self.options, in_columns=True) if chosen else []
         chosen = chosen and matching_split(splits, chosen)
-        for split in [*splits] if splits else (None,):
-            source = (
-                self.source
-                if split == chosen
-                else open_source(self.origin, self.options.replace(split=split))
-            )
-            if all(column in source.schema for column in recipe.columns):
-                yield from map(
-                    recipe, source.first if isinstance(source, Replayed) else source.stream(recipe.columns)
+        # A split that is none of them, as `all` is, holds them all.
+        for split in splits if chosen else (chosen,):
+            try:
+                source = (
+                    self.source
+                    if split == chosen
+                    else open_source(self.origin, self.options.replace(split=split))
                 )
+            except excused:
+                continue
+            if all(column in source.schema for column in recipe.columns):
+                yield source

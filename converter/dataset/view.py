@@ -1,6 +1,6 @@
 """Views: sources as the options shape them.
 
-The steps come in this order: fields, class lists, joining, filters, duplicates, subsets of each
+The steps come in this order: fields, masks, class lists, joining, filters, duplicates, subsets of each
 class, split, shuffle, limit.
 """
 
@@ -18,12 +18,12 @@ from converter.dataset.fields.classes import settle_classes
 from converter.dataset.fields.given_classes import NUMERIC
 from converter.dataset.fields.joining import common_schema, in_one_order
 from converter.dataset.notes import Notes
-from converter.dataset.opening import open_source, without_patterns
+from converter.dataset.opening import without_patterns
 from converter.dataset.part import Part
 from converter.dataset.selection.choices import Choices
 from converter.dataset.selection.duplicates import Leaks
 from converter.dataset.selection.labels import KeptClasses, masks_stay
-from converter.dataset.selection.objects import KeptBoxes, with_even_boxes
+from converter.dataset.selection.objects import KeptBoxes, masks_of_objects, with_even_boxes
 from converter.dataset.selection.order import shuffle
 from converter.dataset.selection.selection import SELECTING, select
 from converter.dataset.selection.splits import reading_options, view_splits
@@ -41,7 +41,15 @@ from converter.storage.formats.signatures import has_image_suffix
 
 __all__ = ["Leaks", "View", "as_origins", "open_view", "view_splits"]
 
-_FIELD_OPTIONS = ("fields", "no_labels", "classes", "constants", "source_field")
+_FIELD_OPTIONS = (
+    "fields",
+    "no_labels",
+    "classes",
+    "mask_classes",
+    "rename_classes",
+    "constants",
+    "source_field",
+)
 _SAMPLE_OPTIONS = (*SELECTING, "shuffle", "limit")
 
 
@@ -80,17 +88,16 @@ def open_view(
     scratch: str | None = None,
     finds_box_labels: bool = True,
     reorder: Reorder | None = None,
+    keeps_mask_codes: bool = False,
 ) -> Source:
     """`listing` is what `listing()` gave for the same options. Any temporary copy goes in `scratch`."""
     given, origins = origins, without_patterns(origins, options)
-    if len(origins) == 1 and not options.given(*_FIELD_OPTIONS, *_SAMPLE_OPTIONS):
-        source = open_source(origins[0], options, listing)
-        _refuse_unused(options, [source])
-        return warning_of_boxes(with_even_boxes(source), options)
-    notes = Notes(listing, len(origins), finds_box_labels)
+    notes = Notes(listing, len(origins), finds_box_labels, keeps_mask_codes)
     reading, options = reading_options(origins, options, notes)
     parts = [Part(origin, place, reading[place], notes, scratch) for place, origin in enumerate(origins)]
     _refuse_unused(options, [part.reader for part in parts])
+    if not _changes_fields(parts, options) and not options.given(*_SAMPLE_OPTIONS):
+        return warning_of_boxes(with_even_boxes(parts[0].reader), options)
     choices = Choices.read(given, parts, options, notes)
     view = _with_fields(parts, options, notes)
     view = _with_samples(view, parts, choices, options, notes, scratch, reorder)
@@ -99,8 +106,8 @@ def open_view(
 
 def _refuse_unused(options: Options, sources: Sequence[Source]) -> None:
     taken = {name for source in sources for name in source.options_taken}
-    lists = (options.classes, options.keep_classes, options.keys, options.exclude_keys)
-    if options.labels or any(isinstance(each, str) and each != NUMERIC for each in lists):
+    lists = (options.classes, options.mask_classes, options.keep_classes, options.keys, options.exclude_keys)
+    if options.labels or any(isinstance(each, str) and each not in (NUMERIC, "auto") for each in lists):
         taken.add("encoding")
     for name in options.given(*_NEEDED_BY).keys() - taken:
         raise UsageError(
@@ -108,14 +115,24 @@ def _refuse_unused(options: Options, sources: Sequence[Source]) -> None:
         )
 
 
+def _changes_fields(parts: list[Part], options: Options) -> bool:
+    has_new_masks = parts[0].reader.manifest is None and bool(parts[0].reader.schema.of_type("mask"))
+    return len(parts) > 1 or has_new_masks or bool(options.given(*_FIELD_OPTIONS))
+
+
 def _with_fields(parts: list[Part], options: Options, notes: Notes) -> Source:
-    if len(parts) == 1 and not options.given(*_FIELD_OPTIONS):
+    if not _changes_fields(parts, options):
         return parts[0].source
     if options.limit and list(options.given(*_SAMPLE_OPTIONS)) == ["limit"]:
         # The search for an endless iterable's classes must end too.
         for part in parts:
             part.source = Head(part.source, options.limit) if part.source.length is None else part.source
     recipes = in_one_order(parts, choose_fields(parts, options, notes))
+    if options.mask_classes or any(recipe.field.type == "mask" for recipe in recipes[0]):
+        # Imported on use, so that datasets without masks do not wait for the image codecs.
+        from converter.dataset.masks.stage import with_class_ids
+
+        with_class_ids(parts, recipes, options, notes)
     settle_classes(parts, recipes, options, notes)
     shaped = [Shaped(part.source, own) for part, own in zip(parts, recipes, strict=True)]
     return shaped[0] if len(parts) == 1 else Joined(shaped, common_schema(parts, recipes))
@@ -137,7 +154,8 @@ def _with_samples(
         )
     kept = KeptClasses.of(view.schema, choices.keep_classes) if options.keep_classes else None
     if kept and kept.are_of_boxes:
-        view = KeptBoxes(view, kept.label, kept.numbers)
+        masks = [] if notes.keeps_mask_codes else masks_of_objects(view.schema)
+        view = KeptBoxes(view, kept.label, kept.numbers, masks)
         notes.warnings += masks_stay(view.schema, "--keep-class drops boxes")
     if options.where and view.length is None:
         view = WhereStream(view, Where(view, options))
@@ -184,17 +202,18 @@ class View(Wrapper):
                 for part in parts
                 for warning in part.reader.warnings
             ),
-            *notes.warnings,
+            *dict.fromkeys(notes.warnings),
             *notes.remember("leaks", list[str]),
         ]
         decisions = [*(each for reader in readers for each in reader.decisions), *notes.decisions]
         self.decisions = list(dict.fromkeys(decisions))
-        self.is_interpreted, self.fingerprint = True, None
+        self.is_interpreted, self.fingerprint, self.mask_classes = True, None, None
+        self.about = notes.about
         contents = [reader.fingerprint for reader in readers]
         if None not in contents:
             # The schema holds the class list, so no list counts by its path.
             shaping = options.given(*_FIELD_OPTIONS, *_SAMPLE_OPTIONS, "seed", "split")
-            shaping |= {"classes": None} | choices.contents()
+            shaping |= {"classes": None, "mask_classes": None} | choices.contents() | notes.identity
             self.fingerprint = fingerprint([contents, self.schema.to_json(), shaping])
 
     def compare(self, split: str, leaks: Leaks) -> None:

@@ -107,7 +107,9 @@ def finish(plan: Plan, store: Store, watch: Callable[[], None] = lambda: None) -
             watch()
             yield run
 
-    files = plan.writer.finish(store.data, store.layout, placed, plan.manifest(tally.samples), plan.dest)
+    files = plan.writer.finish(
+        store.data, store.layout, placed, plan.manifest(tally.samples, tally.counts), plan.dest
+    )
     return [*files, list_rejects(store.receipts(), store.folder) if tally.skipped else None]
 
 

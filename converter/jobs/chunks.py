@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from converter.dataset.masks.ids import count_ids
 from converter.errors import SampleError
 from converter.jobs.plan import Plan
 from converter.jobs.receipts import Receipt, checksums_of
@@ -71,7 +72,7 @@ def make_chunk(plan: Plan, task: Task, watch: Watch = lambda row: None) -> Chunk
         sizes=np.fromiter(map(len, encoded.payloads), np.int64, len(encoded.payloads)),
         checksums=checksums_of(encoded.payloads),
         notes=encoded.notes,
-        counts=dict(prepared.counts),
+        counts={**prepared.counts, **count_ids(plan.writer.schema, prepared.batch)},
         rejects=[(str(error.key), error.reason) for error in errors],
         classes=_class_span(prepared.batch, plan.writer.schema),
     )

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
 from converter.dataset.all_splits import open_all_splits
 from converter.dataset.format_table import writer_class
+from converter.dataset.masks.ids import take_ids
 from converter.dataset.selection.spool import Reorder
-from converter.dataset.view import open_view
+from converter.dataset.view import View, open_view
 from converter.errors import DataError
 from converter.options import PREPARING, Options, flag, names_in
 from converter.process.preparer import Preparer
@@ -18,7 +19,7 @@ from converter.readers.base import Source
 from converter.schema.batches import Batch, Indices, Prepared
 from converter.schema.decisions import Decision
 from converter.schema.fields import Schema
-from converter.schema.manifest import Manifest
+from converter.schema.manifest import MASK_IDS, Manifest
 from converter.writers.base import Writer
 
 if TYPE_CHECKING:
@@ -59,6 +60,8 @@ class Plan:
     """A digest of what the user's own model does. Work is resumed only while it stays the same."""
     mapper: Mapper | None = None
     """The user's function, which comes before the step. A position may then give any number of samples."""
+    about: dict[str, Any] = field(default_factory=dict)
+    """What the manifest records of how the source was read."""
     reading_seconds: list[float] = field(default_factory=list)
     """What the coordinator has spent on each read of a source that the workers cannot share."""
 
@@ -98,10 +101,10 @@ class Plan:
             **({"map": self.mapper.checksum} if self.mapper else {}),
         }
 
-    def manifest(self, samples: int) -> Manifest:
-        return Manifest(
-            self.writer.format, samples, self.writer.schema, self.options.recorded(), self.step.about
-        )
+    def manifest(self, samples: int, counts: Mapping[str, int]) -> Manifest:
+        ids = {name: each.to_json() for name, each in take_ids(counts)[0].items()}
+        about = self.step.about | self.about | ({MASK_IDS: ids} if ids else {})
+        return Manifest(self.writer.format, samples, self.writer.schema, self.options.recorded(), about)
 
 
 def make_plan(
@@ -125,6 +128,7 @@ def make_plan(
         source, splits = open_view(origins, reading, listing=listing, scratch=scratch, reorder=reorder), []
     if source.length == 0:
         raise DataError("The source has no samples. Check the path and the options that choose samples.")
+    about = source.about if isinstance(source, View) else {}
     mapper, schema, preparing = None, source.schema, options
     if options.map is not None:
         from converter.jobs.mapping.mapper import Mapper
@@ -135,11 +139,13 @@ def make_plan(
     step: Step
     if extraction:
         step = extraction.step(schema, preparing, kind.encodings)
-        return Plan(source, step, kind(step.schema), dest, options, False, extraction.behaviour, mapper)
+        return Plan(
+            source, step, kind(step.schema), dest, options, False, extraction.behaviour, mapper, about
+        )
     step = Preparer(schema, preparing, kind.encodings)
     writer = kind(step.schema)
     writer.compress_masks, writer.splits = options.compress_masks, splits
-    return Plan(source, step, writer, dest, options, mapper=mapper)
+    return Plan(source, step, writer, dest, options, mapper=mapper, about=about)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from converter.dataset.masks.ids import MaskIds, summary_of, take_ids, united
 from converter.errors import counted, printable
 from converter.jobs.snippets import loading_code
 from converter.schema.decisions import Decision, summary_lines
@@ -69,7 +70,15 @@ class Report:
     """Those that DEST had before an append. `samples` counts the added ones."""
     splits: Sequence[str] = ()
     """Those within a COCO or YOLO folder."""
+    mask_ids: Mapping[str, MaskIds] = field(default_factory=dict)
+    """For each mask field, the ids in the samples that were written."""
     _waited_for_dataset: bool = field(default=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        # Receipts count the ids among their other counts.
+        ids, counts = take_ids(self.counts)
+        object.__setattr__(self, "mask_ids", united(self.mask_ids, ids))
+        object.__setattr__(self, "counts", counts)
 
     @classmethod
     def total(cls, dest: str, outputs: list[Report]) -> Report:
@@ -96,6 +105,7 @@ class Report:
             _waited_for_dataset=any(output._waited_for_dataset for output in outputs),
             dry_run=outputs[0].dry_run,
             outputs=tuple(outputs),
+            mask_ids=united(*(output.mask_ids for output in outputs)),
             **sums,
         )
 
@@ -141,6 +151,7 @@ class Report:
             "seconds": round(self.seconds, 3),
             "fields": self.schema.to_json(),
             "classes": self.schema.classes,
+            "mask_ids": {name: ids.to_json() for name, ids in self.mask_ids.items()},
             "counts": dict.fromkeys(_IMAGE_COUNTS, 0) | dict(sorted(self.counts.items())),
             "warnings": list(self.warnings),
             "decisions": [decision.to_json() for decision in self.decisions],
@@ -161,6 +172,7 @@ class Report:
             details.append(
                 ("classes", f"{len(classes):,}: {', '.join(classes[:6])}{', ...' * (len(classes) > 6)}")
             )
+        details += summary_of(self.schema, self.mask_ids)
         if self.schema.image:
             details.append(
                 ("images", ", ".join(f"{self.counts.get(name, 0):,} {name}" for name in _IMAGE_COUNTS))

@@ -99,6 +99,9 @@ class Options:
         None, READING, kinds.PATH, "FILE|auto",
         "A table that names the masks' colours or values; or number those found.",
         recorded=True, is_path=True)
+    rename_classes: tuple[str, ...] = _option(
+        (), READING, kinds.ASSIGNMENTS, "OLD=NEW", "Rename a class. Classes that get one name are merged.",
+        alias="rename_class", recorded=True)
 
     constants: tuple[str, ...] = _option(
         (), SAMPLES, kinds.ASSIGNMENTS, "NAME=VALUE", "Add a constant field.",

@@ -32,6 +32,10 @@ class LoaderKeywords(TypedDict, total=False):
     """The class list, from a text file or dataset; or folders' numbers."""
     mask_classes: str | PathLike[str] | None
     """A table that names the masks' colours or values; or number those found."""
+    rename_classes: str | Iterable[str] | Mapping[str, object] | None
+    """Rename a class. Classes that get one name are merged."""
+    rename_class: str | Iterable[str] | Mapping[str, object] | None
+    """Rename a class. Classes that get one name are merged."""
     constants: str | Iterable[str] | Mapping[str, object] | None
     """Add a constant field."""
     constant: str | Iterable[str] | Mapping[str, object] | None

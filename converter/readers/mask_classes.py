@@ -85,6 +85,12 @@ def read_mask_classes(text: str, location: str) -> MaskClasses:
         ) from None
 
 
+def is_list_of_names(text: str) -> bool:
+    """Whether a text that is no table is rather a list of names, and not a faulty table."""
+    cells = map(_cell, re.split(r"[\r\n\t,;:|=()\[\]]", text))
+    return all(isinstance(cell, (str, type(None))) for cell in cells) and not re.search(r"(\b\d+ +){2}", text)
+
+
 def _numbered(classes: list[_Class], location: str) -> MaskClasses:
     """Values that count up are the ids. Others, such as 0, 128 and 255, give way to the order of the rows."""
     classes = [each for each in classes if each.value is None or each.value >= 0]

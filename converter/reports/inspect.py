@@ -12,6 +12,7 @@ from typing import Any
 from typing_extensions import Unpack
 
 from converter import storage
+from converter.dataset.masks.ids import MaskIds, ids_of, summary_of
 from converter.dataset.view import as_origins, open_view, view_splits
 from converter.errors import SampleError, counted, printable
 from converter.jobs.report import in_units
@@ -54,6 +55,8 @@ class Inspection:
     ignored_files: int = 0
     warnings: tuple[str, ...] = ()
     decisions: tuple[Decision, ...] = ()
+    mask_ids: Mapping[str, MaskIds] = field(default_factory=dict)
+    """For each mask field: all that a converted file holds, or else those of a few masks."""
 
     @property
     def classes(self) -> list[str] | None:
@@ -85,6 +88,7 @@ class Inspection:
             "splits": dict(self.splits),
             "class_counts": None if counts is None else {str(label): n for label, n in counts.items()},
             "class_counts_estimated": self.class_counts_estimated,
+            "mask_ids": {name: ids.to_json() for name, ids in self.mask_ids.items()},
             "images": {name: asdict(sizes) for name, sizes in self.images.items()},
             "warnings": list(self.warnings),
             "decisions": [decision.to_json() for decision in self.decisions],
@@ -100,6 +104,7 @@ class Inspection:
             sizes = f", {self.images[each.name]}" if each.name in self.images else ""
             details.append(("" if position else "fields", f"{each}{sizes}"))
         details.append(("classes", self._classes()))
+        details += summary_of(self.schema, self.mask_ids)
         details.append(("options", " ".join(map(_as_flag, (self.options or {}).items()))))
         if self.ignored_files:
             details.append(
@@ -218,6 +223,7 @@ def _describe(path: str | None, source: Source, split: str | None, images: bool 
         class_counts=counts,
         class_counts_estimated=is_estimate,
         images=sizes,
+        mask_ids={each.name: ids_of(source, each.name) for each in source.schema.of_type("mask") if images},
         warnings=(*known.warnings, *warnings),
     )
 

@@ -2,7 +2,7 @@
 
 type         from a reader (a list, or an array for numbers)   after prepare
 image        file bytes, a uint8 array or a PIL image           list[StoredImage]
-mask         file bytes, an integer array or a PIL image        list of HxW integer arrays
+mask         file bytes, an array, a PIL image or a MappedMask  list of HxW integer arrays
 class, int   int (-1: a class that is unlabelled)               int64 array
 float        float                                              float64 array
 bool         bool                                               bool array
@@ -45,6 +45,20 @@ class Photograph(NamedTuple):
     """An image cell: an array or a PIL image that was made from a lossy file, and is stored as one."""
 
     pixels: Any
+
+
+@dataclass(frozen=True)
+class MappedMask:
+    """A mask cell that stays encoded, with the function that makes ids of it once it has been opened."""
+
+    pixels: Any
+    to_ids: Callable[[Any], NDArray[Any]]
+    key: str
+    field: str
+
+    @property
+    def original(self) -> Any:
+        return self.pixels.original if isinstance(self.pixels, MappedMask) else self.pixels
 
 
 class ImageEncodings(NamedTuple):

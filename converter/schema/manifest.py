@@ -16,6 +16,8 @@ APPENDS = "appends"
 """In `about`: for each `--append`, the position of its first sample as `start`, and its `options`."""
 APPENDS_OF_SET = "appends_of_set"
 """The same in a shard, where the positions are those of its set."""
+MASK_IDS = "mask_ids"
+"""In `about`: for each mask field, the ids that this file holds."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Manifest:
     def for_set(self, samples: int) -> Manifest:
         """What a set's latest shard says of the whole set."""
         about = {APPENDS if name == APPENDS_OF_SET else name: value for name, value in self.about.items()}
+        # One shard does not know the ids in the others.
+        about |= {MASK_IDS: {}} if MASK_IDS in about else {}
         return replace(self, samples=samples, about=about, layout={})
 
     def to_bytes(self) -> bytes:

@@ -10,7 +10,7 @@ from converter.dataset.columns import pictures
 from converter.dataset.columns.types import as_numbers
 from converter.errors import SampleError
 from converter.readers.python.snapshots import ImageFile, as_json, is_image_struct, is_pil, read_image
-from converter.schema.batches import Column, as_list
+from converter.schema.batches import Column, MappedMask, as_list
 from converter.schema.fields import Field
 
 _EXACT_TYPES = {"class": int, "int": int, "float": float, "bool": bool, "text": str, "bytes": bytes}
@@ -92,7 +92,7 @@ def _picture(field: Field, value: Any, fetch: Callable[[str], bytes]) -> Any:
         value = value["path"] if value["bytes"] is None else value["bytes"]
     if isinstance(value, (str, ImageFile)):
         return fetch(value) if isinstance(value, str) else value.data
-    if value is None or isinstance(value, bytes) or is_pil(value):
+    if value is None or isinstance(value, (bytes, MappedMask)) or is_pil(value):
         return value
     array = as_numbers(value)
     pixels = None if array is None else pictures.channels_last(array)

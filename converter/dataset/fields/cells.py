@@ -14,6 +14,7 @@ from converter.process.boxes import row_count
 from converter.process.numbers import shown, to_array
 from converter.process.values import coerce, parse_text, to_json
 from converter.schema.batches import Batch, Column, as_list
+from converter.schema.class_lists import renumber
 from converter.schema.fields import Field
 
 _FLOAT = Field("number", "float")
@@ -195,4 +196,24 @@ def rearranged(places: list[int], width: int, gap: int | None, cell: Any) -> Any
         raise SampleError(f"it does not hold one value for each of its {len(places)} classes", "Correct it.")
     row = np.full(width + 1, gap, cell.dtype if isinstance(cell, np.ndarray) and gap is not None else object)
     row[places] = cell
+    if len(set(places)) < len(places):
+        # A merged class is present if any of its parts is, and else unknown if any is.
+        for place, value in sorted(zip(places, cell, strict=True), key=lambda pair: _presence(pair[1])):
+            row[place] = value
     return row[:width].tolist() if row.dtype == object else row[:width]
+
+
+def _presence(value: Any) -> tuple[int, float]:
+    is_number = isinstance(value, (int, float, np.number, np.bool_))
+    return (2, float(value)) if is_number and value > 0 else (0 if is_number and value == 0 else 1, 0)
+
+
+def with_box_classes(places: list[int], cell: Any) -> Any:
+    """Rows of MXNet's layout, which begin with their class."""
+    rows = np.array(as_array("float32", cell), ndmin=2)
+    if rows.size:
+        moved = renumber([int(label) if label % 1 == 0 else label for label in rows[:, 0].tolist()], places)
+        if isinstance(moved, SampleError):
+            raise moved
+        rows[:, 0] = moved
+    return rows if rows.size else cell

@@ -44,7 +44,7 @@ def _label_names(schema: Schema) -> set[str]:
         for field in schema
         if field is schema.label
         or field.type == "class"
-        or field.classes is not None
+        or (field.classes is not None and field.type != "mask")
         or is_called_label(field)
     }
 

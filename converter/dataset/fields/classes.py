@@ -5,78 +5,94 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
-from typing import NamedTuple
-
-import numpy as np
 
 from converter.dataset.columns.labels import doubt_about_lists
 from converter.dataset.fields import cells
-from converter.dataset.fields.given_classes import NUMERIC, check_list, wanted_classes
+from converter.dataset.fields.given_classes import NUMERIC, Renaming, check_list, wanted_classes
 from converter.dataset.fields.lists import INTEGER, all_integers, in_class_order
+from converter.dataset.fields.numbering import Labels, are_box_labels, has_several, with_numbers
 from converter.dataset.fields.recipe import Recipe
 from converter.dataset.fields.retype import retype
 from converter.dataset.notes import Notes
 from converter.dataset.part import Part
-from converter.dataset.selection.labels import any_label, lacking_label, masks_stay
+from converter.dataset.selection.labels import follows_boxes, lacking_label, main_classes
 from converter.errors import DataError, UsageError, field_option, printable, quote_names
 from converter.options import Options
 from converter.schema import class_lists
 from converter.schema.batches import is_value
-from converter.schema.class_lists import renumber
 from converter.schema.fields import Field, Schema
 
 MOST_NUMBERED = 1 << 20
 """Labels that are their own numbers get a list of names up to here."""
 
 
-class _Labels(NamedTuple):
-    """A label field in one SOURCE."""
-
-    part: Part
-    recipe: Recipe
-    names: Sequence[str] | None
-    """Its own classes."""
-
-
 def settle_classes(
     parts: Sequence[Part], recipes: list[list[Recipe]], options: Options, notes: Notes
 ) -> None:
-    """Give the label fields in `recipes` their lists. Each SOURCE has the same fields in the same order."""
-    main = None if options.classes is None else _main_label(recipes[0])
-    for place in range(len(recipes[0])):
+    """Give the fields in `recipes` their lists. Each SOURCE has the same fields in the same order."""
+    schema, renaming = Schema(recipe.field for recipe in recipes[0]), Renaming(options.rename_classes)
+    for part, own in zip(parts, recipes, strict=True):
+        part.shaped = Schema(recipe.field for recipe in own)
+    main = None if options.classes is None else _main_label(schema)
+    given = None if main is None else wanted_classes(options, notes)
+    for place, field in enumerate(schema):
         column = [each[place] for each in recipes]
-        wanted = None
-        if place == main:
-            wanted = wanted_classes(options, notes)
-            column = [_as_label(part, recipe, wanted) for part, recipe in zip(parts, column, strict=True)]
-        if all(_has_classes(recipe.field) for recipe in column):
-            found = [_own(part, recipe, wanted, options) for part, recipe in zip(parts, column, strict=True)]
-            column = _settle(found, wanted, options, notes)
+        wanted = given if field == main else None
+        if all(recipe.field.type == "mask" for recipe in column):
+            found = _of_masks(parts, column)
+            if found and found[0].background is not None and main in (schema.box_labels, field):
+                wanted = given
+        else:
+            if wanted is not None:
+                column = [_as_label(part, recipe, wanted) for part, recipe in zip(parts, column, strict=True)]
+            has_classes = all(_has_classes(recipe.field) for recipe in column)
+            pairs = zip(parts, column, strict=True)
+            found = [_own(part, recipe, wanted, options) for part, recipe in pairs if has_classes]
+        if found:
+            column = _settle([each.renamed(renaming) for each in found], wanted, options, notes)
         for each, recipe in zip(recipes, column, strict=True):
             each[place] = recipe
+    renaming.check_all_met()
+
+
+def _of_masks(parts: Sequence[Part], column: list[Recipe]) -> list[Labels]:
+    """Masks that follow the boxes get the list of those, behind their background."""
+    pairs = list(zip(parts, column, strict=True))
+    bare = [part for part, recipe in pairs if recipe.field.classes is None]
+    if len(bare) == len(parts):
+        return []
+    if bare:
+        raise UsageError(
+            f"The classes of {column[0].field.name!r} are merged by name, and in {bare[0].name} they have "
+            "none. Name its ids with --mask-classes FILE, or give --mask-classes auto."
+        )
+    if all(
+        follows_boxes(part.source.schema, recipe.field) or follows_boxes(part.shaped, recipe.field)
+        for part, recipe in pairs
+    ):
+        lists = [recipe.field.classes or () for recipe in column]
+        return [Labels(*pair, names[1:], lists[0][0]) for pair, names in zip(pairs, lists, strict=True)]
+    return [Labels(part, recipe, recipe.field.classes) for part, recipe in pairs]
 
 
 def _has_classes(field: Field) -> bool:
-    return field.type == "class" or field.classes is not None or _are_box_labels(field)
+    return field.type == "class" or field.classes is not None or are_box_labels(field)
 
 
-def _main_label(recipes: list[Recipe]) -> int:
-    schema = Schema(recipe.field for recipe in recipes)
-    label = any_label(schema)
+def _main_label(schema: Schema) -> Field:
+    label = main_classes(schema)
+    if label is None and schema.of_type("mask"):
+        raise UsageError(
+            "The ids in the masks have no names. Give the list with --mask-classes, not --classes."
+        )
     if label is None or label.boxes:
         raise lacking_label("--classes", schema)
-    return schema.names.index(label.name)
-
-
-def _are_box_labels(field: Field) -> bool:
-    is_label = field.name == "labels" or field.classes is not None
-    return is_label and field.type == "ragged" and field.follows is not None and not field.boxes
+    return label
 
 
 def _as_label(part: Part, recipe: Recipe, wanted: Sequence[str]) -> Recipe:
     field = recipe.field
-    if _are_box_labels(field):
+    if are_box_labels(field):
         return recipe
     if field.type != "array" or field.classes is not None or field.shape == (1,):
         return retype(recipe, "class", None, part)
@@ -88,15 +104,15 @@ def _as_label(part: Part, recipe: Recipe, wanted: Sequence[str]) -> Recipe:
     return recipe.with_field(classes=tuple(wanted))
 
 
-def _own(part: Part, recipe: Recipe, wanted: Sequence[str] | None, options: Options) -> _Labels:
+def _own(part: Part, recipe: Recipe, wanted: Sequence[str] | None, options: Options) -> Labels:
     field = recipe.field
     given = () if wanted is None or wanted == NUMERIC else tuple(wanted)
     # Bare numbers are places in the given list, unless the list itself is of numbers.
     are_places = recipe.unlisted is None or (recipe.unlisted == "numbers" and not all_integers(given))
     if given and field.classes is None and are_places:
-        return _Labels(part, recipe.giving(replace(field, classes=given)), given)
+        return Labels(part, recipe.giving(replace(field, classes=given)), given)
     if recipe.unlisted is None:
-        return _Labels(part, recipe, field.classes)
+        return Labels(part, recipe, field.classes)
     if recipe.unlisted in ("numbers", "names"):
         recipe = recipe.then_each(cells.class_name)
     else:
@@ -104,10 +120,10 @@ def _own(part: Part, recipe: Recipe, wanted: Sequence[str] | None, options: Opti
         if recipe.unlisted == "joined":
             separator = part.remember(f"separator of {field.name}", lambda: _separator(part, recipe))
         recipe = recipe.then_each(cells.class_names, separator)
-    if given and part.source.length is None and not options.keep_classes:
+    if given and part.source.length is None and not options.given("keep_classes", "rename_classes"):
         # No need to copy a one-pass source: a name that the list lacks is rejected when it comes.
-        return _Labels(part, recipe, given)
-    return _Labels(part, recipe, part.remember(f"classes of {field.name}", lambda: _scan(part, recipe)))
+        return Labels(part, recipe, given)
+    return Labels(part, recipe, part.remember(f"classes of {field.name}", lambda: _scan(part, recipe)))
 
 
 def _separator(part: Part, recipe: Recipe) -> str | None:
@@ -124,7 +140,7 @@ def _scan(part: Part, recipe: Recipe) -> list[str]:
     lengths: set[int] = set()
     for column in part.scan(recipe):
         values = list(filter(is_value, column))
-        if _has_several(recipe):
+        if has_several(recipe):
             lengths.update(map(len, values))
             values = [name for cell in values for name in cell]
         names.update(values)
@@ -139,17 +155,14 @@ def _scan(part: Part, recipe: Recipe) -> list[str]:
     return in_class_order(names - {"-1"})
 
 
-def _has_several(recipe: Recipe) -> bool:
-    return recipe.unlisted in ("lists", "joined") or recipe.field.type == "array"
-
-
 def _settle(
-    found: list[_Labels], wanted: Sequence[str] | None, options: Options, notes: Notes
+    found: list[Labels], wanted: Sequence[str] | None, options: Options, notes: Notes
 ) -> list[Recipe]:
     name = found[0].recipe.field.name
     own = list(dict.fromkeys(each for labels in found for each in labels.names or ()))
     nameless = [labels for labels in found if labels.names is None]
-    if len(nameless) == len(found) or (wanted is None and len(found) == 1 and not found[0].recipe.unlisted):
+    is_settled = len(found) == 1 and not found[0].recipe.unlisted and found[0].before is None
+    if len(nameless) == len(found) or (wanted is None and is_settled):
         return [labels.recipe for labels in found]
     if any(labels.recipe.unlisted == "names" for labels in found):
         notes.warnings += doubt_about_lists(own)
@@ -171,10 +184,10 @@ def _settle(
         numbers = dict(zip(own, class_lists.places(own, final), strict=True))
         if wanted is not None:
             check_list(own, numbers, wanted, options, notes)
-    return [_numbering(labels, numbers, final, notes) for labels in found]
+    return [with_numbers(labels, numbers, final, notes) for labels in found]
 
 
-def _are_own_numbers(found: list[_Labels], own: list[str]) -> bool:
+def _are_own_numbers(found: list[Labels], own: list[str]) -> bool:
     """Whether labels were numbers all along. Then a class that no sample has must not shift the others."""
     return (
         all_integers(own)
@@ -205,10 +218,11 @@ def _numbered(numbers: dict[str, int]) -> list[str] | None:
     return [names.get(number, str(number)) for number in range(count)] if count <= MOST_NUMBERED else None
 
 
-def _merged(found: list[_Labels], own: list[str], notes: Notes) -> list[str]:
+def _merged(found: list[Labels], own: list[str], notes: Notes) -> list[str]:
     """The first SOURCE keeps its labels, so that extending a dataset does not shift them."""
     scanned = all(labels.recipe.unlisted for labels in found)
-    final = class_lists.extended(() if scanned else found[0].names or (), own)
+    first = () if scanned else found[0].names or ()
+    final = class_lists.extended(first if found[0].before is None else class_lists.distinct(first), own)
     if not scanned:
         return final
     final = in_class_order(set(final))
@@ -219,37 +233,3 @@ def _merged(found: list[_Labels], own: list[str], notes: Notes) -> list[str]:
             "numeric."
         )
     return final
-
-
-def _numbering(labels: _Labels, numbers: dict[str, int], final: Sequence[str] | None, notes: Notes) -> Recipe:
-    recipe, had = labels.recipe, labels.recipe.field
-    classes = None if final is None else tuple(final)
-    if labels.names is None or (not recipe.unlisted and had.classes == classes):
-        return recipe
-    places = [numbers[name] for name in labels.names]
-    if not _has_several(recipe):
-        if had.type != "class":
-            recipe = recipe.then_each(partial(renumber, table=places))
-            if _are_box_labels(had) and places != list(range(len(places))):
-                notes.warnings += masks_stay(labels.part.source.schema, "the classes get other numbers")
-        elif recipe.unlisted:
-            recipe = recipe.then_each(cells.class_number, {"-1": -1} | numbers)
-        else:
-            recipe = recipe.then(cells.renumbered, had, np.array([*places, -1], np.int64))
-        return recipe.giving(replace(had, classes=classes))
-    if not classes:
-        raise UsageError(
-            f"The numbers in {had.name!r} are too large for a multi-hot vector. Leave out --classes."
-        )
-    if recipe.unlisted:
-        field = Field(had.name, "array", "float32", (len(classes),), classes)
-        return recipe.then_each(cells.multi_hot, {"-1": -1} | numbers, len(classes)).giving(field)
-    # A class that no list names is absent, but a column that a table lacks is unknown.
-    gap = None if recipe.start else 0
-    if lacking := [classes[label] for label in sorted(set(range(len(classes))) - set(places))]:
-        notes.warnings.append(
-            f"Field {had.name!r} of {labels.part.name} has no {quote_names(lacking)}, and gets "
-            f"{'nulls' if gap is None else 0} there."
-        )
-    field = replace(had, shape=(len(classes),), classes=classes)
-    return recipe.then_each(cells.rearranged, places, len(classes), gap).giving(field)

@@ -1,4 +1,4 @@
-"""The class list that `--classes` gives."""
+"""The class list that `--classes` gives, and the names that `--rename-class` does."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from converter import storage
 from converter.dataset.fields.lists import begins_with_heading, read_list
 from converter.dataset.notes import Notes
 from converter.dataset.opening import format_of, list_splits, open_source
-from converter.errors import DataError, UsageError, printable, quote_names
+from converter.dataset.selection.labels import listed_classes
+from converter.errors import DataError, UsageError, field_option, printable, quote_names
 from converter.options import Options
 from converter.options.values import LIST_SUFFIXES
 from converter.schema import class_lists
@@ -41,10 +42,11 @@ def _read_classes(location: str, options: Options) -> list[str]:
     if not _is_dataset(location):
         return read_list(location, "class name", options.encoding)
     splits = list_splits(location, Options())
-    names = open_source(location, Options(split=next(iter(splits), None))).schema.classes
+    schema = open_source(location, Options(split=next(iter(splits), None))).schema
+    names = schema.classes or listed_classes(schema)
     if names is None:
         raise DataError(f"{printable(location)} has no class names. Give a text file with one on each line.")
-    return names
+    return list(names)
 
 
 def _is_dataset(location: str) -> bool:
@@ -54,6 +56,38 @@ def _is_dataset(location: str) -> bool:
         return bool(format_of(location))
     except DataError:
         return False
+
+
+class Renaming:
+    """All names change at once, so two can be swapped."""
+
+    def __init__(self, items: Sequence[str]) -> None:
+        self._new: dict[str, str] = {}
+        self._met: dict[str, None] = {}
+        for item in items:
+            old, _, new = (part.strip() for part in item.partition("="))
+            if not old or not new:
+                raise UsageError(
+                    f"--rename-class {quote_names([item])} is not OLD=NEW. Write it as in auto=car."
+                )
+            if self._new.setdefault(class_lists.composed(old), new) != new:
+                raise UsageError(f"--rename-class gives {quote_names([old])} two names. Keep one.")
+
+    def __call__(self, name: str) -> str:
+        if not self._new:
+            return name
+        old = class_lists.composed(name).strip()
+        self._met[old] = None
+        return self._new.get(old, name)
+
+    def check_all_met(self) -> None:
+        if unknown := [old for old in self._new if old not in self._met]:
+            remedy = (
+                f"The classes are {quote_names(self._met, most=30)}."
+                if self._met
+                else f"No field has class names: make one with {field_option('label', 'class')}."
+            )
+            raise UsageError(f"--rename-class names {quote_names(unknown)}, which no SOURCE has. {remedy}")
 
 
 def check_list(

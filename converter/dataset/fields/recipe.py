@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
-from converter.schema.batches import Batch, Column, for_each_value
+from converter.schema.batches import Batch, Column, MappedMask, as_list, for_each_value, is_value
 from converter.schema.fields import Field
 
 
@@ -48,3 +48,12 @@ class Recipe:
     def then_each(self, convert: Callable[..., Any], *arguments: Any) -> Recipe:
         """Followed by `convert(*arguments, cell)` for each cell that holds a value."""
         return self.then(for_each_value, partial(convert, *arguments))
+
+    def then_as_mask(self, to_ids: Callable[[Any], Any]) -> Recipe:
+        """With `to_ids(picture)` for each mask, which runs only when the mask is decoded."""
+        return Recipe(self.field, self.columns, partial(_as_masks, self, to_ids))
+
+
+def _as_masks(recipe: Recipe, to_ids: Callable[[Any], Any], batch: Batch) -> Column:
+    cells, name = zip(batch.keys, as_list(recipe(batch)), strict=True), recipe.field.name
+    return [MappedMask(cell, to_ids, key, name) if is_value(cell) else cell for key, cell in cells]

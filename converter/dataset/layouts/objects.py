@@ -139,7 +139,10 @@ def add_objects(table: ImageTable, objects: Objects, requests: Requests) -> None
         _note_missing_outlines(table, objects, objects.outlines)
     for name in MASK_FIELDS:
         if objects.outlines is not None and requests.names(name):
-            table.add_from_image(Field(name, "mask"), partial(objects.mask_of, name == "instance_mask"))
+            names = ("background", *classes) if name == "mask" and classes is not None else None
+            table.add_from_image(
+                Field(name, "mask", classes=names), partial(objects.mask_of, name == "instance_mask")
+            )
     if objects.has_outlines and objects.outlines is None:
         option = f"{field_option('mask')}, or instance_mask"
         table.decisions.append(Decision("The objects' outlines are left out", "masks are large", option))

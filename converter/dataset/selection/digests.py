@@ -10,7 +10,7 @@ import xxhash
 
 from converter.errors import SampleError
 from converter.process.values import coerce, is_image
-from converter.schema.batches import Batch, Column, as_list
+from converter.schema.batches import Batch, Column, MappedMask, as_list
 from converter.schema.fields import Field
 
 
@@ -42,6 +42,7 @@ def _exact_cells(field: Field, column: Column) -> list[Any]:
 
 
 def content(cell: Any) -> bytes:
+    cell = cell.original if isinstance(cell, MappedMask) else cell
     if isinstance(cell, (bytes, bytearray, memoryview)):
         return bytes(cell)
     if hasattr(cell, "getbands"):

@@ -10,6 +10,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from converter.dataset.detect.mask_kinds import holds_no_classes
 from converter.dataset.selection.digests import content
 from converter.errors import UsageError, printable, quote_names
 from converter.options.values import LIST_SUFFIXES
@@ -46,10 +47,31 @@ def lacking_label(option: str, schema: Schema) -> UsageError:
     )
 
 
+def follows_boxes(schema: Schema, mask: Field) -> bool:
+    """Whether a mask holds the label of each object plus 1, as those that are drawn from outlines do."""
+    labels = schema.box_labels
+    return bool(mask.type == "mask" and mask.classes and labels and mask.classes[1:] == labels.classes)
+
+
+def main_classes(schema: Schema) -> Field | None:
+    """What `--classes` is about: the label, or else the first mask of classes."""
+    masks = [field for field in schema.of_type("mask") if field.classes]
+    return any_label(schema) or next(iter(masks), None)
+
+
+def listed_classes(schema: Schema) -> Sequence[str] | None:
+    """The list that `--classes` would have to be for these fields to stay as they are."""
+    main = main_classes(schema)
+    return main.classes if main else None
+
+
 def masks_stay(schema: Schema, change: str) -> list[str]:
-    """A warning for each mask, whose ids may be those of the boxes' classes."""
+    """A warning for each mask whose ids have no names, and may be those of the boxes' classes."""
     return [
-        f"The ids in {field.name!r} stay as they are, although {change}." for field in schema.of_type("mask")
+        f"The ids in {field.name!r} stay as they are, although {change}. If they are classes, name them "
+        "with --mask-classes FILE."
+        for field in schema.of_type("mask")
+        if field.classes is None and not holds_no_classes(field.name)
     ]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from converter import storage
-from converter.dataset.detect.splits import is_split
+from converter.dataset.detect.splits import is_split, kind_of, matching_split
 from converter.dataset.notes import Notes
 from converter.dataset.opening import list_splits, without_patterns
 from converter.dataset.part import name_of
@@ -29,8 +29,8 @@ def view_splits(origins: list[Any], options: Options, in_columns: bool = False) 
                 )
             return list(MADE)
         own = [[*MADE, *(name for name in each if name not in divided)] for each in own]
-    names = list(dict.fromkeys(name for each in own for name in each))
-    if len(names) > 1 and options.split is None and any(set(each) != set(names) for each in own):
+    names = _shared(own)
+    if names is None and options.split is None and len({name for each in own for name in each}) > 1:
         had = (
             f"{name_of(origin, place)} has {quote_names(own[place]) or 'none'}"
             for place, origin in enumerate(origins)
@@ -38,7 +38,17 @@ def view_splits(origins: list[Any], options: Options, in_columns: bool = False) 
         raise UsageError(
             f"The SOURCEs have different splits: {'; '.join(had)}. Convert one with --split NAME."
         )
-    return names
+    return names or list(dict.fromkeys(name for each in own for name in each))
+
+
+def _shared(own: list[list[str]]) -> list[str] | None:
+    """For each split, a name by which `--split` finds it in every SOURCE: `val` for `valid` and `val2017`."""
+    names = []
+    for name in own[0]:
+        spellings = filter(None, (name, kind_of(name)))
+        names.append(next((one for one in spellings if all(matching_split(each, one) for each in own)), name))
+    found = [[matching_split(each, name) or "" for name in names] for each in own]
+    return names if list(map(sorted, found)) == list(map(sorted, own)) else None
 
 
 def reading_options(origins: list[Any], options: Options, notes: Notes) -> tuple[list[Options], Options]:
@@ -55,7 +65,7 @@ def reading_options(origins: list[Any], options: Options, notes: Notes) -> tuple
         divided = _divided(origins, own, options)
         if options.split in MADE:
             return [options.replace(split=split) for split in divided], options
-        if options.split in divided or not any(options.split in each for each in own):
+        if options.split in divided or not any(matching_split(each, options.split) for each in own):
             raise _choose(f"--val-share makes the splits train and val, not {options.split}")
         notes.warnings.append(
             f"--val-share divides only the train split, so {quote_names([options.split])} is whole."

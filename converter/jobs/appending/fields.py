@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from converter.dataset.fields.classes import MOST_NUMBERED
-from converter.dataset.selection.labels import masks_stay
+from converter.dataset.selection.labels import follows_boxes, masks_stay
 from converter.errors import UsageError, field_option, printable, quote_names
 from converter.schema import class_lists
 from converter.schema.batches import Column, Indices
@@ -27,6 +27,8 @@ class Fit(NamedTuple):
     """DEST's, with any new classes."""
     changes: dict[str, list[Change]]
     warnings: list[str]
+    mask_ids: dict[str, dict[int, int]]
+    """For each mask whose ids change, the new ones."""
 
 
 class _Misfit(Exception):
@@ -42,16 +44,19 @@ def fit_fields(dest: str, manifest: Manifest, new: Schema) -> Fit:
     if further := [name for name in new.names if name not in old]:
         problems.append(f"DEST lacks {quote_names(further)}: choose the fields with --field.")
     fields, changes, warnings = [], dict[str, list[Change]](), []
+    mask_ids = {}
     for field in (each for each in old if each.name in new):
         given = new[field.name]
-        is_numbered = manifest.options.get("classes") == "numeric" and field in (old.label, old.box_labels)
         try:
             changes[field.name] = _cast(_with_leader(old, field), _with_leader(new, given))
-            classes, places = _classes(dest, field, given, is_numbered)
-            if places is not None:
-                changes[field.name].append(_renumbering(field, places))
-            if places is not None and field.type == "ragged":
-                warnings += masks_stay(new, "the classes get other numbers")
+            if field.type == "mask":
+                classes, mask_ids[field.name] = _of_masks(dest, manifest, field, new)
+            else:
+                classes, places = _classes(dest, manifest, field, given)
+                if places is not None:
+                    changes[field.name].append(_renumbering(field, places))
+                if places is not None and field.type == "ragged":
+                    warnings += masks_stay(new, "the classes get other numbers")
             fields.append(replace(field, classes=classes))
         except _Misfit as misfit:
             problems.append(str(misfit))
@@ -59,7 +64,7 @@ def fit_fields(dest: str, manifest: Manifest, new: Schema) -> Fit:
         if specs := manifest.options.get("fields"):
             problems.append(f"DEST was made with {' '.join(f'--field {spec!r}' for spec in specs)}.")
         raise UsageError(printable(f"The fields of SOURCE do not fit {dest}. {' '.join(problems)}"))
-    return Fit(Schema(fields), changes, warnings)
+    return Fit(Schema(fields), changes, warnings, {name: ids for name, ids in mask_ids.items() if ids})
 
 
 def _with_leader(schema: Schema, field: Field) -> Field:
@@ -115,8 +120,40 @@ def _as_arrays(field: Field, column: Column) -> Column:
     return [np.asarray(cell, field.dtype) for cell in column]
 
 
+def _of_masks(
+    dest: str, manifest: Manifest, old: Field, schema: Schema
+) -> tuple[tuple[str, ...] | None, dict[int, int]]:
+    """The list after the append, and the new id for each of SOURCE's, unless all stay."""
+    from converter.dataset.masks.mapping import renumbering
+
+    new, ours, theirs = schema[old.name], manifest.schema.box_labels, schema.box_labels
+    if (
+        ours
+        and theirs
+        and follows_boxes(schema, new)
+        and (not old.classes or follows_boxes(manifest.schema, old))
+    ):
+        labels, places = _classes(dest, manifest, ours, theirs)
+        places = places and [0, *(place + 1 for place in places)]
+        classes, count = old.classes and (old.classes[0], *(labels or ())), len(labels or ()) + 1
+    elif old.classes and not new.classes:
+        made = "auto" if all(name.isdecimal() or name.startswith("#") for name in old.classes) else "FILE"
+        raise _Misfit(
+            f"DEST names the ids in {old.name!r}, and SOURCE does not: name them with --mask-classes {made}."
+        )
+    elif new.classes and not old.classes and list(new.classes) != list(map(str, range(len(new.classes)))):
+        raise _Misfit(
+            f"SOURCE names the ids in {old.name!r}, and DEST does not: convert DEST to a new file with "
+            "--mask-classes, and append to that."
+        )
+    else:
+        classes, places = _classes(dest, manifest, old, new)
+        count = len(classes or ())
+    return classes, renumbering(places, count) if places else {}
+
+
 def _classes(
-    dest: str, old: Field, new: Field, is_numbered: bool
+    dest: str, manifest: Manifest, old: Field, new: Field
 ) -> tuple[tuple[str, ...] | None, list[int] | None]:
     """The list after the append, and the new label of each of SOURCE's, unless all stay."""
     ours, theirs = old.classes, new.classes
@@ -135,7 +172,10 @@ def _classes(
             f"the same numbers, give {field_option(old.name, 'int' if old.type != 'ragged' else 'ragged')}."
         )
     places: list[int] | None
-    if is_numbered:
+    if manifest.options.get("classes") == "numeric" and old in (
+        manifest.schema.label,
+        manifest.schema.box_labels,
+    ):
         final, places = _by_number(old, theirs)
     elif ours[: len(theirs)] == theirs[: len(ours)]:
         final, places = [*ours, *theirs[len(ours) :]], None

@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from converter.dataset.masks.ids import (
+    PALETTES,
+    check_palette,
+    recorded_ids,
+    take_ids,
+    united,
+    with_other_ids,
+)
 from converter.errors import UsageError, printable
 from converter.jobs.appending.existing import Existing
 from converter.jobs.appending.fields import Fit, fit_fields
@@ -18,7 +26,7 @@ from converter.jobs.plan import Plan, Step
 from converter.readers.wrappers import Replayed
 from converter.schema.batches import Batch, Indices, Prepared
 from converter.schema.fields import Schema
-from converter.schema.manifest import APPENDS, APPENDS_OF_SET, Manifest
+from converter.schema.manifest import APPENDS, APPENDS_OF_SET, MASK_IDS, Manifest
 from converter.writers.base import Writer
 
 
@@ -38,11 +46,15 @@ class AppendPlan(_FittedPlan):
     def identity(self) -> dict[str, Any]:
         return self.request | {"extends": {"stamp": self.old.stamp, "samples": self.old.samples}}
 
-    def manifest(self, samples: int) -> Manifest:
+    def manifest(self, samples: int, counts: Mapping[str, int]) -> Manifest:
         old = self.old.manifest
         appends = [*old.appends, {"start": old.samples, "options": self.options.recorded()}]
         about = {name: value for name, value in old.about.items() if name != APPENDS}
         about[APPENDS_OF_SET if self.old.shards else APPENDS] = appends
+        if MASK_IDS in about:
+            # A new shard holds only new samples.
+            ids = united({} if self.old.shards else recorded_ids(old), take_ids(counts)[0])
+            about[MASK_IDS] = {name: each.to_json() for name, each in ids.items()}
         return Manifest(old.format, samples, self.writer.schema, old.options, about)
 
 
@@ -56,12 +68,14 @@ class _FittingStep:
     def __init__(self, inner: Step, fit: Fit, known: KnownKeys | None = None, mark: str = "") -> None:
         self._inner, self._changes, self._known, self._mark = inner, fit.changes, known, mark
         self.schema, self.about, self.warnings = fit.schema, inner.about, [*inner.warnings, *fit.warnings]
+        self._mask_ids = fit.mask_ids
         self.rows_per_task, self.workers = inner.rows_per_task, inner.workers
 
     def __call__(
         self, batch: Batch, positions: Indices, *, budget: int, watch: Callable[[int], None]
     ) -> Prepared:
-        prepared = self._inner(batch, positions, budget=budget, watch=watch)
+        # Before the masks are padded with 0.
+        prepared = self._inner(with_other_ids(batch, self._mask_ids), positions, budget=budget, watch=watch)
         if not len(prepared.batch):
             return prepared
         keys, columns = list(prepared.batch.keys), dict(prepared.batch.columns)
@@ -77,6 +91,7 @@ class _FittingStep:
 def plan_append(plan: Plan, old: Existing) -> AppendPlan:
     """`plan` was made with the options that `old` hands on."""
     _check_model(plan, old)
+    _check_palettes(plan, old)
     fit = fit_fields(plan.dest, old.manifest, plan.writer.schema)
     writer = _writer_for(plan, fit)
     old.last_file.continue_with(writer)
@@ -120,6 +135,7 @@ def plan_append(plan: Plan, old: Existing) -> AppendPlan:
 
 def plan_new_split(plan: Plan, other: Existing) -> Plan:
     """A split that DEST lacks must have the labels of those that it has."""
+    _check_palettes(plan, other)
     known = {field.name: field for field in other.manifest.schema if field.classes}
     wanted = Schema(known.get(field.name, field) if field.classes else field for field in plan.writer.schema)
     fit = fit_fields(other.dest, replace(other.manifest, schema=wanted), plan.writer.schema)
@@ -134,6 +150,12 @@ def _writer_for(plan: Plan, fit: Fit) -> Writer:
     writer = type(plan.writer)(fit.schema)
     writer.compress_masks = plan.writer.compress_masks
     return writer
+
+
+def _check_palettes(plan: Plan, old: Existing) -> None:
+    stored = plan.source.manifest.about if plan.source.manifest else {}
+    for name, palette in (stored | plan.about).get(PALETTES, {}).items():
+        check_palette(old.manifest, old.dest, name, palette)
 
 
 def _check_model(plan: Plan, old: Existing) -> None:

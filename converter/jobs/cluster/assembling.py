@@ -7,6 +7,7 @@ from dataclasses import asdict, fields, replace
 from functools import partial
 from typing import Any
 
+from converter.dataset.masks.ids import MaskIds
 from converter.errors import DataError
 from converter.jobs.cluster.folder import Job, parts_are
 from converter.jobs.cluster.joining import builder_of, refusal
@@ -66,11 +67,14 @@ def _assemble(job: Job, options: Options, quiet: bool) -> list[Report]:
 
 def _saved(report: Report) -> dict[str, Any]:
     plain = {each.name: getattr(report, each.name) for each in fields(report)}
+    plain["mask_ids"] = report.to_json()["mask_ids"]
     return plain | {"schema": report.schema.to_json(), "decisions": list(map(asdict, report.decisions))}
 
 
 def _restored(saved: dict[str, Any]) -> Report:
     try:
+        ids = {name: MaskIds.from_json(each) for name, each in saved["mask_ids"].items()}
+        saved = saved | {"mask_ids": ids}
         report = replace(Report(**saved), schema=Schema.from_json(saved["schema"]))
         decisions = tuple(Decision(**each) for each in saved["decisions"])
         return replace(report, warnings=tuple(report.warnings), decisions=decisions, outputs=(), submitted=())

@@ -5,15 +5,45 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from converter.errors import SampleError
+from converter.errors import DataError, SampleError, printable
 from converter.process.images.cells import open_picture
 from converter.process.images.geometry import Geometry, Size, turn
 from converter.process.images.loading import owned, pad
 from converter.process.images.picture import Picture
+from converter.schema.batches import MappedMask
 from converter.schema.fields import pixel_corners
 
-# Keeps the ids of colours apart from those of greys: 0x000080 is not the grey 128.
-_COLOUR_FLAG = 1 << 24
+COLOUR = 1 << 24
+"""A pixel's code is its grey value, or else this plus 0xRRGGBB. So 0x000080 is not the grey 128."""
+
+
+class MaskError(DataError):
+    """A mask does not fit its dataset's classes. Others will not either, so it is never skipped."""
+
+    def __init__(self, cause: str, remedy: str, key: str | None = None, field: str | None = None) -> None:
+        super().__init__(cause, remedy, key, field)
+        self.cause, self.remedy, self.key, self.field = cause, remedy, key, field
+
+    def at(self, key: str, field: str) -> "MaskError":
+        return MaskError(self.cause, self.remedy, self.key or key, self.field or field)
+
+    def __str__(self) -> str:
+        subject = "A mask" if self.key is None else f"The mask in {self.field!r} of the sample '{self.key}'"
+        return printable(f"{subject} {self.cause}. {self.remedy}")
+
+
+class _MappedPicture(Picture):
+    is_grey = True
+
+    def __init__(self, cell: MappedMask) -> None:
+        self._cell, self._inner = cell, open_mask(cell.pixels)
+        super().__init__(*self._inner.stored_size, orientation=self._inner.orientation)
+
+    def exact(self) -> NDArray[Any]:
+        try:
+            return self._cell.to_ids(self._inner)
+        except MaskError as error:
+            raise error.at(self._cell.key, self._cell.field) from None
 
 
 def decode_mask(cell: Any) -> NDArray[Any]:
@@ -24,6 +54,8 @@ def decode_mask(cell: Any) -> NDArray[Any]:
 def open_mask(cell: Any) -> Picture:
     if cell is None:
         raise SampleError("the mask is missing (null)", "Add it to the source.")
+    if isinstance(cell, MappedMask):
+        return _MappedPicture(cell)
     if isinstance(cell, list):
         try:
             cell = np.asarray(cell)
@@ -33,7 +65,23 @@ def open_mask(cell: Any) -> Picture:
 
 
 def mask_ids(picture: Picture) -> NDArray[Any]:
-    values = turn(picture.ids(), picture.orientation)
+    return turn(plain_ids(picture), picture.orientation)
+
+
+def plain_ids(picture: Picture) -> NDArray[Any]:
+    """Of a mask that holds ids as it is, not yet turned."""
+    codes = mask_codes(picture)
+    if picture.lossy or (not picture.is_grey and codes.max() >= COLOUR):
+        raise MaskError(
+            f"{'is saved with loss' if picture.lossy else 'has colours'} where ids are expected",
+            "Say which value is which class with --mask-classes FILE. A function of --map must return ids.",
+        )
+    return codes
+
+
+def mask_codes(picture: Picture) -> NDArray[Any]:
+    """Each pixel's code, or its index in a palette, not yet turned."""
+    values = picture.ids()
     if values.shape[2:] > (4,):
         raise SampleError(
             f"the mask has {values.shape[2]} channels", "Store it with the type array or ragged."
@@ -48,7 +96,6 @@ def mask_ids(picture: Picture) -> NDArray[Any]:
 
 
 def _merge_channels(values: NDArray[Any]) -> NDArray[Any]:
-    """A grey pixel keeps its value, and any other is 0x01RRGGBB. So an id is the same in every mask."""
     if values.shape[2] in (2, 4):
         alpha, values = values[..., -1], values[..., :-1]
         clear = alpha != alpha.max()
@@ -57,13 +104,28 @@ def _merge_channels(values: NDArray[Any]) -> NDArray[Any]:
             raise SampleError(
                 "the mask marks regions by transparency", "Save its ids as grey or palette values."
             )
-    grey = (values == values[..., :1]).all(axis=2)
+    return codes_of(values)
+
+
+def codes_of(colours: NDArray[Any]) -> NDArray[Any]:
+    """The last axis has one channel or three."""
+    red, green, blue = (colours[..., channel % colours.shape[-1]] for channel in range(3))
+    grey = (red == green) & (red == blue)
     if grey.all():
-        return values[..., 0]
-    if values.min() < 0 or values.max() > 255:
+        return red
+    if colours.dtype != np.uint8 and (colours.min() < 0 or colours.max() > 255):
         raise SampleError("the mask has colours of more than 8 bits", "Save its ids as grey values.")
-    red, green, blue = np.moveaxis(values.astype(np.int32), 2, 0)
-    return np.asarray(np.where(grey, red, _COLOUR_FLAG | red << 16 | green << 8 | blue))
+    codes = red.astype(np.int32) << 16 | green.astype(np.int32) << 8 | blue.astype(np.int32) | COLOUR
+    np.copyto(codes, red, "unsafe", grey)
+    return np.asarray(codes)
+
+
+def code_of(rgb: int) -> int:
+    return rgb & 255 if rgb == (rgb & 255) * 0x010101 else COLOUR | rgb
+
+
+def code_name(code: int) -> str:
+    return f"#{code - COLOUR:06x}" if COLOUR <= code < 2 * COLOUR else str(code)
 
 
 def same_shape(one: Size, other: Size) -> bool:

@@ -10,6 +10,7 @@ from converter.process.images.cells import open_picture
 from converter.process.images.geometry import Geometry, Size, plan_geometry, stored_window, turn, turn_size
 from converter.process.images.jpeg import JpegPicture
 from converter.process.images.picture import WHITE, Colour, Decoded, Picture, Pixels, as_rgb, packed
+from converter.schema.batches import MappedMask
 
 # A scaled decode averages blocks, which aliases. Resizing from this much above the target hides that.
 _HEADROOM = 1.25
@@ -17,7 +18,7 @@ _HEADROOM = 1.25
 
 def image_size(cell: Any) -> Size:
     """The upright height and width, without decoding."""
-    return open_picture(cell).size
+    return open_picture(cell.original if isinstance(cell, MappedMask) else cell).size
 
 
 def decode_rgb(cell: Any, *, background: Colour = WHITE, at_least: Size | None = None) -> Pixels:
@@ -101,6 +102,7 @@ def pad(visible: NDArray[Any], geometry: Geometry) -> NDArray[Any]:
 
 def owned(values: NDArray[Any], cell: Any) -> NDArray[Any]:
     """`values` packed, in native byte order, and safe for the caller to change."""
+    cell = cell.original if isinstance(cell, MappedMask) else cell
     shared = isinstance(cell, np.ndarray) and np.may_share_memory(values, cell)
     if shared or not (values.flags.writeable and values.flags.c_contiguous and values.dtype.isnative):
         return np.array(values, values.dtype.newbyteorder("="), order="C")

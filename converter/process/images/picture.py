@@ -33,6 +33,9 @@ class Decoded(NamedTuple):
 class Picture(ABC):
     """An image whose size is known. The methods decode it as it is stored, without turning it."""
 
+    is_grey = False
+    """Whether its header shows that it has one channel, and no palette."""
+
     def __init__(self, height: int, width: int, *, orientation: int = 1, lossy: bool = False) -> None:
         check_size(height, width)
         self.stored_size = (height, width)
@@ -47,6 +50,10 @@ class Picture(ABC):
     def ids(self) -> NDArray[Any]:
         """Like `exact`, but for a palette the indices."""
         return self.exact()
+
+    def palette(self) -> NDArray[np.uint8] | None:
+        """The RGB of each index, if it has a palette."""
+        return None
 
     def shown(self, background: Colour) -> Pixels:
         return flatten(to_8_bits(self.exact()), background)
@@ -69,7 +76,7 @@ class ArrayPicture(Picture):
             remedy = "Move the channels last." if channels_first else "Store it with the type array."
             raise SampleError(f"an array of shape {array.shape} is no HxW or HxWxC image", remedy)
         super().__init__(array.shape[0], array.shape[1])
-        self._array = array
+        self._array, self.is_grey = array, array.shape[2:] in ((), (1,))
 
     def exact(self) -> NDArray[Any]:
         return self._array

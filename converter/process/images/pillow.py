@@ -111,6 +111,7 @@ class PillowPicture(Picture):
         lossy = image.format in _LOSSY_FORMATS
         super().__init__(image.height, image.width, orientation=orientation or 1, lossy=lossy)
         self._image, self._kind = image, kind
+        self.is_grey = image.mode in ("1", "L", "F") or image.mode.startswith("I")
 
     def exact(self) -> NDArray[Any]:
         with decoding(self._kind, self.stored_size):
@@ -126,6 +127,13 @@ class PillowPicture(Picture):
             return self.exact()
         with decoding(self._kind, self.stored_size):
             return _values(self._image)
+
+    def palette(self) -> NDArray[np.uint8] | None:
+        if self._image.mode not in ("P", "PA"):
+            return None
+        with decoding(self._kind, self.stored_size):
+            colours = self._image.getpalette()
+        return np.array(colours, np.uint8).reshape(-1, 3) if colours else None
 
     def shown(self, background: Colour) -> Pixels:
         with decoding(self._kind, self.stored_size):

@@ -19,6 +19,7 @@ class PngPicture(Picture):
     def __init__(self, data: bytes) -> None:
         self.data, self.header = data, parse_png(data)
         super().__init__(self.header.height, self.header.width, orientation=self.header.orientation)
+        self.is_grey = self.header.colour == GREY
 
     def exact(self) -> NDArray[Any]:
         header, values = self.header, self._decode()
@@ -39,6 +40,14 @@ class PngPicture(Picture):
 
         with decoding("PNG", self.stored_size):
             return np.asarray(PngImageFile(io.BytesIO(self.header.essence())))
+
+    def palette(self) -> NDArray[np.uint8] | None:
+        if self.header.colour != PALETTE:
+            return None
+        colours = next((chunk[8:-4] for chunk in self.header.needed if bytes(chunk[4:8]) == b"PLTE"), b"")
+        if not colours or len(colours) % 3:
+            raise damaged("its palette is missing or cut short")
+        return np.frombuffer(colours, np.uint8).reshape(-1, 3)
 
     def shown(self, background: Colour) -> Pixels:
         return flatten(to_8_bits(self._decode()), background)

@@ -50,6 +50,7 @@ class _TiffPicture(Picture):
         self._data = data
         self._bits = int(max(page.get(tags.BITSPERSAMPLE, (1,))))
         self._channels = int(page.get(tags.SAMPLESPERPIXEL, 1))
+        self.is_grey = self._channels == 1
         self._meaning = page.get(tags.PHOTOMETRIC_INTERPRETATION, _GREY)
         self._extra = tuple(page.get(tags.EXTRASAMPLES, ()))
         self._planar = page.get(tags.PLANAR_CONFIGURATION) == 2 and self._channels > 1

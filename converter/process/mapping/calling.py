@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from converter import storage
-from converter.errors import WHOLE_SAMPLE, SampleError, UsageError
+from converter.errors import WHOLE_SAMPLE, DataError, SampleError, UsageError
 from converter.options import Options
 from converter.process.decoding import Values
 from converter.process.mapping.function import Function
@@ -121,10 +121,10 @@ class Caller:
             if self._options.map_batch:
                 return made_of_batch(inputs, self.function.call([each.argument for each in inputs]))
             return [made_of(inputs[0], self.function.call(inputs[0].argument))]
-        except UsageError:
-            raise
         except SampleError as error:
             return error.at(field=WHOLE_SAMPLE)
+        except (UsageError, DataError):
+            raise
         except (Exception, SystemExit) as error:
             if isinstance(error, Exception):
                 storage.check_surroundings(error)

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from converter.dataset.masks.ids import with_other_ids
+from converter.dataset.masks.mapping import renumbering
 from converter.errors import SampleError
 from converter.options import Options
 from converter.process.images import decode_mask, decode_rgb, image_size
@@ -18,6 +20,7 @@ from converter.reports.labels import class_name
 from converter.reports.verify.checks import BATCH_BYTES, Faults
 from converter.reports.verify.likeness import foreign_image_difference, image_difference, value_difference
 from converter.schema.batches import Batch, ImageEncodings, Indices
+from converter.schema.class_lists import places
 from converter.schema.fields import Field, Schema
 
 
@@ -41,6 +44,8 @@ class Expectation:
             replace(source.schema[columns[each.name]], name=each.name) if each.name in self._named else each
             for each in self._fields
         )
+        masks = ((each, source.schema[columns[each.name]]) for each in self._fields if each.type == "mask")
+        self._mask_ids = {each.name: ids for each, own in masks if (ids := _stored_ids(each, own))}
         fill = tuple(item for item in options.fill if item.partition("=")[0] in columns)
         self._fills = parse_fills(schema, fill)
         self._prepare = None
@@ -51,7 +56,8 @@ class Expectation:
 
     def _read(self, positions: Indices) -> Batch:
         batch = self._source.read(positions, list(dict.fromkeys(self._columns.values())))
-        return Batch(batch.keys, {name: batch.columns[column] for name, column in self._columns.items()})
+        columns = {name: batch.columns[column] for name, column in self._columns.items()}
+        return with_other_ids(Batch(batch.keys, columns), self._mask_ids)
 
     def _prepared(self, positions: Indices, batch: Batch) -> Iterator[dict[str, Any] | SampleError]:
         if self._prepare is None:
@@ -134,6 +140,17 @@ def _has_names(stored: Field, source: Field) -> bool:
         return bool(stored.classes and source.classes and not stored.boxes)
     is_named = source.type == "text" or (source.type == "class" and bool(source.classes))
     return stored.type == "class" and bool(stored.classes) and is_named
+
+
+def _stored_ids(stored: Field, source: Field) -> dict[int, int]:
+    """For masks that an append has renumbered. A class that is not stored gets an id that none has."""
+    if not stored.classes or not source.classes or stored.classes[: len(source.classes)] == source.classes:
+        return {}
+    count = len(stored.classes)
+    # A class of objects may have the name of the background.
+    skip = int(source.classes[0] == stored.classes[0])
+    ids = [count if id < 0 else id + skip for id in places(source.classes[skip:], stored.classes[skip:])]
+    return renumbering([0] * skip + ids, count)
 
 
 def _class_name(field: Field, value: Any) -> str:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from converter.dataset.selection.labels import any_label
+from converter.dataset.selection.labels import listed_classes
 from converter.dataset.view import open_view, view_splits
 from converter.errors import DataError, UsageError
 from converter.options import OPTIONS, Options, flag
 from converter.readers.base import Source
-from converter.schema.manifest import Manifest
+from converter.schema.manifest import MASK_IDS, Manifest
 
 _REPEATED = {name for name, each in OPTIONS.items() if each.recorded and not each.is_path} - {"max_tokens"}
 
@@ -28,6 +28,7 @@ class Recorded:
         self._origins, self._given = origins, given.to_json()
         self.warnings: list[str] = []
         self._has_box_labels = manifest is None or manifest.schema.box_labels is not None
+        self._keeps_mask_codes = manifest is not None and MASK_IDS not in manifest.about
         recorded = {k: v for k, v in (manifest.options if manifest else {}).items() if k not in self._given}
         # A file must not choose what else is opened, so no path is taken from it.
         self._taken = {k: v for k, v in recorded.items() if k in _REPEATED}
@@ -38,11 +39,13 @@ class Recorded:
             )
         if "labels" in recorded and any(isinstance(origin, str) for origin in origins):
             raise _give_again("labels")
+        if recorded.get("mask_classes") == "auto":
+            self._taken["mask_classes"] = "auto"
+        elif "mask_classes" in recorded:
+            raise _give_again("mask_classes")
         if manifest and "classes" in recorded and not given.no_labels:
-            label = any_label(manifest.schema)
-            self._taken["classes"] = (
-                "numeric" if recorded["classes"] == "numeric" else label and label.classes
-            )
+            names = listed_classes(manifest.schema)
+            self._taken["classes"] = "numeric" if recorded["classes"] == "numeric" else names
         if recorded.get("keep_classes") is True or (
             "keep_classes" in recorded and isinstance(self.options.keep_classes, str)
         ):
@@ -67,7 +70,11 @@ class Recorded:
         """The source, as the conversion saw it."""
         try:
             return open_view(
-                self._origins, self.options, scratch=scratch, finds_box_labels=self._has_box_labels
+                self._origins,
+                self.options,
+                scratch=scratch,
+                finds_box_labels=self._has_box_labels,
+                keeps_mask_codes=self._keeps_mask_codes,
             )
         except UsageError as error:
             if named := [flag(name) for name in self._taken if flag(name) in str(error)]:

@@ -45,6 +45,11 @@ def trials(plain, folder):
             {"classes": ["épicéa", "oak", "elm"]},
             lambda data: _column(data, "label") == [1, 2, 1, 0],
         ),
+        "mask_classes": ({"mask_classes": folder / "absent.csv"}, None),
+        "rename_classes": (
+            {"rename_classes": ["oak=ash"], **as_class},
+            lambda data: data.classes[data[0]["label"]] == "ash",
+        ),
         "constants": ({"constants": ["task=7"]}, lambda data: _column(data, "task") == [7] * 4),
         "source_field": ({"source_field": "source"}, lambda data: _column(data, "source") == [0] * 4),
         "fill": ({"fill": ["nothing=1"]}, None),

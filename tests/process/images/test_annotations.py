@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from converter.errors import SampleError, UsageError
+from converter.errors import DataError, SampleError, UsageError
 from converter.process.images import decode_mask, fit_boxes, fit_mask, plan_geometry
 from converter.schema.fields import Field
 from tests.process.images.jpegs import exif
@@ -45,9 +45,10 @@ def test_ids_are_kept(cell, ids):
     assert np.array_equal(mask, ids)
 
 
-def test_a_colour_has_the_same_id_in_every_mask_and_never_a_greys():
+def test_greys_in_three_channels_are_ids_and_colours_are_not():
     colours = np.array([[[0, 0, 0], [128, 128, 128], [0, 0, 128], [128, 0, 0]]], np.uint8)
-    assert decode_mask(colours).tolist() == [[0, 128, 0x1000080, 0x1800000]]
+    with pytest.raises(DataError, match="has colours where ids are expected"):
+        decode_mask(colours)
     assert decode_mask(colours[:, :2]).tolist() == [[0, 128]]
 
 
