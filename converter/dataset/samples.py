@@ -9,6 +9,7 @@ from typing import Any, SupportsIndex, overload
 import numpy as np
 from typing_extensions import Self
 
+from converter.dataset.selection.sides import Dividing
 from converter.dataset.view import as_origins, open_view
 from converter.errors import UsageError, counted, printable
 from converter.options import OPEN_OPTIONS, Options, parse_for
@@ -18,8 +19,9 @@ from converter.schema.fields import Field, Schema
 
 
 def open_samples(source: Any, **options: Any) -> Samples:
+    """For loaders. Their seed differs from run to run, so it has no say in `val_share`."""
     parsed = parse_for("converter.open", OPEN_OPTIONS, options)
-    return Samples(open_view(as_origins(source), parsed), parsed)
+    return Samples(open_view(as_origins(source), parsed, dividing=Dividing(seed=Options.seed)), parsed)
 
 
 class Samples(Opened):

@@ -1,7 +1,7 @@
 """Views: sources as the options shape them.
 
-The steps come in this order: fields, masks, class lists, joining, filters, duplicates, subsets of each
-class, split, shuffle, limit.
+The steps come in this order: fields, masks, class lists, joining, filters, duplicates, split, subsets of
+each class, shuffle, limit.
 """
 
 from __future__ import annotations
@@ -26,6 +26,7 @@ from converter.dataset.selection.labels import KeptClasses, masks_stay
 from converter.dataset.selection.objects import KeptBoxes, masks_of_objects, with_even_boxes
 from converter.dataset.selection.order import shuffle
 from converter.dataset.selection.selection import SELECTING, select
+from converter.dataset.selection.sides import Dividing
 from converter.dataset.selection.splits import reading_options, view_splits
 from converter.dataset.selection.spool import Reorder, Spool, spooled
 from converter.dataset.selection.where import Where, WhereStream
@@ -89,6 +90,7 @@ def open_view(
     finds_box_labels: bool = True,
     reorder: Reorder | None = None,
     keeps_mask_codes: bool = False,
+    dividing: Dividing = Dividing(),  # noqa: B008
 ) -> Source:
     """`listing` is what `listing()` gave for the same options. Any temporary copy goes in `scratch`."""
     given, origins = origins, without_patterns(origins, options)
@@ -100,7 +102,7 @@ def open_view(
         return warning_of_boxes(with_even_boxes(parts[0].reader), options)
     choices = Choices.read(given, parts, options, notes)
     view = _with_fields(parts, options, notes)
-    view = _with_samples(view, parts, choices, options, notes, scratch, reorder)
+    view = _with_samples(view, parts, choices, options, notes, scratch, reorder, dividing)
     return warning_of_boxes(View(with_even_boxes(view), parts, notes, choices, options), options)
 
 
@@ -146,6 +148,7 @@ def _with_samples(
     notes: Notes,
     scratch: str | None,
     reorder: Reorder | None,
+    dividing: Dividing,
 ) -> Source:
     if options.val_share is not None and any(part.reader.length is None for part in parts):
         # Were its order to differ the second time, samples would land in both splits.
@@ -170,7 +173,7 @@ def _with_samples(
         view = Spool(view, scratch)
     order: Indices = np.arange(0 if selects else view.length or 0, dtype=np.int64)
     if selects and view.length:
-        view, chosen = select(view, parts, choices, options, notes)
+        view, chosen = select(view, parts, choices, options, notes, dividing)
         order = np.flatnonzero(chosen)
     if options.shuffle is not None:
         shuffle(order, options.shuffle)

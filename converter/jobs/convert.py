@@ -52,8 +52,8 @@ def run(origins: list[Any], dest: str, options: Options, recipe: Recipe) -> Repo
 
         return run_job(origins, dest, options, recipe)
 
-    def planner(one_dest: str, its_options: Options, scratch: Path) -> Plan:
-        return recipe.make(origins, one_dest, its_options, scratch=str(scratch))
+    def planner(one_dest: str, its_options: Options, scratch: Path, **more: Any) -> Plan:
+        return recipe.make(origins, one_dest, its_options, scratch=str(scratch), **more)
 
     planners, outputs = {}, outputs_of(origins, dest, options)
     for one_dest, its_options in outputs.items():

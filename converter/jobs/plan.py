@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from converter.dataset.all_splits import open_all_splits
 from converter.dataset.format_table import writer_class
 from converter.dataset.masks.ids import take_ids
+from converter.dataset.selection.sides import Dividing
 from converter.dataset.selection.spool import Reorder
 from converter.dataset.view import View, open_view
 from converter.errors import DataError
@@ -116,6 +117,7 @@ def make_plan(
     scratch: str | None = None,
     reorder: Reorder | None = None,
     extraction: Extraction | None = None,
+    dividing: Dividing = Dividing(),  # noqa: B008
 ) -> Plan:
     kind = writer_class(dest, options.to)
     if extraction:
@@ -125,7 +127,7 @@ def make_plan(
     if kind.holds_splits:
         source, splits = open_all_splits(origins, reading, listing, scratch)
     else:
-        source, splits = open_view(origins, reading, listing=listing, scratch=scratch, reorder=reorder), []
+        source, splits = open_view(origins, reading, listing, scratch, reorder=reorder, dividing=dividing), []
     if source.length == 0:
         raise DataError("The source has no samples. Check the path and the options that choose samples.")
     about = source.about if isinstance(source, View) else {}

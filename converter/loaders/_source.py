@@ -23,7 +23,7 @@ def open_source(arguments: Arguments) -> Samples:
         _check_option(name, value, arguments)
     if isinstance(source, Samples) and not options:
         return source
-    # The seed is also that of the options which choose samples, such as val_share.
+    # The seed is also that of per_class.
     return open_samples(source, seed=arguments["seed"], **options)
 
 

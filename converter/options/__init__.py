@@ -132,6 +132,9 @@ class Options:
     val_share: float | None = _option(
         None, SAMPLES, kinds.SHARE, "P", "Split by class into train and val; put {split} in DEST.",
         recorded=True)
+    split_by: str | None = _option(
+        None, SAMPLES, kinds.NAME, "COLUMN", "With --val-share: samples with one value stay on one side.",
+        recorded=True)
     shuffle: int | None = _option(
         None, SAMPLES, _SEED, "SEED", "Store the samples in a seeded random order.",
         everyday=True, recorded=True)
@@ -265,6 +268,8 @@ class Options:
         # With --append, DEST may supply the size and the tokenizer.
         if self.fit != "crop" and not self.size and not self.append:
             raise UsageError(f"--fit {self.fit} needs the size to fit into. Add --size HxW.")
+        if self.split_by and self.val_share is None:
+            raise UsageError("--split-by needs --val-share.")
         if self.map_batch and self.map is None:
             raise UsageError("--map-batch needs --map.")
         if self.max_tokens and not self.tokenizer and not self.append:

@@ -60,6 +60,8 @@ class LoaderKeywords(TypedDict, total=False):
     """Keep a seeded subset of each class."""
     val_share: float | None
     """Split by class into train and val; put {split} in DEST."""
+    split_by: str | None
+    """With --val-share: samples with one value stay on one side."""
     shuffle: int | None
     """Store the samples in a seeded random order."""
     limit: int | None

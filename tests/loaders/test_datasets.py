@@ -88,9 +88,10 @@ def test_forgetting_set_epoch_is_warned_of_once(kind, caplog):
         assert caplog.text.count("set_epoch") == warnings
 
 
-def test_the_seed_still_chooses_the_samples(kind):
-    def keys(seed):
-        data = Loading(kind, SHAPES, val_share=0.25, split="val", seed=seed).data
+def test_the_seed_chooses_a_subset_and_never_the_split(kind):
+    def keys(seed, **options):
+        data = Loading(kind, SHAPES, val_share=0.25, split="train", seed=seed, **options).data
         return [data.key(n) for n in range(len(data))]
 
-    assert keys(1) == keys(1) != keys(2)
+    assert keys(0) == keys(1) == keys(2)
+    assert keys(1, per_class=2) != keys(2, per_class=2) and set(keys(1, per_class=2)) < set(keys(0))

@@ -1,44 +1,29 @@
-"""Which samples `--val-share` keeps on one side: those with one key, and those with identical image files."""
+"""Which samples have identical images, found with as little reading as each source allows."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
 from converter.dataset.selection.digests import digests
-from converter.dataset.selection.stored_images import Stored, by_source, stored_images
+from converter.dataset.selection.stored_images import Stored, by_source
 from converter.readers.base import UNKNOWN_SIZE, Source
 from converter.readers.wrappers import Picked
 from converter.schema.batches import Indices
 from converter.schema.fields import Field
 from converter.schema.manifest import fingerprint
 
+Codes: TypeAlias = NDArray[np.uint64]
+"""A hash for each sample, or 0 where there is none."""
+
 _PIECE_BYTES = 512
 _PIECES_AT_ONCE = 4096
-_latest: dict[str, tuple[Indices, Indices]] = {}
-"""The copies in the view that was divided last, since train and val ask for the same."""
-
-
-def leaders(view: Source, indices: Indices, image: Field | None) -> Indices:
-    """For each of `indices`, the row in `indices` of the first sample that it must stay with."""
-    keys = (key for batch in view.stream([]) for key in batch.keys)
-    hashes = np.fromiter((xxhash.xxh3_64_intdigest(ascii(key).encode()) for key in keys), np.uint64)
-    by_key = firsts(hashes[indices])
-    if image is None:
-        return by_key
-    copies, originals = _remembered_copies(view, indices, image, by_key)
-    # A sample may share its key with one and its image with another, so the links are followed to their end.
-    first = np.arange(len(indices), dtype=np.int64)
-    ones, others = by_key[copies], by_key[originals]
-    while (first[ones] != first[others]).any():
-        least = np.minimum(first[ones], first[others])
-        np.minimum.at(first, ones, least)
-        np.minimum.at(first, others, least)
-        first = first[first]
-    return first[by_key]
+_READ_TWICE = 64
+_latest: dict[str, Codes] = {}
+"""Of the sources that were divided last, since train and val ask for the same."""
 
 
 def firsts(values: NDArray[Any]) -> Indices:
@@ -47,49 +32,45 @@ def firsts(values: NDArray[Any]) -> Indices:
     return places[groups].astype(np.int64)
 
 
-def _remembered_copies(
-    view: Source, indices: Indices, image: Field, by_key: Indices
-) -> tuple[Indices, Indices]:
-    parts = stored_images(view, image.name)
+def image_codes(parts: list[Stored]) -> Codes:
+    """Of the SOURCEs end to end. An image that cannot have a copy may get none."""
     contents = [part.reader.fingerprint for part in parts]
-    name = fingerprint(
-        [contents, [part.column for part in parts], xxhash.xxh3_128_hexdigest(indices.tobytes())]
-    )
+    name = fingerprint([contents, [(part.column, part.reader.length) for part in parts]])
     found = None if None in contents else _latest.pop(name, None)
     if found is None:
-        found = _copies(view, indices, image, by_key, parts)
+        found = _codes(parts)
         _latest.clear()
         _latest[name] = found
     return found
 
 
-def _copies(
-    view: Source, indices: Indices, image: Field, by_key: Indices, parts: list[Stored]
-) -> tuple[Indices, Indices]:
-    """The rows whose image repeats an earlier one's, and those earlier rows."""
-    sizes = np.full(len(indices), UNKNOWN_SIZE, np.int64)
-    # Users' own objects may give other pixels each time, and train and val would then disagree.
-    compared = np.zeros(len(indices), bool)
-    for part, rows, own in by_source(parts, indices):
-        compared[rows] = part.reader.shareable
+def gives_the_same_twice(reader: Source, column: str) -> bool:
+    """A user's own dataset may augment its images at random."""
+    indices = np.linspace(0, (reader.length or 1) - 1, _READ_TWICE).astype(np.int64)
+    first, second = (_read_one(reader, column, indices)[0] for _ in range(2))
+    return np.array_equal(first, second)
+
+
+def _codes(parts: list[Stored]) -> Codes:
+    every = np.arange(sum(part.reader.length or 0 for part in parts), dtype=np.int64)
+    codes, sizes = np.zeros(len(every), np.uint64), np.full(len(every), UNKNOWN_SIZE, np.int64)
+    compared = np.zeros(len(every), bool)
+    for part, rows, own in by_source(parts, every):
+        compared[rows] = part.column is not None
         if part.files:
             sizes[rows] = part.files.sizes(own)
+    sized = np.flatnonzero(sizes != UNKNOWN_SIZE)
     unsized = np.flatnonzero(compared & (sizes == UNKNOWN_SIZE))
-    # Of the rows that name one file, the first stands for all.
-    sized = np.flatnonzero(
-        (sizes != UNKNOWN_SIZE) & (firsts(_paired(by_key, sizes)) == np.arange(len(sizes)))
-    )
-    found, sizes[unsized] = _read(view, indices[unsized], image)
+    codes[unsized], sizes[unsized] = _read(parts, unsized)
     suspects = sized[_repeated(sizes[np.concatenate([sized, unsized])])[: len(sized)]]
     if all(part.files and part.files.pieces for part in parts):
         # Among a million photographs most sizes recur, but hardly any piece does.
-        pieces = _pieces(parts, indices[suspects], sizes[suspects])
+        pieces = _pieces(parts, suspects, sizes[suspects])
         suspects = suspects[
             _repeated(_paired(sizes[suspects], pieces)) | np.isin(sizes[suspects], sizes[unsized])
         ]
-    rows = np.concatenate([unsized, suspects])
-    originals = rows[firsts(np.concatenate([found, _read(view, indices[suspects], image)[0]]))]
-    return rows[rows != originals], originals[rows != originals]
+    codes[suspects] = _read(parts, suspects)[0]
+    return codes
 
 
 def _pieces(parts: list[Stored], indices: Indices, sizes: Indices) -> Indices:
@@ -106,14 +87,22 @@ def _pieces(parts: list[Stored], indices: Indices, sizes: Indices) -> Indices:
     return hashes
 
 
-def _read(view: Source, indices: Indices, image: Field) -> tuple[NDArray[Any], Indices]:
-    """The digests and sizes of whole images."""
+def _read(parts: list[Stored], indices: Indices) -> tuple[Codes, Indices]:
+    """The codes and sizes of whole images."""
+    codes, sizes = np.zeros(len(indices), np.uint64), np.zeros(len(indices), np.int64)
+    for part, rows, own in by_source(parts, indices):
+        assert part.column is not None
+        codes[rows], sizes[rows] = _read_one(part.reader, part.column, own)
+    return codes, sizes
+
+
+def _read_one(reader: Source, column: str, indices: Indices) -> tuple[Codes, Indices]:
     found, sizes = bytearray(), []
-    for batch in Picked(view, indices).stream([image.name]):
-        found += b"".join(digests(batch, [image]))
-        cells = batch.columns[image.name]
+    for batch in Picked(reader, indices).stream([column]):
+        found += b"".join(digest[:8] for digest in digests(batch, [Field(column, "image")]))
+        cells = batch.columns[column]
         sizes += [len(cell) if isinstance(cell, bytes) else getattr(cell, "nbytes", 0) for cell in cells]
-    return np.frombuffer(found, "V16"), np.array(sizes, np.int64)
+    return np.frombuffer(found, "<u8"), np.array(sizes, np.int64)
 
 
 def _paired(one: Indices, other: Indices) -> NDArray[Any]:

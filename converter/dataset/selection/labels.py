@@ -173,9 +173,13 @@ class Memberships(NamedTuple):
         every = cls(np.concatenate(samples), np.concatenate(classes))
         return cls(*(each[chosen[every.samples]] for each in every))
 
-    def rarest(self, length: int) -> Indices:
-        """For each sample of the view, the one of its classes that fewest samples have."""
+    def rarest(self, length: int, roughly: bool = False) -> Indices:
+        """For each sample of the view, the one of its classes that fewest samples have.
+
+        `roughly` counts in powers of two, so that one more sample seldom changes which that is.
+        """
         _, places, counts = np.unique(self.classes, return_inverse=True, return_counts=True)
+        counts = np.frexp(counts)[1] if roughly else counts
         order = np.lexsort((self.classes, counts[places]))
         samples, firsts = np.unique(self.samples[order], return_index=True)
         result = np.full(length, NO_CLASS, np.int64)

@@ -1,10 +1,9 @@
-"""Which samples a view has: by class, key and `--where`; then duplicates, `--per-class` and `--val-share`."""
+"""Which samples a view has: by class, key and `--where`; then duplicates, `--val-share` and `--per-class`."""
 
 from __future__ import annotations
 
 import base64
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,17 +12,18 @@ from numpy.typing import NDArray
 from converter.dataset.notes import Notes
 from converter.dataset.part import Part
 from converter.dataset.selection.choices import Choices
-from converter.dataset.selection.copies import leaders
 from converter.dataset.selection.duplicates import drop_duplicates
 from converter.dataset.selection.keys import excluded, with_keys
-from converter.dataset.selection.labels import KeptClasses, Mask, Memberships, any_label, label_values
-from converter.dataset.selection.order import held_out
+from converter.dataset.selection.labels import KeptClasses, Mask
 from converter.dataset.selection.per_class import per_class
+from converter.dataset.selection.sides import SIDES, Dividing, one_side
 from converter.dataset.selection.where import Faulty, Where
 from converter.errors import DataError, quote_names
 from converter.options import Options, flag
 from converter.readers.base import Source
 from converter.schema.batches import Column
+from converter.schema.decisions import Decision
+from converter.schema.manifest import fingerprint
 
 _UNDECIDED = "undecided by where"
 
@@ -32,24 +32,35 @@ SELECTING = ("keep_classes", "keys", "exclude_keys", "where", "drop_duplicates",
 
 
 def select(
-    view: Source, parts: Sequence[Part], choices: Choices, options: Options, notes: Notes
+    view: Source, parts: Sequence[Part], choices: Choices, options: Options, notes: Notes, dividing: Dividing
 ) -> tuple[Source, Mask]:
     """The view, with any samples marked that turned out to be bad, and true for each sample that stays."""
     assert view.length is not None
+    divides = options.val_share is not None and not dividing.is_skipped
 
     def find() -> list[Any]:
         warnings: list[str] = []
-        chosen = _select(view, parts, choices, options, notes, warnings)
-        return [base64.b64encode(np.packbits(chosen).tobytes()).decode(), warnings]
+        decisions: list[Decision] = []
+        chosen = _filtered(view, parts, choices, options, notes, warnings)
+        if divides:
+            chosen, decisions = one_side(view, parts, chosen, options, dividing, warnings)
+        if options.per_class is not None:
+            chosen = per_class(view, chosen, options.per_class, options.seed, warnings)
+        packed = base64.b64encode(np.packbits(chosen).tobytes()).decode()
+        return [packed, warnings, [each.to_json() for each in decisions]]
 
-    packed, warnings = notes.remember("selection", find)
+    packed, warnings, decisions = notes.remember("selection", find)
     notes.warnings += warnings
+    notes.decisions += [Decision(**each) for each in decisions]
+    if divides:
+        notes.identity[SIDES] = fingerprint(packed)
+        notes.about |= {} if dividing.stored else {SIDES: "by origin"}
     chosen = np.unpackbits(np.frombuffer(base64.b64decode(packed), np.uint8), count=view.length).view(bool)
     faults = dict(notes.remember(_UNDECIDED, list[Any])) if options.where else {}
     return Faulty(view, faults) if faults else view, chosen
 
 
-def _select(
+def _filtered(
     view: Source, parts: Sequence[Part], choices: Choices, options: Options, notes: Notes, warnings: list[str]
 ) -> Mask:
     where = Where(view, options) if options.where else None
@@ -69,39 +80,8 @@ def _select(
         raise DataError(f"No sample{split} is left after {flags}. Check what is asked for there.")
     if options.drop_duplicates:
         notes.digests = drop_duplicates(view, chosen, options, warnings)
-    if options.per_class is not None:
-        chosen = per_class(view, chosen, options.per_class, options.seed, warnings)
-    if options.val_share is not None:
-        return _split(view, chosen, options)
     return chosen
 
 
 def _for_all(view: Source, column: str, compute: Callable[[Column], NDArray[Any]]) -> NDArray[Any]:
     return np.concatenate([compute(batch.columns[column]) for batch in view.stream([column])])
-
-
-def _split(view: Source, chosen: Mask, options: Options) -> Mask:
-    assert options.val_share is not None
-    label = any_label(view.schema)
-    strata = None
-    spare = label is not None and label.type == "class"
-    if label is not None and label == view.schema.box_labels:
-        strata, spare = Memberships.of(view, label, chosen).rarest(len(chosen)), True
-    elif label is not None and label.type not in ("ragged", "image", "mask"):
-        strata = _for_all(view, label.name, partial(label_values, label))
-    val = np.zeros_like(chosen)
-    # The first of an image's samples stands for all, or val would hold images of train.
-    indices = np.flatnonzero(chosen)
-    unique = options.drop_duplicates and len(view.schema.of_type("image")) == 1
-    first = indices[leaders(view, indices, None if unique else view.schema.image)]
-    val[held_out(indices[first == indices], strata, options.val_share, options.seed, spare)] = True
-    val[indices] = val[first]
-    train = chosen & ~val
-    if not val.any() or not train.any():
-        count = int((first == indices).sum())
-        distinct = f" ({count:,} without copies)" * (count < len(indices))
-        raise DataError(
-            f"--val-share {options.val_share} of {len(indices):,} samples{distinct} leaves "
-            f"{'train' if val.any() else 'val'} empty. Give another; each class keeps a sample in train."
-        )
-    return val if options.split == "val" else train

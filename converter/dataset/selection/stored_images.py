@@ -28,7 +28,7 @@ def stored_images(view: Source, name: str) -> list[Stored]:
     columns = [
         (part.inner, part.column_of(name)) if isinstance(part, Shaped) else (part, name) for part in parts
     ]
-    return [Stored(reader, column, _files(reader, column, len(parts) == 1)) for reader, column in columns]
+    return [Stored(reader, column, files_of(reader, column, len(parts) == 1)) for reader, column in columns]
 
 
 def by_source(parts: list[Stored], indices: Indices) -> Iterator[tuple[Stored, Indices, Indices]]:
@@ -42,6 +42,6 @@ def by_source(parts: list[Stored], indices: Indices) -> Iterator[tuple[Stored, I
         start = end
 
 
-def _files(reader: Source, column: str | None, alone: bool) -> ImageFiles | None:
+def files_of(reader: Source, column: str | None, alone: bool) -> ImageFiles | None:
     files = reader.image_files(column) if column and reader.schema[column].type == "image" else None
     return None if files and files.includes_header and not alone else files

@@ -11,6 +11,7 @@ from converter import storage
 from converter.dataset.format_table import writer_class
 from converter.errors import DataError, OutputError, UsageError
 from converter.jobs.appending.stored import STORED_FILES, StoredFile
+from converter.jobs.ownership import files_below
 from converter.jobs.targets import targets_of
 from converter.options import OPTIONS, PREPARING, Options, flag, names_in
 from converter.process.tokens import load_tokenizer
@@ -27,6 +28,10 @@ _USUAL_SHARD_BYTES = 10**9
 
 def is_set(dest: str) -> bool:
     return storage.is_folder(dest) and storage.exists(storage.join(dest.rstrip("/"), SHARD_INDEX))
+
+
+def holds_data(dest: str) -> bool:
+    return next(files_below(dest), None) is not None if storage.is_folder(dest) else storage.exists(dest)
 
 
 def stamp_of(dest: str) -> list[Any] | None:

@@ -10,29 +10,45 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from converter import storage
+from converter.dataset.selection.sides import EmptySide
 from converter.jobs.appending.building import builder_of
-from converter.jobs.appending.existing import Existing, is_set
+from converter.jobs.appending.existing import Existing, holds_data, is_set
 from converter.jobs.appending.planning import AppendPlan, plan_append, plan_new_split, request_in
 from converter.jobs.appending.publishing import DiskAppend, RemoteAppend
+from converter.jobs.appending.sides import StoredSides
 from converter.jobs.assembly import Builder
 from converter.jobs.dry_run import dry_run
 from converter.jobs.local import Output, converting, published
-from converter.jobs.ownership import files_below
 from converter.jobs.plan import Plan
 from converter.jobs.report import Report
 from converter.jobs.staging import Staging
 from converter.jobs.targets import check_apart
 from converter.options import Options
 
-Planner = Callable[[str, Options, Path], Plan]
-"""Takes DEST, the options and a folder for scratch files."""
+Planner = Callable[..., Plan]
+"""Takes DEST, the options, a folder for scratch files, and further keywords of `make_plan`."""
 
 
 def append(outputs: Mapping[str, Options], planner: Planner) -> list[Report]:
-    requests = [_Request(dest, options, planner, list(outputs)) for dest, options in outputs.items()]
+    sides = StoredSides(outputs)
+    requests = [_Request(dest, options, planner, list(outputs), sides) for dest, options in outputs.items()]
+    while True:
+        try:
+            return _carry_out(requests)
+        except EmptySide:
+            # A few new samples may all belong to one side.
+            rest = [request for request in requests if not request.gains_nothing]
+            if len(rest) in (0, len(requests)):
+                raise
+            requests = rest
+
+
+def _carry_out(requests: list[_Request]) -> list[Report]:
     if requests[0].options.dry_run:
         return list(map(_dry_run, requests))
-    with published([_Append(request) for request in requests]) as reports:
+    appends: list[Output] = []
+    appends += [_Append(request, appends) for request in requests]
+    with published(appends) as reports:
         return reports
 
 
@@ -43,27 +59,30 @@ class _Request:
     planner: Planner
     splits: list[str]
     """The DEST of each split, with this one's."""
+    sides: StoredSides
     old: Existing | None = None
     """What `plan_alone` found."""
+    gains_nothing: bool = False
 
     def plan_alone(self, scratch: Path) -> Plan:
         """The plan for SOURCE by itself, with the options of DEST, or else of another split."""
         options = self.options
-        found = next(filter(_holds_data, [self.dest, *self.splits]), None)
+        found = next(filter(holds_data, [self.dest, *self.splits]), None)
         if found is None:
             options.replace(append=False, allow_repeats=False).check_together()
             return self.planner(self.dest, options, scratch)
         self.old = Existing(found, options if found == self.dest else options.replace(shard_size=None))
-        return self.planner(self.dest, self.old.handing_on(options), scratch)
+        options = self.old.handing_on(options)
+        try:
+            return self.planner(self.dest, options, scratch, dividing=self.sides.dividing(options))
+        except EmptySide:
+            self.gains_nothing = True
+            raise
 
     def fitted(self, alone: Plan) -> Plan:
         if self.old is None:
             return alone
         return plan_append(alone, self.old) if self.old.dest == self.dest else plan_new_split(alone, self.old)
-
-
-def _holds_data(dest: str) -> bool:
-    return next(files_below(dest), None) is not None if storage.is_folder(dest) else storage.exists(dest)
 
 
 def _dry_run(request: _Request) -> Report:
@@ -76,8 +95,8 @@ def _builder(plan: Plan, staging: Staging) -> Builder:
 
 
 class _Append(Output):
-    def __init__(self, request: _Request) -> None:
-        self._request, options = request, request.options
+    def __init__(self, request: _Request, splits: list[Output]) -> None:
+        self._request, self._splits, options = request, splits, request.options
         if is_set(request.dest):
             # The targets depend only on whether there are shards.
             options = options.replace(shard_size=options.shard_size or 1)
@@ -89,8 +108,10 @@ class _Append(Output):
     def prepare(self) -> None:
         started, staging = time.monotonic(), self._staging
         # Until its publication is completed, DEST may be absent, or stand beside the old side files.
-        if staging.is_publishing:
-            staging.complete_publication()
+        # The plan may look at the other splits too.
+        for split in self._splits:
+            if split._staging.is_publishing:
+                split._staging.complete_publication()
         staging.check_writable()
         self._plan = self._planner(staging.folder)
         source = self._plan.source

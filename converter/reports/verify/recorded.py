@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from converter.dataset.selection.labels import listed_classes
+from converter.dataset.selection.sides import SIDES, Dividing
 from converter.dataset.view import open_view, view_splits
 from converter.errors import DataError, UsageError
 from converter.options import OPTIONS, Options, flag
@@ -50,7 +51,16 @@ class Recorded:
             "keep_classes" in recorded and isinstance(self.options.keep_classes, str)
         ):
             raise _give_again("keep_classes")
-        if lists := [name for name in ("keys", "exclude_keys") if name in recorded]:
+        self._dividing = Dividing()
+        if manifest and "val_share" in recorded and own_keys is not None and _sides_are_lost(manifest):
+            self._dividing = Dividing(is_skipped=True)
+            self._given["keys"] = tuple(own_keys)
+            self._taken.pop("per_class", None)
+            self.warnings.append(
+                "Its split by --val-share cannot be repeated from the source alone, so a missing sample "
+                "would go unseen."
+            )
+        elif lists := [name for name in ("keys", "exclude_keys") if name in recorded]:
             # These choose among the listed samples, so the dataset's own do not stand for the list.
             if own_keys is None or {"keys", "per_class", "limit", "val_share"} & {*self._taken, *self._given}:
                 raise _give_again(lists[0])
@@ -75,6 +85,7 @@ class Recorded:
                 scratch=scratch,
                 finds_box_labels=self._has_box_labels,
                 keeps_mask_codes=self._keeps_mask_codes,
+                dividing=self._dividing,
             )
         except UsageError as error:
             if named := [flag(name) for name in self._taken if flag(name) in str(error)]:
@@ -87,6 +98,11 @@ class Recorded:
             if self._taken.pop("classes", None) is None:
                 raise
             return self.open(scratch)
+
+
+def _sides_are_lost(manifest: Manifest) -> bool:
+    """The first release drew them in another way, and an append follows what DEST had."""
+    return SIDES not in manifest.about or bool(manifest.appends)
 
 
 def _give_again(name: str) -> UsageError:

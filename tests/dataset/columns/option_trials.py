@@ -72,6 +72,7 @@ def trials(plain, folder):
             lambda data: len(data) == 3,
         ),
         "val_share": ({"val_share": 0.5, "split": None}, None),
+        "split_by": ({"split_by": "id"}, None),
         "shuffle": (
             {"shuffle": 1},
             lambda data: ids != _column(data, "id") and sorted(_column(data, "id")) == ids,

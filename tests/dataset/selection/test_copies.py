@@ -86,7 +86,7 @@ def test_only_likely_copies_are_read_and_only_once(tmp_path, monkeypatch):
 
 def test_a_source_of_one_image_cannot_be_divided(tmp_path):
     write_files(tmp_path, {f"{n}.jpg": jpeg(0) for n in range(8)})
-    with pytest.raises(DataError, match=r"8 samples \(1 without copies\)"):
+    with pytest.raises(DataError, match=r"8 samples \(from 1 origin\)"):
         sides(tmp_path)
 
 

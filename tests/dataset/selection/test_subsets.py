@@ -30,8 +30,8 @@ def test_subsets_are_seeded_and_nested_and_come_after_the_filters():
 
     assert ids(per_class="10%") < ids(per_class="50%") != ids(per_class="50%", seed=1)
     assert len(ids(per_class=10, where="id % 2 == 0")) == 22
-    halves = [ids(per_class=10, val_share=0.5, split=split) for split in ("train", "val")]
-    assert halves[0] | halves[1] == ids(per_class=10)
+    for split in ("train", "val"):
+        assert ids(per_class=2, val_share=0.5, split=split) < ids(val_share=0.5, split=split)
 
 
 def test_a_share_needs_no_label_and_a_number_does():
