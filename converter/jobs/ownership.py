@@ -11,7 +11,7 @@ from converter.dataset.format_table import writer_class
 from converter.errors import ConverterError, OutputError, printable
 from converter.schema.limits import MAX_MANIFEST_BYTES
 from converter.schema.manifest import Manifest
-from converter.storage.formats.shards import SHARD_INDEX, parse_index
+from converter.storage.formats.shards import SHARD_INDEX, head_of, parse_index
 from converter.storage.writing import read_if_present
 from converter.writers.annotated.base import listed_files
 from converter.writers.imagefolder import written_files
@@ -58,11 +58,13 @@ def _files_of_a_set(folder: str) -> set[str]:
     if index is None:
         return set()
     try:
-        names = [shard.name for shard in parse_index(index, location)]
+        shards = parse_index(index, location)
         side_files = writer_class(folder, json.loads(index)["format"]).side_files
     except ConverterError:
         return set()
-    return {SHARD_INDEX, *names, *(side for name in names for side in side_files(name))}
+    names = [shard.name for shard in shards]
+    head = [name] if shards[-1].append and (name := head_of(shards)) else []
+    return {SHARD_INDEX, *head, *names, *(side for name in names for side in side_files(name))}
 
 
 def are_our_side_files(sides: Sequence[str]) -> bool:

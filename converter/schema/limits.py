@@ -17,6 +17,12 @@ MAX_NESTING = 64
 MAX_YAML_REPEATS = 1 << 22
 """Characters that the aliases of a YAML file repeat."""
 
+MAX_TEXT_RATIO, SMALL_TEXT_BYTES = 200, 1 << 22
+"""How many times its packed size a text in a zip may be, unless it is small."""
+
+MAX_BLANK_BYTES = 1 << 20
+"""Blank lines in a row, in a text file."""
+
 MAX_DIMENSIONS = 32
 """Axes of an array: what a `.beton` can describe."""
 

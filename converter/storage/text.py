@@ -10,10 +10,11 @@ from contextlib import suppress
 from typing import Any
 
 from converter.errors import DataError, printable
-from converter.schema.limits import MAX_NESTING, MAX_YAML_REPEATS
+from converter.schema.limits import MAX_BLANK_BYTES, MAX_NESTING, MAX_YAML_REPEATS
 
 _LIKELY = ("cp1252", "cp1250", "cp1251", "gbk", "shift_jis", "big5", "cp949", "mac_roman")
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
+_BLANK = re.compile(rb"\s*")
 _TOO_DEEP = f"it is nested more than {MAX_NESTING} deep"
 
 
@@ -23,6 +24,7 @@ class EncodingError(DataError):
 
 def decode_text(data: bytes, location: str, encoding: str | None, likely: Sequence[str] = _LIKELY) -> str:
     """Unicode if `data` is that, and otherwise `encoding`. An error offers the `likely` encodings."""
+    _refuse_blank_stretch(data, location)
     # Python's own rule tells the forms of Unicode apart, with or without a byte order mark.
     names: list[str] = [json.detect_encoding(data)]
     is_marked = data.startswith(_MARKS)
@@ -51,6 +53,16 @@ def decode_text(data: bytes, location: str, encoding: str | None, likely: Sequen
         raise DataError(f"{place} is damaged {name.removesuffix('-sig').upper()}. Fix that line.")
     cause = f"is neither Unicode nor {encoding}" if encoding else "is not Unicode"
     raise EncodingError(f"{place} {cause}. {_remedy(data, at, likely)}")
+
+
+def _refuse_blank_stretch(data: bytes, location: str) -> None:
+    """Splitting such a file into lines takes many times its size. Whole blocks are quick to look at."""
+    for start in range(0, len(data) - MAX_BLANK_BYTES, MAX_BLANK_BYTES):
+        if _BLANK.fullmatch(data, start, start + MAX_BLANK_BYTES):
+            raise DataError(
+                f"{printable(location)} has blank lines from byte {start:,} on, past the limit of "
+                f"{MAX_BLANK_BYTES:,} bytes of them in a row. Delete them."
+            )
 
 
 def _remedy(data: bytes, at: int, likely: Sequence[str]) -> str:

@@ -118,6 +118,10 @@ class Writer(ABC):
         """What DEST calls each of `splits`."""
         return []
 
+    def head_of_set(self, manifest: Manifest) -> bytes | None:
+        """A file without samples, for a format whose loaders take a set's classes from its first file."""
+        return None
+
     def layout(self, planned: int) -> Layout:
         """A fresh layout for `planned` samples. There may be fewer in the end, and with a function more."""
         return Layout()

@@ -60,6 +60,20 @@ class ParquetWriter(Writer):
         lengths = np.array([list(map(len, column)) for column in columns], "<u4")
         return Encoded(list(map(b"".join, zip(*columns, strict=True))), lengths.T.tobytes())
 
+    def head_of_set(self, manifest: Manifest) -> bytes:
+        file = pa.BufferOutputStream()
+        pq.ParquetWriter(file, self._arrow_schema(manifest)).close()
+        return bytes(file.getvalue())
+
+    def _arrow_schema(self, manifest: Manifest) -> Any:
+        features = {field.name: _feature(field) for field in (*self.schema, self._keys)}
+        return parquet.arrow_schema(self.schema, self._keys.name).with_metadata(
+            {
+                "huggingface": json.dumps({"info": {"features": features}}),
+                parquet.MANIFEST_KEY: replace(manifest, layout={"keys": self._keys.name}).to_bytes(),
+            }
+        )
+
     def finish(
         self,
         data: Path,
@@ -69,13 +83,7 @@ class ParquetWriter(Writer):
         dest: str,
     ) -> list[Path]:
         fields = [*self.schema, self._keys]
-        features = {"info": {"features": {field.name: _feature(field) for field in fields}}}
-        schema = parquet.arrow_schema(self.schema, self._keys.name).with_metadata(
-            {
-                "huggingface": json.dumps(features),
-                parquet.MANIFEST_KEY: replace(manifest, layout={"keys": self._keys.name}).to_bytes(),
-            }
-        )
+        schema = self._arrow_schema(manifest)
         scalars = [field.name for field in fields if field.type in SCALAR_DTYPES]
         sample_bytes = layout.end // max(manifest.samples, 1) + 1
         output = data.with_name(data.name + ".parquet")

@@ -44,9 +44,12 @@ class RecordIOWriter(Writer):
         if self._image and doubt:
             self.warnings.append(doubt)
 
-    def leave_objects_out_of_headers(self) -> None:
-        """For an append to a file that has none there. MXNet's readers need labels of one kind."""
-        self._objects = None
+    def match_headers(self, label: NDArray[np.float32]) -> None:
+        """For an append to a file whose first record has this label. MXNet's readers need one kind."""
+        if len(label) < 2:
+            self._objects = None
+        elif self._objects and label[1] == len(recordio.NO_OBJECT):
+            self._objects = self._objects._replace(difficult=None)
 
     def _doubt_about_the_objects(self, objects: Objects) -> str | None:
         if self._label and self._label.boxes:

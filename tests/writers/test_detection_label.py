@@ -63,6 +63,37 @@ def test_boxes_without_labels_have_class_0_and_are_clipped_in_the_header_alone(t
     )
 
 
+def with_difficult(*flags):
+    rows = [sample(n, [0] * len(each)) | {"difficult": np.int64(each)} for n, each in enumerate(flags)]
+    return rows, [*SCHEMA, Field("difficult", "ragged", "int64", (-1,), follows="boxes")]
+
+
+@pytest.mark.gluon
+def test_difficult_is_gluoncvs_sixth_column(tmp_path):
+    import_mxnet()
+    from gluoncv.data import RecordFileDetection
+
+    rows, schema = with_difficult([0, 1], [], [1])
+    converter.convert(rows, tmp_path / "a.rec", schema=schema)
+    assert [label[:, 5].tolist() for _, label in RecordFileDetection(str(tmp_path / "a.rec"))] == [
+        [0, 1],
+        [0],
+        [1],
+    ]
+    assert [rows[:, 5].tolist() for _, rows in detections(tmp_path / "a.rec", (80, 120))] == [[0, 1], [1]]
+
+
+@pytest.mark.parametrize("width", ["5", "6"])
+def test_an_append_keeps_the_width_of_the_old_headers(tmp_path, monkeypatch, width):
+    rows, schema = with_difficult([1], [0, 1])
+    with monkeypatch.context() as earlier_release:
+        if width == "5":
+            earlier_release.setattr("converter.writers.detection_label._flag", lambda *_: None)
+        converter.convert(rows[:1], tmp_path / "a.rec", schema=schema)
+    converter.convert(rows[1:], tmp_path / "a.rec", schema=schema, append=True)
+    assert [line.split("\t")[2] for line in (tmp_path / "a.lst").read_text().splitlines()] == [width] * 2
+
+
 @pytest.mark.gluon
 def test_a_label_of_the_whole_image_keeps_the_header(tmp_path):
     report = converter.convert([sample(0, [1]) | {"label": 7}], tmp_path / "a.rec", schema=SCHEMA)

@@ -104,7 +104,7 @@ def _picture(field: Field, value: Any, fetch: Callable[[str], bytes]) -> Any:
         if pixels is None:
             raise SampleError(
                 "its floats are not 8-bit pixels divided by 255, so an image would change them",
-                "Leave out transforms such as Normalize, or give the field the type array in the schema.",
+                f"To keep them, give schema={{{field.name!r}: 'array'}}; for an image, give 8-bit pixels.",
             )
     elif field.type == "image" and pixels.dtype.kind == "i" and 0 <= pixels.min() <= pixels.max() <= 255:
         pixels = pixels.astype(np.uint8)

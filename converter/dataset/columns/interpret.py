@@ -235,7 +235,7 @@ class _Stage:
         elif name == "image" and len(field.shape or ()) in (2, 3):
             self.warnings.append(
                 f"Field 'image' is not 8-bit grey or RGB, so it is stored exactly, as {field.dtype} arrays, "
-                "and image options pass it by. For a smaller file, leave out transforms such as Normalize."
+                "and image options pass it by. To store it as an image, give 8-bit pixels."
             )
 
     def _names_images(self, column: str) -> bool:

@@ -36,6 +36,12 @@ def undo_to_tensor(array: NDArray[Any]) -> NDArray[np.uint8] | None:
     return rounded.astype(np.uint8) if array.itemsize >= 4 and exact.all() else None
 
 
+def is_grey_floats(value: Any) -> bool:
+    """As an image they would come back with three channels."""
+    pixels = channels_last(value) if isinstance(value, np.ndarray) and value.dtype.kind == "f" else None
+    return pixels is not None and pixels.ndim == 2
+
+
 def is_picture(value: Any, expected: bool) -> bool:
     """`expected` lets grey arrays and floats count too, which as often are something else."""
     if not isinstance(value, np.ndarray):

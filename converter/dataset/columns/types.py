@@ -52,6 +52,8 @@ def with_declared(inferred: Field, declared: Field | None) -> Field:
 
 
 def _are_images(name: str, values: Sequence[Any]) -> bool:
+    if all(map(pictures.is_grey_floats, values)):
+        return False
     expected = named_like_image(name)
     found = [pictures.is_picture(value, expected) for value in values]
     # One damaged file must not turn a column of images into bytes.

@@ -21,7 +21,8 @@ from converter.jobs.shards.sets import SetBuilder
 from converter.jobs.space import check_room
 from converter.jobs.staging import Built, Staging
 from converter.jobs.store import Store
-from converter.storage.formats.shards import SHARD_INDEX, pack_index, parse_index
+from converter.readers.shard_set import ShardSet
+from converter.storage.formats.shards import SHARD_INDEX, head_of, pack_index, parse_index
 from converter.storage.writing import write_file
 from converter.writers.base import Layout
 
@@ -48,7 +49,15 @@ class _LongerSet(SetBuilder):
             each._replace(append=old[-1].append + 1) for each in parse_index(index.read_bytes(), str(index))
         ]
         write_file(index, pack_index(self.plan.writer.format, [*old, *new]))
+        name, head = head_of(old), self.plan.writer.head_of_set(self.plan.manifest(0, {}))
+        if name and head and self._has_more_classes_than_the_first_shard():
+            write_file(index.with_name(name), head)
         return _with_old_rejects(built, self.staging) if built.tally.skipped else built
+
+    def _has_more_classes_than_the_first_shard(self) -> bool:
+        old = self.plan.old.source
+        assert isinstance(old, ShardSet)
+        return old.part(0).schema != self.plan.writer.schema
 
 
 class _LongerFile(FileBuilder):

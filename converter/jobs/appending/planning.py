@@ -95,15 +95,6 @@ def plan_append(plan: Plan, old: Existing) -> AppendPlan:
     fit = fit_fields(plan.dest, old.manifest, plan.writer.schema)
     writer = _writer_for(plan, fit)
     old.last_file.continue_with(writer)
-    if (
-        old.shards
-        and writer.format == "parquet"
-        and fit.schema.of_type("class") != old.manifest.schema.of_type("class")
-    ):
-        writer.warnings.append(
-            "The old shards do not list the new classes, and datasets takes its list from the first shard. "
-            "To load the set with datasets, convert it to a new one."
-        )
 
     source, known = plan.source, KnownKeys(old.source)
     if source.length is None:

@@ -13,7 +13,7 @@ from converter.jobs.renaming import DiskStaging, keep_rights
 from converter.jobs.staging import Staging, read_json
 from converter.jobs.uploading import RemoteStaging
 from converter.schema.limits import MAX_MANIFEST_BYTES
-from converter.storage.formats.shards import SHARD_INDEX
+from converter.storage.formats.shards import SHARD_INDEX, head_of, parse_index
 from converter.storage.writing import flush, move, read_if_present, size_if_present
 
 
@@ -106,7 +106,8 @@ def _is_our_doing(dest: str, main: Path) -> bool:
 def _check_names_free(staging: Staging, gathered: Path) -> None:
     dest = staging.targets.dest
     sent = [url.rpartition("/")[2] for url in read_json(staging.folder / "sent.json") or ()]
-    new = {*os.listdir(gathered), *sent} - {SHARD_INDEX}
+    index = gathered / SHARD_INDEX
+    new = {*os.listdir(gathered), *sent} - {SHARD_INDEX, head_of(parse_index(index.read_bytes(), str(index)))}
     if taken := sorted(new.intersection(entry.name for entry in storage.scan(dest))):
         raise OutputError(
             f"{dest} holds {quote_names(taken)}, which its index does not list, and new shards need those "

@@ -117,8 +117,9 @@ class _RecordIO(StoredFile):
         assert isinstance(writer, RecordIOWriter)
         heads = self.source.records.heads
         writer.first_id = int(heads["id"].max()) + 1
-        if not heads["count"][0]:
-            writer.leave_objects_out_of_headers()
+        start, end = int(self.source.records.starts[0]), int(self.source.records.ends[0])
+        body = recordio.unframe(self.source.file.read(start, end - start), recordio.HEADER.size) or b""
+        writer.match_headers(np.frombuffer(body, "<f4", min(int(heads["count"][0]), len(body) // 4)))
 
     def _check_tables(self) -> None:
         source = self.source

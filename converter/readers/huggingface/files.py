@@ -175,4 +175,4 @@ def _own_manifest(shards: list[FileShard]) -> Manifest | None:
             if not shard.schema.equals(expected):
                 return None
         manifests.append(manifest)
-    return manifests[0] if all(each.schema == manifests[0].schema for each in manifests) else None
+    return manifests[0] if all(manifests[0].schema.extends(each.schema) for each in manifests) else None

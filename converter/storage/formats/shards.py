@@ -22,6 +22,12 @@ class Shard(NamedTuple):
     """The number of the append that added it, from 1."""
 
 
+def head_of(shards: Sequence[Shard]) -> str | None:
+    """The name of a file without samples that an append may add. It sorts before all shards."""
+    first = re.fullmatch(r"(.*)-\d+-of-\d+(.*)", shards[0].name)
+    return f"{first[1]}-00000-of-00000{first[2]}" if first else None
+
+
 def pack_index(format: str, shards: Sequence[Shard]) -> bytes:
     listed = [shard._asdict() for shard in shards]
     for entry in listed:

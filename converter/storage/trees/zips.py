@@ -5,11 +5,13 @@ from __future__ import annotations
 import bz2
 import io
 import posixpath
+import re
 import stat
 import struct
 import zipfile
 import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import IO, Any
 
@@ -18,8 +20,8 @@ import numpy as np
 from converter import storage
 from converter.errors import DataError, SampleError, printable
 from converter.schema.batches import Indices
-from converter.schema.limits import MAX_SAMPLE_BYTES
-from converter.storage.formats.signatures import HEAD_BYTES
+from converter.schema.limits import MAX_SAMPLE_BYTES, MAX_TEXT_RATIO, SMALL_TEXT_BYTES
+from converter.storage.formats.signatures import HEAD_BYTES, image_kind
 from converter.storage.random_file import stream_of
 from converter.storage.text import decode_text
 from converter.storage.trees.base import FileInfo
@@ -31,6 +33,7 @@ _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _CODE_PAGES = ("cp437", "cp850", "cp852", "cp866", "gbk", "shift_jis", "big5", "cp949")
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2)
 _ENCRYPTED, _UTF8 = 0x1, 0x800
+_DAMAGE = (struct.error, zlib.error, OSError)
 _MAX_LINK_BYTES = 4096
 _MAX_SNIFFED_BYTES = 1 << 27
 _SMALL_MEMBER = 1 << 24
@@ -58,6 +61,11 @@ class ZipTree(ArchiveTree):
             if isinstance(data, SampleError):
                 raise DataError(f"Cannot read {self.name(path)}: {data}")
             return UnpackedFile(self.name(path), info[1], partial(io.BytesIO, data))
+        offset, span, packed_size, method, _ = self._members[info[2]].tolist()
+        if _is_dense(info[0], packed_size):
+            with suppress(*_DAMAGE):
+                if error := _too_dense(self._file.read(offset, span), info[0], packed_size, method):
+                    raise DataError(f"Cannot read {self.name(path)}: {error}")
         return UnpackedFile(self.name(path), info[1], partial(_member_stream, self._file, info[2]))
 
     def head(self, path: str, info: FileInfo) -> bytes:
@@ -82,18 +90,43 @@ def _read(file: storage.RandomFile, members: Indices, sizes: Sequence[int]) -> l
 
 def _unpacked(data: bytes, size: int, packed_size: int, method: int, checksum: int) -> bytes | SampleError:
     try:
-        magic, name_size, extra_size = _LOCAL_HEADER.unpack_from(data)
-        start = _LOCAL_HEADER.size + name_size + extra_size
-        if method == zipfile.ZIP_STORED:
-            content = data[start : start + packed_size]
-        else:
-            unpacker = zlib.decompressobj(-15) if method == zipfile.ZIP_DEFLATED else bz2.BZ2Decompressor()
-            content = unpacker.decompress(memoryview(data)[start : start + packed_size], size + 1)
-        if magic == b"PK\x03\x04" and len(content) == size and zlib.crc32(content) == checksum:
+        if error := _too_dense(data, size, packed_size, method):
+            return error
+        content = _inflated(data, packed_size, method, size + 1)
+        if data.startswith(b"PK\x03\x04") and len(content) == size and zlib.crc32(content) == checksum:
             return content
-    except (struct.error, zlib.error, OSError):
+    except _DAMAGE:
         pass
     return SampleError("it is damaged within the zip", "Download or copy the zip again.")
+
+
+def _is_dense(size: int, packed_size: int) -> bool:
+    return size > max(SMALL_TEXT_BYTES, MAX_TEXT_RATIO * packed_size)
+
+
+def _too_dense(data: bytes, size: int, packed_size: int, method: int) -> SampleError | None:
+    """Blank masks and arrays of zeros pack as well as that, but cost no more than their size."""
+    if not _is_dense(size, packed_size) or not _is_text(_inflated(data, packed_size, method, HEAD_BYTES)):
+        return None
+    return SampleError(
+        f"it is text that unpacks from {packed_size:,} to {size:,} bytes; the limit is {MAX_TEXT_RATIO} "
+        "times its packed size",
+        "If it is meant so, unpack the zip and give the folder.",
+    )
+
+
+def _inflated(data: bytes, packed_size: int, method: int, most: int) -> bytes:
+    """`data` begins with the member's header."""
+    start = _LOCAL_HEADER.size + sum(_LOCAL_HEADER.unpack_from(data)[1:])
+    if method == zipfile.ZIP_STORED:
+        return data[start : start + packed_size]
+    unpacker = zlib.decompressobj(-15) if method == zipfile.ZIP_DEFLATED else bz2.BZ2Decompressor()
+    return unpacker.decompress(memoryview(data)[start : start + packed_size], most)
+
+
+def _is_text(head: bytes) -> bool:
+    has_controls = re.search(rb"[\x00-\x08]", head) and not head.startswith((b"\xff\xfe", b"\xfe\xff"))
+    return not has_controls and image_kind(head) is None
 
 
 def _member_stream(file: storage.RandomFile, place: int) -> IO[bytes]:

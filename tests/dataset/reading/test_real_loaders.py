@@ -71,7 +71,7 @@ def test_imagedetiter(layout, sizing, tmp_path):
     found = detections(path, size)
     assert len(found) == len(SAMPLES)
     for pixels, rows in found:
-        assert_on_objects(pixels, rows[:, 1:] * (size[::-1] * 2), colours(rows[:, 0], path))
+        assert_on_objects(pixels, rows[:, 1:5] * (size[::-1] * 2), colours(rows[:, 0], path))
 
 
 @pytest.mark.ffcv

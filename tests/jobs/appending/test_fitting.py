@@ -7,7 +7,7 @@ import pytest
 
 import converter
 from converter import Field
-from tests.jobs.appending.support import append, made, photos
+from tests.jobs.appending.support import append, made, named, photos
 from tests.support import picture
 
 
@@ -156,3 +156,21 @@ def test_a_source_that_has_grown_is_refused_and_a_small_overlap_is_named(first, 
         append(grown, dest)
     shutil.rmtree(grown / "dog")
     assert "about 3 of the samples" in append(grown, dest).warnings[0]
+
+
+def test_datasets_sees_all_classes_of_a_parquet_set(first, second, tmp_path):
+    import datasets
+
+    dest = made(first, tmp_path / "train.parquet", shard_size=4)
+    for turn, source in enumerate([second, photos(tmp_path / "third", ["bee"], seed=2)]):
+        append(source, dest)
+        expected = [name for _, name, _ in named(dest)]
+        for streaming in (False, True):
+            options = {"split": "train", "streaming": streaming, "cache_dir": str(tmp_path / f"cache{turn}")}
+            data = datasets.load_dataset("parquet", data_files=f"{dest}/*.parquet", **options)
+            assert [data.features["label"].int2str(row["label"]) for row in data] == expected
+        assert converter.verify(dest).ok
+        loose = shutil.copytree(dest, tmp_path / f"loose{turn}", ignore=shutil.ignore_patterns("*.json"))
+        assert named(loose) == named(dest)
+    made(first, dest, shard_size=4, overwrite=True)
+    assert len(list(dest.glob("*.parquet"))) == 2

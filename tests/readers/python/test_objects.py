@@ -244,8 +244,15 @@ def test_floats_are_an_image_only_if_that_loses_nothing():
     assert "ToTensor" in source.warnings[0]
     normalised = opened([((exact - 0.5) / 0.25, 0)])
     assert cells(normalised)["image"] == [((exact - 0.5) / 0.25).tolist()]
-    assert "Normalize" in normalised.warnings[0]
+    assert "stored exactly" in normalised.warnings[0]
     assert isinstance(cells(opened(late(exact, exact * 0.999)))["image"][-1], SampleError)
+
+
+@pytest.mark.parametrize("shape", [(1, 12, 9), (12, 9, 1)])
+def test_floats_of_one_channel_come_back_as_they_were(tmp_path, shape):
+    grey = np.arange(108, dtype="f4").reshape(shape) / 255
+    converter.convert([(grey, 0), (np.zeros_like(grey), 1)], tmp_path / "d.beton")
+    np.testing.assert_array_equal(converter.open(tmp_path / "d.beton")[0]["image"], grey, strict=True)
 
 
 @pytest.mark.needs("torch")

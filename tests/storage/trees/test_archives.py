@@ -4,15 +4,17 @@ import pickle
 import tarfile
 import zipfile
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import converter
 from converter.dataset.opening import format_of, open_source
 from converter.errors import ConverterError, DataError, SampleError
 from converter.options import Options
 from tests.dataset.reading.helpers import contents, images, jpeg, opened, read, tar_of, warning
-from tests.support import write_files
+from tests.support import encode, write_files
 
 
 def zip_of(files, method=zipfile.ZIP_DEFLATED):
@@ -173,3 +175,23 @@ def test_a_lone_class_within_the_top_folder_keeps_its_label(tmp_path, wrapper):
     source = opened(saved(tmp_path, tar_of(images(f"{wrapper}cat/1.jpg", f"{wrapper}cat/2.jpg"))))
     assert source.schema.classes == ["cat"]
     assert any("there is one class" in each for each in source.warnings)
+
+
+@pytest.mark.parametrize("megabytes", [5, 20])
+@pytest.mark.parametrize("row", [b"\n", b",\r\n"])
+def test_a_zipped_table_of_blank_lines_is_refused_unread(tmp_path, row, megabytes):
+    table = b"file_name,label\na.jpg,1\n" + row * ((megabytes << 20) // len(row))
+    (tmp_path / "a.zip").write_bytes(zip_of({"a.jpg": jpeg(0), "metadata.csv": table}))
+    with pytest.raises(DataError, match=r"metadata\.csv: it is text that unpacks .* limit is 200 times"):
+        open_source(str(tmp_path / "a.zip"), Options())
+
+
+def test_so_are_the_blank_lines_of_any_other_text(tmp_path):
+    write_files(tmp_path, {"a.jpg": jpeg(0), "metadata.csv": "file_name,label\na.jpg,1" + "\n" * (3 << 20)})
+    with pytest.raises(DataError, match=r"metadata\.csv has blank lines .* limit of 1,048,576"):
+        open_source(str(tmp_path), Options())
+
+
+def test_a_blank_image_may_pack_as_well_as_it_can(tmp_path):
+    (tmp_path / "a.zip").write_bytes(zip_of({"a.bmp": encode(np.zeros((1500, 1500, 3), np.uint8), "BMP")}))
+    assert converter.open(tmp_path / "a.zip")[0]["image"].shape == (1500, 1500, 3)
