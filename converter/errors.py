@@ -51,6 +51,9 @@ class OutputError(ConverterError):
     """The output cannot be written."""
 
 
+AS_ARRAY = field_option("COLUMN", "array")
+"""In a remedy, until the field is known."""
+
 WHOLE_SAMPLE = ""
 """As the field of a SampleError, it keeps any from being named."""
 
@@ -58,15 +61,25 @@ WHOLE_SAMPLE = ""
 class SampleError(DataError):
     """One sample is bad. Code that knows only the cause leaves `key` and `field` to its callers."""
 
-    def __init__(self, cause: str, remedy: str = "", key: str | None = None, field: str | None = None):
+    def __init__(
+        self,
+        cause: str,
+        remedy: str = "",
+        key: str | None = None,
+        field: str | None = None,
+        *,
+        skippable: bool = True,
+    ):
+        """It is not `skippable` if it shows that the other samples need the remedy too."""
         super().__init__(cause)
+        self.skippable = skippable
         self.cause, self.remedy, self.key, self.field = cause, remedy, key, field
 
     def at(self, key: str | None = None, field: str | None = None) -> "SampleError":
         """This error, with the place filled in where it was unknown."""
-        return SampleError(
-            self.cause, self.remedy, self.key or key, field if self.field is None else self.field
-        )
+        field = field if self.field is None else self.field
+        remedy = self.remedy.replace(AS_ARRAY, field_option(field, "array")) if field else self.remedy
+        return SampleError(self.cause, remedy, self.key or key, field, skippable=self.skippable)
 
     @property
     def reason(self) -> str:
@@ -77,7 +90,7 @@ class SampleError(DataError):
         return printable(f"{place}{self.reason.rstrip('.')}. {self.remedy}".rstrip())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SampleError, (self.cause, self.remedy, self.key, self.field)
+        return SampleError, (self.cause, self.remedy, self.key, self.field), {"skippable": self.skippable}
 
 
 def install_command(extra: str) -> str:

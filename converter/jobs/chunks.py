@@ -64,8 +64,9 @@ def make_chunk(plan: Plan, task: Task, watch: Watch = lambda row: None) -> Chunk
         prepared, encoded = _converted(plan, batch, positions, OUTPUT_BUDGET, watch)
         consumed = prepared.consumed
     errors = [error.at(key=batch.keys[row]) for row, error in sorted(prepared.rejects.items())]
-    if errors and plan.options.on_error == "stop":
-        raise errors[0]
+    for error in errors:
+        if plan.options.on_error == "stop" or not error.skippable:
+            raise error
     receipt = Receipt(
         start=task.start,
         stop=task.start + consumed,

@@ -24,6 +24,7 @@ _ADVICE = {
     "smaller.",
     "raw_masks": "# [mask is|masks are] stored uncompressed. --compress-masks makes [it|them] far smaller, "
     "without loss.",
+    "clipped": "# [image has|images have] values outside --pixel-range, which became black or white.",
     "nulls_as_nan": "In # [value|values], missing numbers became NaN.",
     "filled": "# missing [value was|values were] filled in.",
     "masks_taken_as_upright": "# [mask belongs to an image|masks belong to images] that EXIF turns, and "

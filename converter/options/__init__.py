@@ -179,6 +179,9 @@ class Options:
     background: tuple[int, int, int] = _option(
         (255, 255, 255), PREPARING, kinds.COLOUR, "COLOUR",
         "What shows through transparency. Default: white.", recorded=True)
+    pixel_range: tuple[float, float] | None = _option(
+        None, PREPARING, kinds.RANGE, "LOW,HIGH",
+        "The values that become black and white, in images of more than 8 bits.", recorded=True)
     compress_masks: bool = _option(
         False, PREPARING, kinds.SWITCH, "", "Compress the masks of a .beton, without loss.", recorded=True)
     check: Literal["structure", "decode"] = _option(
@@ -328,12 +331,12 @@ def names_in(*groups: Group) -> tuple[str, ...]:
 
 FILTER_OPTIONS = ("keep_classes", "keys", "exclude_keys", "where", "per_class")
 """What the commands that only look at a dataset take, beside the options of reading."""
-OPEN_OPTIONS = (*names_in(READING, SAMPLES), "background", "on_error", "quiet")
+OPEN_OPTIONS = (*names_in(READING, SAMPLES), "background", "pixel_range", "on_error", "quiet")
 """What `converter.open` takes, and with it the loaders and the reports."""
 LOADER_OPTIONS = tuple(name for name in OPEN_OPTIONS if name not in ("fields", "seed"))
 """A loader's own arguments take the place of those two."""
 REPORT_OPTIONS = (*OPEN_OPTIONS, "workers")
-VERIFY_OPTIONS = (*REPORT_OPTIONS, *(name for name in names_in(PREPARING) if name != "background"))
+VERIFY_OPTIONS = (*REPORT_OPTIONS, *(name for name in names_in(PREPARING) if name not in OPEN_OPTIONS))
 _NOT_PLANNED = (*names_in(ENGINE), "dry_run", "append", "allow_repeats")
 PLAN_OPTIONS = tuple(name for name in OPTIONS if name not in _NOT_PLANNED)
 

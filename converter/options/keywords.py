@@ -68,6 +68,8 @@ class LoaderKeywords(TypedDict, total=False):
     """Keep the first N samples of that order."""
     background: str | Sequence[int] | None
     """What shows through transparency. Default: white."""
+    pixel_range: str | Sequence[float] | None
+    """The values that become black and white, in images of more than 8 bits."""
     on_error: Literal["stop", "skip"] | None
     """skip lists bad samples in DEST.rejects.jsonl."""
     quiet: bool | None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import math
 import numbers
 import os
 import re
@@ -123,6 +124,16 @@ def colour(value: Any) -> tuple[int, ...]:
     return tuple(map(whole(0, 255), value))
 
 
+def number_range(value: Any) -> tuple[float, float]:
+    try:
+        low, high = map(float, value.split(",") if isinstance(value, str) else value)
+    except (TypeError, ValueError):
+        low = high = 0
+    if not -math.inf < low < high < math.inf:
+        raise ValueError("give LOW,HIGH with the smaller number first, such as 0,4095")
+    return low, high
+
+
 def schema(value: Any) -> Schema:
     """A Schema, its JSON form, a list of Fields, or a mapping from names to types."""
     from converter.schema.fields import Field, Schema
@@ -211,6 +222,7 @@ FUNCTION = Kind(function, "str | Callable[[Any], Any]")
 ENCODING = Kind(encoding, "str")
 SIZE = Kind(size, "int | str | Sequence[int]")
 COLOUR = Kind(colour, "str | Sequence[int]")
+RANGE = Kind(number_range, "str | Sequence[float]")
 SCHEMA = Kind(schema, "Mapping[str, str] | Iterable[Field | Mapping[str, Any]]")
 SHARD_SIZE = Kind(shard_size, "int | str")
 SLURM_VALUE = Kind(slurm_value, "str | int")

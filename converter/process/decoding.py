@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,7 @@ class Values:
                         raise cell
                     sample[name] = finish(cell) if finish else cell
             except SampleError as error:
-                if not skip:
+                if not (skip and error.skippable):
                     raise error.at(key, name) from None
             else:
                 if self._has_more_than_values:
@@ -67,7 +68,13 @@ class Values:
 
             if field.type == "mask":
                 return cells, lambda cell: np.array(decode_mask(cell))
-            return cells, lambda cell: decode_rgb(cell, background=self._options.background)
+            return cells, partial(
+                decode_rgb, background=self._options.background, pixel_range=self._options.pixel_range
+            )
+        if field.type == "image" and self._options.pixel_range:
+            from converter.process.images.cells import open_picture
+
+            return cells, partial(open_picture, pixel_range=self._options.pixel_range)
         if field.type in ("array", "ragged"):
             # Copied because a reader's may be read-only, or the user's own.
             return cells, np.array

@@ -77,7 +77,7 @@ def _still_fits(field: Field, sample: _Resized) -> bool:
     if not np.any(sample.old_value):
         return True
     # Cutting or padding at the right and the bottom moves no pixel.
-    old, new = decode_rgb(sample.old_image), decode_rgb(sample.new_image)
+    old, new = (decode_rgb(each, pixel_range="own") for each in (sample.old_image, sample.new_image))
     height, width = np.minimum(old.shape[:2], new.shape[:2])
     return field.boxes != "mxnet" and np.array_equal(old[:height, :width], new[:height, :width])
 

@@ -11,6 +11,7 @@ import numpy as np
 from converter.errors import SampleError, UsageError
 from converter.options import Options
 from converter.process.features.extractor import Extractor
+from converter.process.images.cells import open_picture
 from converter.process.preparer import Preparer
 from converter.schema.batches import Batch, ImageEncodings, Indices, Prepared
 from converter.schema.fields import Field, Schema
@@ -52,6 +53,7 @@ class FeatureStep:
                 f"The features are those of {self._image!r}, the first image field, and not of {pictures}. "
                 f"--field changes the order.{kept}"
             )
+        self._range = options.pixel_range
         self.rows_per_task: int | None = extractor.batch_size
         self.workers: int | None = extractor.workers
 
@@ -64,7 +66,9 @@ class FeatureStep:
         for row, cell in enumerate(batch.columns[self._image]):
             watch(row)
             try:
-                images[row] = self._extractor.model.preprocessing(cell, self._background)
+                images[row] = self._extractor.model.preprocessing(
+                    open_picture(cell, self._range), self._background
+                )
             except SampleError as error:
                 rejects[row] = error.at(field=self._image)
         vectors = self._extractor(list(images.values()))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from converter.errors import SampleError
+from converter.process.images.depth import PixelRange
 from converter.process.images.jpeg import JpegPicture
 from converter.process.images.picture import ArrayPicture, Picture
 from converter.process.images.png import PngPicture
@@ -30,8 +31,16 @@ _LOOK_ALIKES = [
 ]
 
 
-def open_picture(cell: Any) -> Picture:
+def open_picture(cell: Any, pixel_range: PixelRange = None) -> Picture:
     """Read the header of file bytes, a PIL image or an array."""
+    if isinstance(cell, Picture):
+        return cell
+    picture = _open_cell(cell)
+    picture.pixel_range = pixel_range
+    return picture
+
+
+def _open_cell(cell: Any) -> Picture:
     if isinstance(cell, (bytes, bytearray, memoryview)):
         return _open_file(bytes(cell))
     if isinstance(cell, np.ndarray):

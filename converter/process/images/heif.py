@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converter.errors import SampleError, UsageError, require
-from converter.process.images.picture import Colour, Picture, Pixels, flatten, to_8_bits, unmultiply
+from converter.process.images.picture import Colour, Picture, Pixels, flatten, unmultiply
 from converter.process.images.pillow import decoding
 
 
@@ -36,5 +36,5 @@ class _HeifPicture(Picture):
         return values
 
     def shown(self, background: Colour) -> Pixels:
-        channels = to_8_bits(self.exact(), (1 << self._image.info["bit_depth"]) - 1)
+        channels = self.in_8_bits(self.exact(), (1 << self._image.info["bit_depth"]) - 1)
         return flatten(unmultiply(channels) if self._image.premultiplied_alpha else channels, background)

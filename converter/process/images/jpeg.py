@@ -15,7 +15,6 @@ from converter.process.images.picture import (
     Picture,
     Pixels,
     check_memory,
-    to_8_bits,
     without_inks,
 )
 from converter.storage.formats.jpeg import END_MARKER, Jpeg, damaged, truncated
@@ -70,7 +69,7 @@ class JpegPicture(Picture):
         self._values(1)
 
     def _pixels(self, eighths: int, quick: bool = False) -> Pixels:
-        pixels = to_8_bits(self._values(eighths, quick), (1 << self._header.precision) - 1)
+        pixels = self.in_8_bits(self._values(eighths, quick), (1 << self._header.precision) - 1, alpha=False)
         return without_inks(pixels) if self._header.components == 4 else pixels
 
     def _values(self, eighths: int, quick: bool = False) -> NDArray[Any]:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converter.process.images.cells import open_picture
+from converter.process.images.depth import PixelRange
 from converter.process.images.geometry import Geometry, Size, plan_geometry, stored_window, turn, turn_size
 from converter.process.images.jpeg import JpegPicture
 from converter.process.images.picture import WHITE, Colour, Decoded, Picture, Pixels, as_rgb, packed
@@ -21,9 +22,11 @@ def image_size(cell: Any) -> Size:
     return open_picture(cell.original if isinstance(cell, MappedMask) else cell).size
 
 
-def decode_rgb(cell: Any, *, background: Colour = WHITE, at_least: Size | None = None) -> Pixels:
+def decode_rgb(
+    cell: Any, *, background: Colour = WHITE, pixel_range: PixelRange = None, at_least: Size | None = None
+) -> Pixels:
     """Upright uint8 HxWx3. With `at_least` it may come smaller than it is, but not smaller than that."""
-    picture = open_picture(cell)
+    picture = open_picture(cell, pixel_range)
     if at_least is None:
         pixels = picture.shown(background)
     else:
@@ -38,8 +41,8 @@ def decode_exact(cell: Any) -> NDArray[Any]:
 
 
 def load_fitted(cell: Any, size: Size, fit: str = "crop") -> tuple[Pixels, Geometry]:
-    """uint8 RGB of exactly `size`, and the geometry that masks and boxes must follow."""
-    picture = open_picture(cell)
+    """uint8 RGB of exactly `size`, and the geometry that masks and boxes must follow. For a look alone."""
+    picture = open_picture(cell, "own")
     geometry = plan_geometry(*picture.size, size=size, fit=fit)
     return owned(as_rgb(render(picture, geometry, WHITE)), cell), geometry
 

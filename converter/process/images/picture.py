@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converter.errors import SampleError
+from converter.process.images.depth import PixelRange, by_depth, to_8_bits
 from converter.process.images.geometry import turn_size
 from converter.schema.limits import MAX_PIXELS, MAX_SIDE
 
@@ -21,7 +22,6 @@ WHITE: Colour = (255, 255, 255)
 _TILE = 256
 _DECODER_BYTES = 64 << 20
 _DECODER_BYTES_OF_A_PIXEL = 24
-_AS_ARRAY = "Scale the values, or keep them exact with --field '*' --field COLUMN:array."
 
 
 class Decoded(NamedTuple):
@@ -33,6 +33,9 @@ class Decoded(NamedTuple):
 class Picture(ABC):
     """An image whose size is known. The methods decode it as it is stored, without turning it."""
 
+    pixel_range: PixelRange = None
+    is_clipped = False
+    """Whether `shown` has met values outside that range."""
     is_grey = False
     """Whether its header shows that it has one channel, and no palette."""
 
@@ -56,7 +59,18 @@ class Picture(ABC):
         return None
 
     def shown(self, background: Colour) -> Pixels:
-        return flatten(to_8_bits(self.exact()), background)
+        return flatten(self.in_8_bits(self.exact()), background)
+
+    def in_8_bits(self, values: NDArray[Any], white: int | None = None, alpha: bool | None = None) -> Pixels:
+        """`white` is the most that the file's depth holds. By default a 2nd or 4th channel is alpha."""
+        if values.shape[2:] in ((2,), (4,)) if alpha is None else alpha:
+            if values.dtype == np.uint8:
+                return by_depth(values, white)
+            return np.dstack(
+                [self.in_8_bits(values[..., :-1], white, False), by_depth(values[..., -1], white)]
+            )
+        pixels, self.is_clipped = to_8_bits(values, white, self.pixel_range)
+        return pixels
 
     def as_rgbx(self) -> NDArray[np.uint8] | None:
         """What `shown` gives, with an unused fourth channel. None unless the pixels lie so in memory."""
@@ -106,28 +120,6 @@ def check_memory(error: Exception, size: tuple[int, int] = (0, 0)) -> None:
         ).close()
     except OSError:
         raise MemoryError from error
-
-
-def to_8_bits(values: NDArray[Any], white: int | None = None) -> NDArray[np.uint8]:
-    """Scale by the depth and never by the content, so that equal values stay equal across a dataset."""
-    if values.dtype == np.uint8 and white in (None, 255):
-        return values
-    if values.dtype.kind == "b":
-        return np.where(values, np.uint8(255), np.uint8(0))
-    if values.dtype.kind == "f":
-        least, most = float(values.min()), float(values.max())
-        # Resampling and rounding leave values just outside the range. NaN fails the test too.
-        if not (least >= -0.002 and most <= 1.002):
-            raise SampleError(f"the image holds floats from {least:g} to {most:g}, not 0 to 1", _AS_ARRAY)
-        return np.asarray(np.clip(values.astype(np.float32) * 255 + 0.5, 0, 255), dtype=np.uint8)
-    if white is None and (values.dtype.kind != "u" or values.itemsize > 2):
-        remedy = "Give uint8 or uint16, or keep the values exact with --field '*' --field COLUMN:array."
-        raise SampleError(f"the image holds {values.dtype.name} values, whose range is unknown", remedy)
-    white = white or 0xFFFF
-    least, most = int(values.min()), int(values.max())
-    if least < 0 or most > white:
-        raise SampleError(f"the image holds values from {least} to {most}, not 0 to {white}", _AS_ARRAY)
-    return np.asarray((values.astype(np.uint32) * 255 + white // 2) // white, dtype=np.uint8)
 
 
 def flatten(channels: NDArray[np.uint8], background: Colour) -> Pixels:

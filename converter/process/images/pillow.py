@@ -18,7 +18,6 @@ from converter.process.images.picture import (
     check_memory,
     check_size,
     flatten,
-    to_8_bits,
 )
 from converter.storage.formats.exif import read_orientation
 
@@ -139,7 +138,7 @@ class PillowPicture(Picture):
         with decoding(self._kind, self.stored_size):
             image = self._image
             if image.mode.startswith(("I", "F")):
-                return to_8_bits(_values(image), self._white())
+                return self.in_8_bits(_values(image), self._white())
             grey = image.mode in ("1", "L", "LA", "La")
             mode = ("L" if grey else "RGB") + ("A" if image.has_transparency_data else "")
             return flatten(_values(image if image.mode == mode else image.convert(mode)), background)
@@ -169,6 +168,20 @@ class _DeepPicture(PillowPicture):
             if self._kind == "AVIF":
                 return np.asarray(imagecodecs.avif_decode(self._data, index=0))
             return np.asarray(imagecodecs.jpeg2k_decode(self._data))
+
+    def shown(self, background: Colour) -> Pixels:
+        # The depth of the first channel, in the header of JPEG 2000's code stream.
+        at = self._data.find(b"\xff\x4f\xff\x51") + 42 if self._kind != "AVIF" else None
+        bits = 8 if at is None else (int.from_bytes(self._data[at : at + 1], "big") & 0x7F) + 1
+        if bits > 8:
+            return flatten(self.in_8_bits(self.exact(), (1 << min(bits, 16)) - 1), background)
+        if isinstance(self.pixel_range, tuple) and (values := self.exact()).itemsize > 1:
+            opaque = int(values[..., -1].max()) if values.shape[2:] in ((2,), (4,)) else None
+            return flatten(self.in_8_bits(values, opaque and (1 << opaque.bit_length()) - 1), background)
+        return super().shown(background)
+
+    def as_rgbx(self) -> None:
+        return None
 
 
 def _values(image: Image.Image) -> NDArray[Any]:

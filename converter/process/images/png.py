@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from converter.process.images.picture import Colour, Picture, Pixels, check_memory, flatten, to_8_bits
+from converter.process.images.picture import Colour, Picture, Pixels, check_memory, flatten
 from converter.storage.formats.png import GREY, PALETTE, RGB, damaged, parse_png
 
 # imagecodecs logs this for every interlaced file, which it then decodes correctly.
@@ -50,7 +50,7 @@ class PngPicture(Picture):
         return np.frombuffer(colours, np.uint8).reshape(-1, 3)
 
     def shown(self, background: Colour) -> Pixels:
-        return flatten(to_8_bits(self._decode()), background)
+        return flatten(self.in_8_bits(self._decode()), background)
 
     def can_be_kept(self) -> bool:
         """Whether the file is plain and its rows are all there. Inflating them is a third of a decode."""

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converter.errors import SampleError
-from converter.process.images.picture import Colour, Picture, Pixels, to_8_bits
+from converter.process.images.picture import Colour, Picture, Pixels
 
 _NUMBER = rb"(?:\s|#[^\r\n]*[\r\n])+(\d{1,9})"
 _HEADER = re.compile(rb"P([2356])" + _NUMBER * 3 + rb"\s")
@@ -45,7 +45,7 @@ class _PnmPicture(Picture):
         return values[:count].reshape(self._shape)
 
     def shown(self, background: Colour) -> Pixels:
-        return to_8_bits(self.exact(), self._white)
+        return self.in_8_bits(self.exact(), self._white)
 
 
 def _numbers(text: bytes, white: int) -> NDArray[Any]:

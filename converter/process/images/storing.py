@@ -101,6 +101,7 @@ class ImageStorer:
         return "jpeg" if drawn < (self._options.jpeg_share or 0) * 2**53 else self._uncompressed
 
     def _store_picture(self, picture: Picture, encoding: Encoding | None) -> Outcome:
+        picture.pixel_range = self._options.pixel_range
         encoding = encoding or ("jpeg" if picture.lossy else self._lossless)
         geometry = self.plan(*picture.size)
         height, width = geometry.size
@@ -114,6 +115,8 @@ class ImageStorer:
         else:
             image = self._encoded(picture, geometry, encoding)
             tallies = ["resized" if geometry.changes else "transcoded"]
+        if picture.is_clipped:
+            tallies.append("clipped")
         if encoding in ("raw", "bmp"):
             tallies.append("stored_raw")
         if height * width > _VERY_LARGE_PIXELS:

@@ -81,7 +81,7 @@ def details(name: str, source: Source, found: Survey, rows: Indices, options: Op
 
     def work(_: Indices, batch: Batch) -> NDArray[Any]:
         cells = coerce(image, batch.columns[image.name]).column
-        return np.concatenate([detail_of(decode_rgb(cell, background=options.background)) for cell in cells])
+        return np.concatenate([detail_of(_pixels(cell, options)) for cell in cells])
 
     picked = Picked(source, np.concatenate(found.positions)[rows])
     with showing_progress(f"{name}, look-alikes", len(rows), 0, options.quiet) as show:
@@ -89,6 +89,10 @@ def details(name: str, source: Source, found: Survey, rows: Indices, options: Op
             result[done : done + len(part)] = part
             show(done := done + len(part))
     return result
+
+
+def _pixels(cell: Any, options: Options) -> NDArray[np.uint8]:
+    return decode_rgb(cell, background=options.background, pixel_range=options.pixel_range or "own")
 
 
 def _survey_batch(
@@ -105,7 +109,7 @@ def _survey_batch(
                     raise column.errors[row].at(field=name)
             texts = [values[name].column[row] for name in found.text_lengths]
             if image:
-                pixels = decode_rgb(values[image.name].column[row], background=options.background)
+                pixels = _pixels(values[image.name].column[row], options)
                 pictures.add(pixels)
                 if keep_details:
                     found.details.append(detail_of(pixels))

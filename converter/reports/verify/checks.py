@@ -81,8 +81,10 @@ class Checks:
     def _check_image(self, field: Field, cell: Any) -> None:
         if field.type == "mask" and (self.deep or not is_image(cell)):
             decode_mask(cell)
+        elif self.deep and field.type == "image":
+            decode_rgb(cell, pixel_range="own")
         elif self.deep:
-            (decode_rgb if field.type == "image" else decode_exact)(cell)
+            decode_exact(cell)
         elif isinstance(cell, bytes) and cell.startswith(jpeg.SIGNATURE):
             check_jpeg(cell, jpeg.parse_jpeg(cell))
         elif not self.has_checksums:

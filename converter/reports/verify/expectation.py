@@ -85,7 +85,7 @@ class Expectation:
         original = self._read(positions)
         try:
             for each in self._schema.of_type("image"):
-                decode_rgb(original.columns[each.name][0])
+                decode_rgb(original.columns[each.name][0], pixel_range="own")
         except SampleError:
             return True
         return isinstance(next(self._prepared(positions, original)), SampleError)

@@ -40,7 +40,7 @@ def foreign_image_difference(stored: Any, original: Any) -> str | None:
     """For a file that does not record how it was made: the source may be scaled, squeezed or cropped."""
     if isinstance(original, bytes) and isinstance(stored, bytes) and stored == original:
         return None
-    pixels = decode_rgb(stored)
+    pixels = decode_rgb(stored, pixel_range="own")
     height, width = pixels.shape[:2]
     block = max(height // _GRID, 4), max(width // _GRID, 4)
     means = _block_means(pixels, *block)

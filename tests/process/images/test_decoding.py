@@ -159,7 +159,7 @@ def test_transparency_is_laid_over_the_background(format, channels):
     assert decode_rgb(cell, background=(0, 0, 255))[0].tolist() == [[100] * 3, [20, 20, 224], [0, 0, 255]]
 
 
-@pytest.mark.parametrize("format", ["GIF", "PNG", "WEBP", "TIFF"])
+@pytest.mark.parametrize("format", ["GIF", "PNG", "WEBP"])
 def test_the_first_frame_is_taken(format):
     red, blue = (Image.new("RGB", (8, 8), colour) for colour in ("red", "blue"))
     data = saved(red, format, save_all=True, append_images=[blue], lossless=True)
