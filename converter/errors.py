@@ -56,6 +56,8 @@ AS_ARRAY = field_option("COLUMN", "array")
 
 WHOLE_SAMPLE = ""
 """As the field of a SampleError, it keeps any from being named."""
+NOT_FETCHED, FILTERED = "not_fetched", "filtered"
+"""Kinds of SampleError that are no faults: a link, which is its cause; and a row that `--where` drops."""
 
 
 class SampleError(DataError):
@@ -67,6 +69,7 @@ class SampleError(DataError):
         remedy: str = "",
         key: str | None = None,
         field: str | None = None,
+        kind: str = "",
         *,
         skippable: bool = True,
     ):
@@ -74,12 +77,14 @@ class SampleError(DataError):
         super().__init__(cause)
         self.skippable = skippable
         self.cause, self.remedy, self.key, self.field = cause, remedy, key, field
+        self.kind = kind
+        """What a report counts it as, if anything."""
 
     def at(self, key: str | None = None, field: str | None = None) -> "SampleError":
         """This error, with the place filled in where it was unknown."""
         field = field if self.field is None else self.field
         remedy = self.remedy.replace(AS_ARRAY, field_option(field, "array")) if field else self.remedy
-        return SampleError(self.cause, remedy, self.key or key, field, skippable=self.skippable)
+        return SampleError(self.cause, remedy, self.key or key, field, self.kind, skippable=self.skippable)
 
     @property
     def reason(self) -> str:
@@ -90,7 +95,8 @@ class SampleError(DataError):
         return printable(f"{place}{self.reason.rstrip('.')}. {self.remedy}".rstrip())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SampleError, (self.cause, self.remedy, self.key, self.field), {"skippable": self.skippable}
+        arguments = self.cause, self.remedy, self.key, self.field, self.kind
+        return SampleError, arguments, {"skippable": self.skippable}
 
 
 def install_command(extra: str) -> str:

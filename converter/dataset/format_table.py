@@ -109,6 +109,12 @@ def _table_reader() -> Find:
     return find_in_table
 
 
+def _url_tables_reader() -> Find:
+    from converter.dataset.download.tables import find
+
+    return find
+
+
 def _beton_writer() -> type[Writer]:
     from converter.writers.beton import BetonWriter
 
@@ -172,6 +178,7 @@ FORMATS = [
     Format("hdf5", ("h5",), None, detection.is_hdf5, _arrays_reader),
     Format("lmdb", (), None, detection.is_lmdb, _lmdb_reader),
     Format("table", ("csv", "jsonl", "txt"), None, detection.is_table, _table_reader),
+    Format("tables", (), None, detection.is_folder_of_url_tables, _url_tables_reader),
     Format("npy", (), ".npy", writer=_npy_writer, loader="numpy"),
     Format("coco", writer=_coco_writer),
     Format("yolo", writer=_yolo_writer),

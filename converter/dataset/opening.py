@@ -169,7 +169,8 @@ def _account_for_tables(folder: str, inventory: Inventory, options: Options) -> 
         others = [each for each in inventory.files if storage.absolute(storage.join(folder, each)) != table]
         inventory.files = others or inventory.files
     elif tables := sorted(
-        each.name for each in storage.scan(folder) if each.name.endswith((".csv", ".tsv", ".jsonl"))
+        {each.name for each in storage.scan(folder) if each.name.endswith((".csv", ".tsv", ".jsonl"))}
+        - set(inventory.files)
     ):
         inventory.warnings.append(
             f"Tables were passed over: {quote_names(tables)}. To join one, give it with --labels."

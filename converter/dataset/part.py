@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from converter.dataset.detect.splits import matching_split
+from converter.dataset.download.links import with_links
 from converter.dataset.fields.recipe import Recipe
 from converter.dataset.notes import Found, Notes
 from converter.dataset.opening import list_splits, open_source
@@ -28,7 +29,7 @@ class Part:
         self.origin, self.position, self.name = origin, position, name_of(origin, position)
         self.options, self._notes, self._scratch = options, notes, scratch
         self.split = options.split
-        self.reader = open_source(origin, options, notes.listings[position])
+        self.reader = with_links(open_source(origin, options, notes.listings[position]), options)
         self.source = self.reader
         """The reader, or what stands in for it once a one-pass reader has been looked at."""
         self.shaped = self.reader.schema

@@ -56,6 +56,7 @@ _SAMPLE_OPTIONS = (*SELECTING, "shuffle", "limit")
 
 _NEEDED_BY = {
     "config": "configs",
+    "download": "column of URLs in place of images",
     "encoding": "text of an unknown encoding",
     "group": "table of files",
     "parallel": "__getitem__ of yours to call",
@@ -98,12 +99,20 @@ def open_view(
     reading, options = reading_options(origins, options, notes)
     parts = [Part(origin, place, reading[place], notes, scratch) for place, origin in enumerate(origins)]
     _refuse_unused(options, [part.reader for part in parts])
-    if not _changes_fields(parts, options) and not options.given(*_SAMPLE_OPTIONS):
+    if not _changes_fields(parts, options) and not options.given(*_SAMPLE_OPTIONS, "download"):
         return warning_of_boxes(with_even_boxes(parts[0].reader), options)
     choices = Choices.read(given, parts, options, notes)
     view = _with_fields(parts, options, notes)
+    schema = view.schema
+    if options.download and options.where:
+        view = Where(view, options).source
     view = _with_samples(view, parts, choices, options, notes, scratch, reorder, dividing)
-    return warning_of_boxes(View(with_even_boxes(view), parts, notes, choices, options), options)
+    view = warning_of_boxes(View(with_even_boxes(view), parts, notes, choices, options), options)
+    if not options.download:
+        return view
+    from converter.dataset.download.stage import Downloading
+
+    return Downloading(view, schema, options, scratch)
 
 
 def _refuse_unused(options: Options, sources: Sequence[Source]) -> None:

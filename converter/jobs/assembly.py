@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from converter import storage
-from converter.errors import DataError, OutputError, SampleError, printable
+from converter.errors import FILTERED, DataError, OutputError, SampleError, printable
 from converter.jobs.parts import Span, run_part
 from converter.jobs.plan import Plan
 from converter.jobs.progress import showing_progress
@@ -126,6 +126,8 @@ def check_not_empty(tally: Tally) -> None:
         raise DataError(
             f"All {tally.skipped:,} samples are bad, so nothing is left. The first, '{key}': {reason}."
         )
+    if not tally.samples and tally.counts[FILTERED]:
+        raise DataError("No sample is left after --where. Check what is asked for there.")
     if not tally.samples and tally.counts["dropped"]:
         raise DataError("The function returned None for every sample, so none is left.")
     if not tally.samples:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -12,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from converter.dataset.masks.ids import count_ids
-from converter.errors import SampleError
+from converter.errors import FILTERED, SampleError
 from converter.jobs.plan import Plan
 from converter.jobs.receipts import Receipt, checksums_of
 from converter.readers.base import Source
@@ -64,6 +65,8 @@ def make_chunk(plan: Plan, task: Task, watch: Watch = lambda row: None) -> Chunk
         prepared, encoded = _converted(plan, batch, positions, OUTPUT_BUDGET, watch)
         consumed = prepared.consumed
     errors = [error.at(key=batch.keys[row]) for row, error in sorted(prepared.rejects.items())]
+    counts = Counter(error.kind for error in errors if error.kind)
+    errors = [error for error in errors if error.kind != FILTERED]
     for error in errors:
         if plan.options.on_error == "stop" or not error.skippable:
             raise error
@@ -73,7 +76,7 @@ def make_chunk(plan: Plan, task: Task, watch: Watch = lambda row: None) -> Chunk
         sizes=np.fromiter(map(len, encoded.payloads), np.int64, len(encoded.payloads)),
         checksums=checksums_of(encoded.payloads),
         notes=encoded.notes,
-        counts={**prepared.counts, **count_ids(plan.writer.schema, prepared.batch)},
+        counts={**prepared.counts, **counts, **count_ids(plan.writer.schema, prepared.batch)},
         rejects=[(str(error.key), error.reason) for error in errors],
         classes=_class_span(prepared.batch, plan.writer.schema),
     )

@@ -152,7 +152,7 @@ class Output:
 
     def _has_waited_for_dataset(self) -> bool:
         """Whether the user's sequence, which one thread reads, kept several workers waiting."""
-        reading = sum(self._plan.reading_seconds)
+        reading = 0 if self._plan.options.download else sum(self._plan.reading_seconds)
         return reading > max(_NOTICEABLE_SECONDS, self._seconds / 3) and worker_count(self._plan) > 1
 
     def publish(self) -> Report:

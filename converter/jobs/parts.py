@@ -8,6 +8,7 @@ import selectors
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from itertools import pairwise
 from typing import NamedTuple, Protocol
 
@@ -60,8 +61,10 @@ def run_spans(plan: Plan, sink: Sink, spans: Sequence[Span] | None, progress: Ca
     if spans is not None:
         count = min(count, sum(span.stop - span.start for span in spans))
     if count > 0:
-        with started_workers(plan, count) as workers:
-            _Coordinator(plan, sink, workers, spans).run(progress)
+        # In this order, since a source that reads ahead starts a thread, and workers are forked.
+        ahead = nullcontext(lambda: True) if spans is None else plan.source.reading_ahead(spans)
+        with started_workers(plan, count) as workers, ahead as is_ready:
+            _Coordinator(plan, sink, workers, spans, is_ready).run(progress)
 
 
 class _TaskSizes:
@@ -90,10 +93,17 @@ class _TaskSizes:
 class _Coordinator:
     """Hands out tasks, and places and commits their chunks in the plan's order."""
 
-    def __init__(self, plan: Plan, sink: Sink, workers: list[Worker], spans: Sequence[Span] | None) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        sink: Sink,
+        workers: list[Worker],
+        spans: Sequence[Span] | None,
+        is_ready: Callable[[], bool],
+    ) -> None:
         self._plan, self._sink, self._workers = plan, sink, workers
         self._sizes = _TaskSizes(len(workers))
-        self._new_tasks = self._streamed() if spans is None else self._tasks_of(spans)
+        self._new_tasks = self._streamed() if spans is None else self._tasks_of(spans, is_ready)
         self._start_after = {one.stop: other.start for one, other in pairwise(spans or ())}
         self._waiting: list[Task] = []
         self._committed = self._next_to_place = spans[0].start if spans else 0
@@ -112,12 +122,15 @@ class _Coordinator:
                 self._place()
                 progress(self._committed)
 
-    def _tasks_of(self, spans: Sequence[Span]) -> Iterator[Task]:
+    def _tasks_of(self, spans: Sequence[Span], is_ready: Callable[[], bool]) -> Iterator[Task | None]:
         source = self._plan.source
         fixed = self._plan.rows_per_task
         left = sum(span.stop - span.start for span in spans)
         for start, stop in spans:
             while start < stop:
+                # What the workers have in hand is saved before a slow source is waited for.
+                while not is_ready() and any(worker.busy or worker.to_write for worker in self._workers):
+                    yield None
                 if fixed:
                     indices = np.arange(start, min(stop, start - start % fixed + fixed), dtype=np.int64)
                 else:

@@ -8,11 +8,12 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
 from converter.dataset.all_splits import open_all_splits
+from converter.dataset.download.links import refusing_urls
 from converter.dataset.format_table import writer_class
 from converter.dataset.masks.ids import take_ids
 from converter.dataset.selection.sides import Dividing
 from converter.dataset.selection.spool import Reorder
-from converter.dataset.view import View, open_view
+from converter.dataset.view import open_view
 from converter.errors import DataError
 from converter.options import PREPARING, Options, flag, names_in
 from converter.process.preparer import Preparer
@@ -130,7 +131,8 @@ def make_plan(
         source, splits = open_view(origins, reading, listing, scratch, reorder=reorder, dividing=dividing), []
     if source.length == 0:
         raise DataError("The source has no samples. Check the path and the options that choose samples.")
-    about = source.about if isinstance(source, View) else {}
+    about = getattr(source, "about", {})
+    source = refusing_urls(source, options)
     mapper, schema, preparing = None, source.schema, options
     if options.map is not None:
         from converter.jobs.mapping.mapper import Mapper

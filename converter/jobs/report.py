@@ -9,10 +9,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from converter.dataset.masks.ids import MaskIds, summary_of, take_ids, united
-from converter.errors import counted, printable
+from converter.errors import FILTERED, counted, printable
 from converter.jobs.snippets import loading_code
 from converter.schema.decisions import Decision, summary_lines
 from converter.schema.fields import Schema
+from converter.storage.web.failures import CAUSES
 
 _IMAGE_COUNTS = ("kept", "resized", "transcoded")
 _ADVICE = {
@@ -183,9 +184,15 @@ class Report:
             details.append(("resumed", f"{counted(self.resumed, 'sample')} from an interrupted run"))
         if dropped := self.counts.get("dropped"):
             details.append(("dropped", f"{counted(dropped, 'sample')}, by the function"))
+        if filtered := self.counts.get(FILTERED):
+            details.append(("dropped", f"{counted(filtered, 'sample')} once fetched, by --where"))
         if self.skipped:
             listed = "" if self.dry_run else f", listed in {self.dest}.rejects.jsonl"
             details.append(("skipped", counted(self.skipped, "bad sample") + listed))
+        if causes := [
+            f"{words}: {self.counts[kind]:,}" for kind, words in CAUSES.items() if self.counts.get(kind)
+        ]:
+            details.append(("", "; ".join(causes)))
         if self.ignored_files:
             details.append(
                 (

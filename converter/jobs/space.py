@@ -22,7 +22,8 @@ def check_room(
     """Where room is ample, one sample settles it. Returns the estimate and the free bytes, if known."""
     usage = shutil.disk_usage(folder)
     # Some network and FUSE file systems report no size at all.
-    if not plan.source.length or not usage.total:
+    # Trying a download would fetch its images twice.
+    if not plan.source.length or not usage.total or plan.options.download:
         return None
     for tries, margin in ((1, 10.0), (16, 2.0), (THOROUGH, 0.9)):
         guess = estimate(plan, tries, within)

@@ -88,6 +88,10 @@ class Options:
         recorded=True)
     allow_outside_paths: bool = _option(
         False, READING, kinds.SWITCH, "", "Let a dataset's paths reach outside its folder.")
+    download: bool = _option(
+        False, READING, kinds.SWITCH, "", "Fetch the images that a table names by URL.", recorded=True)
+    allow_private_urls: bool = _option(
+        False, READING, kinds.SWITCH, "", "Fetch from loopback, private and link-local addresses too.")
     fields: tuple[str, ...] = _option(
         (), READING, kinds.ASSIGNMENTS, "NAME=COLUMN[:TYPE]", "Choose, order, rename and retype fields.",
         alias="field", everyday=True, recorded=True)
@@ -285,6 +289,15 @@ class Options:
             raise UsageError("--append and --overwrite contradict each other. Give one of them.")
         if self.allow_repeats and not self.append:
             raise UsageError("--allow-repeats needs --append.")
+        if self.allow_private_urls and not self.download:
+            raise UsageError("--allow-private-urls needs --download.")
+        for name in self.given("drop_duplicates", "val_share") if self.download else ():
+            raise UsageError(
+                f"{flag(name)} compares all images before any is stored, so it cannot follow --download. "
+                f"Download to a .tar or .beton first, and convert that with {flag(name)}."
+            )
+        if self.download and isinstance(self.shard_size, str):
+            raise UsageError("The images' sizes are unknown before --download. Give --shard-size in rows.")
         for name in self.given(*OPTIONS):
             if OPTIONS[name].engine not in (None, self.engine):
                 raise UsageError(f"{flag(name)} needs --engine {OPTIONS[name].engine}.")

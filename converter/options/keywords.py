@@ -26,6 +26,10 @@ class LoaderKeywords(TypedDict, total=False):
     """Make one sample of all the rows of a table for one file."""
     allow_outside_paths: bool | None
     """Let a dataset's paths reach outside its folder."""
+    download: bool | None
+    """Fetch the images that a table names by URL."""
+    allow_private_urls: bool | None
+    """Fetch from loopback, private and link-local addresses too."""
     no_labels: bool | None
     """Read no label."""
     classes: str | PathLike[str] | Iterable[str | int] | None

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -111,6 +112,10 @@ class Source(ABC):
         """How many of the first `indices` take no more than `budget` bytes together; at least one."""
         budget = max(budget, LEAST_BATCH_BYTES_OF_A_COLUMN * len(self.schema))
         return max(1, int(np.searchsorted(np.cumsum(self.estimated_bytes(indices)), budget, side="right")))
+
+    def reading_ahead(self, spans: Iterable[tuple[int, int]]) -> AbstractContextManager[Callable[[], bool]]:
+        """Meanwhile just these samples are read, in order. It gives a test of whether the next are there."""
+        return nullcontext(lambda: True)
 
     def image_files(self, column: str) -> ImageFiles | None:
         """None if nothing is known of this image field before it is read."""

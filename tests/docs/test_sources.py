@@ -1,17 +1,21 @@
 """The page on further sources: its commands, and the recipes to which errors point."""
 
 import re
+import shlex
 import sys
 from types import ModuleType
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
 import converter
+from tests.dataset.download.web import Web
 from tests.docs.pages import runs
 from tests.readers.containers.files import write_hdf5, write_tfrecord
-from tests.support import ROOT, encode, mean_error, picture, write_files
+from tests.support import ROOT, encode, mean_error, picture, run_cli, write_files
 
 PIXELS = [picture(seed, 32, 48) for seed in range(3)]
 
@@ -24,6 +28,19 @@ def test_containers(blocks, read, tmp_path):
     read(blocks)
     for name in ("records-train", "patches-train"):
         assert mean_error(converter.open(tmp_path / f"out/{name}.beton")[2]["image"], PIXELS[2]) < 3
+
+
+@runs("web")
+def test_downloading(blocks, tmp_path):
+    with Web() as web:
+        urls = [web.url(400), web.url(1), web.url(401), web.url(0, "status", 404)]
+        pq.write_table(
+            pa.table({"URL": urls, "similarity": [0.5, 0.5, 0.1, 0.5]}), tmp_path / "laion.parquet"
+        )
+        (block,) = blocks
+        run_cli(*shlex.split(block.commands[0])[1:], "--allow-private-urls", cwd=tmp_path)
+    (sample,) = converter.open(tmp_path / "out/laion.tar")
+    assert (sample["URL"], sample["image"].shape[1]) == (urls[0], 256)
 
 
 def has_the_pixels(data):

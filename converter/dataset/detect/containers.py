@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from itertools import chain, islice
@@ -161,6 +161,19 @@ def is_lmdb(probe: Probe) -> bool:
 
 def is_table(probe: Probe) -> bool:
     return bool(probe.head) and probe.path.lower().endswith(_TABLES)
+
+
+def url_table_files(paths: Iterable[str]) -> list[str]:
+    return [each for each in paths if re.search(r"(?i)(^|/)[^./][^/]*\.(csv|tsv|jsonl)$", each)]
+
+
+def is_folder_of_url_tables(probe: Probe) -> bool:
+    paths = [each for each in probe.data_files if not re.search(r"(?i)(^|/)(readme|licen[cs]e)[^/]*$", each)]
+    if not paths or url_table_files(paths) != paths:
+        return False
+    file = storage.RandomFile(storage.join(probe.path, paths[0]))
+    head = file.read(0, min(file.size, 1 << 14)).replace(b"\0", b"")
+    return re.search(rb"https?:\\?/", head) is not None
 
 
 def is_object(probe: Probe) -> bool:

@@ -1,6 +1,7 @@
 """Which row of a delimited file is its header, and whether that lines up with the rest."""
 
 from converter.dataset.detect.names import PATH_COLUMNS, VALUE_COLUMNS, named_like_path, plain_name
+from converter.dataset.detect.urls import is_url
 from converter.errors import DataError, quote_names
 from converter.readers.tables.delimited import Header, Row
 from converter.schema.decisions import Decision
@@ -11,10 +12,10 @@ _HEADER_WORDS = {*PATH_COLUMNS, *VALUE_COLUMNS, "class"}
 
 def find_header(rows: list[Row], delimiter: str, location: str) -> Header:
     """`rows` are the file's first."""
-    at = _header_row(rows)
+    at = None if (of_urls := _names_beside_urls(rows)) else _header_row(rows)
     if at is None:
-        first = next(place for place, row in enumerate(rows) if row.has_file)
-        names = _invented_names(rows[first:])
+        first = 0 if of_urls else next(place for place, row in enumerate(rows) if row.has_file)
+        names = of_urls or _invented_names(rows[first:])
         what = f"The columns of {location} are called {quote_names(filter(None, names))}"
         return Header(
             names, first, [Decision(what, "it has no header", "add a first row that names them")], True
@@ -48,6 +49,20 @@ def _header_row(rows: list[Row]) -> int | None:
     if first_file is None:
         return next((place for place in wide if above[place].filled >= width - 1), 0)
     return max(reversed(wide), key=lambda place: above[place].filled, default=None)
+
+
+def _names_beside_urls(rows: list[Row]) -> list[str] | None:
+    """Conceptual Captions has no header, and a caption and a URL on each line."""
+    places = [[place for place, cell in enumerate(row.cells) if is_url(cell)] for row in rows]
+    if not places[0] or 2 * places.count(places[0]) <= len(rows) or any(map(_names_a_file, rows[0].cells)):
+        return None
+    width = max(len(row.cells) for row in rows)
+    other = "caption" if width == 2 else ""
+    return ["url" if place == places[0][0] else other for place in range(width)]
+
+
+def _names_a_file(cell: str) -> bool:
+    return has_image_suffix(cell.strip()) and not is_url(cell) and " " not in cell.strip()
 
 
 def _invented_names(rows: list[Row]) -> list[str]:

@@ -49,7 +49,7 @@ def _described(cell: Any, blobs: list[bytes]) -> tuple[str, int, Any]:
         blobs.append(cell.tobytes())
         return "array" if type(cell) is np.ndarray else "number", cell.nbytes, (cell.dtype.str, cell.shape)
     if isinstance(cell, SampleError):
-        return "error", 0, (cell.cause, cell.remedy, cell.key, cell.field)
+        return "error", 0, (cell.cause, cell.remedy, cell.key, cell.field, cell.kind)
     if type(cell) in (list, dict) and repr(json.loads(json.dumps(cell))) == repr(cell):
         return "json", 0, cell
     raise TypeError

@@ -8,6 +8,7 @@ import re
 from array import array
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -62,7 +63,7 @@ def read_delimited(text: str, location: str, find_header: FindHeader) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_CHARACTERS))
     hint = _EXCEL_HINT.match(text)
     text = text[hint.end() :] if hint else text
-    delimiter = hint[1] if hint else max(",;\t| ", key=lambda each: _fitness(text[: 1 << 20], each))
+    delimiter = hint[1] if hint else max(",;\t| ", key=partial(_fitness, text[: 1 << 20], location))
     try:
         return _table(_rows(text, location, delimiter, strict=True), location, delimiter, find_header)
     except _BadQuote:
@@ -102,7 +103,7 @@ def _rows(text: str, location: str, delimiter: str, *, strict: bool, quoting: in
         ) from None
 
 
-def _fitness(text: str, delimiter: str) -> tuple[float, ...]:
+def _fitness(text: str, location: str, delimiter: str) -> tuple[float, ...]:
     rows = list(islice(_rows(text, "", delimiter, strict=False), _SAMPLE_ROWS))
     if not rows:
         return ()
@@ -112,7 +113,8 @@ def _fitness(text: str, delimiter: str) -> tuple[float, ...]:
         # Spaces part the cells only in lists such as "cat/1.jpg 0", and only if nothing else does.
         listed = width > 1 and all(has_image_suffix(row.cells[0]) for row in rows[len(rows) // 2 :])
         return (0.5 if listed else -1,)
-    return width > 1, round(with_file, 1), regular, width
+    is_named = delimiter == "\t" and location.lower().endswith(".tsv")
+    return width > 1, round(with_file, 1), regular, is_named, width
 
 
 def _table(rows: Iterator[Row], location: str, delimiter: str, find_header: FindHeader) -> Table:

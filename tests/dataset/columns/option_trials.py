@@ -77,6 +77,8 @@ def trials(plain, folder):
             {"shuffle": 1},
             lambda data: ids != _column(data, "id") and sorted(_column(data, "id")) == ids,
         ),
+        "download": ({"download": True}, None),
+        "allow_private_urls": ({"allow_private_urls": True}, None),
         "limit": ({"limit": 2}, lambda data: _column(data, "id") == ids[:2]),
     }
     # One only permits, and the other only seeds other options.

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import converter
+from tests.dataset.download.web import check_engine
 from tests.jobs.cluster.support import converted, files_in, isolated, wait_until
 from tests.process.mapping.functions import crops
 from tests.support import run_cli, write_files
@@ -47,6 +48,8 @@ def test_dask_gives_the_local_bytes_also_after_a_worker_is_killed(photos, tmp_pa
 
         converter.convert(photos, tmp_path / "mapped/d.beton", map=crops, engine="dask")
         assert files_in(tmp_path / "mapped") == converted(photos, tmp_path / "here", "d.beton", map=crops)
+
+        check_engine(tmp_path, engine="dask")
 
         source = write_files(shutil.copytree(photos, tmp_path / "source"), {"b/120.jpg": b"\xff\xd8\xff no"})
         with pytest.raises(converter.SampleError, match=r"b/120\.jpg"):

@@ -9,6 +9,7 @@ import pytest
 
 import converter
 from converter.jobs.cluster.slurm import array_limit
+from tests.dataset.download.web import check_engine
 from tests.jobs.cluster.slurm_cluster import queue, slurm_cluster, with_retries
 from tests.jobs.cluster.support import converted, files_in, wait_until
 from tests.process.mapping import functions
@@ -47,6 +48,10 @@ def test_a_mapped_job_gives_the_local_bytes(slurm, photos, tmp_path):
     run_cli("convert", photos, "out/d.rec", *flags, cwd=tmp_path)
     expected = converted(photos, tmp_path / "local", "d.rec", map=functions.crops, shard_size=120)
     assert files_in(tmp_path / "out") == expected
+
+
+def test_a_download(slurm, tmp_path):
+    check_engine(tmp_path, engine="slurm")
 
 
 def test_killed_and_requeued_tasks_and_a_second_call(slurm, photos, tmp_path, gate, monkeypatch):

@@ -14,7 +14,7 @@ from converter.dataset.selection.where.operations import REMEDY, has_gaps, known
 from converter.dataset.selection.where.sizes import read_sizes, sizes_of_cells
 from converter.dataset.selection.where.terms import Table, joined
 from converter.dataset.sources import Joined, Shaped
-from converter.errors import SampleError, UsageError, quote_names
+from converter.errors import NOT_FETCHED, SampleError, UsageError, quote_names
 from converter.options import Options
 from converter.process.values import coerce, is_image, parse_fills
 from converter.readers.base import Source
@@ -75,7 +75,7 @@ class Where:
         results = self._condition.values(Table(count, columns))
         errors = {}
         if has_gaps(results):
-            errors = {row: each for row, each in enumerate(results) if type(each) is SampleError}
+            errors = {row: each for row, each in enumerate(results) if _is_fault(each)}
         return np.fromiter(map(bool, results), bool, count), errors
 
     def _values(self, name: str, column: Column) -> list[Any]:
@@ -115,6 +115,11 @@ class Where:
                     raise expression.wrong(
                         f"names {quote_names([path])}, which no sample has. Check its spelling"
                     )
+
+
+def _is_fault(result: Any) -> bool:
+    """A row that needs the size of an image which is not yet fetched is tested again when it is."""
+    return type(result) is SampleError and result.kind != NOT_FETCHED
 
 
 def _holds_value(cell: Any) -> bool:

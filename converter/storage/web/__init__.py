@@ -1,0 +1,1 @@
+"""Fetching images from the servers of strangers."""
