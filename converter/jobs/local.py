@@ -60,12 +60,12 @@ def warn(warnings: Iterable[str]) -> None:
         logging.getLogger("converter").warning(printable(warning))
 
 
-def staging_for(targets: Targets, overwrite: bool) -> Staging:
+def staging_for(targets: Targets, overwrite: bool, appends: bool = False) -> Staging:
     if not storage.is_url(targets.dest):
-        return DiskStaging(targets, overwrite)
+        return DiskStaging(targets, overwrite, appends)
     from converter.jobs.uploading import RemoteStaging
 
-    return RemoteStaging(targets, overwrite)
+    return RemoteStaging(targets, overwrite, appends)
 
 
 def converting(plan: Plan, staging: Staging) -> Builder:
@@ -87,10 +87,7 @@ class Output:
         self._resumable, self._is_refused = True, False
         self._seconds = 0.0
         self._tally, self._resumed = Tally(), 0
-        self._staging = self._new_staging(options)
-
-    def _new_staging(self, options: Options) -> Staging:
-        return staging_for(self.targets, options.overwrite)
+        self._staging = staging_for(self.targets, options.overwrite and not options.append, options.append)
 
     def __enter__(self) -> Output:
         self._staging.__enter__()

@@ -63,7 +63,7 @@ def _files_of_a_set(folder: str) -> set[str]:
     except ConverterError:
         return set()
     names = [shard.name for shard in shards]
-    head = [name] if shards[-1].append and (name := head_of(shards)) else []
+    head = filter(None, [head_of(shards)])
     return {SHARD_INDEX, *head, *names, *(side for name in names for side in side_files(name))}
 
 

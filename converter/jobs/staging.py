@@ -14,14 +14,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from converter import storage
-from converter.errors import OutputError, printable
+from converter.errors import OutputError, printable, quote_names
 from converter.jobs.locks import Lock
 from converter.jobs.plan import differences
 from converter.jobs.receipts import Tally
-from converter.jobs.targets import Targets
+from converter.jobs.targets import Targets, stamp_of
 from converter.process.mapping.opened_files import LOG, changes_in
+from converter.schema.limits import MAX_MANIFEST_BYTES
 from converter.schema.manifest import fingerprint
-from converter.storage.writing import remove, size_if_present, write_file
+from converter.storage.formats.shards import SHARD_INDEX, head_of, parse_index
+from converter.storage.writing import read_if_present, remove, size_if_present, write_file
 
 if TYPE_CHECKING:
     from converter.storage.uploads import Upload
@@ -43,13 +45,10 @@ class Built(NamedTuple):
 
 
 class Staging(ABC):
-    """Locked for one run."""
+    """Locked for one run. Every output, new or appended to, is published from one."""
 
-    appends = False
-    """Whether it can publish an append."""
-
-    def __init__(self, targets: Targets, overwrite: bool, folder: Path) -> None:
-        self.targets, self.overwrite, self.folder = targets, overwrite, folder
+    def __init__(self, targets: Targets, overwrite: bool, appends: bool, folder: Path) -> None:
+        self.targets, self.overwrite, self.appends, self.folder = targets, overwrite, appends, folder
         self.set_folder = folder / "set"
         """Where shards are gathered."""
         self.opened_files = folder / LOG
@@ -74,6 +73,7 @@ class Staging(ABC):
                 self.is_published and not storage.exists(self.targets.dest)
             ):
                 self.clear()
+            self._settle_other_runs()
         except BaseException:
             lock.release()
             raise
@@ -84,11 +84,54 @@ class Staging(ABC):
     def __exit__(self, *_: object) -> None:
         self._lock.release()
 
+    def _settle_other_runs(self) -> None:
+        """Those of other machines, if this folder is not theirs too."""
+        return
+
     @abstractmethod
     def check_writable(self) -> None: ...
 
+    def check_replaceable(self) -> None:
+        if self.is_published:
+            return
+        if self.appends and self.extends_dest:
+            self._check_unchanged()
+        else:
+            self._check_overwriting()
+
     @abstractmethod
-    def check_replaceable(self) -> None: ...
+    def _check_overwriting(self) -> None: ...
+
+    def _check_unchanged(self) -> None:
+        """DEST must still be what the append began with."""
+        dest, main = self.targets.dest, self.ready_files()[0]
+        if stamp_of(dest) != self.claimed["extends"]["stamp"]:
+            is_half_done = self.is_publishing and main
+            if not (main and is_half_done and _is_our_doing(dest, main)):
+                remedy = f"Delete {self.folder}, and repeat" if is_half_done else "Repeat"
+                raise OutputError(
+                    f"{dest} was changed by another run during this append. {remedy} the command."
+                )
+        elif not self.is_publishing and (added := self.added_shards()):
+            taken = sorted(added.intersection(entry.name for entry in storage.scan(dest)))
+            if taken:
+                raise OutputError(
+                    f"{dest} holds {quote_names(taken)}, which its index does not list, and new shards need "
+                    "those names. An append that was given up leaves such files. Move them away, and repeat "
+                    "the command."
+                )
+
+    def added_shards(self) -> set[str]:
+        """The names of the files that a ready append adds to a set, and does not replace."""
+        main = self.ready_files()[0]
+        if not main or not main.is_dir():
+            return set()
+        index = main / SHARD_INDEX
+        sent = (url.rpartition("/")[2] for url in read_json(self.folder / "sent.json") or ())
+        return {*os.listdir(main), *sent} - {
+            SHARD_INDEX,
+            head_of(parse_index(index.read_bytes(), str(index))),
+        }
 
     @abstractmethod
     def publish(self) -> None:
@@ -212,6 +255,16 @@ class Staging(ABC):
                 shutil.rmtree(path)
             else:
                 path.unlink(missing_ok=True)
+
+
+def _is_our_doing(dest: str, main: Path) -> bool:
+    """Whether the interrupted publication of `main` has moved DEST away, or has replaced it already."""
+    if not main.is_dir():
+        return size_if_present(dest) in (None, main.stat().st_size)
+    ours, found = (
+        read_if_present(storage.join(folder, SHARD_INDEX), MAX_MANIFEST_BYTES) for folder in (str(main), dest)
+    )
+    return ours in (None, found)
 
 
 def read_json(path: Path) -> Any:

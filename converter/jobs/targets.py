@@ -4,12 +4,14 @@ import os
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from converter import storage
 from converter.dataset.format_table import writer_class
 from converter.errors import OutputError, UsageError
 from converter.jobs.ownership import check_ours, files_below
 from converter.options import Options
+from converter.storage.formats.shards import SHARD_INDEX
 
 _SPLIT = "{split}"
 _NEVER_READ_FROM_A_FOLDER = (
@@ -108,6 +110,18 @@ def check_replaceable(targets: Targets, overwrite: bool, also_ours: Collection[s
             raise OutputError(f"{target} is not an ordinary file. Choose another DEST.")
         if not overwrite:
             raise OutputError(f"{target} exists. Give --overwrite to replace it, or choose another DEST.")
+
+
+def last_file_of(dest: str) -> str:
+    """The file that changes last, with each append and each replacement."""
+    return storage.join(dest, SHARD_INDEX) if storage.is_folder(dest) else dest
+
+
+def stamp_of(dest: str) -> list[Any] | None:
+    try:
+        return list(storage.stamp(last_file_of(dest)))
+    except FileNotFoundError:
+        return None
 
 
 def size_of(dest: str) -> int:

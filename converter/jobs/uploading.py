@@ -8,22 +8,24 @@ import tempfile
 from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from converter import storage
 from converter.errors import OutputError
-from converter.jobs.ownership import are_our_side_files, files_below
+from converter.jobs.ownership import are_our_side_files, files_below, foreign_files
 from converter.jobs.staging import Built, Staging, read_json
-from converter.jobs.targets import Targets, check_replaceable
+from converter.jobs.targets import Targets, check_replaceable, last_file_of, stamp_of
 from converter.schema.limits import MAX_MANIFEST_BYTES
 from converter.schema.manifest import fingerprint
 from converter.storage.formats.shards import SHARD_INDEX
-from converter.storage.uploads import Upload, lease
+from converter.storage.uploads import Upload, lease, next_version
 from converter.storage.writing import (
+    download,
     read_if_present,
     remove_object,
     remove_objects,
     size_if_present,
+    upload,
     write_file,
 )
 
@@ -47,13 +49,15 @@ class _Note(NamedTuple):
     """The files within DEST that are converter's, although no index may list them."""
     is_cleared: bool
     """Whether the old files are gone, so that each that is there is this plan's."""
+    append: dict[str, Any] | None = None
+    """For an append: its `plan` and `tally`, its `uploads`, the `size` of its last file, and its `sides`."""
 
 
 class RemoteStaging(Staging):
     """The output is made on this machine and uploaded unseen. Only then is the old one touched."""
 
-    def __init__(self, targets: Targets, overwrite: bool) -> None:
-        super().__init__(targets, overwrite, local_folder(targets.dest))
+    def __init__(self, targets: Targets, overwrite: bool, appends: bool) -> None:
+        super().__init__(targets, overwrite, appends, local_folder(targets.dest))
         self._dest = targets.dest
         parent, _, name = targets.dest.rpartition("/")
         self._lease_url, self._note_url = (
@@ -67,9 +71,35 @@ class RemoteStaging(Staging):
         """A mistyped bucket or a missing right should show before the work, not after it."""
         Upload.start(self._dest, self._dest).abandon()
 
-    def check_replaceable(self) -> None:
-        if self.is_published:
+    def _settle_other_runs(self) -> None:
+        """Complete an append that another machine has left half published, or else take it back."""
+        note = self._read_note()
+        if not note or not note.append or (self.is_publishing and note.plan == fingerprint(self.claimed)):
             return
+        with lease(self._lease_url, self._owner()) as renew:
+            if not (note := self._read_note()) or not (append := note.append):
+                return
+            storage.gather(
+                Upload.abandon, [Upload(url, self._dest, token) for url, token in append["uploads"]]
+            )
+            if stamp_of(self._dest) == append["plan"]["extends"]["stamp"]:
+                unlisted = foreign_files(self._dest) if note.names else []
+                remove_objects([f"{self._dest}/{name}" for name in set(note.names) & set(unlisted)], renew)
+            elif size_if_present(last_file_of(self._dest)) == append["size"]:
+                for url in filter(set(append["sides"]).__contains__, self.targets.sides):
+                    if storage.exists(next_version(url)):
+                        download(next_version(url), self.folder / "side")
+                        renew()
+                        upload(self.folder / "side", url)
+                if self.appends:
+                    # As if it had been this machine's, so that the same command ends well.
+                    super().clear()
+                    for name in ("tally", "plan"):
+                        write_file(self.folder / f"{name}.json", json.dumps(append[name]).encode())
+                    (self.folder / "publishing").touch()
+            self._remove_note(note)
+
+    def _check_overwriting(self) -> None:
         self._note = note = self._read_note()
         goes_on = self.is_publishing or (note is not None and self.plan_id in ("", note.plan))
         # Another version's publication, which must be completed, may have left no note.
@@ -81,7 +111,8 @@ class RemoteStaging(Staging):
 
     def size_in_set(self, name: str) -> int | None:
         size = super().size_in_set(name)
-        return size_if_present(f"{self._dest}/{name}") if size is None and self._had_cleared else size
+        has_begun = self.is_publishing if self.extends_dest else self._had_cleared
+        return size_if_present(f"{self._dest}/{name}") if size is None and has_begun else size
 
     @property
     def _had_cleared(self) -> bool:
@@ -104,7 +135,10 @@ class RemoteStaging(Staging):
             with lease(self._lease_url, self._owner()) as renew:
                 self.check_replaceable()
                 waiting = {upload.url: upload for upload in (*self._waiting(sent, renew), *fresh)}
-                self._clear_the_way(waiting, saved.keys() - waiting.keys(), renew)
+                if self.extends_dest:
+                    self._announce_append(waiting.values(), renew)
+                else:
+                    self._clear_the_way(waiting, saved.keys() - waiting.keys(), renew)
 
                 def commit(url: str) -> None:
                     renew()
@@ -143,7 +177,9 @@ class RemoteStaging(Staging):
                 return 2
             return int(url.startswith(f"{self._dest}/") and not url.endswith(_SIDE_SUFFIXES))
 
-        return [list(turn) for _, turn in groupby(sorted(urls, key=rank), rank)]
+        turns = [list(turn) for _, turn in groupby(sorted(urls, key=rank), rank)]
+        # A file that grows comes first instead. Its old samples have not moved, so the old `.idx` holds.
+        return turns[::-1] if self.extends_dest and turns[-1:] == [[self._dest]] else turns
 
     def _waiting(self, sent: Sequence[Upload], renew: Callable[[], None]) -> list[Upload]:
         """Those that have yet to appear. Nothing is touched unless all the others have."""
@@ -161,6 +197,24 @@ class RemoteStaging(Staging):
             )
 
         return [upload for upload, waits in zip(sent, storage.gather(is_waiting, sent), strict=True) if waits]
+
+    def _announce_append(self, uploads: Iterable[Upload], renew: Callable[[], None]) -> None:
+        """Nothing is deleted. The bucket gets all that another machine needs to go on after a kill."""
+        files = self._files()
+        sides = [url for url in self.targets.sides if url in files]
+        append = {
+            "plan": self.claimed,
+            "tally": self.ready_tally().to_json(),
+            "uploads": [(each.url, each.token) for each in uploads],
+            "size": files[last_file_of(self._dest)].stat().st_size,
+            "sides": sides,
+        }
+        note = _Note(self.plan_id, sorted(self.added_shards()), False, append)
+        write_file(self._note_url, json.dumps(note).encode())
+        (self.folder / "publishing").touch()
+        for url in sides:
+            renew()
+            upload(files[url], next_version(url))
 
     def _clear_the_way(
         self, waiting: Collection[str], arrived: Collection[str], renew: Callable[[], None]
@@ -187,6 +241,11 @@ class RemoteStaging(Staging):
         except (ValueError, TypeError):
             return None
 
+    def _remove_note(self, note: _Note) -> None:
+        for url in reversed(self.targets.sides) if note.append else ():
+            remove_object(next_version(url))
+        remove_object(self._note_url)
+
     def _owner(self) -> str:
         path = self.folder / "owner"
         if not path.exists():
@@ -212,6 +271,6 @@ class RemoteStaging(Staging):
     def clear(self) -> None:
         note = self._read_note() if self.is_published else None
         if note and note.plan == fingerprint(read_json(self.folder / "plan.json")):
-            remove_object(self._note_url)
+            self._remove_note(note)
         self._abandon_uploads()
         super().clear()

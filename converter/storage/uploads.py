@@ -118,6 +118,12 @@ class Upload:
         return call_s3(self.url, method, Key=s3_key(self.url), **arguments)
 
 
+def next_version(url: str) -> str:
+    """Where the new content of a side file lies while an append replaces it."""
+    parent, _, name = url.rpartition("/")
+    return f"{parent}/.{name}.next.partial"
+
+
 @contextmanager
 def lease(url: str, owner: str) -> Iterator[Callable[[], None]]:
     """Hold a lock object, after waiting for it. Gives a function to call before each step taken under it.

@@ -12,7 +12,7 @@ from converter.dataset.format_table import writer_class
 from converter.errors import DataError, OutputError, UsageError
 from converter.jobs.appending.stored import STORED_FILES, StoredFile
 from converter.jobs.ownership import files_below
-from converter.jobs.targets import targets_of
+from converter.jobs.targets import stamp_of, targets_of
 from converter.options import OPTIONS, PREPARING, Options, flag, names_in
 from converter.process.tokens import load_tokenizer
 from converter.readers.base import Source
@@ -32,14 +32,6 @@ def is_set(dest: str) -> bool:
 
 def holds_data(dest: str) -> bool:
     return next(files_below(dest), None) is not None if storage.is_folder(dest) else storage.exists(dest)
-
-
-def stamp_of(dest: str) -> list[Any] | None:
-    """It changes with each append, and with each replacement."""
-    try:
-        return list(storage.stamp(storage.join(dest, SHARD_INDEX) if storage.is_folder(dest) else dest))
-    except FileNotFoundError:
-        return None
 
 
 class Existing:

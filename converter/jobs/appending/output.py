@@ -9,12 +9,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from converter import storage
 from converter.dataset.selection.sides import EmptySide
 from converter.jobs.appending.building import builder_of
 from converter.jobs.appending.existing import Existing, holds_data, is_set
 from converter.jobs.appending.planning import AppendPlan, plan_append, plan_new_split, request_in
-from converter.jobs.appending.publishing import DiskAppend, RemoteAppend
 from converter.jobs.appending.sides import StoredSides
 from converter.jobs.assembly import Builder
 from converter.jobs.dry_run import dry_run
@@ -101,9 +99,6 @@ class _Append(Output):
             # The targets depend only on whether there are shards.
             options = options.replace(shard_size=options.shard_size or 1)
         super().__init__(request.dest, options, request.plan_alone, _builder)
-
-    def _new_staging(self, options: Options) -> Staging:
-        return (RemoteAppend if storage.is_url(self.targets.dest) else DiskAppend)(self.targets, False)
 
     def prepare(self) -> None:
         started, staging = time.monotonic(), self._staging

@@ -38,6 +38,8 @@ from converter.storage.formats.recordio import (
     unframe,
 )
 from converter.storage.text import EncodingError, decode_text
+from converter.storage.uploads import next_version
+from converter.storage.writing import read_if_present
 
 _EXAMPLES = 16
 _EXAMPLE_BYTES = 4 << 20
@@ -64,6 +66,7 @@ class RecordIOSource(Source):
             if (path := side_file(location, suffix)) != location and storage.exists(path)
         }
         self.paths = (location, *self.side_files.values())
+        self._take_side_files_of_an_append()
         self._check_start()
         index = self._read_index()
         self._stamp = fingerprint([self.file.size, self.file.version]).encode()
@@ -94,6 +97,15 @@ class RecordIOSource(Source):
         for part in (self.order.data, self._lines.data, self._keys.data if self._keys else b""):
             content.update(part)
         self.fingerprint = content.hexdigest()
+
+    def _take_side_files_of_an_append(self) -> None:
+        """In a bucket the `.rec` is replaced before them, and the append may have been killed in between."""
+        path = self.side_files.get(".manifest.json")
+        data = (
+            read_if_present(next_version(path), MAX_MANIFEST_BYTES) if path and storage.is_url(path) else None
+        )
+        if data and Manifest.from_bytes(data, self.location).layout.get("bytes") == self.file.size:
+            self.side_files = {suffix: next_version(each) for suffix, each in self.side_files.items()}
 
     def _complain(self, complaint: str, is_fault: bool) -> None:
         self.warnings.append(complaint)

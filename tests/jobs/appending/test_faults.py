@@ -2,16 +2,18 @@
 
 import random
 import shutil
+import tempfile
 from functools import partial
 
 import pytest
 
 import converter
-from converter.jobs import staging
-from converter.jobs.appending import building, publishing
+from converter.jobs import renaming, staging
+from converter.jobs.appending import building
+from converter.storage import uploads
 from converter.storage.uploads import Upload
 from tests.jobs.appending.support import append, made, named, photos
-from tests.jobs.cluster.kills import PHASES, run_until
+from tests.jobs.cluster.kills import PHASES, dying_after, run_until
 from tests.jobs.cluster.s3_server import objects_in, open_uploads
 from tests.jobs.cluster.support import files_in, isolated
 
@@ -98,7 +100,7 @@ def test_a_half_published_append_is_completed_by_the_next_and_never_taken_for_a_
     first, second, tmp_path, monkeypatch
 ):
     dest = made(first, tmp_path / "d.beton", shard_size=4)
-    interrupt(monkeypatch, publishing, "move")
+    interrupt(monkeypatch, renaming, "move")
     with pytest.raises(KeyboardInterrupt):
         append(second, dest)
     with pytest.raises(converter.OutputError, match="Repeat that command first"):
@@ -135,3 +137,31 @@ def test_an_append_in_a_bucket_survives_an_interrupted_publication(
     assert objects_in(bucket, hidden=True) == files_in(tmp_path / "local") and not open_uploads(bucket)
     with pytest.raises(converter.OutputError, match="already has all"):
         append(second, dest)
+
+
+@pytest.mark.parametrize(
+    ("name", "shard_size", "commits"),
+    [("d.rec", None, 1), ("d.rec", None, 3), ("d.beton", 4, 1), ("d.beton", 4, 3)],
+)
+@pytest.mark.parametrize("repeats", [True, False])
+@isolated
+def test_after_a_kill_in_a_bucket_dest_is_readable_and_any_machine_goes_on(
+    first, second, tmp_path, bucket, name, shard_size, commits, repeats
+):
+    uploads.LEASE_SECONDS = 0.5
+    dest, local = (
+        made(first, f"{top}/{name}", shard_size=shard_size) for top in (bucket, tmp_path / "local")
+    )
+    dying_after("commit", commits, partial(append, second, dest))
+    has_grown = len(converter.open(dest)) == 12
+    assert has_grown == (not shard_size or commits == 3)
+    if has_grown or repeats:
+        append(second, local)
+    assert named(dest) == (named(local) if has_grown else named(first)) and converter.verify(dest).ok
+
+    tempfile.tempdir = tempfile.mkdtemp(dir=tmp_path)
+    source = second if repeats else photos(tmp_path / "third", ["bee"], seed=2)
+    assert append(source, dest).samples == (6 if repeats else 3)
+    if not repeats:
+        append(source, local)
+    assert objects_in(bucket, hidden=True) == files_in(tmp_path / "local") and not open_uploads(bucket)
