@@ -83,6 +83,20 @@ def _filtering(runs: Results) -> str:
     return _table("Web set to .beton | Time | Over the plain copy's", rows)
 
 
+def _beside_the_first(job: str, ratio: str, runs: Results) -> str:
+    first = next(iter(runs.values()))["seconds"]
+    rows = (
+        (
+            name,
+            _seconds(run),
+            f"{run['seconds'] / first:.2f}",
+            *(_megabytes(run["memory"][kind]) for kind in ("rss", "pss")),
+        )
+        for name, run in runs.items()
+    )
+    return _table(f"{job} | Time | {ratio} | Peak memory | Shared pages counted once", rows)
+
+
 def _user_code(results: Results) -> str:
     def rows(runs: Results, names: dict[str, str], ratio: Callable[[float], str]) -> Iterable[Sequence[str]]:
         for name, words in names.items():
@@ -244,6 +258,8 @@ _TABLES = {
     "real_disk": partial(_beside_cat, "Web set to .beton on a real disk"),
     "assembly": partial(_beside_cat, "Assembling the web set from 4 parts"),
     "appending": partial(_beside_cat, "Appending 1% to the web set's .beton"),
+    "older_containers": partial(_beside_the_first, "Web set to .beton, size kept", "Over Parquet's"),
+    "download": partial(_beside_the_first, "Web set to .tar at 256 pixels", "Over ours"),
     "filtering": _filtering,
     "user_code": _user_code,
     "slow_storage": _slow_storage,

@@ -9,7 +9,9 @@ from pathlib import Path
 from benchmarks import (
     annotations,
     buckets,
+    containers,
     conversions,
+    downloading,
     limits,
     looking,
     resizing,
@@ -27,6 +29,8 @@ SECTIONS = {
         conversions.to_beton,
         conversions.to_rec,
         conversions.from_containers,
+        containers.older_containers,
+        downloading.download,
         conversions.filtering,
         user_code.user_code,
         conversions.small_samples,

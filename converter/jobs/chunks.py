@@ -68,7 +68,8 @@ def make_chunk(plan: Plan, task: Task, watch: Watch = lambda row: None) -> Chunk
     counts = Counter(error.kind for error in errors if error.kind)
     errors = [error for error in errors if error.kind != FILTERED]
     for error in errors:
-        if plan.options.on_error == "stop" or not error.skippable:
+        # One image from the web says nothing of the others.
+        if plan.options.on_error == "stop" or not (error.skippable or plan.options.download):
             raise error
     receipt = Receipt(
         start=task.start,

@@ -60,7 +60,8 @@ def test_bad_links_are_counted_by_cause(web, tmp_path, monkeypatch):
         web.url(6, "gzip", 0),
         f" {web.url(7)}?q=é b ",
     ]
-    urls = [good[0], *(url for each in bad.values() for url in each), web.url(0, "damaged"), *good[1:]]
+    unusable = [web.url(0, "damaged"), web.url(0, "dark")]
+    urls = [good[0], *(url for each in bad.values() for url in each), *unusable, *good[1:]]
     report, stored, reasons = fetch(tmp_path, urls)
     assert stored == list(range(1, 8))
     assert {kind: report.counts.get(kind) for kind in bad} == {kind: len(each) for kind, each in bad.items()}

@@ -11,6 +11,8 @@ from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote, unquote
 
+import numpy as np
+
 import converter
 from tests.support import encode, picture
 
@@ -73,6 +75,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.send(200, body[:100], {"Content-Length": len(body), "Connection": "close"})
         elif how == "damaged":
             self.send(200, body[:100])
+        elif how == "dark":
+            self.send(200, encode(np.arange(64, dtype=np.uint16).reshape(8, 8), "PNG"))
         elif how == "padded":
             self.send(200, body + bytes(PADDING))
         elif how == "garbage":
