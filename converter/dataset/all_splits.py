@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from converter.dataset.detect.splits import kind_of
+from converter.dataset.detect.splits import ALL, kind_of
 from converter.dataset.notes import Notes
+from converter.dataset.selection.overlap import same_files
 from converter.dataset.view import Leaks, View, open_view, view_splits
 from converter.errors import UsageError, quote_names
 from converter.options import Options
@@ -24,7 +25,7 @@ def open_all_splits(
     """Or just the one that `options` names."""
     if options.split is not None:
         view = open_view(origins, options, listing, scratch)
-        name = "" if options.split == "all" else options.split
+        name = "" if options.split == ALL else options.split
         return view, [Split(name, kind_of(name), view.length)]
     names = view_splits(origins, options, in_columns=True) or [""]
     listings = Notes(listing, len(names)).listings if len(names) > 1 else [listing]
@@ -41,6 +42,7 @@ def open_all_splits(
     for name, view in views.items():
         if isinstance(view, View):
             view.compare(name, leaks)
+        view.warnings = [*view.warnings, *same_files(views, name)]
     return _AllSplits(views), splits
 
 

@@ -13,14 +13,13 @@ from converter import storage
 from converter.dataset.columns.downloads import naming_failed_downloads
 from converter.dataset.columns.interpret import interpret
 from converter.dataset.detect import containers as detection
-from converter.dataset.detect.splits import choose_split, group_files, split_column
+from converter.dataset.detect.splits import ALL, choose_split, group_files, split_column
 from converter.dataset.format_table import FORMATS, Format, formats_called
+from converter.dataset.selection.one_split import all_together, by_split_column, lists_all_splits
 from converter.errors import ConverterError, DataError, UsageError, quote_names
 from converter.options import Options
 from converter.readers.base import Inventory, Opened, Source
 from converter.readers.shard_set import ShardSet
-from converter.readers.wrappers import Picked
-from converter.schema.manifest import fingerprint
 from converter.storage.formats.shards import SHARD_INDEX
 from converter.storage.patterns import expand, is_pattern
 from converter.storage.text import EncodingError
@@ -83,14 +82,17 @@ def list_splits(origin: Any, options: Options, in_columns: bool = False) -> list
     """`in_columns` also looks for a column that names splits, which means opening the source."""
     with _reading(origin):
         names = [name for name in _inventory(origin, options, None).splits if name]
-    if names or not in_columns or not isinstance(origin, str):
+    # Opening a one-pass iterable would use it up.
+    if len(names) > 1 or not in_columns or not hasattr(origin, "__len__"):
         return names
-    column = split_column(open_source(origin, options.replace(split=None)))
-    return list(column.rows) if column else []
+    column = split_column(open_source(origin, options.replace(split=ALL)))
+    return list(column.rows) if column and len(column.rows) > len(names) else names
 
 
 def open_source(origin: Any, options: Options, listing: bytes | None = None) -> Source:
     """A location or a live object, at the split that `options` names. `listing` is `Source.listing()`."""
+    if lists_all_splits(listing):
+        return _all_splits(origin, options, [], listing)
     with _reading(origin):
         inventory = _inventory(origin, options, listing)
         names = [name for name in inventory.splits if name]
@@ -99,7 +101,10 @@ def open_source(origin: Any, options: Options, listing: bytes | None = None) -> 
             source = open_source(origin, options.replace(from_="imagefolder"), listing)
             source.warnings = [*source.warnings, *_all_together(names)]
             return source
-        split = choose_split(_name(origin), names, options.split, inventory.decisions) if names else ""
+        if options.split == ALL and ALL not in names and len(names) > 1:
+            return _all_splits(origin, options, names, listing)
+        # A column may divide a source's only split, so that choice is checked further down.
+        split = choose_split(_name(origin), names, options.split if names[1:] else None, inventory.decisions)
         raw = inventory.open(split, inventory.splits)
         raw.warnings, raw.decisions = (
             [*inventory.warnings, *raw.warnings],
@@ -115,8 +120,8 @@ def open_source(origin: Any, options: Options, listing: bytes | None = None) -> 
 
             source = join_table(source, options.labels, split, options)
             takes.add("group")
-        if not names:
-            source = _by_split_column(origin, source, options)
+        if listing is None or options.split:
+            source = by_split_column(_name(origin), source, names, options.split)
         if options.group and "group" in inventory.takes:
             from converter.dataset.columns.groups import group_rows
 
@@ -124,6 +129,12 @@ def open_source(origin: Any, options: Options, listing: bytes | None = None) -> 
         _check_schema(origin, source, options)
         source.options_taken = takes
         return source
+
+
+def _all_splits(origin: Any, options: Options, names: list[str], listing: bytes | None) -> Source:
+    return all_together(
+        names, lambda name, own: open_source(origin, options.replace(split=name), own), listing
+    )
 
 
 def _all_together(splits: list[str]) -> list[str]:
@@ -200,23 +211,6 @@ def _check_schema(origin: Any, source: Source, options: Options) -> None:
             f"The schema names {quote_names(unknown)}, which {_name(origin)} lacks. "
             f"It has {quote_names(source.schema.names, most=30)}."
         )
-
-
-def _by_split_column(origin: Any, source: Source, options: Options) -> Source:
-    """What converter wrote was split as its user wanted, so its column is not looked at unasked."""
-    column = split_column(source) if options.split or source.manifest is None else None
-    if options.split is None:
-        if column and len(column.rows) > 1:
-            source.warnings = [*source.warnings, column.warning()]
-        return source
-    split = choose_split(_name(origin), list(column.rows) if column else [], options.split, [])
-    assert column is not None
-    picked = Picked(source, column.rows[split])
-    picked.fingerprint, picked.manifest = (
-        source.fingerprint and fingerprint([source.fingerprint, split]),
-        None,
-    )
-    return picked
 
 
 def _name(origin: Any) -> str:

@@ -7,12 +7,14 @@ each class, shuffle, limit.
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from converter.dataset.detect.box_columns import warning_of_boxes
+from converter.dataset.detect.splits import SeveralSplits
 from converter.dataset.fields.choosing import choose_fields
 from converter.dataset.fields.classes import settle_classes
 from converter.dataset.fields.given_classes import NUMERIC
@@ -40,7 +42,7 @@ from converter.schema.batches import Indices
 from converter.schema.manifest import fingerprint
 from converter.storage.formats.signatures import has_image_suffix
 
-__all__ = ["Leaks", "View", "as_origins", "open_view", "view_splits"]
+__all__ = ["Leaks", "View", "as_origins", "open_view", "split_views", "view_splits"]
 
 _FIELD_OPTIONS = (
     "fields",
@@ -96,8 +98,7 @@ def open_view(
     """`listing` is what `listing()` gave for the same options. Any temporary copy goes in `scratch`."""
     given, origins = origins, without_patterns(origins, options)
     notes = Notes(listing, len(origins), finds_box_labels, keeps_mask_codes)
-    reading, options = reading_options(origins, options, notes)
-    parts = [Part(origin, place, reading[place], notes, scratch) for place, origin in enumerate(origins)]
+    parts, options = _open_parts(origins, options, notes, scratch)
     _refuse_unused(options, [part.reader for part in parts])
     if not _changes_fields(parts, options) and not options.given(*_SAMPLE_OPTIONS, "download"):
         return warning_of_boxes(with_even_boxes(parts[0].reader), options)
@@ -113,6 +114,35 @@ def open_view(
     from converter.dataset.download.stage import Downloading
 
     return Downloading(view, schema, options, scratch)
+
+
+def split_views(origins: list[Any], options: Options) -> dict[str, Callable[[], Source]]:
+    """What opens each split, or the one that `options` names. Where there are none, the name is empty."""
+    names = [options.split] if options.split else view_splits(origins, options)
+    if len(names) < 2:
+        try:
+            view = open_view(origins, options)
+        except SeveralSplits:
+            names = view_splits(origins, options, in_columns=True)
+        else:
+            return {"".join(names): lambda: view}
+    return {name: partial(open_view, origins, options.replace(split=name)) for name in names}
+
+
+def _open_parts(
+    origins: list[Any], options: Options, notes: Notes, scratch: str | None
+) -> tuple[list[Part], Options]:
+    """Most SOURCEs have no column of splits, so `--val-share` looks for one only if it meets one."""
+    met = notes.remember("columns of splits", list[str])
+    reading, shaping = reading_options(origins, options, notes, in_columns=bool(met))
+    try:
+        parts = [Part(origin, place, reading[place], notes, scratch) for place, origin in enumerate(origins)]
+    except SeveralSplits as error:
+        if met or options.val_share is None:
+            raise
+        met += error.splits
+        return _open_parts(origins, options, notes, scratch)
+    return parts, shaping
 
 
 def _refuse_unused(options: Options, sources: Sequence[Source]) -> None:

@@ -40,7 +40,7 @@ def convert(source: Any, dest: str | os.PathLike[str], **options: Unpack[Convert
 def run(origins: list[Any], dest: str, options: Options, recipe: Recipe) -> Report:
     """Carry out the plan that `recipe` makes, for each split that `dest` names."""
     dest = storage.absolute(dest) if dest.startswith("file://") else dest
-    recipe = naming_leaks(recipe, dest, options)
+    recipe = naming_leaks(recipe, dest)
     is_job = options.engine != "local" or options.job or options.parts
     if is_job and options.append:
         raise UsageError(

@@ -3,23 +3,28 @@
 from dataclasses import replace
 from typing import Any
 
+from converter.dataset.selection.overlap import same_files
 from converter.dataset.view import Leaks, View, view_splits
 from converter.errors import UsageError
 from converter.jobs.plan import Plan, Recipe
 from converter.jobs.targets import dest_of_split, names_splits
 from converter.options import Options
+from converter.readers.base import Source
 
 
-def naming_leaks(recipe: Recipe, dest: str, options: Options) -> Recipe:
-    """The same recipe, whose plans warn of the duplicates that `--drop-duplicates` leaves across splits."""
-    if not options.drop_duplicates or not names_splits(dest):
+def naming_leaks(recipe: Recipe, dest: str) -> Recipe:
+    """The same recipe, whose plans warn of splits that are the same files, or that share duplicates."""
+    if not names_splits(dest):
         return recipe
-    leaks = Leaks()
+    leaks, sources = Leaks(), dict[str, Source]()
 
     def make(*arguments: Any, **keywords: Any) -> Plan:
         plan = recipe.make(*arguments, **keywords)
-        if isinstance(plan.source, View) and plan.options.split:
-            plan.source.compare(plan.options.split, leaks)
+        if split := plan.options.split:
+            source = sources[split] = plan.source
+            if isinstance(source, View):
+                source.compare(split, leaks)
+            source.warnings = [*source.warnings, *same_files(sources, split)]
         return plan
 
     return replace(recipe, make=make)

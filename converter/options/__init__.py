@@ -72,7 +72,8 @@ class Options:
         None, READING, kinds.NAME, "FORMAT", "The source's format or layout. Default: detected by content.",
         alias="from", recorded=True)
     split: str | None = _option(
-        None, READING, kinds.NAME, "NAME", "The split to read.", everyday=True, recorded=True)
+        None, READING, kinds.NAME, "NAME", "The split to read, or all for every split together.",
+        everyday=True, recorded=True)
     config: str | None = _option(
         None, READING, kinds.NAME, "NAME", "Which configuration, where a source has several.", recorded=True)
     schema: Schema | None = _option(

@@ -13,7 +13,7 @@ class LoaderKeywords(TypedDict, total=False):
     from_: str | None
     """The source's format or layout. Default: detected by content."""
     split: str | None
-    """The split to read."""
+    """The split to read, or all for every split together."""
     config: str | None
     """Which configuration, where a source has several."""
     schema: Mapping[str, str] | Iterable[Field | Mapping[str, Any]] | None

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from converter.readers.base import Source
+from converter.readers.base import ImageFiles, Source
 from converter.schema.batches import Batch, Indices, concatenate
 
 
@@ -53,6 +53,16 @@ class Picked(Wrapper):
 
     def stream(self, columns: Sequence[str]) -> Iterator[Batch]:
         return Source.stream(self, columns)
+
+    def image_files(self, column: str) -> ImageFiles | None:
+        files = self.inner.image_files(column)
+        if files is None:
+            return None
+        sizes, pieces, order = files.sizes, files.pieces, self._order
+        return files._replace(
+            sizes=lambda indices: sizes(order[indices]),
+            pieces=(lambda indices, *spans: pieces(order[indices], *spans)) if pieces else None,
+        )
 
 
 class Replayed(Wrapper):

@@ -9,11 +9,13 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+import numpy as np
 from typing_extensions import Unpack
 
 from converter import storage
 from converter.dataset.masks.ids import MaskIds, ids_of, summary_of
-from converter.dataset.view import as_origins, open_view, view_splits
+from converter.dataset.selection.overlap import repeats, same_files
+from converter.dataset.view import as_origins, split_views
 from converter.errors import SampleError, counted, printable
 from converter.jobs.report import in_units
 from converter.jobs.snippets import loading_code
@@ -21,6 +23,7 @@ from converter.options import REPORT_OPTIONS, flag, listing_options, parse_for
 from converter.options.keywords import ReportKeywords
 from converter.readers.base import Source
 from converter.readers.shard_set import ShardSet
+from converter.readers.wrappers import Picked
 from converter.reports.labels import counted_label
 from converter.reports.sampling import SAMPLES_WEIGHED, ImageSizes, count_classes, image_sizes, spread
 from converter.schema.decisions import Decision, summary_lines
@@ -31,7 +34,10 @@ _CLASSES_SHOWN = 10
 
 @dataclass(frozen=True)
 class Inspection:
-    """With several splits, counts are totals, and the fields, images and code are those of `split`."""
+    """With several splits, counts are totals, and the fields, images and code are those of `split`.
+
+    A sample that lies in several splits counts once.
+    """
 
     path: str | None
     """None for a Python object, and for several sources."""
@@ -145,16 +151,15 @@ def inspect(source: Any, **options: Unpack[ReportKeywords]) -> Inspection:
     """
     parsed, origins = parse_for("converter.inspect", REPORT_OPTIONS, options), as_origins(source)
     path = origins[0] if len(origins) == 1 and isinstance(origins[0], str) else None
-    names = [parsed.split] if parsed.split else view_splits(origins, parsed)
-    if not names:
-        return replace(
-            _describe(path, open_view(origins, parsed), None), opened_with=parsed.output_affecting()
-        )
-    views = {name: open_view(origins, parsed.replace(split=name)) for name in names}
-    main = "train" if "train" in views else names[0]
-    whole = _describe(path, views[main], main)
+    views = {name: open_split() for name, open_split in split_views(origins, parsed).items()}
+    if "" in views:
+        return replace(_describe(path, views[""], None), opened_with=parsed.output_affecting())
     splits = {name: view.length for name, view in views.items()}
-    others = [_describe(path, view, name, images=False) for name, view in views.items() if name != main]
+    main, *rest = sorted(views, key=lambda name: name != "train")
+    whole, others = _describe(path, views[main], main), []
+    for name, are_known in zip(rest, repeats([views[each] for each in (main, *rest)])[1:], strict=True):
+        view = Picked(views[name], np.flatnonzero(~are_known)) if are_known.any() else views[name]
+        others.append(_describe(path, view, name, images=False))
     parts = [whole, *others]
     counts = sum((Counter(part.class_counts or {}) for part in parts), Counter[int]())
     is_file = path is not None and _is_file(path)
@@ -163,13 +168,16 @@ def inspect(source: Any, **options: Unpack[ReportKeywords]) -> Inspection:
         opened_with=parsed.output_affecting(),
         splits=splits,
         options=_shared_options(parts) if others else whole.options,
-        samples=None if None in splits.values() else sum(count or 0 for count in splits.values()),
+        samples=None if None in splits.values() else sum(part.samples or 0 for part in parts),
         bytes=whole.bytes if is_file else sum(part.bytes or 0 for part in parts) or None,
         class_counts=None if whole.class_counts is None else dict(sorted(counts.items())),
         class_counts_estimated=any(part.class_counts_estimated for part in parts),
         decisions=tuple(dict.fromkeys(each for part in parts for each in part.decisions)),
         ignored_files=sum(part.ignored_files for part in parts),
-        warnings=tuple(dict.fromkeys(warning for part in parts for warning in part.warnings)),
+        warnings=(
+            *dict.fromkeys(warning for part in parts for warning in part.warnings),
+            *(warning for name in views for warning in same_files(views, name)),
+        ),
     )
 
 

@@ -8,11 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from converter.dataset.columns.exceptions import Rule, holds
+from converter.dataset.detect.names import plain_name
 from converter.errors import UsageError, counted, printable, quote_names
 from converter.readers.base import Inventory, Source, choose_config
-from converter.schema.batches import Indices, as_list
+from converter.schema.batches import Batch, Indices, as_list
 from converter.schema.class_lists import composed
 from converter.schema.decisions import Decision
+from converter.schema.fields import Field
 
 # In the order in which they are shown, each with the kind of split that it names.
 _WORDS = {
@@ -23,7 +25,19 @@ _WORDS = {
 _PIECES = re.compile("[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
 _HUB_SHARD = re.compile(r"(\w+(?:\.\w+)*)-\d{5}-of-\d{5}")
 _SHARD_NUMBER = re.compile(r"[-_. ]*(shard|part)?[-_. ]*\d+(-of-\d+)?([-_.][0-9a-f]{8,})?$")
+_COLUMNS = ("split", "subset", "set")
+_FURTHER_SPLITS = {"holdout", "heldout", "restval", "extra", "unlabeled", "unlabelled", "query", "gallery"}
 _MOST_SPLITS_IN_A_COLUMN = 16
+_PROBED_ROWS = 32
+
+ALL = "all"
+"""As `--split`, every split together, unless one has this name."""
+
+
+class SeveralSplits(UsageError):
+    """A source has splits, and none was chosen."""
+
+    splits: Sequence[str] = ()
 
 
 def is_split(name: str) -> bool:
@@ -73,11 +87,14 @@ def choose_split(
     """The split that `--split` means, or "" where there are none."""
     if wanted is None and len(splits) > 1:
         doubts = "".join(f" {decision}." for decision in decisions if not decision.obvious)
-        raise UsageError(
-            f"{source} has the splits {', '.join(splits)}. Choose one with --split NAME (split= in Python), "
-            f"or convert them all by putting {{split}} in DEST.{doubts}"
+        error = SeveralSplits(
+            f"{source} has the splits {printable(', '.join(splits))}. Choose one with --split NAME (split= "
+            "in Python), convert them all by putting {split} in DEST, or store them together with "
+            f"--split all.{doubts}"
         )
-    if wanted is None:
+        error.splits = splits
+        raise error
+    if wanted is None or (wanted == ALL and len(splits) < 2):
         return next(iter(splits), "")
     if (found := matching_split(splits, wanted)) is None:
         remedy = f"Choose from: {', '.join(splits)}." if splits else "It has no splits: leave out --split."
@@ -213,28 +230,65 @@ class SplitColumn(NamedTuple):
             f"{printable(split)} ({counted(len(rows), 'sample')})" for split, rows in self.rows.items()
         )
         return (
-            f"The column {self.name!r} names the splits {counts}, and all are stored together. "
-            "To keep them apart, put {split} in DEST, or give --split NAME."
+            f"Within one of the source's own splits, the column {self.name!r} names the splits {counts}. "
+            "To keep one of those, give --where."
         )
+
+    def decision(self, obvious: bool = False) -> Decision:
+        what = f"The column {quote_names([self.name])} holds the splits"
+        return Decision(what, "its values are named so", "--split all", obvious)
 
 
 def split_column(source: Source) -> SplitColumn | None:
-    names = [
-        each.name for each in source.schema.of_type("text") if each.name.lower() in ("split", "subset", "set")
-    ]
-    if not names or not source.length or not source.shareable:
+    """Told by its values, whatever it is called. A label is what a model is to learn, and so is none."""
+    fields = [field for field in source.schema.of_type("text", "class") if field.name != "label"]
+    fields = [each for each in fields if each.type == "text" or any(map(kind_of, each.classes or ()))]
+    if not fields or not source.length:
         return None
-    numbers: dict[str, int] = {}
+    rows = np.linspace(0, source.length - 1, _PROBED_ROWS).astype(np.int64)
+    if not source.cheap_to_shuffle:
+        rows = np.arange(min(source.length, _PROBED_ROWS))
+    probe = source.read(np.unique(rows), [field.name for field in fields])
+    for field in sorted(fields, key=lambda field: field.name.lower() not in _COLUMNS):
+        seen = set(_texts(field, probe))
+        is_likely = field.name.lower() in _COLUMNS or any(
+            _names_a_split(text) for text in seen if len(seen) <= _MOST_SPLITS_IN_A_COLUMN
+        )
+        if is_likely and (found := _rows_by_value(source, field)) and _are_splits(field.name, found):
+            return SplitColumn(field.name, found)
+    return None
+
+
+def _texts(field: Field, batch: Batch) -> list[str]:
+    names = dict(enumerate(field.classes or ()))
+    cells = (names.get(cell) if type(cell) is int else cell for cell in as_list(batch.columns[field.name]))
+    return [cell.strip() if isinstance(cell, str) else "" for cell in cells]
+
+
+def _rows_by_value(source: Source, field: Field) -> dict[str, Indices]:
+    """Empty if there are too many values. `Train` and `train` are one."""
+    numbers: dict[str, tuple[int, str]] = {}
     codes = []
-    for batch in source.stream(names[:1]):
-        cells = [cell if isinstance(cell, str) else "" for cell in as_list(batch.columns[names[0]])]
-        codes.append(np.array([numbers.setdefault(cell, len(numbers)) for cell in cells], np.int32))
+    for batch in source.stream([field.name]):
+        texts = (text or "none" for text in _texts(field, batch))
+        codes.append(np.array([numbers.setdefault(each.lower(), (len(numbers), each))[0] for each in texts]))
         if len(numbers) > _MOST_SPLITS_IN_A_COLUMN:
-            return None
-    if not any(map(kind_of, numbers)):
-        return None
-    every = np.concatenate(codes)
-    in_order = sorted(numbers, key=split_rank)
-    return SplitColumn(
-        names[0], {name or "none": np.flatnonzero(every == numbers[name]) for name in in_order}
-    )
+            return {}
+    every, in_order = np.concatenate(codes), sorted(numbers.values(), key=lambda each: split_rank(each[1]))
+    return {name: np.flatnonzero(every == number) for number, name in in_order}
+
+
+def _names_a_split(text: str) -> bool:
+    """As `PublicTest` may, unlike a path or a sentence."""
+    is_word = bool(re.fullmatch(r"[\w-]+( \w+)?", text)) and len(_PIECES.findall(text)) <= 3
+    return is_word and (kind_of(text) is not None or plain_name(text) in _FURTHER_SPLITS)
+
+
+def _are_splits(column: str, rows: dict[str, Indices]) -> bool:
+    named = list(filter(_names_a_split, rows))
+    if column.lower() in _COLUMNS:
+        return any(kind_of(name) and (" " not in name or splits_among(named)) for name in named)
+    # `train_7` and `test_2` are ids if each occurs once, and a train is a vehicle among buses and cars.
+    are_values = any(map(is_split, named)) or any(len(rows[name]) > 1 for name in splits_among(named))
+    kinds = {kind_of(name) or name for name in named}
+    return are_values and len(kinds) > 1 and 2 * len(named) > len(rows.keys() - {"none"})

@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from converter import storage
-from converter.dataset.detect.splits import is_split, kind_of, matching_split
+from converter.dataset.detect.splits import ALL, SeveralSplits, is_split, kind_of, matching_split
 from converter.dataset.notes import Notes
-from converter.dataset.opening import list_splits, without_patterns
+from converter.dataset.opening import list_splits, open_source, without_patterns
 from converter.dataset.part import name_of
-from converter.errors import UsageError, printable, quote_names
+from converter.errors import ConverterError, UsageError, printable, quote_names
 from converter.options import Options
 
 MADE = ("train", "val")
@@ -19,7 +19,7 @@ MADE = ("train", "val")
 def view_splits(origins: list[Any], options: Options, in_columns: bool = False) -> list[str]:
     """The names that `options.split` can take; empty if there are none."""
     origins = without_patterns(origins, options)
-    own = [list_splits(origin, options, in_columns and options.val_share is None) for origin in origins]
+    own = _own_splits(origins, options, in_columns or options.val_share is not None)
     if options.val_share is not None:
         divided = _divided(origins, own, options)
         if options.split is not None:
@@ -41,6 +41,25 @@ def view_splits(origins: list[Any], options: Options, in_columns: bool = False) 
     return names or list(dict.fromkeys(name for each in own for name in each))
 
 
+def splits_to_choose_from(origin: Any, options: Options) -> list[str]:
+    """Also those of a column, unless converter wrote it. That means opening the source."""
+    names = list_splits(origin, options)
+    if len(names) < 2 and hasattr(origin, "__len__"):
+        try:
+            open_source(origin, options.replace(split=None))
+        except SeveralSplits as error:
+            return list(error.splits)
+        except ConverterError:
+            pass  # Whoever opens it reports that.
+    return names
+
+
+def _own_splits(origins: list[Any], options: Options, in_columns: bool) -> list[list[str]]:
+    if in_columns and options.val_share is not None:
+        return [splits_to_choose_from(origin, options) for origin in origins]
+    return [list_splits(origin, options, in_columns) for origin in origins]
+
+
 def _shared(own: list[list[str]]) -> list[str] | None:
     """For each split, a name by which `--split` finds it in every SOURCE: `val` for `valid` and `val2017`."""
     names = []
@@ -51,8 +70,13 @@ def _shared(own: list[list[str]]) -> list[str] | None:
     return names if list(map(sorted, found)) == list(map(sorted, own)) else None
 
 
-def reading_options(origins: list[Any], options: Options, notes: Notes) -> tuple[list[Options], Options]:
-    """The options with which to open each SOURCE, and those that shape the samples afterwards."""
+def reading_options(
+    origins: list[Any], options: Options, notes: Notes, in_columns: bool
+) -> tuple[list[Options], Options]:
+    """The options with which to open each SOURCE, and those that shape the samples afterwards.
+
+    Without `in_columns`, a SOURCE that `--val-share` divides may turn out to have several splits.
+    """
     if options.val_share is None and len(origins) == 1:
         return [options], options
     if options.split is None:
@@ -60,11 +84,13 @@ def reading_options(origins: list[Any], options: Options, notes: Notes) -> tuple
             subject = "The SOURCEs have" if options.val_share is None else "With --val-share there are"
             raise _choose(f"{subject} the splits {', '.join(names)}")
         return [options] * len(origins), options
-    own = [list_splits(origin, options, options.val_share is None) for origin in origins]
+    in_columns = in_columns or options.val_share is None or options.split not in MADE
+    own = notes.remember(f"splits {in_columns}", lambda: _own_splits(origins, options, in_columns))
     if options.val_share is not None:
         divided = _divided(origins, own, options)
         if options.split in MADE:
-            return [options.replace(split=split) for split in divided], options
+            pairs = zip(divided, own, strict=True)
+            return [options.replace(split=split if each[1:] else None) for split, each in pairs], options
         if options.split in divided or not any(matching_split(each, options.split) for each in own):
             raise _choose(f"--val-share makes the splits train and val, not {options.split}")
         notes.warnings.append(
@@ -83,6 +109,11 @@ def _choose(fact: str) -> UsageError:
 
 def _divided(origins: list[Any], own: list[list[str]], options: Options) -> list[str | None]:
     """The split of each SOURCE that `--val-share` divides: its only one, or `train`."""
+    if options.split == ALL:
+        raise UsageError(
+            "--val-share divides only the train split. To divide all anew, first convert them with --split "
+            "all, and give the result as SOURCE."
+        )
     if options.val_share in (0, 1):
         raise UsageError("--val-share would leave a split empty. Give a share between 0 and 1, such as 0.1.")
     return [_to_divide(origin, name_of(origin, place), own[place]) for place, origin in enumerate(origins)]

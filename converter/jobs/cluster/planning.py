@@ -53,9 +53,7 @@ def plan(source: Any, dest: str | os.PathLike[str], **options: Unpack[PlanKeywor
     """
     parsed = parse_for("converter.plan", PLAN_OPTIONS, options)
     dest = os.fsdecode(dest)
-    job, _ = make_job(
-        as_origins(source, parsed.map is not None), dest, parsed, naming_leaks(Recipe(), dest, parsed)
-    )
+    job, _ = make_job(as_origins(source, parsed.map is not None), dest, parsed, naming_leaks(Recipe(), dest))
     return status_of(job)
 
 

@@ -15,7 +15,7 @@ from typing_extensions import Unpack
 
 from converter.dataset.opening import without_patterns
 from converter.dataset.selection.key_lists import Scope, split_read
-from converter.dataset.view import as_origins, open_view, view_splits
+from converter.dataset.view import as_origins, split_views
 from converter.errors import UsageError, counted
 from converter.jobs.local import warn
 from converter.jobs.targets import check_apart
@@ -100,13 +100,11 @@ def _datasets(origins: list[Any], options: Options) -> Iterator[_Dataset]:
             isinstance(o, str) and o == origin for o in origins[:position]
         )
         name = origin if is_named else f"dataset {position + 1}"
-        splits = [options.split] if options.split else view_splits([origin], options)
+        views = split_views([origin], options)
         # Training data comes first, since its mean and deviation are the ones to normalise by.
-        for split in sorted(splits, key=lambda split: split != "train"):
-            own = options.replace(split=split)
-            yield _Dataset(f"{name} [{split}]", origin, own, open_view([origin], own))
-        if not splits:
-            yield _Dataset(name, origin, options, open_view([origin], options))
+        for split in sorted(views, key=lambda split: split != "train"):
+            own = options.replace(split=split or None)
+            yield _Dataset(name + f" [{split}]" * bool(split), origin, own, views[split]())
 
 
 def _summary(name: str, source: Source, found: Survey, traits: NDArray[Any]) -> DatasetAudit:

@@ -12,7 +12,7 @@ from typing import Any
 from typing_extensions import Unpack
 
 from converter.dataset.samples import Samples
-from converter.dataset.view import as_origins, open_view, view_splits
+from converter.dataset.view import as_origins, split_views
 from converter.errors import OutputError, UsageError, counted
 from converter.jobs.local import warn
 from converter.jobs.targets import check_apart
@@ -104,10 +104,10 @@ def preview(
     parsed = parse_for("converter.preview", REPORT_OPTIONS, options)
     origins = as_origins(source.source if isinstance(source, Samples) else source)
     title = ", ".join(origin if isinstance(origin, str) else "Dataset" for origin in origins)
-    if splits := view_splits(origins, parsed):
-        parsed = parsed.replace(split=parsed.split or ("train" if "train" in splits else splits[0]))
-        title += f" [{parsed.split}]"
-    view = open_view(origins, parsed)
+    views = split_views(origins, parsed)
+    split = "train" if "train" in views else next(iter(views))
+    title += f" [{split}]" * bool(split)
+    view = views[split]()
     if path:
         warn(view.warnings)
     result = Preview(title, view, tuple(draw_cards(view, samples, parsed.seed)))

@@ -10,6 +10,7 @@ from typing import Any
 from converter import storage
 from converter.dataset.format_table import writer_class
 from converter.dataset.opening import format_of
+from converter.dataset.selection.splits import splits_to_choose_from
 from converter.dataset.view import open_view, view_splits
 from converter.errors import DataError, UsageError
 from converter.options import Options
@@ -74,6 +75,8 @@ def files_of(origin: Any, options: Options) -> list[File]:
     if _own_checks(origin, options):
         return [File(origin, options, is_whole=True)]
     splits = [options.split] if options.split else view_splits([origin], options)
+    if len(splits) <= 1 and not options.split:
+        splits = splits_to_choose_from(origin, options)
     if len(splits) <= 1:
         return [File(origin, options)]
     return [File(origin, options.replace(split=split), split) for split in splits]

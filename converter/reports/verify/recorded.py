@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from converter.dataset.detect.splits import ALL
 from converter.dataset.selection.labels import listed_classes
 from converter.dataset.selection.sides import SIDES, Dividing
 from converter.dataset.view import open_view, view_splits
@@ -69,7 +70,9 @@ class Recorded:
                 f"It was made with {flag(name)}. Give that again to check that none is missing."
                 for name in lists
             ]
-        if "split" in self._taken and not view_splits(origins, self.options.replace(split=given.split)):
+        if self._taken.get("split", ALL) != ALL and not view_splits(
+            origins, self.options.replace(split=given.split), in_columns=True
+        ):
             del self._taken["split"]  # The source is that split's own folder.
 
     @property

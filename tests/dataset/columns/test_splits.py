@@ -74,7 +74,7 @@ def test_train_and_test_among_many_classes_are_classes(tmp_path):
 def test_a_column_of_splits(tmp_path):
     table = "file_name,label,split\n0.jpg,oak,train\n1.jpg,elm,test\n2.jpg,oak,train\n"
     root = folder(tmp_path / "in", "0.jpg", "1.jpg", "2.jpg", **{"metadata.csv": table})
-    assert "train (2 samples), test (1 sample)" in converter.open(root).warnings[0]
+    assert converter.inspect(root).splits == {"train": 2, "test": 1}
     run_cli("convert", root, tmp_path / "{split}.beton", "--parts", 2)
     train, test = (converter.open(tmp_path / f"{split}.beton") for split in ("train", "test"))
     assert [train.key(0), train.key(1), test.key(0)] == ["0.jpg", "2.jpg", "1.jpg"]
