@@ -17,10 +17,11 @@ from converter.errors import FILTERED, SampleError
 from converter.jobs.plan import Plan
 from converter.jobs.receipts import Receipt, checksums_of
 from converter.readers.base import Source
-from converter.readers.python.user_code import Watch, run_apart
+from converter.readers.python.user_code import run_apart
 from converter.schema.batches import Batch, Indices, Prepared, concatenate
 from converter.schema.fields import Schema
 from converter.schema.limits import MAX_SAMPLE_BYTES
+from converter.storage.workers import Watch
 from converter.writers.base import Encoded, Writer
 
 INPUT_BUDGET = 8 << 20

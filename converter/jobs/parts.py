@@ -19,9 +19,10 @@ from converter.jobs.chunks import INPUT_BUDGET, Task
 from converter.jobs.plan import Plan
 from converter.jobs.receipts import Receipt
 from converter.jobs.store import Placement, Store
-from converter.jobs.workers import Made, Worker, WorkerError, started_workers, worker_count
+from converter.jobs.workers import Made, Worker, started_workers, worker_count
 from converter.readers.python.user_code import crash
 from converter.schema.batches import Batch, Indices
+from converter.storage.workers import WorkerError
 
 _CHUNK_SECONDS = 0.1
 _CHUNKS_A_SECOND = 200
@@ -114,7 +115,7 @@ class _Coordinator:
     def run(self, progress: Callable[[int], None]) -> None:
         with selectors.DefaultSelector() as selector:
             for worker in self._workers:
-                selector.register(worker.connection, selectors.EVENT_READ, worker)
+                selector.register(worker.running.connection, selectors.EVENT_READ, worker)
             while self._dispatch():
                 for ready, _ in selector.select(timeout=0.5):
                     self._receive(ready.data)
@@ -171,7 +172,7 @@ class _Coordinator:
 
     def _receive(self, worker: Worker) -> None:
         try:
-            answer = worker.connection.recv()
+            answer = worker.running.connection.recv()
         except (EOFError, OSError):
             raise self._death(worker) from None
         if isinstance(answer, Made):
@@ -183,7 +184,7 @@ class _Coordinator:
             raise answer
 
     def _death(self, worker: Worker) -> ConverterError:
-        ending = worker.stop()
+        ending = worker.running.stop()
         if self._plan.runs_user_code:
             in_batch = " or a later one of its batch" if self._plan.options.map_batch else ""
             return crash(ending, self._whereabouts(worker) + in_batch)
@@ -247,9 +248,9 @@ class _Coordinator:
         elif worker.task is None:
             return f"after sample {self._committed}"
         elif worker.task.batch:
-            return f"at sample {worker.task.batch.keys[worker.row]!r}"
+            return f"at sample {worker.task.batch.keys[worker.running.row]!r}"
         else:
-            position = worker.task.start + worker.row
+            position = worker.task.start + worker.running.row
         if not self._plan.source.shareable:
             return f"at sample {position}"
         return f"at sample {self._plan.source.read(np.array([position]), []).keys[0]!r}"

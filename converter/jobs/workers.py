@@ -1,4 +1,4 @@
-"""Workers: forked processes where that is safe, and threads elsewhere.
+"""What the workers of a conversion do.
 
 A worker keeps the bytes that it makes and writes them itself, so only receipts and offsets pass
 through the coordinator. An order is sent only once the last is fully answered, so no pipe can deadlock.
@@ -8,28 +8,19 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import gc
-import threading
 import time
-import traceback
 from collections.abc import Iterator
-from multiprocessing.connection import Connection, Pipe
+from functools import partial
+from multiprocessing.connection import Connection
 from typing import NamedTuple
 
-from converter.errors import ConverterError
 from converter.jobs.chunks import Task, make_chunk
 from converter.jobs.plan import Plan
 from converter.jobs.receipts import Receipt
 from converter.jobs.store import Placement
-from converter.readers.python.user_code import WORKER_THREAD, can_run_apart, enter_own_process, flush_printing
-from converter.storage.cores import (
-    Fork,
-    RowInHand,
-    can_fork,
-    deferred_interrupts,
-    open_file_share,
-    usable_cpus,
-)
+from converter.readers.python.user_code import can_run_apart, enter_own_process
+from converter.storage import workers
+from converter.storage.cores import can_fork, usable_cpus
 
 
 class Order(NamedTuple):
@@ -47,8 +38,10 @@ class Made(NamedTuple):
 
 
 class Worker:
-    def __init__(self, plan: Plan, siblings: list[Worker], fork: bool) -> None:
-        self.connection, theirs = Pipe()
+    """What the coordinator knows of one."""
+
+    def __init__(self, running: workers.Worker) -> None:
+        self.running = running
         self.held = 0
         """Chunks that it has made, or is making, and that have no place yet."""
         self.to_write: dict[int, Placement] = {}
@@ -56,22 +49,6 @@ class Worker:
         self.writing: list[int] = []
         self.task: Task | None = None
         """These two are the halves of its order that it has yet to answer."""
-        self._row = RowInHand()
-        self._process: Fork | None = None
-        self._thread: threading.Thread | None = None
-        if fork:
-            self._process = Fork(lambda: self._serve_in_fork(plan, theirs, siblings))
-            theirs.close()
-        else:
-            self._thread = threading.Thread(
-                target=self._serve, args=(plan, theirs), name=WORKER_THREAD, daemon=True
-            )
-            self._thread.start()
-
-    @property
-    def row(self) -> int:
-        """The row of its task that it took up last."""
-        return self._row.get()
 
     @property
     def busy(self) -> bool:
@@ -81,57 +58,34 @@ class Worker:
         order, self.to_write = Order(self.to_write, task), {}
         self.writing, self.task = list(order.writes), task
         self.held += task is not None
-        self._row.set(0)
+        self.running.watch(0)
         # A dead worker is noticed, and named, when its answer is read.
         with contextlib.suppress(ConnectionError):
-            self.connection.send(order)
+            self.running.connection.send(order)
 
-    def stop(self) -> str:
-        """End it, and say how it ended."""
-        self.connection.close()
-        if self._thread:
-            self._thread.join()
-        return self._process.end() if self._process else "ended"
 
-    def _serve_in_fork(self, plan: Plan, connection: Connection, siblings: list[Worker]) -> None:
-        # With these closed, the worker sees the pipe end when the coordinator is killed.
-        for worker in (*siblings, self):
-            worker.connection.close()
+def _serve(plan: Plan, is_forked: bool, connection: Connection, watch: workers.Watch) -> None:
+    if is_forked:
         keep_freed_memory()
         if plan.runs_user_code:
             enter_own_process()
-        # A collection would touch, and so copy, every object shared with the coordinator.
-        gc.freeze()
-        self._serve(plan, connection)
+    held: dict[int, list[bytes]] = {}
 
-    def _serve(self, plan: Plan, connection: Connection) -> None:
-        held: dict[int, list[bytes]] = {}
-        with connection, contextlib.suppress(EOFError, ConnectionError):
-            while True:
-                writes, task = connection.recv()
-                if writes:
-                    connection.send(failure := _write(writes, held))
-                    if failure:
-                        continue
-                if task:
-                    connection.send(self._make(plan, task, held))
+    def make(task: Task) -> Receipt:
+        receipt, held[task.start] = make_chunk(plan, task, watch)
+        if plan.mapper:
+            plan.mapper.log_opened_files()
+        return receipt
 
-    def _make(self, plan: Plan, task: Task, held: dict[int, list[bytes]]) -> Made:
-        started = time.thread_time()
-        try:
-            receipt, held[task.start] = make_chunk(plan, task, self._watch)
-            if plan.mapper:
-                plan.mapper.log_opened_files()
-        except ConverterError as error:
-            return Made(error)
-        except MemoryError:
-            return Made(MemoryError())
-        except Exception:
-            return Made(WorkerError(traceback.format_exc()))
-        return Made(receipt, time.thread_time() - started)
-
-    def _watch(self, row: int) -> None:
-        self._row.set(row)
+    while True:
+        writes, task = connection.recv()
+        if writes:
+            connection.send(failure := _write(writes, held))
+            if failure:
+                continue
+        if task:
+            started = time.thread_time()
+            connection.send(Made(workers.outcome_of(partial(make, task)), time.thread_time() - started))
 
 
 def _write(writes: dict[int, Placement], held: dict[int, list[bytes]]) -> OSError | None:
@@ -143,24 +97,12 @@ def _write(writes: dict[int, Placement], held: dict[int, list[bytes]]) -> OSErro
     return None
 
 
-class WorkerError(Exception):
-    """An unforeseen error in a worker, as the text of its traceback: the error itself may not pickle."""
-
-
 @contextlib.contextmanager
 def started_workers(plan: Plan, count: int) -> Iterator[list[Worker]]:
     fork = plan.forkable and (can_run_apart() if plan.runs_user_code else can_fork())
-    flush_printing()
-    workers: list[Worker] = []
-    try:
-        # A process keeps one end of each pipe here, and a thread both.
-        for _ in range(min(count, open_file_share() // (1 if fork else 2))):
-            with deferred_interrupts():
-                workers.append(Worker(plan, workers, fork))
-        yield workers
-    finally:
-        for worker in workers:
-            worker.stop()
+    serves = [partial(_serve, plan, fork)] * workers.within_open_files(count, fork)
+    with workers.started(serves, fork) as running:
+        yield list(map(Worker, running))
 
 
 def worker_count(plan: Plan) -> int:

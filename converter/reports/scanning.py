@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
 from itertools import chain, islice, starmap
 from typing import TypeVar
 
@@ -12,8 +10,9 @@ import numpy as np
 
 from converter.jobs.chunks import INPUT_BUDGET
 from converter.readers.base import Source
-from converter.reports.pools import pool_for
 from converter.schema.batches import Batch, Indices
+from converter.storage.cores import can_fork
+from converter.storage.workers import in_order
 
 Result = TypeVar("Result")
 
@@ -31,7 +30,6 @@ def scan(
         return work(indices, batch or source.read(indices, columns))
 
     runs = _runs(source, columns, most)
-    # Users' own objects need not pickle, so what is read from them goes to threads.
     may_fork = source.length is not None and source.shareable
     if may_fork:
         first = list(islice(runs, workers))
@@ -39,14 +37,7 @@ def scan(
     if workers <= 1:
         yield from starmap(read_and_work, runs)
         return
-    pending = deque[Future[Result]]()
-    with pool_for(read_and_work, workers, may_fork) as submit:
-        for run in runs:
-            pending.append(submit(*run))
-            if len(pending) > 2 * workers:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+    yield from in_order(read_and_work, runs, workers, may_fork and can_fork())
 
 
 def _runs(source: Source, columns: Sequence[str], most: int) -> Iterator[tuple[Indices, Batch | None]]:

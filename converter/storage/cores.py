@@ -2,13 +2,12 @@
 
 import contextlib
 import math
-import mmap
 import os
 import resource
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 
@@ -27,50 +26,6 @@ def can_fork(beside_threads: bool = False) -> bool:
         and (beside_threads or len(threads) == 1)
         and not (uses_tbb and tbb_would_hang())
     )
-
-
-class Fork:
-    """A child process that does `work` and exits. Ctrl-C is left to the parent, which ends it."""
-
-    def __init__(self, work: Callable[[], None]) -> None:
-        self._pid = os.fork()
-        if self._pid == 0:
-            try:
-                signal.signal(signal.SIGINT, signal.SIG_IGN)
-                signal.signal(signal.SIGTERM, signal.SIG_DFL)
-                work()
-            finally:
-                os._exit(1)
-
-    def wait(self) -> None:
-        with contextlib.suppress(ChildProcessError):
-            os.waitpid(self._pid, 0)
-        self._pid = 0
-
-    def end(self) -> str:
-        """End it, and say how it ended."""
-        pid, self._pid = self._pid, 0
-        if not pid:
-            return "ended"
-        try:
-            os.kill(pid, signal.SIGKILL)
-            code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-        except (ProcessLookupError, ChildProcessError):
-            return "ended"
-        return f"was ended by {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
-
-
-class RowInHand:
-    """In shared memory, which still tells the row after a fork has died."""
-
-    def __init__(self) -> None:
-        self._cell = memoryview(mmap.mmap(-1, 8)).cast("q")
-
-    def get(self) -> int:
-        return self._cell[0]
-
-    def set(self, row: int) -> None:
-        self._cell[0] = row
 
 
 @contextlib.contextmanager

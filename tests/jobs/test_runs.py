@@ -98,21 +98,20 @@ def test_skip_fails_if_nothing_is_left(tmp_path):
 FAULTY_WORKER = """
 import os, sys
 from converter.cli import main
-from converter.jobs.workers import Worker
+from converter.jobs import workers
 
-make, watch, parent = Worker._make, Worker._watch, os.getpid()
+make_chunk, parent = workers.make_chunk, os.getpid()
 
-def remember(self, plan, task, held):
-    self.start = task.start
-    return make(self, plan, task, held)
+def failing_at_one_sample(plan, task, watch):
+    def watch_and_fail(row):
+        watch(row)
+        if task.start + row == 27:
+            assert os.getpid() != parent
+            {fault}
 
-def fail_at_one_sample(self, row):
-    watch(self, row)
-    if self.start + row == 27:
-        assert os.getpid() != parent
-        {fault}
+    return make_chunk(plan, task, watch_and_fail)
 
-Worker._make, Worker._watch = remember, fail_at_one_sample
+workers.make_chunk = failing_at_one_sample
 main()
 """
 

@@ -20,10 +20,11 @@ from converter.jobs.appending.keys import KnownKeys, bare
 from converter.jobs.chunks import INPUT_BUDGET
 from converter.jobs.plan import Plan
 from converter.process.values import coerce
-from converter.readers.python.user_code import Watch, run_apart
+from converter.readers.python.user_code import run_apart
 from converter.readers.wrappers import Replayed
 from converter.schema.batches import Batch, Indices, Prepared
 from converter.schema.fields import Field
+from converter.storage.workers import Watch
 
 _TRIES = 32
 _MOST_OF = 0.75

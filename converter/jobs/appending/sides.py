@@ -23,12 +23,13 @@ from converter.jobs.chunks import INPUT_BUDGET
 from converter.options import Options
 from converter.process.preparer import Preparer
 from converter.readers.base import UNKNOWN_SIZE, Source
-from converter.readers.python.user_code import Watch, run_apart
+from converter.readers.python.user_code import run_apart
 from converter.readers.shard_set import ShardSet
 from converter.readers.wrappers import Picked
 from converter.schema.batches import Batch, Indices
 from converter.schema.fields import Schema
 from converter.storage.cores import usable_cpus
+from converter.storage.workers import Watch
 
 _Found = list[tuple[int, int, int]]
 """For each image that would be stored: its sample's position, its size and its code."""

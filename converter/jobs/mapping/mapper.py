@@ -23,10 +23,11 @@ from converter.process.values import fills_for
 from converter.readers.base import Source
 from converter.readers.python import items
 from converter.readers.python.samples import Columns
-from converter.readers.python.user_code import Watch, taking_turns
+from converter.readers.python.user_code import taking_turns
 from converter.readers.wrappers import Replayed
 from converter.schema.batches import Batch, Column, Indices, Photograph, is_value
 from converter.storage.formats.signatures import has_lossy_suffix
+from converter.storage.workers import Watch
 
 _LONGEST_STREAM = 1 << 40
 

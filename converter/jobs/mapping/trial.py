@@ -22,11 +22,12 @@ from converter.process.mapping.results import Made
 from converter.readers.base import Source
 from converter.readers.python import items
 from converter.readers.python.sources import SnapshotSource, spread_over
-from converter.readers.python.user_code import Watch, run_apart
+from converter.readers.python.user_code import run_apart
 from converter.readers.wrappers import Replayed
 from converter.schema.batches import Batch, Indices
 from converter.schema.decisions import Decision
 from converter.schema.fields import Schema
+from converter.storage.workers import Watch
 
 _FIRST_SAMPLES, _FIRST_SAMPLES_OF_A_MODEL, _MOST_SAMPLES = 32, 8, 1024
 _BYTES = 32 << 20

@@ -22,8 +22,9 @@ from converter.readers.base import Source
 from converter.readers.python import items
 from converter.readers.python.held import generators_of
 from converter.readers.python.snapshots import size_of
-from converter.readers.python.user_code import Watch, described, seed_generators, taking_turns
+from converter.readers.python.user_code import described, seed_generators, taking_turns
 from converter.schema.batches import Batch, Indices, as_list
+from converter.storage.workers import Watch
 
 
 class Caller:

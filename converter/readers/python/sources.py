@@ -18,7 +18,6 @@ from converter.readers.python.opened import OpenedSamples
 from converter.readers.python.samples import Columns, Sample, take_apart
 from converter.readers.python.snapshots import read_image, size_of
 from converter.readers.python.user_code import (
-    Watch,
     described,
     results_apart,
     run_apart,
@@ -30,6 +29,7 @@ from converter.schema.batches import Batch, Column, Indices
 from converter.schema.class_lists import renumber
 from converter.schema.fields import Field, Schema
 from converter.storage.cores import usable_cpus
+from converter.storage.workers import Watch
 
 _PEEKED_SAMPLES = 256
 _PEEKED_APART = 32

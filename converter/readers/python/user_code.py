@@ -8,36 +8,30 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import ctypes
 import fcntl
 import os
 import random
-import signal
-import socket
 import stat
 import sys
 import sysconfig
 import threading
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from multiprocessing.connection import Connection, Pipe
+from functools import partial
+from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
 import numpy as np
 import xxhash
 
 from converter.errors import ConverterError
-from converter.storage.cores import Fork, RowInHand, can_fork, deferred_interrupts
+from converter.storage.cores import can_fork
+from converter.storage.workers import WORKER_THREAD, Watch, Worker, flush_printing, outcome_of, started
 
 Result = TypeVar("Result")
-Watch = Callable[[int], None]
-"""Hears which row is in hand."""
-
-WORKER_THREAD = "converter worker"
 
 _LIBRARY_FOLDERS = (sysconfig.get_path("stdlib") + os.sep, os.path.dirname(__file__) + os.sep)
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1", "TOKENIZERS_PARALLELISM": "false"}
-_PR_SET_PDEATHSIG = 1
 
 _has_own_process = False
 _turn = threading.RLock()
@@ -62,8 +56,6 @@ def enter_own_process() -> None:
     """In a new fork. Thread pools do not survive one, and the workers already fill the cores."""
     global _has_own_process
     _has_own_process = True
-    # The code may run for long, and would keep DEST locked after the command was killed.
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     _unshare_file_positions()
     os.environ.update(_ONE_THREAD)
     if torch := sys.modules.get("torch"):
@@ -85,12 +77,6 @@ def _unshare_file_positions() -> None:
                 os.close(own)
 
 
-def flush_printing() -> None:
-    """Before a fork, which would print it again; and in a worker, which is ended without notice."""
-    with contextlib.suppress(AttributeError, OSError, ValueError):
-        sys.stdout.flush()
-
-
 def run_apart(task: Callable[[Watch], Result], key_of: Callable[[int], str]) -> Result:
     """The result of `task`, from a process of its own where that is possible."""
     with results_apart([lambda watch: [task(watch)]], key_of) as [results]:
@@ -110,59 +96,38 @@ def results_apart(
         return
     # NumPy imports this on first use, which would be once in each fork.
     np.random.get_state()
-    flush_printing()
-    with contextlib.ExitStack() as stack:
-        processes = []
-        for task in tasks:
-            with deferred_interrupts():
-                processes.append(_Process(task))
-                stack.callback(processes[-1].end)
-        yield [process.results(key_of) for process in processes]
-        for process in processes:
-            process.refuse_results()
+    with started([partial(_serve, task) for task in tasks], fork=True) as workers:
+        yield [_results(worker, key_of) for worker in workers]
+        for worker in workers:
+            worker.connection.close()
         # Killed midway, the user's code might leave a file half written.
-        for process in processes:
-            process.fork.wait()
+        for worker in workers:
+            worker.stop(kill=False)
 
 
-class _Process:
-    def __init__(self, task: Callable[[Watch], Iterable[Any]]) -> None:
-        self._row = RowInHand()
-        self._connection, theirs = Pipe()
-        with theirs:
-            self.fork = Fork(lambda: self._answer(task, theirs))
+def _serve(task: Callable[[Watch], Iterable[Any]], connection: Connection, watch: Watch) -> None:
+    def send_results() -> None:
+        for result in task(watch):
+            connection.send((result, None))
 
-    def _answer(self, task: Callable[[Watch], Iterable[Any]], connection: Connection) -> None:
+    enter_own_process()
+    if error := outcome_of(send_results):
+        connection.send((None, error))
+
+
+def _results(worker: Worker, key_of: Callable[[int], str]) -> Iterator[Any]:
+    while True:
         try:
-            enter_own_process()
-            for result in task(self._row.set):
-                connection.send((result, None))
-        except (ConverterError, MemoryError) as error:
-            connection.send((None, error))
-        except Exception:
-            connection.send((None, RuntimeError(traceback.format_exc())))
-
-    def results(self, key_of: Callable[[int], str]) -> Iterator[Any]:
-        while True:
-            try:
-                result, error = self._connection.recv()
-            except (EOFError, OSError):
-                raise crash(self.end(), f"at sample {key_of(self._row.get())!r}") from None
-            if isinstance(error, MemoryError):
-                key = key_of(self._row.get())
-                raise ConverterError(f"Memory ran out at sample {key!r}. Give your code more memory.")
-            if error:
-                raise error
-            yield result
-
-    def refuse_results(self) -> None:
-        """Make it end at its next one. Closing would not do, since forks hold our end too."""
-        with socket.fromfd(self._connection.fileno(), socket.AF_UNIX, socket.SOCK_STREAM) as ours:
-            ours.shutdown(socket.SHUT_RD)
-
-    def end(self) -> str:
-        self._connection.close()
-        return self.fork.end()
+            result, error = worker.connection.recv()
+        except (EOFError, OSError):
+            raise crash(worker.stop(), f"at sample {key_of(worker.row)!r}") from None
+        if isinstance(error, MemoryError):
+            raise ConverterError(
+                f"Memory ran out at sample {key_of(worker.row)!r}. Give your code more memory."
+            )
+        if error:
+            raise error
+        yield result
 
 
 def crash(ending: str, whereabouts: str) -> ConverterError:
