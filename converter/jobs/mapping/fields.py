@@ -18,6 +18,7 @@ from converter.readers.python.snapshots import ImageFile
 from converter.schema.batches import Batch, as_list, is_value
 from converter.schema.fields import Field, Schema
 
+_MOST_CORRECTED = 0.25
 _TAKES = {"class": ("int", "text"), "int": ("int",), "bool": ("bool",)}
 
 
@@ -72,19 +73,9 @@ def rounded(field: Field, values: list[Any]) -> list[Any]:
 
 
 def warnings_of_changes(
-    before: Schema, after: Schema, batch: Batch, outcomes: Sequence[list[Made]]
+    before: Schema, after: Schema, batch: Batch, outcomes: Sequence[list[Made]], renumbered: list[str]
 ) -> Iterator[str]:
-    """Of fields that kept their meaning, where the function may have meant otherwise."""
-
-    def old_and_new(name: str, new_name: str = "") -> list[tuple[Any, Any]]:
-        cells = as_list(batch.columns[name])
-        return [
-            (cells[row], made.values.get(new_name or name))
-            for row, outcome in enumerate(outcomes)
-            for made in outcome
-            if not isinstance(made.values, SampleError)
-        ]
-
+    """Of labels that have lost their class names."""
     if before.classes and not after.classes:
         yield from (
             f"Field {field.name!r} holds the labels as bare numbers. To keep their class names, return them "
@@ -92,18 +83,33 @@ def warnings_of_changes(
             for field in after.of_type("int")
             if before.label
             and before.label.type == "class"
-            and all(starmap(operator.eq, old_and_new(before.label.name, field.name)))
+            and all(starmap(operator.eq, _old_and_new(batch, outcomes, before.label.name, field.name)))
         )
-    for field in after:
-        name = field.name
-        if name not in before or field != before[name]:
-            continue
-        if field.type == "class" and field.classes and any(starmap(_is_renumbered, old_and_new(name))):
-            yield (
-                f"The function changes the numbers in {name!r}, which keep the source's class names. If they "
-                f"now mean other classes, give schema=[converter.Field({name!r}, 'class', classes=[...])]."
-            )
+    for name in renumbered:
+        yield (
+            f"The function gives {name!r} other numbers, so the source's class names are not stored. To name "
+            f"them, return names, or give schema=[converter.Field({name!r}, 'class', classes=[...])]."
+        )
 
 
-def _is_renumbered(old: Any, new: Any) -> bool:
-    return isinstance(old, int) and isinstance(new, int) and new not in (old, -1)
+def renumbered_fields(before: Schema, batch: Batch, outcomes: Sequence[list[Made]]) -> list[str]:
+    """The classes whose names no longer hold. A few changed labels are corrections, and keep them."""
+    names = []
+    for field in (each for each in before.of_type("class") if each.classes):
+        pairs = _old_and_new(batch, outcomes, field.name, field.name)
+        changed = sum(isinstance(new, int) and is_value(old) and new not in (old, -1) for old, new in pairs)
+        if changed > len(pairs) * _MOST_CORRECTED:
+            names.append(field.name)
+    return names
+
+
+def _old_and_new(
+    batch: Batch, outcomes: Sequence[list[Made]], name: str, new_name: str
+) -> list[tuple[Any, Any]]:
+    cells = as_list(batch.columns[name])
+    return [
+        (cells[row], made.values.get(new_name))
+        for row, outcome in enumerate(outcomes)
+        for made in outcome
+        if not isinstance(made.values, SampleError)
+    ]

@@ -14,7 +14,7 @@ import numpy as np
 from converter.dataset.columns.interpret import interpret
 from converter.dataset.detect.box_columns import warning_of_boxes
 from converter.errors import DataError, SampleError
-from converter.jobs.mapping.fields import kept_field, warnings_of_changes
+from converter.jobs.mapping.fields import kept_field, renumbered_fields, warnings_of_changes
 from converter.jobs.mapping.following import check_followers
 from converter.options import Options
 from converter.process.mapping.calling import Caller
@@ -26,7 +26,7 @@ from converter.readers.python.user_code import run_apart
 from converter.readers.wrappers import Replayed
 from converter.schema.batches import Batch, Indices
 from converter.schema.decisions import Decision
-from converter.schema.fields import Schema
+from converter.schema.fields import Field, Schema
 from converter.storage.workers import Watch
 
 _FIRST_SAMPLES, _FIRST_SAMPLES_OF_A_MODEL, _MOST_SAMPLES = 32, 8, 1024
@@ -96,7 +96,9 @@ def _try(
     if not samples:
         return [each.values.at(each.key) for each in made if isinstance(each.values, SampleError)]
     old_names = {name: old for each in made for name, old in each.unchanged.items()}
-    returned = _interpreted(samples, old_names, source, options)
+    stated = options.schema or ()
+    renumbered = [name for name in renumbered_fields(source.schema, batch, outcomes) if name not in stated]
+    returned = _interpreted(samples, old_names, renumbered, source, options)
     check_followers(source.schema, returned.schema, batch, outcomes, is_trial=True)
     may_not_look = any(each.unchanged for each in made) or not returned.schema.image
     has_pictures = bool(source.schema.of_type("image", "mask"))
@@ -109,7 +111,7 @@ def _try(
         may_use_stand_ins and _works_with_stand_ins(caller, batch, positions, outcomes, watch),
         [
             *map(_as_schema, returned.warnings),
-            *warnings_of_changes(source.schema, returned.schema, batch, outcomes),
+            *warnings_of_changes(source.schema, returned.schema, batch, outcomes, renumbered),
         ],
         [replace(each, option=_as_schema(each.option)) for each in returned.decisions],
     )
@@ -121,13 +123,19 @@ def _as_schema(advice: str) -> str:
 
 
 def _interpreted(
-    samples: list[dict[str | int, Any]], old_names: dict[str, str], source: Source, options: Options
+    samples: list[dict[str | int, Any]],
+    old_names: dict[str, str],
+    renumbered: list[str],
+    source: Source,
+    options: Options,
 ) -> Source:
     names = list(dict.fromkeys(str(name) for sample in samples for name in sample))
     stated = {each.name: each for each in options.schema or ()}
     names += [name for name in stated if name not in names]
     for name in names:
-        if (old_name := old_names.get(name, name)) in source.schema and source.format != items.FORMAT:
+        if name in renumbered:
+            stated[name] = Field(name, "class")
+        elif (old_name := old_names.get(name, name)) in source.schema and source.format != items.FORMAT:
             values = [sample.get(name) for sample in samples]
             if kept := kept_field(replace(source.schema[old_name], name=name), stated.get(name), values):
                 stated[name] = kept if kept.follows in (None, *names) else replace(kept, follows=None)

@@ -11,13 +11,13 @@ from converter.readers.base import Inventory, Source, Splits
 from converter.readers.huggingface.cells import ImagePaths
 from converter.readers.huggingface.description import Description, describe
 from converter.readers.huggingface.features import Features, class_names, kind_of, stored_features
-from converter.readers.huggingface.folders import Found, Split, find_files, shard_warnings
+from converter.readers.huggingface.folders import Found, Split, check_shard_names, find_files
 from converter.readers.huggingface.ipc import IpcShard
 from converter.readers.huggingface.partitions import with_partitions
 from converter.readers.huggingface.shards import FileShard, reading
 from converter.readers.huggingface.source import ArrowSource
 from converter.schema.fields import Schema
-from converter.schema.manifest import Manifest, fingerprint
+from converter.schema.manifest import APPENDS_OF_SET, Manifest, fingerprint
 from converter.storage.formats import parquet as layout
 
 
@@ -94,10 +94,14 @@ def _open(origin: str, found: Found, options: Options) -> FileSource:
     features = [_features(shard, split) for shard in shards]
     others = _features_of_splits(found, split, features[0])
     with reading(shards[0].name):
-        described = _describe_own(shards) or describe(shards, features, others)
-    if described.manifest is None:
-        # One file of ours is a whole dataset, and the index of its set says what belongs to that.
-        described.warnings += shard_warnings(split.files)
+        own = _describe_own(shards)
+        described = own or describe(shards, features, others)
+    # The names in a set of ours differ in their count once it was appended to.
+    is_appended = own and Manifest.from_bytes(
+        shards[-1].schema.metadata[layout.MANIFEST_KEY], origin
+    ).about.get(APPENDS_OF_SET)
+    if not is_appended and not split.saved and storage.is_folder(origin):
+        check_shard_names(split.files, origin)
     listed = {
         "format": "parquet" if type(shards[0]) is not IpcShard else "huggingface",
         "files": split.files,

@@ -4,6 +4,7 @@ import json
 import os
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -181,22 +182,21 @@ def _matching(files: list[str], pattern: str) -> list[str]:
     return [name for name in files if expression.match(name)]
 
 
-def shard_warnings(files: list[str]) -> list[str]:
-    """What the numbers in names such as `train-00002-of-00008` show to be missing or left over."""
-    series: dict[str, dict[int, int]] = {}
+def check_shard_names(files: list[str], origin: str) -> None:
+    """Refuse what the numbers in names such as `train-00002-of-00008` show to be missing or left over."""
+    series: dict[str, Counter[int]] = {}
     for name in files:
         if match := _SHARD_COUNT.match(name):
-            counts = series.setdefault(match[1], {})
-            counts[int(match[3])] = counts.get(int(match[3]), 0) + 1
-    return [
-        f"There are {present} files called {stem}*-of-{stated:05d}, and their names count {stated}. "
-        "Check that the download is complete."
-        for stem, counts in series.items()
-        for stated, present in counts.items()
-        if present != stated
-    ] + [
-        f"The files called {stem}* come from {len(counts)} different exports, so samples may be repeated. "
-        "Remove the stale ones."
-        for stem, counts in series.items()
-        if len(counts) > 1
-    ]
+            series.setdefault(match[1], Counter())[int(match[3])] += 1
+    for stem, counts in series.items():
+        (stated, present), *others = counts.items()
+        if others:
+            raise DataError(
+                f"In {origin} the files called {stem}* come from {len(counts)} different exports, so samples "
+                "would be repeated. Remove the stale ones, or give the files that you want as SOURCEs."
+            )
+        if present < stated:
+            raise DataError(
+                f"{origin} has {present} of the {stated} files called {stem}*-of-{stated:05d}. Complete the "
+                "download, or to convert a part, give its files as SOURCEs."
+            )

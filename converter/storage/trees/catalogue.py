@@ -8,7 +8,7 @@ from array import array
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from converter.errors import quote_names
+from converter.errors import DataError, quote_names
 from converter.storage.formats.values import pack_key, unpack_key
 from converter.storage.trees.base import UNREADABLE, FileInfo, IndexedTree
 
@@ -69,13 +69,16 @@ class Catalogue:
             parent, slash, name = target.rpartition("/")
             if parent + slash not in files:
                 files[parent + slash] = self.index(parent + slash)[1]
-            if target + "/" in self._folders or target == ".":
+            # As on a disk, a link to a folder above it adds nothing.
+            if target == "." or path.startswith(target + "/"):
+                continue
+            if target + "/" in self._folders:
                 unfollowed.append(path)
             else:
                 self.add_file(path, files[parent + slash].get(name, UNREADABLE))
         if unfollowed:
-            self.warnings.append(
-                f"Links to folders are not followed within an archive: {quote_names(unfollowed)}. "
+            raise DataError(
+                f"The archive has links to folders, whose files would be missing: {quote_names(unfollowed)}. "
                 "Unpack it, or make it again with tar --dereference."
             )
 

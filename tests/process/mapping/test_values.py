@@ -277,9 +277,14 @@ def test_boxes_stay_boxes_and_follow_a_later_resize(tmp_path):
         detection.assert_on_objects(sample["image"], sample["boxes"], sample["labels"])
 
 
-def test_renumbered_labels_are_warned_of(photos, tmp_path):
+def test_renumbered_labels_lose_their_names_and_corrected_ones_keep_them(photos, tmp_path):
     report = converter.convert(photos, tmp_path / "d.beton", map=lambda s: {**s, "label": s["label"] % 2})
-    assert "changes the numbers in 'label'" in report.warnings[0]
+    assert report.schema.classes is None and "gives 'label' other numbers" in report.warnings[0]
+    source = [{"label": n % 2, "n": n} for n in range(20)]
+    schema = [Field("label", "class", classes="ab")]
+    converter.convert(source, tmp_path / "s.beton", schema=schema)
+    fixed = {"map": lambda s: {"label": s["label"] if s["n"] else 1}}
+    assert converter.convert(tmp_path / "s.beton", tmp_path / "f.beton", **fixed).schema.classes == ["a", "b"]
     report = converter.convert(photos, tmp_path / "e.beton", map=lambda s: {"y": s["label"]})
     assert "'y' holds the labels as bare numbers" in report.warnings[0]
 

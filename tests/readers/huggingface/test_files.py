@@ -138,12 +138,26 @@ def test_splits_from_file_names(tmp_path, files, expected):
     assert {name: cells(opened(tmp_path, split=name))["x"] for name in expected} == expected
 
 
-def test_files_that_are_left_out_or_missing_are_reported(tmp_path):
-    for name in ("train-00000-of-00003", "other"):
+def test_files_that_are_left_out_are_reported(tmp_path):
+    for name in ("train-00000-of-00001", "other"):
         write_parquet(tmp_path / f"{name}.parquet", {"x": [1]})
-    first, second = opened(tmp_path).warnings
-    assert "'other.parquet'" in first
-    assert "their names count 3" in second
+    assert "'other.parquet'" in opened(tmp_path).warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("names", "words"),
+    [
+        (["00000-of-00003", "00002-of-00003"], "has 2 of the 3 files"),
+        (["00000-of-00001", "00000-of-00002", "00001-of-00002"], "2 different exports"),
+    ],
+)
+def test_missing_or_stale_shards_stop_the_run_and_the_files_can_be_named(tmp_path, names, words):
+    files = [tmp_path / f"train-{name}.parquet" for name in names]
+    for number, file in enumerate(files):
+        write_parquet(file, {"x": [number]})
+    with pytest.raises(DataError, match=words):
+        opened(tmp_path)
+    assert [sample["x"] for sample in converter.open(files[-2:])] == [len(files) - 2, len(files) - 1]
 
 
 README = """\

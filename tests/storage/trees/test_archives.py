@@ -93,6 +93,14 @@ def test_links_in_a_tar_lead_to_its_members_only(tmp_path):
     assert (inside, type(outside)) == ([jpeg(0)] * 3, SampleError)
 
 
+def test_a_link_to_a_folder_in_a_tar_loses_no_class(tmp_path):
+    assert (
+        len(read(saved(tmp_path, tar_of(images("a/1.jpg") | {"a/up": (tarfile.SYMTYPE, "..")})))["key"]) == 1
+    )
+    with pytest.raises(DataError, match=r"links to folders.*'b'.*Unpack"):
+        read(saved(tmp_path, tar_of(images("a/1.jpg") | {"b": (tarfile.SYMTYPE, "a")})))
+
+
 def test_tars_joined_end_to_end_are_read_whole_and_the_last_of_a_name_wins(tmp_path):
     source = opened(saved(tmp_path, tar_of(images("1.jpg", "2.jpg")) + tar_of({"1.jpg": jpeg(5)})))
     assert contents(source)["image"] == [jpeg(5), jpeg(1)]
