@@ -124,3 +124,8 @@ def undecoded(data: Samples, fields: Iterable[Field]) -> Values:
 
 class _OnePassError(UsageError, TypeError):
     """A TypeError as well, which is how `list` learns that there is no length."""
+
+
+def chosen_with(data: Samples) -> tuple[str, ...]:
+    """The `fields` that it was opened with."""
+    return data._options.fields

@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from converter.dataset.detect.box_columns import warning_of_boxes
 from converter.dataset.detect.splits import SeveralSplits
 from converter.dataset.fields.choosing import choose_fields
 from converter.dataset.fields.classes import settle_classes
@@ -101,14 +100,14 @@ def open_view(
     parts, options = _open_parts(origins, options, notes, scratch)
     _refuse_unused(options, [part.reader for part in parts])
     if not _changes_fields(parts, options) and not options.given(*_SAMPLE_OPTIONS, "download"):
-        return warning_of_boxes(with_even_boxes(parts[0].reader), options)
+        return with_even_boxes(parts[0].reader)
     choices = Choices.read(given, parts, options, notes)
     view = _with_fields(parts, options, notes)
     schema = view.schema
     if options.download and options.where:
         view = Where(view, options).source
     view = _with_samples(view, parts, choices, options, notes, scratch, reorder, dividing)
-    view = warning_of_boxes(View(with_even_boxes(view), parts, notes, choices, options), options)
+    view = View(with_even_boxes(view), parts, notes, choices, options)
     if not options.download:
         return view
     from converter.dataset.download.stage import Downloading

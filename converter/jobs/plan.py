@@ -13,6 +13,7 @@ from converter.dataset.format_table import writer_class
 from converter.dataset.masks.ids import take_ids
 from converter.dataset.selection.sides import Dividing
 from converter.dataset.selection.spool import Reorder
+from converter.dataset.unmoved_boxes import check_resizing
 from converter.dataset.view import open_view
 from converter.errors import DataError
 from converter.options import PREPARING, Options, flag, names_in
@@ -133,6 +134,8 @@ def make_plan(
         raise DataError("The source has no samples. Check the path and the options that choose samples.")
     about = getattr(source, "about", {})
     source = refusing_urls(source, options)
+    if options.map is None:
+        source = check_resizing(source, options)
     mapper, schema, preparing = None, source.schema, options
     if options.map is not None:
         from converter.jobs.mapping.mapper import Mapper

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from converter.dataset.samples import Samples
+from converter.dataset.samples import Samples, chosen_with
+from converter.dataset.unmoved_boxes import check_loading
 from converter.errors import SampleError, UsageError
 from converter.loaders._annotations import padding_of, placed_boxes, placed_mask, placed_points
 from converter.loaders._arguments import Arguments
@@ -32,6 +33,9 @@ class Columns:
             if boxes.boxes and boxes.type == "ragged"
             for field in (boxes, *followers(data.schema, boxes))
         }
+        if moving := [view.framing for view in views if not view.framing.changes_nothing]:
+            only_scales = all(each.fit == "stretch" and not each.flip for each in moving)
+            check_loading(data.source, self.fields, chosen_with(data), only_scales)
         per_box = [field for field in self.fields if field.name in self._boxes_of]
         arrays = [field for field in per_box if field.type == "ragged"]
         self.paddings = {field.name: padding_of(field) for field in arrays if arguments["pad_boxes"]}

@@ -1,8 +1,7 @@
-"""Which columns are boxes, and warning of those that stay put while their images are resized."""
+"""Which columns are boxes, and which other values look like boxes."""
 
 from __future__ import annotations
 
-import copy
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -10,11 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from converter.dataset.detect.names import plain_name
-from converter.errors import field_option, quote_names
-from converter.options import Options
-from converter.readers.base import Source
-from converter.readers.wrappers import Replayed
-from converter.schema.batches import Batch, as_list
+from converter.schema.batches import Batch, as_list, is_value
 from converter.schema.fields import Field
 
 _BOX_NAME = re.compile(r"(.*[ ._]|bounding)?(b|bnd)?box(es)?", re.IGNORECASE)
@@ -41,7 +36,6 @@ _LABEL_COLUMNS = (
     "label", "labels", "labelname", "classname", "class", "category", "categoryname", "classid", "categoryid",
     "labelid", "classes", "name",
 )  # fmt: skip
-_PEEKED_SAMPLES = 32
 _DEEPEST = 6
 
 
@@ -91,72 +85,98 @@ def label_of_boxes(names: Sequence[str]) -> str | None:
     return label_column(names) if has_boxes else None
 
 
-def warning_of_boxes(view: Source, options: Options) -> Source:
-    """The view, with a warning for each thing in it that looks like boxes."""
-    schema = view.schema
-    resizes = schema.image and (options.max_side or options.min_side or options.size)
-    if not resizes:
-        return view
-    names = [field.name for field in schema.of_type("int", "float", "ragged") if not field.boxes]
-    gathered = (box_columns(field.classes or ()) for field in schema.of_type("array"))
-    found = {",".join(each.columns): each.layout for each in (box_columns(names), *gathered) if each}
-    untyped = [
+class LooseBoxes(NamedTuple):
+    """Numbers that look like boxes, in fields of another type."""
+
+    fields: list[str]
+    path: str
+    """As `--field` names them."""
+    layout: str
+    is_layout_named: bool
+    """If not, `layout` is only the usual one."""
+    are_shares: bool
+    """Of the image's size, and not pixels."""
+    as_it_is: str
+    """The `--field` that states the present type."""
+    labels: str | None = None
+    """The path of the classes beside them."""
+
+
+def may_hold_boxes(fields: Sequence[Field]) -> list[Field]:
+    plain = [field for field in fields if not (field.boxes or field.points or field.follows)]
+    sides = box_columns([field.name for field in plain if field.type in ("int", "float", "ragged")])
+    return [
         field
-        for field in schema
-        if not field.boxes and (field.type != "json" or not _is_used(field, options))
+        for field in plain
+        if field.type == "json"
+        or (sides and field.name in sides.columns)
+        or (field.type == "array" and box_columns(field.classes or ()))
+        or (field.type in ("array", "ragged", "text") and _BOX_NAME.fullmatch(field.name))
     ]
-    nested = [field.name for field in untyped if field.type == "json" or _BOX_NAME.fullmatch(field.name)]
-    points = [name for name in names if name.lower().endswith("_x") and f"{name[:-1]}y" in names]
-    if nested:
-        view, batches = _peek(view, nested)
-        cells = (
-            (name, cell) for batch in batches for name in nested for cell in as_list(batch.columns[name])
-        )
-        paths = (path for name, cell in cells for path in _box_paths(name, cell, _DEEPEST))
-        # COCO's `bbox` ends in sizes, and torchvision's `boxes` are corners.
-        found |= {path: "xywh" if path.lower().endswith("bbox") else "xyxy" for path in paths}
-    if found or points:
-        view = copy.copy(view)
-        view.warnings = [*view.warnings, *(_warning(path, layout) for path, layout in found.items())]
-        if points and not found:
-            view.warnings.append(
-                f"Points such as {quote_names(points[:1])} keep their coordinates while their images are "
-                "resized."
+
+
+def loose_boxes(fields: Sequence[Field], some: Batch) -> Iterator[LooseBoxes]:
+    """`fields` are those that `may_hold_boxes`, with the values of `some` samples."""
+    by_name = {field.name: field for field in fields}
+    cells = {name: list(filter(is_value, as_list(some.columns[name]))) for name in by_name}
+    if sides := box_columns(list(by_name)):
+        shares, first = _are_shares([cells[name] for name in sides.columns]), by_name[sides.columns[0]]
+        path = ",".join(sides.columns)
+        yield LooseBoxes(sides.columns, path, sides.layout, True, shares, f"{first.name}:{first.type}")
+    for name, field in by_name.items():
+        if sides := box_columns(field.classes or ()):
+            path, shares = ",".join(sides.columns), _are_shares(cells[name])
+            yield LooseBoxes([name], path, sides.layout, True, shares, f"{name}={path}:array")
+            continue
+        for path, layout, values, labels in _nested(name, cells[name], None, _DEEPEST):
+            # COCO's `bbox` ends in sizes, and torchvision's `boxes` are corners.
+            usual = layout or ("xywh" if path.lower().endswith("bbox") else "xyxy")
+            yield LooseBoxes(
+                [name], path, usual, bool(layout), _are_shares(values), f"{name}:{field.type}", labels
             )
-    return view
 
 
-def _is_used(field: Field, options: Options) -> bool:
-    """Whether `--field` has made boxes from a part of it."""
-    return any(f"={field.name}." in each and ":xy" in each for each in options.fields)
+def point_columns(fields: Sequence[Field]) -> list[str]:
+    names = [field.name for field in fields if field.type in ("int", "float", "ragged") and not field.boxes]
+    sides = box_columns(names)
+    others = [name for name in names if not sides or name not in sides.columns]
+    return [name for name in others if name.lower().endswith("_x") and f"{name[:-1]}y" in names]
 
 
-def _warning(path: str, layout: str) -> str:
-    if layout == "cxcywh":
-        return (
-            f"The boxes in {quote_names([path])} keep their coordinates while their images are resized. "
-            "If they are in pixels, give --group, which moves them along."
-        )
-    other = "xyxy if they are corners" if layout == "xywh" else "xywh if they end in width and height"
-    return (
-        f"The boxes in {quote_names([path])} keep their coordinates while their images are resized. If they "
-        f"are in pixels, move them along with {field_option(f'boxes={path}:{layout}')} "
-        f"(:{other}){'; or with a row for each box, --group' if ',' in path else ''}."
-    )
+def _nested(
+    path: str, cells: list[Any], labels: str | None, depth: int
+) -> Iterator[tuple[str, str | None, Any, str | None]]:
+    """The path of each set of boxes, the layout that their keys name, their values, and their labels."""
+    items = (item for cell in cells for item in (cell if isinstance(cell, (list, tuple)) else [cell]))
+    by_key: dict[str, list[Any]] = {}
+    for record in (item for item in items if isinstance(item, Mapping)):
+        for key, value in record.items():
+            by_key.setdefault(str(key), []).append(value)
+    if by_key and (label := label_column(list(by_key))):
+        labels = f"{path}.{label}"
+    if by_key and (sides := box_columns(list(by_key))):
+        yield path, sides.layout, [by_key[name] for name in sides.columns], labels
+    elif not by_key and _BOX_NAME.fullmatch(path) and any(map(_is_list_of_numbers, cells)):
+        yield path, None, cells, labels
+    for key, values in by_key.items() if depth else ():
+        yield from _nested(f"{path}.{key}", values, labels, depth - 1)
 
 
-def _peek(view: Source, columns: list[str]) -> tuple[Source, list[Batch]]:
-    if view.length is not None:
-        return view, [view.read(np.arange(min(view.length, _PEEKED_SAMPLES), dtype=np.int64), columns)]
-    replayed = Replayed(view)
-    return replayed, replayed.first
+def _is_list_of_numbers(cell: Any) -> bool:
+    is_list = isinstance(cell, (list, tuple, np.ndarray)) or (isinstance(cell, str) and cell.startswith("["))
+    return is_list and (not len(cell) or any(True for _ in _numbers(cell)))
 
 
-def _box_paths(path: str, cell: Any, depth: int) -> Iterator[str]:
-    is_list = isinstance(cell, (list, tuple, np.ndarray))
-    items = cell[:1] if isinstance(cell, (list, tuple)) else [cell]
-    if depth and len(items) and isinstance(items[0], Mapping):
-        for key, value in items[0].items():
-            yield from _box_paths(f"{path}.{key}", value, depth - 1)
-    elif _BOX_NAME.fullmatch(path) and (is_list or (isinstance(cell, str) and cell.startswith("["))):
-        yield path
+def _are_shares(values: Any) -> bool:
+    """Detectors' boxes may reach a little outside the image."""
+    return 0 < max(map(abs, _numbers(values)), default=0) < 2
+
+
+def _numbers(value: Any, depth: int = _DEEPEST) -> Iterator[float]:
+    value = value.tolist() if isinstance(value, (np.ndarray, np.generic)) else value
+    if isinstance(value, str):
+        yield from map(float, re.findall(r"(?<![\w.])-?[0-9]*\.?[0-9]+(?:e-?[0-9]+)?", value))
+    elif isinstance(value, (int, float)) and value == value:
+        yield value
+    elif isinstance(value, (list, tuple)) and depth:
+        yield from (number for item in value for number in _numbers(item, depth - 1))

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from converter.dataset.detect.box_columns import box_columns
 from converter.errors import SampleError
 from converter.process.boxes import row_count
 from converter.process.numbers import shown, to_array
@@ -74,6 +75,19 @@ def as_boxes(dtype: str, width: int, turn: int, cell: Any) -> Any:
         boxes = boxes.copy()
         boxes[:, 2:4] += turn * boxes[:, :2]
     return boxes
+
+
+def by_named_sides(layout: str, cell: Any) -> Any:
+    """Rows in `layout` of records such as `{"xmin": 2, ...}`, or of one record of lists. Others pass."""
+    if isinstance(cell, (list, tuple)) and cell and isinstance(cell[0], Mapping):
+        return [row for record in cell for row in by_named_sides(layout, record)]
+    if not isinstance(cell, Mapping) or not (sides := box_columns(list(map(str, cell)))):
+        return cell
+    rows = as_array("float64", [cell[name] for name in sides.columns]).reshape(4, -1).T.copy()
+    if sides.layout == "cxcywh":
+        rows[:, :2] -= rows[:, 2:] / 2
+    rows[:, 2:] += ((layout == "xyxy") - (sides.layout == "xyxy")) * rows[:, :2]
+    return rows.tolist()
 
 
 def at_path(path: Sequence[str], cell: Any) -> Any:

@@ -129,6 +129,8 @@ def _to_other(recipe: Recipe, field: Field) -> Recipe | None:
 
 def _to_arrays(recipe: Recipe, kind: str, dtype: str | None, part: Part) -> Recipe | None:
     had = recipe.field
+    if had.type == "json" and kind in BOX_LAYOUTS:
+        recipe = recipe.then_each(cells.by_named_sides, kind)
     if had.type in SCALAR_DTYPES:
         recipe = recipe.then_each(cells.reshaped, (1,))
         had = Field(had.name, "array", had.dtype or SCALAR_DTYPES[had.type], (1,))

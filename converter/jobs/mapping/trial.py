@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from converter.dataset.columns.interpret import interpret
-from converter.dataset.detect.box_columns import warning_of_boxes
+from converter.dataset.unmoved_boxes import check_resizing
 from converter.errors import DataError, SampleError
 from converter.jobs.mapping.fields import kept_field, renumbered_fields, warnings_of_changes
 from converter.jobs.mapping.following import check_followers
@@ -140,7 +140,7 @@ def _interpreted(
             if kept := kept_field(replace(source.schema[old_name], name=name), stated.get(name), values):
                 stated[name] = kept if kept.follows in (None, *names) else replace(kept, follows=None)
     raw = SnapshotSource(samples, names)
-    return warning_of_boxes(interpret(raw, Options(schema=Schema(stated.values()))), options)
+    return check_resizing(interpret(raw, Options(schema=Schema(stated.values()))), options)
 
 
 def _works_with_stand_ins(

@@ -40,11 +40,10 @@ def test_one_column_of_boxes_must_show_its_layout(tmp_path):
 
 
 @pytest.mark.parametrize("form", TABLES)
-def test_boxes_that_a_resize_leaves_unmoved_get_a_warning(tmp_path, form):
+def test_boxes_that_a_crop_would_leave_unmoved_stop_the_run(tmp_path, form):
     root, options = dataset(tmp_path, TABLES[form])
-    report = converter.convert(root, tmp_path / "out.beton", max_side=40, dry_run=True, **options)
-    assert any("keep their coordinates" in each for each in report.warnings)
-    assert any("--group" in each for each in report.warnings)
+    with pytest.raises(converter.UsageError, match=r"would keep their coordinates.*--(group|field)"):
+        converter.convert(root, tmp_path / "out.beton", size=40, dry_run=True, **options)
 
 
 def test_all_boxes_on_one_line(tmp_path):

@@ -103,7 +103,9 @@ CUB = images("images/001.Wren/a.jpg", "images/001.Wren/b.jpg", "images/002.Tern/
 
 
 def test_cub(saved, tmp_path):
-    report = converter.convert(saved(CUB), tmp_path / "{split}.beton", max_side=12)
+    report = converter.convert(
+        saved(CUB), tmp_path / "{split}.beton", max_side=12, fields=["*", "bounding_boxes:array"]
+    )
     train, test = (converter.open(tmp_path / f"{split}.beton") for split in ("train", "test"))
     assert (labels(train), labels(test), test.classes) == ([0, 1], [0], ["001.Wren", "002.Tern"])
     assert (test.key(0), train[1]["bounding_boxes"].tolist()) == ("images/001.Wren/b.jpg", [5, 6, 7, 8])
@@ -155,7 +157,7 @@ def test_flat_splits_with_a_table_for_one(saved):
 
 
 def test_every_command(tmp_path):
-    files = {name: each for name, each in CUB.items() if name != "train_test_split.txt"}
+    files = {name: each for name, each in CUB.items() if not name.startswith(("train_test", "bounding"))}
     run_every_command(write_files(tmp_path / "in", files), 3, tmp_path)
 
 

@@ -102,25 +102,6 @@ def test_lists_of_classes_are_not_decimals(labelled):
     assert not labelled(table("label", "1,20", "3,00", "0,55", "2,10", delimiter=";")).warnings
 
 
-@pytest.mark.parametrize(("header", "box"), [("xmin,ymin,xmax,ymax", "2,2,4,6"), ("bbox", '"[2, 2, 4, 6]"')])
-def test_boxes_in_tables(photos, tmp_path, header, box):
-    write_files(photos, {"metadata.csv": table(header, *[box] * 4)})
-    [warning] = converter.convert(photos, tmp_path / "a.beton", max_side=4).warnings
-    assert not converter.convert(photos, tmp_path / "b.beton", max_side=4, fields=advised(warning)).warnings
-    assert converter.open(tmp_path / "b.beton")[0]["boxes"].tolist() == [[1, 1, 2, 3]]
-
-
-@pytest.mark.parametrize("form", [list, iter])
-def test_boxes_in_python_objects(tmp_path, form):
-    samples = [(picture(n, 8, 8), {"boxes": np.array([[2.0, 2, 4, 6]]), "labels": [1]}) for n in range(3)]
-    report = converter.convert(form(samples), tmp_path / "a.beton", max_side=4)
-    [warning] = report.warnings
-    assert report.samples == 3 and advised(warning) == ["*", "boxes=target.boxes:xyxy"]
-    converter.convert(form(samples), tmp_path / "b.beton", max_side=4, fields=advised(warning))
-    sample = converter.open(tmp_path / "b.beton")[0]
-    assert sample["boxes"].tolist() == [[1, 1, 2, 3]] and sample["target"]["labels"] == [1]
-
-
 @pytest.mark.parametrize(
     ("names", "advice"),
     [
