@@ -2,7 +2,8 @@
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from converter.readers.base import Inventory, Source, choose_config
 from converter.schema.batches import Batch, Indices, as_list
 from converter.schema.class_lists import composed
 from converter.schema.decisions import Decision
-from converter.schema.fields import Field
+from converter.schema.fields import Field, Schema
 
 # In the order in which they are shown, each with the kind of split that it names.
 _WORDS = {
@@ -240,9 +241,8 @@ class SplitColumn(NamedTuple):
 
 
 def split_column(source: Source) -> SplitColumn | None:
-    """Told by its values, whatever it is called. A label is what a model is to learn, and so is none."""
-    fields = [field for field in source.schema.of_type("text", "class") if field.name != "label"]
-    fields = [each for each in fields if each.type == "text" or any(map(kind_of, each.classes or ()))]
+    """Told by its values, whatever it is called."""
+    fields = _candidates(source.schema)
     if not fields or not source.length:
         return None
     rows = np.linspace(0, source.length - 1, _PROBED_ROWS).astype(np.int64)
@@ -254,9 +254,36 @@ def split_column(source: Source) -> SplitColumn | None:
         is_likely = field.name.lower() in _COLUMNS or any(
             _names_a_split(text) for text in seen if len(seen) <= _MOST_SPLITS_IN_A_COLUMN
         )
-        if is_likely and (found := _rows_by_value(source, field)) and _are_splits(field.name, found):
+        found = _rows_by_value(source, field) if is_likely else {}
+        if _are_splits(field.name, {name: len(own) for name, own in found.items()}):
             return SplitColumn(field.name, found)
     return None
+
+
+def watching_for_splits(source: Source, columns: Sequence[str]) -> Iterator[Batch]:
+    """The batches of a one-pass source, until a column turns out to hold several splits."""
+    counts = {field: Counter[str]() for field in _candidates(source.schema)}
+
+    def checked(batch: Batch) -> Batch:
+        for field, seen in list(counts.items()):
+            seen.update(filter(None, _texts(field, batch)))
+            if len(seen) > _MOST_SPLITS_IN_A_COLUMN:
+                del counts[field]
+            elif len(set(map(str.lower, seen))) > 1 and _are_splits(field.name, seen):
+                raise UsageError(
+                    f"The column {quote_names([field.name])} holds the splits {quote_names(seen)}, and an "
+                    "iterable is read only once. Give --split all to store them together, and add --where "
+                    "to keep one. Or pass a list, and put {split} in DEST."
+                )
+        return batch.only(columns)
+
+    return map(checked, source.stream(list(dict.fromkeys([*columns, *(field.name for field in counts)]))))
+
+
+def _candidates(schema: Schema) -> list[Field]:
+    """A label is what a model is to learn, whatever its classes are called."""
+    fields = (field for field in schema.of_type("text", "class") if field.name != "label")
+    return [field for field in fields if field.type == "text" or any(map(kind_of, field.classes or ()))]
 
 
 def _texts(field: Field, batch: Batch) -> list[str]:
@@ -284,11 +311,11 @@ def _names_a_split(text: str) -> bool:
     return is_word and (kind_of(text) is not None or plain_name(text) in _FURTHER_SPLITS)
 
 
-def _are_splits(column: str, rows: dict[str, Indices]) -> bool:
-    named = list(filter(_names_a_split, rows))
+def _are_splits(column: str, counts: Mapping[str, int]) -> bool:
+    named = list(filter(_names_a_split, counts))
     if column.lower() in _COLUMNS:
         return any(kind_of(name) and (" " not in name or splits_among(named)) for name in named)
     # `train_7` and `test_2` are ids if each occurs once, and a train is a vehicle among buses and cars.
-    are_values = any(map(is_split, named)) or any(len(rows[name]) > 1 for name in splits_among(named))
+    are_values = any(map(is_split, named)) or any(counts[name] > 1 for name in splits_among(named))
     kinds = {kind_of(name) or name for name in named}
-    return are_values and len(kinds) > 1 and 2 * len(named) > len(rows.keys() - {"none"})
+    return are_values and len(kinds) > 1 and 2 * len(named) > len(counts.keys() - {"none"})

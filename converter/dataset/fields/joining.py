@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,6 +10,8 @@ from converter.dataset.fields.recipe import Recipe
 from converter.dataset.part import Part
 from converter.errors import UsageError, field_option, printable, quote_names
 from converter.schema.fields import Field, Schema
+
+_MOST_SPELLED_OUT = 12
 
 
 def in_one_order(parts: Sequence[Part], recipes: list[list[Recipe]]) -> list[list[Recipe]]:
@@ -20,10 +23,13 @@ def in_one_order(parts: Sequence[Part], recipes: list[list[Recipe]]) -> list[lis
     }
     if lacking := {source: gap for source, gap in gaps.items() if gap}:
         example = printable(next(iter(lacking.values()))[0])
+        common = [name for name in every if all(name in own for own in names)]
+        flags = " ".join(f"--field {printable(shlex.quote(name))}" for name in common)
+        choice = flags if 0 < len(common) <= _MOST_SPELLED_OUT else "--field"
         raise UsageError(
             "The SOURCEs have different fields: "
             + "; ".join(f"{source} lacks {quote_names(gap)}" for source, gap in list(lacking.items())[:5])
-            + f". Choose the common ones with --field, or fill the gap with --constant {example}=VALUE."
+            + f". Choose the common ones with {choice}, or fill the gap with --constant {example}=VALUE."
         )
     places = {name: place for place, name in enumerate(every)}
     return [sorted(each, key=lambda recipe: places[recipe.field.name]) for each in recipes]

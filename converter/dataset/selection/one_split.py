@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from converter.dataset.detect.splits import ALL, choose_split, split_column
+from converter.dataset.detect.splits import ALL, choose_split, split_column, watching_for_splits
 from converter.dataset.notes import Notes
 from converter.dataset.selection.overlap import key_codes, repeats
 from converter.errors import UsageError, printable, quote_names
 from converter.readers.base import Source
-from converter.readers.wrappers import Concatenation, Picked
+from converter.readers.wrappers import Concatenation, Picked, Wrapper
 from converter.schema.batches import Batch, Column, Indices
 from converter.schema.fields import Field, Schema
 from converter.schema.manifest import fingerprint
@@ -29,7 +29,8 @@ def by_split_column(name: str, source: Source, stated: Sequence[str], wanted: st
         source.warnings = [*source.warnings, *([column.warning()] if len(column.rows) > 1 else [])]
     if not column or len(stated) > 1 or (stated and len(column.rows) < 2):
         choose_split(name, stated, wanted, [])
-        return source
+        is_unseen = source.length is None and not is_settled and len(stated) < 2
+        return _Watched(source) if is_unseen else source
     if wanted is None and len(column.rows) == 1:
         return source
     split = choose_split(name, list(column.rows), wanted, [column.decision()])
@@ -37,6 +38,11 @@ def by_split_column(name: str, source: Source, stated: Sequence[str], wanted: st
     picked.fingerprint = source.fingerprint and fingerprint([source.fingerprint, split])
     picked.manifest, picked.decisions = None, [*source.decisions, column.decision(obvious=True)]
     return picked
+
+
+class _Watched(Wrapper):
+    def stream(self, columns: Sequence[str]) -> Iterator[Batch]:
+        return watching_for_splits(self.inner, columns)
 
 
 def lists_all_splits(listing: bytes | None) -> bool:

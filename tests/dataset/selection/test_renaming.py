@@ -5,6 +5,7 @@ import pytest
 import converter
 from tests.dataset.masks.tools import outlined
 from tests.dataset.selection.tools import column, folder, names, rows
+from tests.support import write_files
 
 
 def test_classes_are_renamed_at_once_and_merged(tmp_path):
@@ -41,6 +42,20 @@ def test_two_detection_datasets_become_one(tmp_path):
         data = converter.open(tmp_path / f"{split}.beton")
         assert (data.classes, column(data, "labels")) == (["car", "person", "bike"], [[1, 0], [0, 2]])
     assert converter.verify(tmp_path / "val.beton", source=sources).ok
+
+
+def test_coco_and_yolo_become_one_by_the_fields_that_the_message_names(tmp_path):
+    for split in ("train", "valid"):
+        outlined(tmp_path / "a" / split, ["auto", "bike"], 0, 1)
+    labels = {f"labels/{split}/0.txt": "1 0.5 0.5 0.5 0.5" for split in ("train", "val")}
+    settings = {"data.yaml": "train: images/train\nval: images/val\nnames: [bus, car]"}
+    write_files(folder(tmp_path / "b", "images/train/0.jpg", "images/val/0.jpg"), labels | settings)
+    sources, dest = [tmp_path / "b", tmp_path / "a"], tmp_path / "{split}.beton"
+    with pytest.raises(converter.UsageError, match="--field image --field boxes --field labels,"):
+        converter.convert(sources, dest, rename_class="auto=car")
+    converter.convert(sources, dest, rename_class="auto=car", fields=["image", "boxes", "labels"])
+    data = converter.open(tmp_path / "val.beton")
+    assert (data.classes, column(data, "labels")) == (["bus", "car", "bike"], [[1], [1, 2]])
 
 
 @pytest.mark.parametrize(

@@ -82,6 +82,14 @@ def test_every_command_takes_it(tmp_path):
     assert [output.samples for output in report.outputs] == [2, 2, 1]
 
 
+def test_an_iterable_stops_when_a_second_split_comes(tmp_path):
+    table, dest = rows(n=range(5001), phase=["train"] * 5000 + ["test"]), tmp_path / "o.beton"
+    with pytest.raises(converter.UsageError, match=r"'phase' holds the splits.*--split all"):
+        converter.convert(iter(table), dest, fields=["n"])
+    assert not dest.exists()
+    assert converter.convert(iter(table), dest, split="all", where="phase == 'train'").samples == 5000
+
+
 def test_a_column_of_classes_may_hold_splits():
     table = rows(n=range(3), fold=[0, 1, 0])
     schema = converter.Schema([converter.Field("fold", "class", classes=("train", "test"))])
