@@ -1,4 +1,4 @@
-"""Object storage, on moto's S3 server behind a proxy that makes each answer 20 ms late."""
+"""Object storage, on servers on loopback whose answers come 20 ms late."""
 
 import json
 import os
@@ -16,14 +16,10 @@ from benchmarks.conversions import Results
 from benchmarks.timing import Bench, output_of, self_timed, timed
 
 _DELAY_SECONDS = 0.02
-_PUT = """
-import sys, s3fs
-s3fs.S3FileSystem().put(sys.argv[1] + "/", "source/images/", recursive=True)
-"""
 _ONE_AT_A_TIME = """
-import s3fs, time
+import s3fs, sys, time
 system = s3fs.S3FileSystem()
-files = system.find("source/images", detail=True)
+files = system.find(sys.argv[1], detail=True)
 some = list(files.items())[::10]
 started = time.perf_counter()
 for name, facts in some:
@@ -76,7 +72,7 @@ def _listening(*command: Any) -> Iterator[int]:
 
 @contextmanager
 def slow_server() -> Iterator[Server]:
-    """With the buckets `source` and `dest`."""
+    """moto's, with the bucket `dest`."""
     with ExitStack() as stack:
         moto = stack.enter_context(
             _listening(sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", "PORT")
@@ -87,23 +83,28 @@ def slow_server() -> Iterator[Server]:
                 _listening(sys.executable, proxy, "PORT", f"http://127.0.0.1:{moto}", _DELAY_SECONDS)
             )
         )
-        for bucket in ("/source", "/dest"):
-            server.ask("PUT", bucket)
+        server.ask("PUT", "/dest")
         yield server
+
+
+@contextmanager
+def folder_server(root: Path) -> Iterator[Server]:
+    """Read-only and quick. The folders in `root` are its buckets."""
+    program = Path(__file__).with_name("s3_folder.py")
+    with _listening(sys.executable, program, "PORT", root, _DELAY_SECONDS) as port:
+        yield Server(port)
 
 
 def bucket_reading(bench: Bench) -> Results:
     """The peer's time is scaled up from every tenth file."""
     count = bench.inputs.web_images // 5
-    with slow_server() as server:
-        environment, source = server.environment, "s3://source/images"
-        output_of([sys.executable, "-c", _PUT, bench.inputs.web_subset(count)], env=environment)
+    folder = bench.inputs.web_subset(count)
+    with folder_server(folder.parent.parent) as server:
+        environment, source = server.environment, f"s3://{folder.parent.name}/{folder.name}"
         runs = {
             "ours": timed(bench.convert(source, "a.beton"), env=environment),
-            "peer": self_timed([sys.executable, "-c", _ONE_AT_A_TIME], env=environment),
+            "peer": self_timed([sys.executable, "-c", _ONE_AT_A_TIME, source], env=environment),
         }
-        # So that the proxy has every answer.
-        runs["ours"]()
         return bench.alternate(runs) | {"files": count}
 
 

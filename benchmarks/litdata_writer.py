@@ -23,6 +23,11 @@ def kept(folder: Folder, index: int) -> dict[str, Any]:
     return {"image": image, "label": folder.label(index)}
 
 
+def as_bytes(folder: Folder, index: int) -> dict[str, Any]:
+    """For a reader that decodes with Pillow."""
+    return {"image": Path(folder.paths[index]).read_bytes(), "label": folder.label(index)}
+
+
 def encoded(folder: Folder, index: int) -> dict[str, Any]:
     image, label = folder[index]
     # Given the pixels, `litdata.Jpeg` would store a PNG, whatever quality it is asked for.
@@ -36,6 +41,7 @@ def main() -> None:
     parser.add_argument("dest")
     parser.add_argument("--workers", type=int, required=True)
     parser.add_argument("--crop", action="store_true", help="default: keep each JPEG's bytes")
+    parser.add_argument("--bytes", action="store_true", help="store each file as plain bytes")
     arguments = parser.parse_args()
     folder = Crops(arguments.source) if arguments.crop else Folder(arguments.source)
     with tempfile.TemporaryDirectory() as scratch:
@@ -44,7 +50,7 @@ def main() -> None:
         os.environ["DATA_OPTIMIZER_DATA_CACHE_FOLDER"] = f"{scratch}/data"
         started = time.perf_counter()
         litdata.optimize(
-            partial(encoded if arguments.crop else kept, folder),
+            partial(encoded if arguments.crop else as_bytes if arguments.bytes else kept, folder),
             list(range(len(folder))),
             arguments.dest,
             chunk_bytes="64MB",

@@ -22,7 +22,11 @@ ONE_VIEW = [{"size": SIDE, "scale": (0.08, 1.0)}]
 VIEWS = [{"size": SIDE, "scale": (0.4, 1.0)}] * 2 + [{"size": 96, "scale": (0.05, 0.4)}] * 6
 
 
-RIVALS = [("ffcv", "torch", "stock"), ("views", "stock views"), ("torch centre", "pillow centre")]
+RIVALS = [
+    ("ffcv", "torch.loader", "torch", "stock"),
+    ("views", "stock views"),
+    ("torch centre", "pillow centre"),
+]
 """The loaders that take turns with each other."""
 
 
@@ -38,22 +42,23 @@ def make_loader(name: str, beton: Path, folder: Path, workers: int) -> Iterable[
     if name in ("ffcv", "views"):
         views = VIEWS if name == "views" else None
         return ffcv.loader(beton, BATCH, SIDE, shuffle=True, num_workers=workers, views=views, **training)
+    if name == "torch.loader":
+        return torch.loader(beton, BATCH, SIDE, shuffle=True, num_workers=workers, **training)
     if name == "pillow centre":
         data: Any = PillowFolder(folder)
     else:
         data = torch.dataset(beton, SIDE, **(training if name == "torch" else {"normalize": "imagenet"}))
-        data.set_epoch(0)
     return DataLoader(data, BATCH, shuffle=True, num_workers=workers, persistent_workers=True)
 
 
-def measure(beton: Path, folder: Path, workers: int, repeats: int) -> dict[str, dict[str, float]]:
-    """Images per second and peak memory by loader. Each runs in a process of its own."""
+def measure(beton: Path, folder: Path, workers: int, repeats: int) -> dict[str, dict[str, Any]]:
+    """Images per second in each epoch, and peak memory by loader. Each runs in a process of its own."""
     results = {}
     for names in RIVALS:
         with ExitStack() as stack:
             runners = {name: stack.enter_context(_Runner(name, beton, folder, workers)) for name in names}
-            rates = _medians({name: runner.epoch for name, runner in runners.items()}, repeats)
-            results |= {name: {"rate": rates[name], "memory": runners[name].peak_memory()} for name in names}
+            rates = _rates({name: runner.epoch for name, runner in runners.items()}, repeats)
+            results |= {name: {"rates": rates[name], "memory": runners[name].peak_memory()} for name in names}
     return results
 
 
@@ -84,13 +89,13 @@ class _Runner(subprocess.Popen[str]):
 def stock_images_per_second(betons: dict[str, Path], workers: int, repeats: int) -> dict[str, float]:
     """How fast FFCV's own training pipeline reads each file."""
     epochs = {name: partial(_epoch, _stock_loader(path, workers)) for name, path in betons.items()}
-    return _medians(epochs, repeats)
+    return {name: statistics.median(rates) for name, rates in _rates(epochs, repeats).items()}
 
 
-def _medians(epochs: dict[str, Callable[[], float]], repeats: int) -> dict[str, float]:
+def _rates(epochs: dict[str, Callable[[], float]], repeats: int) -> dict[str, list[float]]:
     """Of alternating epochs, after one that compiles and fills the page cache."""
     rounds = [{name: epoch() for name, epoch in epochs.items()} for _ in range(repeats + 1)]
-    return {name: statistics.median(rates[name] for rates in rounds[1:]) for name in epochs}
+    return {name: [rates[name] for rates in rounds[1:]] for name in epochs}
 
 
 def _epoch(loader: Iterable[Any]) -> float:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from benchmarks import scaling_tables
@@ -199,22 +200,40 @@ def _epochs(files: Results) -> str:
 def _our_loaders(loaders: Results) -> str:
     jobs = [
         ("Random crops of 224: `ffcv.loader`", "ffcv", "FFCV's stock pipeline", "stock"),
+        ("The same: `torch.loader`", "torch.loader", "The same", "stock"),
         ("The same: `torch.dataset`", "torch", "The same", "stock"),
         ("Two views of 224 and six of 96: `ffcv.loader`", "views", "Eight `PipelineSpec`s", "stock views"),
         ("Centre crops of 224: `torch.dataset`", "torch centre", "A Pillow folder dataset", "pillow centre"),
     ]
-    rows = (
-        (
-            job,
-            f"{loaders[ours]['rate']:,.0f}",
-            peer,
-            f"{loaders[theirs]['rate']:,.0f}",
-            f"**{loaders[ours]['rate'] / loaders[theirs]['rate']:.2f}x**",
-            f"{_megabytes(loaders[ours]['memory'])} ({_megabytes(loaders[theirs]['memory'])})",
-        )
-        for job, ours, peer, theirs in jobs
-    )
-    return _table("Ours | Images/s | Peer | Images/s | Ratio | Peak memory (peer's)", rows)
+    rows = ((job, *_beside(loaders[ours], peer, loaders[theirs])) for job, ours, peer, theirs in jobs)
+    return _table(f"Ours | {_BESIDE}", rows)
+
+
+_BESIDE = "Images/s | Peer | Images/s | Ratio (range) | Peak memory (peer's)"
+
+
+def _beside(ours: Results, peer: str, theirs: Results) -> list[str]:
+    """The ratios are those of each round."""
+    ratios = sorted(one / other for one, other in zip(ours["rates"], theirs["rates"], strict=True))
+    return [
+        f"{median(ours['rates']):,.0f}",
+        peer,
+        f"{median(theirs['rates']):,.0f}",
+        f"**{median(ratios):.2f}x** ({ratios[0]:.1f} to {ratios[-1]:.1f})",
+        f"{_megabytes(ours['memory'])} ({_megabytes(theirs['memory'])})",
+    ]
+
+
+def _streaming(runs: Results) -> str:
+    ours, theirs = runs["ours"], runs["litdata"]
+    peer = f"litdata with {'obstore' if runs['has_obstore'] else 'boto3'} and Pillow"
+    row = "`torch.loader`", *_beside(ours, peer, theirs), f"{ours['fetched']:.2f} ({theirs['fetched']:.2f})"
+    return _table(f"Ours | {_BESIDE} | Fetched, over the dataset's size (peer's)", [row])
+
+
+def _mixing(cases: Results) -> str:
+    rows = ((name, *(f"{count:.0f}" for count in counts)) for name, counts in cases.items())
+    return _table("Classes in a step of 256 | 1 rank | 8 ranks", rows)
 
 
 def _extraction(sets: Results) -> str:
@@ -274,6 +293,8 @@ _TABLES = {
     "start_up": lambda runs: f"`converter --help` answers in {_seconds(runs['help'])}.",
     "epochs": _epochs,
     "our_loaders": _our_loaders,
+    "streaming": _streaming,
+    "mixing": _mixing,
     "extraction": _extraction,
     "coco": _coco,
     "audit": _growth,

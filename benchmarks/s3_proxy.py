@@ -1,7 +1,4 @@
-"""Stands before moto's S3 server on loopback: it delays each answer, and counts the bytes that it is sent.
-
-moto takes longer over a request than a real store, so the bucket `source` is replayed from memory.
-"""
+"""Stands before moto's S3 server on loopback: it delays each answer, and counts the bytes that it is sent."""
 
 import asyncio
 import sys
@@ -11,7 +8,6 @@ from yarl import URL
 
 
 async def serve(port: int, server: str, delay: float) -> None:
-    replayed: dict[tuple[str, str, str | None], tuple[int, dict[str, str], bytes]] = {}
     received = 0
 
     async def answer(request: web.BaseRequest) -> web.Response:
@@ -22,15 +18,11 @@ async def serve(port: int, server: str, delay: float) -> None:
             await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         body = await request.content.read()
         received += len(body)
-        key = request.method, request.raw_path, request.headers.get("Range")
-        if (found := replayed.get(key)) is None:
-            headers = {name: value for name, value in request.headers.items() if name != "Expect"}
-            url = URL(server + request.raw_path, encoded=True)
-            async with session.request(request.method, url, headers=headers, data=body or None) as response:
-                own = {name: value for name, value in response.headers.items() if name != "Connection"}
-                found = response.status, own, await response.read()
-            if request.method in ("GET", "HEAD") and request.path.startswith("/source"):
-                replayed[key] = found
+        headers = {name: value for name, value in request.headers.items() if name != "Expect"}
+        url = URL(server + request.raw_path, encoded=True)
+        async with session.request(request.method, url, headers=headers, data=body or None) as response:
+            own = {name: value for name, value in response.headers.items() if name != "Connection"}
+            found = response.status, own, await response.read()
         await asyncio.sleep(delay)
         return web.Response(status=found[0], headers=found[1], body=found[2])
 

@@ -16,6 +16,7 @@ from benchmarks import (
     looking,
     resizing,
     scaling,
+    streaming,
     training,
     user_code,
 )
@@ -49,6 +50,8 @@ SECTIONS = {
         limits.start_up,
         training.epochs,
         training.our_loaders,
+        streaming.streaming,
+        streaming.mixing,
         training.extraction,
         annotations.coco,
         looking.audit,

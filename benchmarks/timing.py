@@ -64,11 +64,12 @@ class Bench:
             print(f"  {name}: {result}", flush=True)
         return results
 
-    def peak_memory(self, command: Sequence[Any]) -> dict[str, float]:
+    def peak_memory(self, command: Sequence[Any], clear: bool = True, **options: Any) -> dict[str, float]:
         """The peak over all of a command's processes. It has its own run, since looking costs time."""
-        self.clear()
+        if clear:
+            self.clear()
         started = time.perf_counter()
-        process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options)
         resident = proportional = 0
         while process.poll() is None:
             with contextlib.suppress(psutil.Error):

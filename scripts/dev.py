@@ -190,6 +190,8 @@ def lint() -> None:
 
 def bench(*arguments: str) -> None:
     set_up_both()
+    # litdata's fastest client of S3, which no test needs.
+    install(MAIN, ["obstore"])
     run(MAIN, "python", "-m", "benchmarks", *arguments)
 
 

@@ -6,6 +6,7 @@ import keyword
 import os
 import re
 from collections.abc import Mapping
+from importlib.util import find_spec
 from typing import Any
 
 from converter.dataset.format_table import FORMATS
@@ -24,8 +25,9 @@ def loading_code(
     split: str | None = None,
     options: Mapping[str, Any] | None = None,
 ) -> str:
-    """A script that runs as it stands. Paths and names enter it only as literals or plain identifiers.
+    """A script that runs with what is installed, or names the one package that it lacks.
 
+    Paths and names enter it only as literals or plain identifiers.
     `options` are the keywords that the dataset was opened with, as `Options.to_json` gives them.
     """
     loader = next((each.loader for each in FORMATS if each.name == format), None)
@@ -33,23 +35,15 @@ def loading_code(
         return _numpy_code(os.fspath(path))
     keywords = {**(options or {}), **({} if split is None else {"split": split})}
     where = ", ".join([repr(os.fspath(path)), *(f"{name}={value!r}" for name, value in keywords.items())])
-    # A loader's `fields` only chooses, so the fields that `--field` makes come from an opened dataset.
-    source = f"converter.open({where})" if "fields" in keywords else where
-    opening = ["import converter"] if "fields" in keywords else []
+    # A loader has arguments of its own by these names, so they go to an opened dataset.
+    is_opened = not {"fields", "shuffle"}.isdisjoint(keywords)
+    source = f"converter.open({where})" if is_opened else where
+    opening = ["import converter"] if is_opened else []
     size = ", size=224" if schema.image else ""
     # A centre crop would cut objects off.
-    has_boxes = schema.image is not None and any(field.boxes for field in schema)
-    if has_boxes:
+    if schema.image and any(field.boxes for field in schema):
         size += ", fit='letterbox'"
-    if loader == "ffcv" and not keywords and "://" not in os.fspath(path):
-        fit = ", fit='crop'" if schema.image and not has_boxes else ""
-        lines = [
-            "from converter.loaders import ffcv",
-            "",
-            f"loader = ffcv.loader({where}, batch_size=64{size}{fit}, shuffle=True)",
-            _loop(schema),
-        ]
-    elif loader == "gluon":
+    if loader == "gluon" and find_spec("mxnet"):
         lines = [
             *opening,
             "from converter.loaders import gluon  # first: it makes mxnet importable",
@@ -59,15 +53,16 @@ def loading_code(
             "loader = DataLoader(data, batch_size=64, shuffle=True)",
             _loop(schema, single_is_bare=True),
         ]
-    elif schema.image:
+    elif schema.image or loader in ("ffcv", "gluon"):
+        is_for_ffcv = loader == "ffcv" and not keywords and "://" not in os.fspath(path)
+        module = "ffcv" if is_for_ffcv and find_spec("ffcv") else "torch"
         lines = [
+            *([] if find_spec("torch") else ["# First run: pip install torch"]),
             *opening,
-            "from converter.loaders import torch",
-            "from torch.utils.data import DataLoader",
+            f"from converter.loaders import {module}",
             "",
-            f"data = torch.dataset({source}{size})",
-            "loader = DataLoader(data, batch_size=64, shuffle=True)",
-            _loop(schema, single_is_bare=True),
+            f"loader = {module}.loader({source}, batch_size=64{size}, shuffle=True)",
+            _loop(schema),
         ]
     else:
         lines = ["import converter", "", f"data = converter.open({where})", "for sample in data:"]

@@ -1,11 +1,13 @@
-"""The arguments that all loaders share, checked before any work starts."""
+"""A loader's arguments, and the checks that they pass before any work starts."""
 
 from __future__ import annotations
 
 import logging
 import math
 import numbers
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -26,8 +28,6 @@ class Statistics(Protocol):
 
 Size: TypeAlias = int | str | tuple[int, int] | None
 Normalize: TypeAlias = str | tuple[Any, Any] | Statistics | None
-Arguments: TypeAlias = Mapping[str, Any]
-"""What a loader was called with, by name."""
 
 FITS = ("crop", "pad", "stretch", "random", "letterbox")
 SCALE, RATIO = (0.08, 1.0), (3 / 4, 4 / 3)
@@ -38,8 +38,74 @@ class DefaultSize(int):
     """A default that can be told from the same number given by the caller."""
 
 
-class DefaultFit(str):
-    """A default that can be told from the same word given by the caller."""
+SIZE = DefaultSize(224)
+
+
+@dataclass(frozen=True, eq=False)
+class Arguments:
+    """What a loader or a dataset was called with. What it does not take keeps the default of all loaders."""
+
+    path: Any
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """Those of `converter.open`."""
+    fields: Sequence[str] | None = None
+    as_dict: bool = False
+    task_label: int | None = None
+    seed: int = 0
+
+    size: Size = SIZE
+    fit: str = "crop"
+    scale: tuple[float, float] = SCALE
+    ratio: tuple[float, float] = RATIO
+    crop_ratio: float = 1.0
+    flip: bool | float = False
+    normalize: Normalize = None
+    views: Sequence[Mapping[str, Any]] | None = None
+    mask_fill: int = 0
+    min_visibility: float | None = None
+    pad_boxes: bool = False
+    with_geometry: bool = False
+
+    tokenizer: Any = None
+    max_tokens: int | None = None
+    drop_text: float = 0.0
+
+    image_transform: Callable[[Any], Any] | None = None
+    transform: Callable[[Any], Any] | None = None
+    operations: Sequence[Any] | Mapping[str, Sequence[Any]] | None = None
+    dtype: Any = None
+    channels_last: bool = False
+    mixup: float | None = None
+    device: Any = None
+
+    batch_size: int = 1
+    shuffle: bool = False
+    order: str | None = None
+    drop_last: bool = False
+    buckets: Sequence[tuple[int, int]] | None = None
+    indices: Sequence[int] | None = None
+    distributed: bool | None = None
+
+    num_workers: int | None = None
+    batches_ahead: int = 3
+    os_cache: bool = True
+    cache_dir: str | os.PathLike[str] | None = None
+    cache_size: int | str | None = None
+
+    def image_arguments(self) -> list[str]:
+        """The names of those that were given and bear on images alone."""
+        given = {
+            "size": self.size is not None and not isinstance(self.size, DefaultSize),
+            "fit": self.fit != "crop",
+            "crop_ratio": self.crop_ratio != 1,
+            "flip": bool(self.flip),
+            "channels_last": self.channels_last,
+            "with_geometry": self.with_geometry,
+            "mask_fill": self.mask_fill != 0,
+        }
+        others = ("normalize", "views", "dtype", "buckets", "image_transform", "transform")
+        given |= {name: getattr(self, name) is not None for name in others}
+        return [name for name, is_given in given.items() if is_given]
 
 
 def warn(message: str) -> None:
@@ -76,6 +142,15 @@ def checked_whole(name: str, value: Any, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not least <= int(value) < 2**63:
         raise UsageError(f"{name} cannot be {value!r}: give a whole number of at least {least}.")
     return int(value)
+
+
+def checked_bytes(name: str, value: Any) -> int:
+    try:
+        return int(str(option_values.shard_size(value)).removesuffix("B"))
+    except ValueError:
+        raise UsageError(
+            f'{name} cannot be {value!r}: give a number of bytes, or text such as "200GB".'
+        ) from None
 
 
 def checked_share(name: str, value: Any) -> float:

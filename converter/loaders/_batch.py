@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from converter.errors import SampleError
 from converter.loaders._framing import Framing, Placements
+from converter.loaders._random import Draws
 from converter.schema.batches import Column, Indices
 from converter.schema.fields import Field
 
@@ -15,8 +16,8 @@ _Result = TypeVar("_Result")
 
 
 class StoredBatch(ABC):
-    def __init__(self, indices: Indices, epoch: int) -> None:
-        self.indices, self.epoch = indices, epoch
+    def __init__(self, draws: Draws) -> None:
+        self.draws, self.indices = draws, draws.indices
         self._sizes: dict[str, Indices] = {}
         self._placements: dict[tuple[str, Framing], Placements] = {}
 
@@ -36,7 +37,7 @@ class StoredBatch(ABC):
         if image.name not in self._sizes:
             self._sizes[image.name] = self.image_sizes(image)
         if (image.name, framing) not in self._placements:
-            placed = framing.place(self._sizes[image.name], self.indices, self.epoch)
+            placed = framing.place(self._sizes[image.name], self.draws)
             self._placements[image.name, framing] = placed
         return self._placements[image.name, framing]
 

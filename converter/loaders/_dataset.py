@@ -36,7 +36,7 @@ class SampleDataset:
         self._samples.size = size
 
     def set_epoch(self, epoch: int) -> None:
-        """Call it before each pass, for new crops, flips and texts. It reaches workers that already run."""
+        """Give the next pass the crops, flips and texts of this epoch. Each pass gets new ones anyway."""
         self._samples.epoch.start(checked_whole("epoch", epoch, 0))
 
     def balanced(self, count: int, seed: int = 0) -> Self:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converter.loaders._arguments import RATIO, SCALE
-from converter.loaders._random import CROP_DRAWS, DRAWS_PER_VIEW, FLIP_DRAW, uniform
+from converter.loaders._random import CROP_DRAWS, DRAWS_PER_VIEW, FLIP_DRAW, Draws
 from converter.process.images import Geometry, plan_geometry
 from converter.process.images.geometry import Size
 from converter.schema.batches import Indices
@@ -39,6 +39,16 @@ class Placements:
         )
         return map(Placement, map(Geometry, *parts), self.flipped.tolist())
 
+    def geometry(self) -> NDArray[np.float32]:
+        """For each image: the x and y of its scale, of its offset, and of its stored size.
+
+        A stored point comes to lie at `point * scale + offset`. A flip makes the scale of x negative.
+        """
+        scales, offsets = self.scaled / self.sources, self.offsets.astype(np.float64)
+        scales[self.flipped, 1] *= -1
+        offsets[self.flipped, 1] = (self.canvases - offsets)[self.flipped, 1]
+        return np.stack([scales, offsets, self.sources], axis=1)[..., ::-1].astype(np.float32)
+
 
 @dataclass(frozen=True)
 class Framing:
@@ -63,24 +73,24 @@ class Framing:
     def changes_nothing(self) -> bool:
         return self.size is None and self.fit != "random" and self.crop_ratio == 1 and not self.flip
 
-    def place(self, sources: Indices, indices: Indices, epoch: int) -> Placements:
-        """`sources` has the height and width of each image, and `indices` the numbers of their samples."""
+    def place(self, sources: Indices, draws: Draws) -> Placements:
+        """`sources` has the height and width of each image."""
         canvases = sources if self.size is None else np.broadcast_to(self.size, sources.shape)
         if self.fit == "random":
-            corners, crops = self._random_crops(sources, self._uniform(epoch, indices, CROP_DRAWS))
+            corners, crops = self._random_crops(sources, self._uniform(draws, CROP_DRAWS))
             scaled = _rounded(sources * canvases / crops)
             offsets = -np.minimum(_rounded(corners * canvases / crops), scaled - canvases)
         else:
             sizes = map(tuple, sources.tolist())
             fixed = np.array([_centred(size, self.size or size, self.fit, self.crop_ratio) for size in sizes])
             scaled, offsets = fixed[:, :2], fixed[:, 2:]
-        flipped = np.zeros(len(indices), bool)
+        flipped = np.zeros(len(sources), bool)
         if self.flip:
-            flipped = self._uniform(epoch, indices, FLIP_DRAW) < self.flip
+            flipped = self._uniform(draws, FLIP_DRAW) < self.flip
         return Placements(sources, scaled, canvases, offsets, flipped)
 
-    def _uniform(self, epoch: int, indices: Indices, draws: Any) -> NDArray[np.float64]:
-        return uniform(self.seed, epoch, indices, draws + self.view * DRAWS_PER_VIEW)
+    def _uniform(self, draws: Draws, choices: Any) -> NDArray[np.float64]:
+        return draws.uniform(self.seed, choices + self.view * DRAWS_PER_VIEW)
 
     def _random_crops(self, sources: Indices, draws: NDArray[np.float64]) -> tuple[Indices, Indices]:
         """Corners and sizes, drawn as in torchvision: the first attempt that fits, or else the centre."""

@@ -36,6 +36,10 @@ class JsonList(list[Any]):
     """A JSON list, which is batched whole and not as numbers."""
 
 
+class NamedItems(dict[str, Any]):
+    """A sample or a batch with `as_dict=True`. Any other dict is a JSON value."""
+
+
 class GluonDataset(SampleDataset, mx.gluon.data.Dataset):  # type: ignore[misc]
     def __init__(self, arguments: Arguments) -> None:
         super().__init__(Samples(arguments))
@@ -57,6 +61,8 @@ class GluonDataset(SampleDataset, mx.gluon.data.Dataset):  # type: ignore[misc]
             raise error.at(self.key(index)) from None
         if self._samples.task_label is not None:
             items.append(np.int64(self._samples.task_label))
+        if self._samples.as_dict:
+            return NamedItems(zip(self._samples.names, items, strict=True))
         return items[0] if len(items) == 1 else tuple(items)
 
     def _item(self, field: Field, value: Any) -> Any:
@@ -114,6 +120,8 @@ _STOCK = (_LOADING.default_batchify_fn, _LOADING.default_mp_batchify_fn)
 
 
 def _batchify(values: Sequence[Any], in_worker: bool) -> Any:
+    if isinstance(values[0], NamedItems):
+        return NamedItems({name: _batchify([each[name] for each in values], in_worker) for name in values[0]})
     if isinstance(values[0], PerView):
         return tuple(_batchify(view, in_worker) for view in zip(*values, strict=True))
     if isinstance(values[0], Ragged) and values[0].padding is not None:

@@ -76,6 +76,11 @@ class MixedBatches(Sampler[list[int]]):
         """For resuming. Otherwise each pass takes the next number."""
         self._epoch = epoch
 
+    @property
+    def sampler(self) -> MixedBatches:
+        """Where Lightning and Accelerate look for `set_epoch`."""
+        return self
+
     def __len__(self) -> int:
         return self._batches
 
@@ -143,7 +148,7 @@ def _mismatch(datasets: list[Any], layouts: list[list[str]], one: int, other: in
 
 
 def _item_names(data: TorchDataset) -> list[str]:
-    return data.fields if data.task_label is None else [*data.fields, "task_label"]
+    return ["dict"] if data._samples.as_dict else data._samples.names
 
 
 def _layout(data: Any) -> list[str]:

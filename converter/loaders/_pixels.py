@@ -31,9 +31,9 @@ class Finisher:
 
     def __init__(self, view: View, followers: Sequence[str]) -> None:
         self._buffers = Buffers()
-        self._normalizes = view.arguments["normalize"] is not None
-        self._shift, self._divisor = channel_scaling(view.arguments["normalize"])
-        self._transform, self._followers = view.arguments["image_transform"], followers
+        self._normalizes = view.arguments.normalize is not None
+        self._shift, self._divisor = channel_scaling(view.arguments.normalize)
+        self._transform, self._followers = view.arguments.image_transform, followers
         if self._transform is not None and not callable(self._transform):
             raise UsageError(
                 f"image_transform cannot be {self._transform!r}: give a function of a PIL image."
@@ -59,6 +59,7 @@ class Finisher:
     def _transformed(self, pixels: Pixels) -> Any:
         from PIL import Image
 
+        assert self._transform
         result = self._transform(Image.fromarray(packed(as_rgb(pixels))))
         if result is None:
             raise UsageError("image_transform returned None. Let it return the image, or a tensor.")

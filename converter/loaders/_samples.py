@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import copy
 import operator
-from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -14,17 +14,14 @@ from numpy.typing import NDArray
 from converter.dataset import samples
 from converter.errors import UsageError, counted, printable
 from converter.loaders._arguments import Arguments, DefaultSize, checked_whole, warn
-from converter.loaders._batch import StoredBatch
 from converter.loaders._columns import Columns
 from converter.loaders._epoch import Epoch
 from converter.loaders._framing import Framing
 from converter.loaders._pixels import Finisher, placed_pixels
-from converter.loaders._source import open_source
+from converter.loaders._random import earlier_equals
+from converter.loaders._source import ReadSamples, all_values, open_source
 from converter.loaders._views import View, Views, optional_size
-from converter.process.decoding import Values
-from converter.process.images.cells import open_picture
-from converter.process.images.picture import Picture
-from converter.schema.batches import Column, Indices
+from converter.schema.batches import Indices
 from converter.schema.fields import Field
 
 
@@ -32,30 +29,32 @@ class Samples:
     """It pickles, and threads and forked processes may share it."""
 
     def __init__(self, arguments: Arguments, view_keys: Sequence[str] = ()) -> None:
-        arguments = {**arguments, "seed": arguments["seed"] or 0}
+        arguments = replace(arguments, seed=arguments.seed or 0)
         self.views = Views(arguments, ("image_transform", *view_keys))
-        task_label = arguments["task_label"]
+        task_label = arguments.task_label
         self.task_label = None if task_label is None else checked_whole("task_label", task_label, 0)
         self.data = open_source(arguments)
         self.columns = Columns(self.data, self.views, arguments)
-        self.fields = self.columns.fields
+        self.fields, self.as_dict = self.columns.fields, arguments.as_dict
+        self.names = [field.name for field in self.fields] + ["task_label"] * (task_label is not None)
+        """Of the items."""
         followers = [repr(field.name) for field in self.fields if self.data.schema.image_of(field)]
-        if followers and any(view.arguments["image_transform"] for view in self.views):
+        if followers and any(view.arguments.image_transform for view in self.views):
             warn(f"{', '.join(followers)} will not follow image_transform, so it must not move any pixel.")
         self._finishers = [Finisher(view, followers) for view in self.views]
         needed = self.columns.needed()
         self._stored = samples.undecoded(
             self.data, (each for each in self.data.schema if each.name in needed)
         )
-        self._is_random = self.columns.is_random or any(view.framing.is_random for view in self.views)
+        is_random = self.columns.is_random or any(view.framing.is_random for view in self.views)
         self._length = len(self.data)
         self._chosen: Indices | None = None
         self._labels: NDArray[Any] | None = None
-        self.size = arguments["size"]
+        self.size = arguments.size
         if isinstance(self.size, DefaultSize):
             self.size = None if all(map(_crops_for_itself, self.views)) else int(self.size)
         """As the caller gave it."""
-        self.epoch = Epoch(optional_size(self.size), self._length)
+        self.epoch = Epoch(optional_size(self.size), self._length, is_random)
 
     def __len__(self) -> int:
         return self._length
@@ -68,24 +67,28 @@ class Samples:
 
     def position(self, index: SupportsIndex) -> int:
         """Where a sample lies in the source."""
+        number = self._number(index)
+        return number if self._chosen is None else int(self._chosen[number])
+
+    def _number(self, index: SupportsIndex) -> int:
         number = operator.index(index)
         if not -self._length <= number < self._length:
             raise IndexError(f"There is no sample {number}: the dataset has {self._length:,}.")
-        return number % self._length if self._chosen is None else int(self._chosen[number])
+        return number % self._length
 
-    def rows(self, indices: Iterable[SupportsIndex]) -> list[list[Any]]:
-        """For each index, a value for each field."""
-        positions = [self.position(index) for index in indices]
-        if not positions:
+    def rows(self, indices: Iterable[SupportsIndex], worker: int | None = None) -> list[list[Any]]:
+        """For each index, a value for each field. `worker` is the id of a PyTorch worker."""
+        numbers = np.array([self._number(index) for index in indices], np.int64)
+        if not len(numbers):
             return []
+        positions = numbers if self._chosen is None else self._chosen[numbers]
         size = self.epoch.size
         framings = [view.framing_at(size) for view in self.views]
-        self.epoch.count(len(positions), self._is_random)
-        batch = _ReadSamples(self.data, self._stored, positions, self.epoch.number)
+        batch = ReadSamples(self._stored, self.epoch.draw(numbers, positions, worker))
         columns = [self._column(batch, field, framings) for field in self.fields]
         return [[_cell(column, row) for column in columns] for row in range(len(positions))]
 
-    def _column(self, batch: _ReadSamples, field: Field, framings: list[Framing]) -> Any:
+    def _column(self, batch: ReadSamples, field: Field, framings: list[Framing]) -> Any:
         if field.type != "image":
             return self.columns.column(batch, field, framings)
         placements = [batch.placements(field, framing) for framing in framings]
@@ -96,10 +99,8 @@ class Samples:
         """The main label of every sample, read without the images. None if there is no such label."""
         label = self.data.schema.label
         if self._labels is None and label is not None and label.type != "ragged":
-            only = samples.undecoded(self.data, [label])
             chosen = np.arange(self._length) if self._chosen is None else self._chosen
-            blocks = (only.read(chosen[at : at + 4096].tolist()) for at in range(0, len(chosen), 4096))
-            self._labels = np.array([sample[label.name] for block in blocks for sample in block])
+            self._labels = all_values(self.data, label, chosen)
         return self._labels
 
     def balanced(self, count: int, seed: int) -> Samples:
@@ -119,39 +120,13 @@ class Samples:
                 f"A subset of {count:,} is more than the {len(shuffled):,} samples there are for it."
             )
         _, classes, sizes = np.unique(labels[shuffled], return_inverse=True, return_counts=True)
-        turns = np.empty(len(shuffled), np.int64)
-        turns[np.argsort(classes, kind="stable")] = np.arange(len(shuffled)) - np.repeat(
-            sizes.cumsum() - sizes, sizes
-        )
+        turns = earlier_equals(classes)
         # Within a turn the classes come in a random order, so that a common class has no better chance.
         picked = shuffled[np.lexsort((random.permutation(len(sizes))[classes], turns))[:count]]
         subset = copy.copy(self)
         subset._chosen = picked if self._chosen is None else self._chosen[picked]
         subset._length, subset._labels, subset.epoch = count, None, self.epoch.copy(count)
         return subset
-
-
-class _ReadSamples(StoredBatch):
-    def __init__(self, data: samples.Samples, stored: Values, positions: list[int], epoch: int) -> None:
-        super().__init__(np.array(positions, np.int64), epoch)
-        self._data, self._samples = data, stored.read(positions)
-        self._pictures: dict[str, deque[Picture]] = {}
-
-    def values(self, field: Field) -> Column:
-        return [sample[field.name] for sample in self._samples]
-
-    def image_sizes(self, image: Field) -> Indices:
-        self._pictures[image.name] = deque(self.map(image, open_picture, self.values(image)))
-        return np.array([picture.size for picture in self._pictures[image.name]], np.int64)
-
-    def pictures(self, image: Field) -> Iterator[Picture]:
-        """Those that were opened for their sizes. Each is let go, since some keep their pixels."""
-        opened = self._pictures[image.name]
-        while opened:
-            yield opened.popleft()
-
-    def key(self, row: int) -> str:
-        return self._data.key(self.indices[row])
 
 
 def _cell(column: Any, row: int) -> Any:
@@ -164,4 +139,4 @@ def _cell(column: Any, row: int) -> Any:
 def _crops_for_itself(view: View) -> bool:
     """A torchvision transform gets the whole image, unless a size or a fit is asked for."""
     is_framed = view.framing.fit != "crop" or view.framing.crop_ratio != 1
-    return view.arguments["image_transform"] is not None and not is_framed
+    return view.arguments.image_transform is not None and not is_framed

@@ -1,4 +1,4 @@
-"""Shared memory in which a DataLoader's worker hands over batches, used again once the receiver is done.
+"""Shared memory in which a worker hands over batches, used again once the receiver is done.
 
 PyTorch takes new pages for each batch, which costs a third as much as decoding the images. Here each batch
 goes out as a newly opened, locked memory file. The kernel drops that lock when the last tensor on the batch
@@ -8,10 +8,12 @@ is gone in every process, and only then is the file written again.
 from __future__ import annotations
 
 import fcntl
+import math
 import mmap
 import os
 import weakref
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -46,21 +48,61 @@ class _MemoryFile:
             return torch.UntypedStorage._new_shared_fd_cpu(file.fileno(), len(self.memory))  # type: ignore[attr-defined]
 
 
+class Outbox:
+    """Memory for the tensors of one batch."""
+
+    def __init__(self) -> None:
+        self._lent: dict[int, Any] = {}
+
+    def empty(self, shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
+        size = math.prod(shape) * dtype.itemsize
+        if size >= _SMALLEST_BYTES:
+            # Without Linux, PyTorch copies it into shared memory.
+            with suppress(OSError, AttributeError):
+                file = _free_file(size)
+                tensor = torch.frombuffer(file.memory, dtype=dtype).view(shape)
+                self._lent[tensor.data_ptr()] = file.lend()
+                return tensor
+        return torch.empty(shape, dtype=dtype, device="cpu")
+
+    def lent(self, tensor: torch.Tensor) -> torch.Tensor:
+        """The same values in a tensor that PyTorch sends on without a copy, if they lie in our memory."""
+        storage = self._lent.get(tensor.data_ptr())
+        if storage is None:
+            return tensor
+        return tensor.new_empty(0).set_(storage, 0, tensor.shape, tensor.stride())
+
+    def sendable(self, item: Any) -> Any:
+        if isinstance(item, torch.Tensor):
+            return self.lent(item) if item.nbytes >= _SMALLEST_BYTES else _SmallTensor(item)
+        return type(item)(map(self.sendable, item)) if isinstance(item, (list, tuple)) else item
+
+
+class _SmallTensor:
+    """It travels as bytes, and so holds no file open in the receiver."""
+
+    def __init__(self, tensor: torch.Tensor) -> None:
+        self._tensor = tensor
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        tensor = self._tensor
+        data = tensor.as_strided((tensor.numel(),), (1,)).view(torch.uint8).numpy()
+        return _small_tensor, (data, tensor.dtype, tensor.shape, tensor.stride())
+
+
+def _small_tensor(data: Any, dtype: torch.dtype, shape: Any, strides: Any) -> torch.Tensor:
+    return torch.from_numpy(data).view(dtype).as_strided(shape, strides)
+
+
 def stacked_for_sending(values: Sequence[Any]) -> torch.Tensor | None:
-    """What PyTorch's collation makes of large tensors in a worker. None for all else, and without Linux."""
+    """What PyTorch's collation makes of large tensors in a DataLoader's worker. None for all else."""
     first = values[0]
     if get_worker_info() is None or not all(_is_like(value, first) for value in values):
         return None
-    size, shape = first.nbytes * len(values), (len(values), *first.shape)
-    if size < _SMALLEST_BYTES:
+    if first.nbytes * len(values) < _SMALLEST_BYTES:
         return None
-    try:
-        file = _free_file(size)
-        storage = file.lend()
-    except (OSError, AttributeError):
-        return None
-    torch.stack(list(values), out=torch.frombuffer(file.memory, dtype=first.dtype).view(shape))
-    return torch.empty(0, dtype=first.dtype).set_(storage).view(shape)
+    outbox = Outbox()
+    return outbox.lent(torch.stack(list(values), out=outbox.empty((len(values), *first.shape), first.dtype)))
 
 
 def _is_like(value: Any, first: Any) -> bool:

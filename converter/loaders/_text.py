@@ -11,7 +11,7 @@ from converter.dataset.samples import Samples, undecoded
 from converter.errors import SampleError, UsageError
 from converter.loaders._arguments import Arguments, checked_share, checked_whole, chosen_fields
 from converter.loaders._batch import StoredBatch
-from converter.loaders._random import BLANK_DRAW, CAPTION_DRAW, uniform
+from converter.loaders._random import BLANK_DRAW, CAPTION_DRAW, Draws
 from converter.loaders._tokens import Encode, encoder, mask_of
 from converter.schema.fields import Field
 
@@ -23,10 +23,10 @@ class Texts:
     """Chooses the fields, and reads those that `tokenizer` or `drop_text` bear on."""
 
     def __init__(self, data: Samples, arguments: Arguments) -> None:
-        tokenizer, max_tokens = arguments["tokenizer"], arguments["max_tokens"]
+        tokenizer, max_tokens = arguments.tokenizer, arguments.max_tokens
         self._schema = schema = data.schema
-        self._seed = checked_whole("seed", arguments["seed"], 0)
-        self._drop = checked_share("drop_text", arguments["drop_text"])
+        self._seed = checked_whole("seed", arguments.seed, 0)
+        self._drop = checked_share("drop_text", arguments.drop_text)
         self._uses_stored = isinstance(tokenizer, str) and tokenizer == "stored"
         self._tokenizer = None if self._uses_stored else tokenizer
         self._length = None if max_tokens is None else checked_whole("max_tokens", max_tokens, 1)
@@ -34,7 +34,7 @@ class Texts:
             raise UsageError(
                 'max_tokens needs tokenizer=. For tokens from the conversion, give tokenizer="stored".'
             )
-        self.fields = chosen_fields(schema, arguments["fields"])
+        self.fields = chosen_fields(schema, arguments.fields)
         self.texts: list[Field] = []
         if tokenizer is not None or self._drop:
             # FFCV's own writer has no text type, and holds text in bytes fields.
@@ -46,7 +46,7 @@ class Texts:
                     f"{'drop_text' if tokenizer is None else 'tokenizer'} needs a text field or a list of "
                     f"captions, and the fields are {', '.join(map(str, self.fields))}."
                 )
-        if self._uses_stored and arguments["fields"] is None:
+        if self._uses_stored and arguments.fields is None:
             self.fields = [field for field in self.fields if self._text_of(field) is None]
         self._stored = {text.name: self._stored_tokens(text) for text in self._texts_with_stored_tokens()}
         self._encode = self._encoder()
@@ -110,7 +110,7 @@ class Texts:
         return found["array"], found["int"]
 
     def _dropped(self, batch: StoredBatch) -> NDArray[np.bool_]:
-        return uniform(self._seed, batch.epoch, batch.indices, BLANK_DRAW) < self._drop
+        return batch.draws.uniform(self._seed, BLANK_DRAW) < self._drop
 
     def _blanked_tokens(self, batch: StoredBatch, text: Field) -> tuple[Any, Any, Any]:
         ids_field, length_field = self._stored[text.name]
@@ -127,8 +127,8 @@ class Texts:
             return batch.map(field, _decoded, values)
         if field.type == "json":
             # Each sample starts at a caption of its own and then takes them in turn, so that none is missed.
-            starts = uniform(self._seed, 0, batch.indices, CAPTION_DRAW) * 2**32
-            return batch.map(field, _caption, values, [int(start) + batch.epoch for start in starts])
+            starts = Draws.of(batch.indices, 0).uniform(self._seed, CAPTION_DRAW) * 2**32
+            return batch.map(field, _caption, values, (starts.astype(np.int64) + batch.draws.epochs).tolist())
         return list(values)
 
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, SupportsIndex
 
 import numpy as np
 import torch
-from torch.utils.data import Dataset
+from torch.utils.data import Dataset, get_worker_info
 from torch.utils.data._utils.collate import collate, default_collate_fn_map
 
 from converter.loaders._annotations import padded
@@ -26,12 +27,27 @@ class Sample(tuple[Any, ...]):
     """The positions of the items that vary in shape, each with the value that pads it, or None for a list."""
 
 
+class NamedSample(dict[str, Any]):
+    """The same for `as_dict=True`, with names in place of positions."""
+
+    listed: Mapping[str, int | None] = {}
+
+
 def _collate_samples(batch: list[Sample], *, collate_fn_map: Any = None) -> list[Any]:
-    listed = batch[0].listed
-    return [
-        _listed(column, listed[position]) if position in listed else _stacked(column, collate_fn_map)
-        for position, column in enumerate(zip(*batch, strict=True))
-    ]
+    columns = dict(enumerate(zip(*batch, strict=True)))
+    return list(_collated(columns, batch[0].listed, collate_fn_map).values())
+
+
+def _collate_named(batch: list[NamedSample], *, collate_fn_map: Any = None) -> dict[str, Any]:
+    columns = {name: [sample[name] for sample in batch] for name in batch[0]}
+    return _collated(columns, batch[0].listed, collate_fn_map)
+
+
+def _collated(columns: Mapping[Any, Any], listed: Mapping[Any, Any], collate_fn_map: Any) -> dict[Any, Any]:
+    return {
+        key: _listed(column, listed[key]) if key in listed else _stacked(column, collate_fn_map)
+        for key, column in columns.items()
+    }
 
 
 def _collate_views(batch: list[PerView], *, collate_fn_map: Any = None) -> tuple[Any, ...]:
@@ -52,7 +68,9 @@ def _listed(values: Sequence[Any], padding: int | None) -> Any:
 
 
 # This table is how PyTorch lets a type say how it is batched.
-default_collate_fn_map.update({Sample: _collate_samples, PerView: _collate_views})
+default_collate_fn_map.update(
+    {Sample: _collate_samples, NamedSample: _collate_named, PerView: _collate_views}
+)
 
 
 class TorchDataset(SampleDataset, Dataset[Any]):
@@ -60,31 +78,37 @@ class TorchDataset(SampleDataset, Dataset[Any]):
         super().__init__(Samples(arguments, ["transform"]))
         self.task_label = self._samples.task_label
         columns = self._samples.columns
-        self._listed = {
-            position: columns.paddings.get(field.name)
+        self._listed: dict[Any, int | None] = {
+            field.name if arguments.as_dict else position: columns.paddings.get(field.name)
             for position, field in enumerate(columns.fields)
             if field.type in ("json", "ragged") and not columns.is_text(field)
         }
+        _let_accelerate_set_epochs()
 
     def __repr__(self) -> str:
         return f"<torch.dataset {self._samples}>"
 
     def __getitem__(self, index: SupportsIndex) -> Any:
-        return self._sample(self._samples.rows([index])[0])
+        return self._sample(self._rows([index])[0])
 
     def __getitems__(self, indices: Sequence[int]) -> list[Any]:
         """DataLoader asks for a batch at once, which takes fewer reads."""
         if type(self).__getitem__ is not TorchDataset.__getitem__:
             return [self[index] for index in indices]
-        return list(map(self._sample, self._samples.rows(indices)))
+        return list(map(self._sample, self._rows(indices)))
+
+    def _rows(self, indices: Sequence[SupportsIndex]) -> list[list[Any]]:
+        worker = get_worker_info()
+        return self._samples.rows(indices, worker.id if worker else None)
 
     def _sample(self, row: list[Any]) -> Any:
         items = list(map(self._item, self._samples.fields, row))
         if self.task_label is not None:
             items.append(self.task_label)
-        if len(items) == 1 and not self._listed:
+        if len(items) == 1 and not self._listed and not self._samples.as_dict:
             return items[0]
-        sample = Sample(items)
+        names = self._samples.names
+        sample = NamedSample(zip(names, items, strict=True)) if self._samples.as_dict else Sample(items)
         sample.listed = self._listed
         return sample
 
@@ -95,10 +119,28 @@ class TorchDataset(SampleDataset, Dataset[Any]):
         return _tensor(field, value, views[0])
 
 
+def _let_accelerate_set_epochs() -> None:
+    """It tells a dataset the epoch, except on several ranks with the sampler that the Trainer uses.
+
+    A resumed run would then begin again with the crops of its first epoch.
+    """
+    shard = getattr(sys.modules.get("accelerate.data_loader"), "DataLoaderShard", None)
+    if shard is None or shard.set_epoch.__module__ == __name__:
+        return
+    stock = shard.set_epoch
+
+    def set_epoch(loader: Any, epoch: int) -> None:
+        stock(loader, epoch)
+        if isinstance(loader.dataset, TorchDataset):
+            loader.dataset.set_epoch(epoch)
+
+    shard.set_epoch = set_epoch
+
+
 def _tensor(field: Field, value: Any, view: View) -> Any:
     if field.type == "image":
         image = torch.from_numpy(value) if isinstance(value, np.ndarray) else value
-        return view.arguments["transform"](image) if view.arguments["transform"] else image
+        return view.arguments.transform(image) if view.arguments.transform else image
     if field.type == "mask":
         return torch.from_numpy(value.astype(np.int64, order="C"))
     if field.type in ("array", "ragged"):

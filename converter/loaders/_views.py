@@ -29,7 +29,7 @@ class View:
     mask_fill: int
     min_visibility: float | None
     arguments: Arguments
-    """The loader's arguments with the view's keys on top, for what only one kind of loader takes."""
+    """The loader's, with the view's keys on top."""
 
     def framing_at(self, size: Size | None) -> Framing:
         """The framing while the loader has this size."""
@@ -39,11 +39,17 @@ class View:
 class Views:
     def __init__(self, arguments: Arguments, own_keys: Sequence[str]) -> None:
         """`own_keys` are the arguments that a view may override in this kind of loader alone."""
-        keys, given = (*_SHARED_KEYS, *own_keys), arguments["views"]
+        keys, given = (*_SHARED_KEYS, *own_keys), arguments.views
         self._are_listed = given is not None
-        shared = {key: arguments[key] for key in keys}
         overrides = _checked_overrides(given, keys) if self._are_listed else [{}]
-        self._views = [_view(shared, override, number) for number, override in enumerate(overrides)]
+        self._views = [_view(arguments, override, number) for number, override in enumerate(overrides)]
+        framings = [view.framing for view in self]
+        with_ranges = [each for each in framings if (each.scale, each.ratio) != (SCALE, RATIO)]
+        if with_ranges and all(each.fit != "random" for each in with_ranges):
+            raise UsageError(
+                f'scale and ratio change nothing with fit="{with_ranges[0].fit}". For random crops, give '
+                'fit="random".'
+            )
 
     def __iter__(self) -> Iterator[View]:
         return iter(self._views)
@@ -86,12 +92,12 @@ def _checked_overrides(views: Any, keys: Sequence[str]) -> Sequence[Mapping[str,
 
 
 def _view(shared: Arguments, override: Mapping[str, Any], number: int) -> View:
-    arguments = {**shared, **override}
+    arguments = replace(shared, **override)
     if "fit" not in override and ("scale" in override or "ratio" in override):
-        arguments["fit"] = "random"
-    if "crop_ratio" not in override and arguments["fit"] != shared["fit"]:
-        arguments["crop_ratio"] = 1.0
-    fill, visibility = arguments["mask_fill"], arguments["min_visibility"]
+        arguments = replace(arguments, fit="random")
+    if "crop_ratio" not in override and arguments.fit != shared.fit:
+        arguments = replace(arguments, crop_ratio=1.0)
+    fill, visibility = arguments.mask_fill, arguments.min_visibility
     if isinstance(fill, bool) or not isinstance(fill, numbers.Integral) or abs(int(fill)) >= 2**31:
         raise UsageError(f"mask_fill cannot be {fill!r}: give the id that the loss ignores, such as 255.")
     if visibility is not None:
@@ -100,15 +106,13 @@ def _view(shared: Arguments, override: Mapping[str, Any], number: int) -> View:
 
 
 def _framing(arguments: Arguments, view: int) -> Framing:
-    fit = checks.checked_choice("fit", arguments["fit"], checks.FITS)
-    crop_ratio = checks.checked_share("crop_ratio", arguments["crop_ratio"])
+    fit = checks.checked_choice("fit", arguments.fit, checks.FITS)
+    crop_ratio = checks.checked_share("crop_ratio", arguments.crop_ratio)
     if crop_ratio < 0.01 or (crop_ratio != 1 and fit != "crop"):
         raise UsageError('crop_ratio needs fit="crop" and a number from 0.01 to 1, such as 224 / 256.')
-    scale = checks.checked_range("scale", arguments["scale"], 1)
-    ratio = checks.checked_range("ratio", arguments["ratio"], 1000)
-    if fit != "random" and (scale, ratio) != (SCALE, RATIO):
-        checks.warn(f'scale and ratio change nothing with fit="{fit}". For random crops, give fit="random".')
-    flip = arguments["flip"]
+    scale = checks.checked_range("scale", arguments.scale, 1)
+    ratio = checks.checked_range("ratio", arguments.ratio, 1000)
+    flip = arguments.flip
     chance = (0.5 if flip else 0.0) if isinstance(flip, bool) else checks.checked_share("flip", flip)
-    seed = checks.checked_whole("seed", arguments["seed"], 0)
-    return Framing(optional_size(arguments["size"]), fit, crop_ratio, scale, ratio, chance, seed, view)
+    seed = checks.checked_whole("seed", arguments.seed, 0)
+    return Framing(optional_size(arguments.size), fit, crop_ratio, scale, ratio, chance, seed, view)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import os
 from collections.abc import Mapping, Sequence
 from importlib import import_module
@@ -11,8 +10,8 @@ from typing import TYPE_CHECKING, Any, TypedDict
 from typing_extensions import Unpack
 
 from converter.errors import UsageError
-from converter.loaders._arguments import RATIO, SCALE, DefaultFit, DefaultSize, Normalize, Size
-from converter.loaders._help import listing_shared_arguments
+from converter.loaders._arguments import RATIO, SCALE, SIZE, Arguments, Normalize, Size
+from converter.loaders._help import listing_batch_arguments, listing_shared_arguments
 from converter.storage.cores import tbb_would_hang
 
 if TYPE_CHECKING:
@@ -25,15 +24,14 @@ __all__ = ["BorderPad", "PadDecoder", "loader", "pipelines"]
 if tbb_would_hang():
     os.environ.setdefault("NUMBA_THREADING_LAYER_PRIORITY", "omp tbb workqueue")
 
-_SIZE, _FIT = DefaultSize(600), DefaultFit("pad")
-
 
 @listing_shared_arguments
+@listing_batch_arguments
 def loader(
     path: Paths,
     batch_size: int,
-    size: Size = _SIZE,
-    fit: str = _FIT,
+    size: Size = SIZE,
+    fit: str = "crop",
     shuffle: bool = False,
     drop_last: bool = False,
     fields: Sequence[str] | None = None,
@@ -51,6 +49,8 @@ def loader(
     mask_fill: int = 0,
     min_visibility: float | None = None,
     pad_boxes: bool = False,
+    with_geometry: bool = False,
+    as_dict: bool = False,
     dtype: Any = None,
     channels_last: bool = False,
     mixup: float | None = None,
@@ -59,30 +59,19 @@ def loader(
     order: str | None = None,
     buckets: Sequence[tuple[int, int]] | None = None,
     indices: Sequence[int] | None = None,
-    distributed: bool = False,
+    distributed: bool | None = None,
     num_workers: int | None = None,
     os_cache: bool = True,
     batches_ahead: int = 3,
 ) -> SchemaLoader:
     """An FFCV Loader over a `.beton`, or a list or set of shards. It yields one item for each field.
 
-    Batches own their memory, and errors raise in the caller.
+    Batches own their memory, and errors raise in the caller. `operations` may begin with FFCV's own.
 
     >>> for images, labels in loader("train.beton", 256, size=224, fit="random", flip=True, shuffle=True):
     ...     ...
-
-    Arguments of this loader:
-      dtype, channels_last, device: The type, memory layout and place of the images. Default: float32.
-      mixup: The alpha with which images are blended. Labels become (batch, classes).
-      operations: FFCV operations and then torch modules, for the image or in a dict by field.
-      order: "sequential", "random" or "quasi_random". shuffle=True is "random".
-      buckets: Sizes as (height, width). Each batch takes the one nearest to its images' proportions.
-      indices: The samples to load.
-      distributed: Share each epoch among the ranks.
-      num_workers, batches_ahead: Threads, and batches that are prepared in advance.
-      os_cache: False is for a file that is larger than memory.
     """
-    arguments = dict(locals())
+    arguments = Arguments(**locals())
     files = _open(path)
     from converter.loaders._ffcv.loader import SchemaLoader
 
@@ -113,7 +102,7 @@ class _PipelineKeywords(TypedDict, total=False):
 
 @listing_shared_arguments
 def pipelines(
-    path: Paths, size: Size = 600, fit: str = "pad", **options: Unpack[_PipelineKeywords]
+    path: Paths, size: Size = SIZE, fit: str = "crop", **options: Unpack[_PipelineKeywords]
 ) -> dict[str, Any]:
     """The `pipelines` argument for a stock Loader of your own. It may serve several Loaders in turn.
 
@@ -127,13 +116,12 @@ def pipelines(
     files = _open(path)
     if len(files.paths) > 1:
         raise UsageError("A stock Loader reads one file. Ask for each shard's pipelines, or use ffcv.loader.")
-    from converter.loaders._ffcv.batches import BatchMaker
+    from converter.loaders._ffcv.batches import FfcvBatchMaker
     from converter.loaders._ffcv.pipelines import pipeline_specs
     from converter.loaders._ffcv.stock_errors import hand_errors_to_the_caller
 
     hand_errors_to_the_caller()
-    defaults = {name: each.default for name, each in inspect.signature(loader).parameters.items()}
-    return pipeline_specs(BatchMaker(files, {**defaults, **options, "size": size, "fit": fit}))
+    return pipeline_specs(FfcvBatchMaker(files, Arguments(path, size=size, fit=fit, **options)))
 
 
 def _open(path: Paths) -> Files:

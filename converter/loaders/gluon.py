@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from typing_extensions import Unpack
 
 from converter.errors import UsageError, install_command
-from converter.loaders._arguments import RATIO, SCALE, DefaultSize, Normalize, Size
+from converter.loaders._arguments import RATIO, SCALE, SIZE, Arguments, Normalize, Size
 from converter.loaders._help import listing_shared_arguments
 from converter.options import LOADER_OPTIONS, listing_options
 from converter.options.keywords import LoaderKeywords
@@ -24,14 +24,11 @@ if TYPE_CHECKING:
 __all__ = ["dataset"]
 
 
-_SIZE = DefaultSize(224)
-
-
 @listing_options(LOADER_OPTIONS)
 @listing_shared_arguments
 def dataset(
     path: Any,
-    size: Size = _SIZE,
+    size: Size = SIZE,
     fields: Sequence[str] | None = None,
     task_label: int | None = None,
     *,
@@ -46,6 +43,8 @@ def dataset(
     mask_fill: int = 0,
     min_visibility: float | None = None,
     pad_boxes: bool = False,
+    with_geometry: bool = False,
+    as_dict: bool = False,
     tokenizer: Any = None,
     max_tokens: int | None = None,
     drop_text: float = 0.0,
@@ -56,12 +55,12 @@ def dataset(
 
     A sample is a tuple with one item for each field, then `task_label` if given; a single item comes bare.
     Images are float32 CHW. `image_transform` gets each as a PIL image.
-    Call `set_epoch(n)` before each pass, for new random choices.
+    Each draw of a sample gets new random choices, and `set_epoch(n)` gives the next pass those of an epoch.
 
     >>> for images in DataLoader(dataset("unlabelled.rec", normalize="imagenet"), batch_size=64):
     ...     features = net.features(images)
     """
-    arguments = dict(locals())
+    arguments = Arguments(**locals())
     try:
         import_module("mxnet")
     except (ImportError, OSError, AttributeError) as error:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 
 from converter import storage
@@ -10,7 +11,9 @@ from converter.readers.base import Source
 from converter.readers.wrappers import Concatenation
 from converter.schema.limits import MAX_MANIFEST_BYTES
 from converter.schema.manifest import fingerprint
+from converter.storage.cache import Original
 from converter.storage.formats.shards import SHARD_INDEX, parse_index
+from converter.storage.random_file import changed
 
 _MOST_OPEN = 256
 """An open shard holds its tables in memory. `RandomFile` keeps their files within the process's limit."""
@@ -26,11 +29,11 @@ class ShardSet(Concatenation):
         folder = storage.absolute(folder)
         index = storage.join(folder, SHARD_INDEX)
         self._listed = parse_index(storage.read_file(index, MAX_MANIFEST_BYTES), index)
-        self._open_shard = open_shard
+        self.open_shard = open_shard
         self._opened: dict[int, Source] = {}
         self.shards = [storage.join(folder, shard.name) for shard in self._listed]
         """The location of each shard, in order."""
-        found = {entry.name: entry for entry in storage.scan(folder)}
+        self._found = found = {entry.name: entry for entry in storage.scan(folder)}
         for shard, location in zip(self._listed, self.shards, strict=True):
             if shard.name not in found:
                 raise DataError(f"The shard {location} is missing. Copy or convert the whole set again.")
@@ -44,7 +47,8 @@ class ShardSet(Concatenation):
         self.format, self.schema, self.warnings = first.format, first.schema, first.warnings
         self.cheap_to_shuffle = first.cheap_to_shuffle and len(self.shards) <= _MOST_OPEN
         self._opened[number] = self._checked(number, first)
-        super().__init__([shard.samples for shard in self._listed])
+        self.lengths = [shard.samples for shard in self._listed]
+        super().__init__(self.lengths)
         self.paths = (folder,)
         self.manifest = first.manifest and first.manifest.for_set(self.length)
         versions = [found[shard.name].version for shard in self._listed]
@@ -53,11 +57,26 @@ class ShardSet(Concatenation):
     def part(self, number: int) -> Source:
         source = self._opened.get(number)
         if source is None:
-            source = self._checked(number, self._open_shard(self.shards[number]))
+            source = self._checked(number, self.open_shard(self.shards[number]))
+            # Otherwise a set that is replaced while it is read would give a mix of the old and the new.
+            listed = self._found[self._listed[number].name]
+            if not storage.RandomFile(self.shards[number]).is_as_listed(listed.size, listed.version):
+                raise changed(self.shards[number])
             for oldest in list(self._opened)[: 1 - _MOST_OPEN]:
                 self._opened.pop(oldest, None)
             self._opened[number] = source
         return source
+
+    def files(self) -> list[list[Original]]:
+        """Each shard's file and then its side files, as they were listed."""
+        beside: dict[str, list[str]] = {}
+        for name in sorted(name for name, entry in self._found.items() if not entry.is_folder):
+            beside.setdefault(stem_of(name), []).append(name)
+        names = (dict.fromkeys([shard.name, *beside[stem_of(shard.name)]]) for shard in self._listed)
+        return [
+            [Original(storage.join(self.paths[0], name), *self._found[name][2:4]) for name in own]
+            for own in names
+        ]
 
     def _checked(self, number: int, source: Source) -> Source:
         listed = self._listed[number]
@@ -69,6 +88,11 @@ class ShardSet(Concatenation):
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_opened": {}}
+
+
+def stem_of(name: str) -> str:
+    """What a file has in common with its side files."""
+    return re.sub(r"(\.manifest\.json|\.keys\.txt|\.fields\.jsonl|\.[^./]*)$", "", name)
 
 
 def _foreign(location: str, cause: str) -> DataError:

@@ -45,6 +45,9 @@ class Picked(Wrapper):
         super().__init__(inner)
         self._order, self.length = order, len(order)
 
+    def inner_indices(self, indices: Indices) -> Indices:
+        return self._order[indices]
+
     def read(self, indices: Indices, columns: Sequence[str]) -> Batch:
         return self.inner.read(self._order[indices], columns)
 

@@ -14,7 +14,7 @@ from converter.storage.cores import open_file_share
 from converter.storage.failures import StorageError, may_be_the_files_fault, storage_error
 from converter.storage.latency import gather
 from converter.storage.locations import is_url, stamp
-from converter.storage.remote import read_range
+from converter.storage.remote import is_s3, read_range
 
 # Neighbouring ranges are fetched as one up to this size. Locally that pays only for small ones,
 # because cutting them apart copies them again.
@@ -90,7 +90,7 @@ class RandomFile:
         while len(data) < size:
             more = self._read_some(offset + len(data), size - len(data))
             if not 0 < len(more) <= size - len(data):
-                raise self._changed()
+                raise changed(self.location)
             data += more
         return data
 
@@ -111,6 +111,19 @@ class RandomFile:
             for span, offset, size in zip(span_of_range, offsets, sizes, strict=True)
         ]
 
+    def is_as_listed(self, size: int, version: int | str) -> bool:
+        """Other file systems than these word a version differently in a listing."""
+        if self._is_remote and not is_s3(self.location):
+            return self.size == size
+        return (self.size, str(self.version).strip('"')) == (size, str(version).strip('"'))
+
+    def check_unchanged(self) -> None:
+        """After reading. Each of S3's answers has shown it already."""
+        if not is_s3(self.location):
+            now = RandomFile(self.location)
+            if (now.size, now.version) != (self.size, self.version):
+                raise changed(self.location)
+
     def let_go(self) -> None:
         """Free what the next read can get again."""
         self._descriptor = self._download = None
@@ -125,7 +138,7 @@ class RandomFile:
                 return self._downloaded()[offset : offset + size] if data is None else data
             part = read_range(self.location, offset, offset + size)
             if part.version and self.version and part.version.strip('"') != str(self.version).strip('"'):
-                raise self._changed()
+                raise changed(self.location)
             return part.data
         except IsADirectoryError as error:
             raise DataError(f"{self.location} is a folder, and a file is needed. Check the path.") from error
@@ -140,7 +153,7 @@ class RandomFile:
     def _reopened(self) -> _Descriptor:
         descriptor = _Descriptor(self.location)
         if descriptor.stamp != (self.size, self.version):
-            raise self._changed()
+            raise changed(self.location)
         return self._keep(descriptor)
 
     def _downloaded(self) -> bytes:
@@ -154,22 +167,23 @@ class RandomFile:
                 "in memory. Download it first, and convert the copy."
             )
         if self.size not in (0, len(data)):
-            raise self._changed()
+            raise changed(self.location)
         self._download = data
         _with_downloads.add(self, _MOST_DOWNLOADS)
         return data
-
-    def _changed(self) -> StorageError:
-        return StorageError(f"{self.location} has changed since it was opened. Open it again.")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickled, (self.location, self.size, self.version)
 
 
+def changed(location: str) -> StorageError:
+    return StorageError(f"{location} has changed since it was opened. Open it again.")
+
+
 def _unpickled(location: str, size: int, version: int | str) -> RandomFile:
     file = RandomFile(location)
     if (file.size, file.version) != (size, version):
-        raise file._changed()
+        raise changed(location)
     return file
 
 

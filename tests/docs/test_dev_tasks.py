@@ -16,7 +16,15 @@ _TABLE = re.compile(r"<!-- (\w+) -->\n.*?<!-- end -->", re.DOTALL)
 # The fewest images that leave every section something to measure.
 _TINY = "--images 160 --repeats 1 --workers 1 --tmpfs ."
 # These spend over a minute on importing FFCV and compiling its pipelines, or start a dozen commands.
-_SLOW_AT_ANY_SIZE = {"small_samples", "epochs", "our_loaders", "bucket_job", "serial_stages", "download"}
+_SLOW_AT_ANY_SIZE = {
+    "small_samples",
+    "epochs",
+    "our_loaders",
+    "streaming",
+    "bucket_job",
+    "serial_stages",
+    "download",
+}
 
 
 @pytest.fixture

@@ -65,6 +65,16 @@ def test_what_convert_prints(tmp_path, suffix):
 
 
 @pytest.mark.needs("torch")
+@pytest.mark.parametrize("suffix", [".beton", ".rec"])
+@pytest.mark.parametrize("installed", [["torch"], []])
+def test_without_ffcv_or_mxnet_the_code_needs_only_torch(tmp_path, monkeypatch, suffix, installed):
+    monkeypatch.setattr("converter.jobs.snippets.find_spec", installed.__contains__)
+    printed = printed_by(convert, DATA / "shapes", tmp_path / f"a{suffix}", "--workers", 1)
+    assert ("pip install torch" in printed, "torch.loader(" in printed) == (not installed, True)
+    assert tuple(run(printed)[0].shape) == (24, 3, 224, 224)
+
+
+@pytest.mark.needs("torch")
 @pytest.mark.parametrize(
     ("arguments", "lengths"),
     [

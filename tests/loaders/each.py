@@ -1,4 +1,4 @@
-"""The three loaders behind one call, for the tests of what they share."""
+"""All loaders behind one call, for the tests of what they share."""
 
 import numpy as np
 import pytest
@@ -8,8 +8,14 @@ from tests.judges import import_mxnet
 
 KINDS = [
     pytest.param("ffcv", marks=pytest.mark.ffcv),
+    pytest.param("torch.loader", marks=pytest.mark.needs("torch")),
     pytest.param("torch", marks=pytest.mark.needs("torch")),
     pytest.param("gluon", marks=pytest.mark.gluon),
+]
+DATASETS = KINDS[2:]
+LOADERS = [
+    pytest.param(ffcv.loader, id="ffcv", marks=pytest.mark.ffcv),
+    pytest.param(torch.loader, id="torch", marks=pytest.mark.needs("torch")),
 ]
 
 
@@ -17,8 +23,9 @@ class Loading:
     """`data` has `.size` and `set_epoch`, and `loader` gives the batches."""
 
     def __init__(self, kind, path, batch_size=4, workers=0, **options):
-        if kind == "ffcv":
-            self.data = self.loader = ffcv.loader(path, batch_size, num_workers=workers, **options)
+        if kind in ("ffcv", "torch.loader"):
+            make = ffcv.loader if kind == "ffcv" else torch.loader
+            self.data = self.loader = make(path, batch_size, num_workers=workers, **options)
         elif kind == "torch":
             from torch.utils.data import DataLoader
 
@@ -42,6 +49,19 @@ class Loading:
             for batch in self.batches(epoch)
             for row in range(len(batch[0][0] if isinstance(batch[0], tuple) else batch[0]))
         ]
+
+
+def on_each_rank(ranks, make):
+    import torch.distributed
+    from torch.testing._internal.distributed.fake_pg import FakeStore
+
+    for rank in range(ranks):
+        torch.distributed.init_process_group("fake", rank=rank, world_size=ranks, store=FakeStore())
+        try:
+            made = make()
+        finally:
+            torch.distributed.destroy_process_group()
+        yield made
 
 
 def as_numpy(item):

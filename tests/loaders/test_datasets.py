@@ -9,10 +9,10 @@ from PIL import Image, ImageOps
 
 from converter import UsageError
 from tests.loaders.data import as_pixels, assert_marks_agree
-from tests.loaders.each import KINDS, Loading, as_numpy
+from tests.loaders.each import DATASETS, Loading, as_numpy
 from tests.support import ROOT, decode, mean_error
 
-pytestmark = pytest.mark.parametrize("kind", KINDS[1:])
+pytestmark = pytest.mark.parametrize("kind", DATASETS)
 SHAPES = ROOT / "samples/data/shapes"
 FILES = sorted(SHAPES.glob("*/*.jpg"))
 
@@ -52,8 +52,8 @@ def test_image_transform_after_a_framing(kind, every_rec, caplog):
 @pytest.mark.parametrize(
     ("arguments", "advice"),
     [
-        ({"mixup": 0.2}, "mixup is an argument of ffcv.loader alone"),
-        ({"buckets": [(8, 8)]}, "buckets is an argument of ffcv.loader alone"),
+        ({"mixup": 0.2}, "mixup is an argument of torch.loader and ffcv.loader"),
+        ({"buckets": [(8, 8)]}, "buckets is an argument of torch.loader and ffcv.loader"),
         ({"shuffle": True}, "Give shuffle=True to the DataLoader"),
         ({"num_workers": 2}, "Give num_workers=2 to the DataLoader"),
         ({"mask_fil": 255}, "Did you mean 'mask_fill'"),
@@ -80,12 +80,40 @@ def test_copies_and_subsets_keep_the_epoch_and_then_go_their_own_way(kind):
         assert np.array_equal(as_numpy(image), expected)
 
 
-def test_forgetting_set_epoch_is_warned_of_once(kind, caplog):
-    for options, warnings in [({}, 0), ({"flip": True}, 1)]:
-        loader = Loading(kind, SHAPES, size=8, **options).loader
-        for _ in range(4):
-            list(loader)
-        assert caplog.text.count("set_epoch") == warnings
+def crops(loader):
+    return [image.tobytes() for images, _ in loader for image in as_numpy(images)]
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_every_pass_gets_new_crops_and_a_run_repeats(kind, workers):
+    def run(**options):
+        loading = Loading(kind, SHAPES, 5, workers, size=8, fit="random", **options)
+        return loading, [crops(loading.loader) for _ in range(3)]
+
+    loading, passes = run()
+    assert len({crop for each in passes for crop in each}) > 0.95 * 3 * len(FILES)
+    assert run()[1] == passes != run(seed=1)[1]
+    loading.data.set_epoch(7)
+    seventh, later = crops(loading.loader), crops(loading.loader)
+    loading.data.set_epoch(7)
+    assert crops(loading.loader) == seventh != later
+    loading.data.set_epoch(8)
+    assert crops(loading.loader) not in (seventh, later)
+
+
+def test_an_index_that_is_drawn_twice_gets_two_crops(kind):
+    data = Loading(kind, SHAPES, size=8, fit="random").data
+    for _ in range(2):
+        assert len({as_numpy(data[3][0]).tobytes() for _ in range(4)}) == 4
+        data.set_epoch(2)
+
+
+def test_items_by_name(kind, every_rec):
+    options = {"size": 8, "fields": ["image", "extra", "boxes"], "views": [{}, {}], "task_label": 3}
+    (expected,) = Loading(kind, every_rec, 11, **options).loader
+    (found,) = Loading(kind, every_rec, 11, 1, as_dict=True, **options).loader
+    assert list(found) == ["image", "extra", "boxes", "task_label"]
+    assert repr(as_numpy(list(found.values()))) == repr(as_numpy(list(expected)))
 
 
 def test_the_seed_chooses_a_subset_and_never_the_split(kind):

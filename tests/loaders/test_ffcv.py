@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from converter import UsageError
+from converter import DataError, UsageError
 from converter.loaders import ffcv
 from tests.loaders import data
 from tests.loaders.data import NAMES, as_pixels, unbatched
@@ -16,7 +16,9 @@ pytestmark = pytest.mark.ffcv
 def test_every_type_comes_back_in_every_epoch(every_beton, os_cache):
     import torch
 
-    loader = ffcv.loader(every_beton, 2, size=60, os_cache=os_cache, num_workers=999, batches_ahead=1)
+    loader = ffcv.loader(
+        every_beton, 2, size=60, fit="pad", os_cache=os_cache, num_workers=999, batches_ahead=1
+    )
     # All batches are kept before any is looked at, so shared buffers would show.
     epochs = [list(loader) for _ in range(3)]
     for batches in epochs:
@@ -39,7 +41,7 @@ def test_every_type_comes_back_in_every_epoch(every_beton, os_cache):
 
 
 def test_a_view_of_a_batch_keeps_its_memory(every_beton):
-    loader = ffcv.loader(every_beton, 1, size=110, fields=["image"], batches_ahead=1)
+    loader = ffcv.loader(every_beton, 1, size=110, fit="pad", fields=["image"], batches_ahead=1)
     views = [images[0, :, ::2].numpy() for _ in range(2) for (images,) in loader]
     for view, row in zip(views, data.every_type_rows() * 2, strict=True):
         assert np.allclose(as_pixels(view), data.padded(row["image"], 110)[::2], atol=1e-3)
@@ -77,7 +79,7 @@ def test_a_decoders_output_size_holds_from_the_next_epoch(every_beton):
             for batch in loader:
                 decoder.output_size = (12, 12)
                 assert [list(item.shape).count(side) for item in batch] == [2] * len(batch)
-    assert repr(ours) == "<ffcv.loader 11 samples in batches of 4, 12x12 pad (image: image, mask: mask)>"
+    assert repr(ours) == "<ffcv.loader 11 samples in batches of 4, 12x12 crop (image: image, mask: mask)>"
 
 
 def test_dtype_and_channels_last(every_beton):
@@ -95,7 +97,12 @@ def test_dtype_and_channels_last(every_beton):
 def test_device(every_beton):
     import torch
 
-    from converter.loaders._ffcv.images import Normalizer
+    from converter.loaders._arguments import Arguments
+    from converter.loaders._ffcv.batches import FfcvBatchMaker
+    from converter.loaders._normalizer import Normalizer
+
+    def empty(shape, dtype):
+        return torch.empty(shape, dtype=dtype)
 
     batch = next(iter(ffcv.loader(every_beton, 2, size=8, device="meta", fields=["image", "label", "boxes"])))
     assert [item.device.type for item in (batch[0], batch[1], batch[2][0])] == ["meta"] * 3
@@ -103,12 +110,12 @@ def test_device(every_beton):
     pixels = np.stack([picture(1), picture(2)])
     for dtype, channels_last in [(None, False), ("float16", True), (torch.bfloat16, False), (np.uint8, True)]:
         normalize = None if dtype is np.uint8 else "imagenet"
-        step = Normalizer(
-            {"dtype": dtype, "channels_last": channels_last, "normalize": normalize}, torch.device("cpu")
-        )
-        moved, kept = step.on_device(pixels), step.on_cpu(pixels)
-        assert torch.equal(moved, kept)
-        assert (moved.dtype, moved.stride()) == (kept.dtype, kept.stride())
+        arguments = Arguments(None, dtype=dtype, channels_last=channels_last, normalize=normalize)
+        for kind in (Normalizer, FfcvBatchMaker._normalizer):
+            step = kind(arguments, torch.device("cpu"))
+            moved, kept = step.on_device(step.packed(pixels, empty)), step.on_cpu(pixels, empty)
+            assert torch.equal(moved, kept)
+            assert (moved.dtype, moved.stride()) == (kept.dtype, kept.stride())
 
 
 def test_files_of_ffcvs_own_writer(tmp_path):
@@ -129,7 +136,7 @@ def test_files_of_ffcvs_own_writer(tmp_path):
     path = tmp_path / "theirs.beton"
     DatasetWriter(str(path), kinds, page_size=1 << 21, num_workers=1).from_indexed_dataset(rows)
     for os_cache in (True, False):
-        found = unbatched(ffcv.loader(path, 2, size=48, os_cache=os_cache), kinds)
+        found = unbatched(ffcv.loader(path, 2, size=48, fit="pad", os_cache=os_cache), kinds)
         for got, (caption, image, *rest) in zip(found, rows, strict=True):
             assert got["caption"] == caption.tobytes()
             assert mean_error(as_pixels(got["image"]), data.padded(image, 48)) < 3
@@ -139,6 +146,25 @@ def test_files_of_ffcvs_own_writer(tmp_path):
     )
     (((ids, _, _),),) = loader
     assert ids.ravel().tolist() == [ord("l"), 0, ord("猫"), 0, ord("x")]
+
+
+@pytest.mark.parametrize("os_cache", [True, False])
+def test_a_loader_keeps_reading_what_it_opened_or_stops(tmp_path, os_cache):
+    def write(name, start):
+        rows = [{"text": f"{start + n}" * (1 + start), "label": start + n} for n in range(50)]
+        return data.convert(rows, tmp_path / name)
+
+    def pairs(loader):
+        return [(row["text"], int(row["label"])) for row in unbatched(loader, ["text", "label"])]
+
+    path = write("a.beton", 0)
+    loader = ffcv.loader(path, 8, os_cache=os_cache)
+    write("b.beton", 100).replace(path)
+    assert pairs(loader) == [(str(n), n) for n in range(50)]
+    loader = ffcv.loader(path, 8, os_cache=os_cache)
+    path.write_bytes(write("c.beton", 1).read_bytes())
+    with pytest.raises(DataError, match=r"a\.beton has changed since it was opened"):
+        pairs(loader)
 
 
 @pytest.mark.parametrize(
@@ -158,7 +184,7 @@ def test_files_of_ffcvs_own_writer(tmp_path):
         ({"drop_text": 0.1, "fields": ["image"]}, "needs a text field"),
         ({"max_tokens": 8}, "needs tokenizer"),
         ({"tokenizer": "stored"}, "Convert it with --tokenizer"),
-        ({"crop_ratio": 0.9}, 'needs fit="crop"'),
+        ({"crop_ratio": 0.9, "fit": "pad"}, 'needs fit="crop"'),
         ({"scale": (1, 0.5)}, "scale cannot be"),
         ({"device": "abacus"}, "device cannot be"),
         ({"dtype": "int32"}, "dtype cannot be"),
@@ -167,7 +193,7 @@ def test_files_of_ffcvs_own_writer(tmp_path):
         ({"order": "sequential", "shuffle": True}, "contradict"),
         ({"buckets": []}, "buckets cannot be"),
         ({"distributed": True}, "init_process_group"),
-        ({"path": ROOT / "samples/data/shapes.rec"}, "torch.dataset"),
+        ({"path": ROOT / "samples/data/shapes.rec"}, "torch.loader"),
     ],
 )
 def test_wrong_requests_are_refused_before_the_first_batch(every_beton, options, message):

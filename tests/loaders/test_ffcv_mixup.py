@@ -54,7 +54,7 @@ def test_ffcvs_own_pair(tmp_path, same_lambda, monkeypatch):
     assert rows[:, :2].T.tolist() == [LABELS, np.roll(LABELS, 1).tolist()]
 
 
-def test_half_a_mixup_is_refused(tmp_path, every_beton, caplog):
+def test_half_a_mixup_is_refused(tmp_path, every_beton):
     from ffcv.transforms import ImageMixup, LabelMixup
 
     path, image, label = write(tmp_path, [0, -1]), ImageMixup(0.2, True), LabelMixup(0.2, True)
@@ -73,5 +73,4 @@ def test_half_a_mixup_is_refused(tmp_path, every_beton, caplog):
             ffcv.loader(**{"path": path, "batch_size": 2, "size": 8} | options)
     with pytest.raises(SampleError, match="'1': field 'label': its label is -1"):
         list(ffcv.loader(path, 2, 8, mixup=0.2))
-    ffcv.loader(path, 2, 8, fields=["image"], operations=[image])
-    assert "no label is loaded" in caplog.text
+    assert len(ffcv.loader(path, 2, 8, fields=["image"], operations=[image])) == 1

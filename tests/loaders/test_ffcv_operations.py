@@ -78,7 +78,7 @@ def test_a_damaged_image_is_named_and_never_replaced_by_another(tmp_path):
     whole = path.read_bytes()
     for damaged in (b"\x89PNG" + files["2.jpg"][4:], files["2.jpg"][:-200] + b"\xff" * 200):
         path.write_bytes(whole.replace(files["2.jpg"], damaged))
-        with pytest.raises(SampleError, match=r"'2\.jpg': field 'image'"):
+        with pytest.raises(SampleError, match=r"'2\.jpg': it is damaged"):
             list(ffcv.loader(path, 1, size=16))
     with pytest.raises(SampleError, match=r"2\.jpg"):
         list(Loader(str(path), 1, num_workers=1, pipelines=ffcv.pipelines(path, size=16)))

@@ -12,6 +12,7 @@ from converter import UsageError
 from converter.loaders import ffcv
 from tests.loaders import data
 from tests.loaders.data import EVERY_TYPE, NAMES, convert, numbers, unbatched
+from tests.loaders.each import on_each_rank
 from tests.support import ROOT
 
 pytestmark = pytest.mark.ffcv
@@ -23,7 +24,7 @@ def test_order(every_beton):
 
     assert numbers(loader(drop_last=True)) == list(range(8))
     assert numbers(loader(indices=[9, 2, 2])) == [9, 2, 2]
-    assert numbers(loader(indices=[])) == numbers(loader(indices=[1], drop_last=True, os_cache=False)) == []
+    assert numbers(loader(indices=[])) == []
     assert sorted(numbers(loader(indices=[9, 2, 2], shuffle=True, os_cache=False))) == [2, 2, 9]
     for os_cache in (True, False):
         shuffled = loader(shuffle=True, os_cache=os_cache)
@@ -31,19 +32,6 @@ def test_order(every_beton):
         assert first != second
         assert sorted(first) == sorted(second) == list(range(11))
         assert numbers(loader(shuffle=True, os_cache=os_cache)) == first
-
-
-def on_each_rank(ranks, make):
-    import torch.distributed
-    from torch.testing._internal.distributed.fake_pg import FakeStore
-
-    for rank in range(ranks):
-        torch.distributed.init_process_group("fake", rank=rank, world_size=ranks, store=FakeStore())
-        try:
-            loader = make()
-        finally:
-            torch.distributed.destroy_process_group()
-        yield loader
 
 
 def test_ranks_share_an_epoch(every_beton):
@@ -62,7 +50,7 @@ def test_shards_load_as_one_file(tmp_path):
     rows = data.every_type_rows()
     parts = [rows[:3], rows[3:4], rows[4:]]
     paths = [convert(part, tmp_path / f"{n}.beton", schema=EVERY_TYPE) for n, part in enumerate(parts)]
-    loader = ffcv.loader(paths, 4, size=60)
+    loader = ffcv.loader(paths, 4, size=60, fit="pad")
     gc.collect()
     assert len(loader) == 3
     data.assert_every_type(unbatched(loader, NAMES), 60)
@@ -88,18 +76,8 @@ def test_quasi_random_order(every_beton):
         assert sorted(first) == list(range(11))
         assert numbers(resumed) == second != first
     shares = list(map(numbers, on_each_rank(3, lambda: loader(distributed=True))))
-    assert list(map(len, shares)) == [4, 4, 4]
+    assert list(map(len, shares)) == [4, 4, 3]
     assert {number for share in shares for number in share} == set(range(11))
-
-
-def test_quasi_random_order_needs_few_pages_at_a_time():
-    from converter.loaders._ffcv.order import quasi_random
-
-    pages = np.arange(1000) // 10 + 2**40
-    order = quasi_random(np.arange(1000), pages, 20, np.random.default_rng(0))
-    assert sorted(order) == list(range(1000))
-    assert [len(set(pages[part])) for part in np.split(order, 5)] == [20] * 5
-    assert len(set(pages[order[:20]])) > 8
 
 
 BUCKETS = [(16, 32), (24, 24), (32, 16)]
@@ -142,11 +120,9 @@ def test_buckets(proportions, options):
 def test_ranks_take_the_same_bucket_at_each_step(proportions, drop_last):
     options = {"buckets": BUCKETS, "shuffle": True, "distributed": True, "drop_last": drop_last}
     one, other = map(bucket_steps, on_each_rank(2, lambda: ffcv.loader(proportions, 2, **options)))
-    assert [(len(step), BUCKET_OF[step[0]]) for step in one] == [
-        (len(step), BUCKET_OF[step[0]]) for step in other
-    ]
+    assert [BUCKET_OF[step[0]] for step in one] == [BUCKET_OF[step[0]] for step in other]
     seen = [n for step in one + other for n in step]
-    assert (len(seen), len(set(seen))) == ((12, 12) if drop_last else (20, 18))
+    assert (len(seen), len(set(seen))) == ((12, 12) if drop_last else (18, 18))
 
 
 def test_filter_sees_every_shard_and_only_the_chosen_samples(tmp_path):

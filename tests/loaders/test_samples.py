@@ -97,7 +97,7 @@ def test_xrays(run_sample):
         later = [
             batch.copy() for (batch,) in Loader("same.beton", 2, 1, drop_last=False, pipelines=pipelines)
         ]
-        ((decoded,),) = ffcv.loader("same.beton", 3, size=size)
+        ((decoded,),) = ffcv.loader("same.beton", 3, size=size, fit="pad")
         assert np.allclose(np.concatenate(later), [as_pixels(image) for image in decoded], atol=1e-3)
 
 

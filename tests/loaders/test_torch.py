@@ -13,6 +13,7 @@ from converter import SampleError, UsageError
 from converter.loaders import torch
 from tests.loaders import data
 from tests.loaders.data import EVERY_TYPE, as_pixels
+from tests.loaders.each import on_each_rank
 from tests.support import ROOT, decode, encode, mean_error, picture, write_files
 
 pytestmark = pytest.mark.needs("torch")
@@ -168,7 +169,34 @@ def test_a_spawned_worker_learns_of_epochs_and_sizes(every_beton):
         dataset.set_epoch(epoch)
         ((images, (ids, _, _)),) = loader
         assert images.shape[2:] == (size, size)
-        assert (images[3].tolist(), ids[3].tolist()) == (dataset[3][0].tolist(), dataset[3][1][0].tolist())
+        dataset.set_epoch(epoch)
+        image, tokens = dataset[3]
+        assert (images[3].tolist(), ids[3].tolist()) == (image.tolist(), tokens[0].tolist())
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_workers_repeat_a_run_whatever_their_timing(persistent):
+    """With an index that all of them draw, behind a Subset, after a pass that was broken off."""
+    from torch.utils.data import Subset
+
+    noise = np.random.default_rng(0).integers(0, 256, (200, 200, 3), np.uint8)
+
+    def run():
+        subset = Subset(torch.dataset([{"image": noise, "label": 0}], 100, fit="random"), [0] * 24)
+        loader = batches(subset, 2, num_workers=2, persistent_workers=persistent)
+        next(iter(loader))
+        return [image.numpy().tobytes() for _ in range(2) for images, _ in loader for image in images]
+
+    first = run()
+    assert len(set(first)) == 48
+    assert run() == first
+
+
+def test_ranks_do_not_repeat_each_others_crops():
+    def crop():
+        return torch.dataset(DATA / "shapes", 8, fit="random")[0][0].numpy().tobytes()
+
+    assert len(set(on_each_rank(3, crop))) == 3
 
 
 def test_a_mixed_loader_gives_its_datasets_new_epochs():

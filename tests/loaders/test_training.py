@@ -1,24 +1,21 @@
-"""Each script of docs/training.md learns, on the real frameworks."""
+"""The recipes in docs/training.md are arguments that the loaders take. tests/docs runs its scripts."""
 
-import numpy as np
+import re
+
 import pytest
 
-from tests.docs.pages import BLOCKS
+from converter.loaders import torch
 from tests.support import ROOT
 
-SET_UP, *RECIPES = [block for block in BLOCKS if block.page == "training.md"]
-NAMES = ["imagenet", "self-supervised", "detection", "segmentation", "text to image", "transform"]
-MARKS = {"ffcv": pytest.mark.ffcv, "gluon": pytest.mark.gluon, "torch": pytest.mark.needs("torch")}
-
-
-@pytest.mark.parametrize(
-    "recipe",
-    [pytest.param(each, id=name, marks=MARKS[each.need]) for name, each in zip(NAMES, RECIPES, strict=True)],
+RECIPES = re.findall(
+    r"(?m)^\| [^|]+ \| `(?!image_transform)([^`]+)`", (ROOT / "docs/training.md").read_text()
 )
-def test_the_loss_falls(recipe, tmp_path, monkeypatch):
-    (tmp_path / "samples").symlink_to(ROOT / "samples")
-    monkeypatch.chdir(tmp_path)
-    exec(SET_UP.code, {})
-    exec(recipe.code, variables := {})
-    losses = variables["losses"]
-    assert np.mean(losses[-6:]) < 0.85 * np.mean(losses[:3])
+
+
+@pytest.mark.needs("torch", "tokenizers")
+def test_each_recipe_gives_batches(every_beton):
+    assert len(RECIPES) == 7
+    for recipe in RECIPES:
+        fields = ["image", "label"] if "mixup" in recipe else ["image", "mask", "boxes", "text"]
+        batches = torch.loader(every_beton, 4, fields=fields, num_workers=0, **eval(f"dict({recipe})"))
+        assert sum(len(images[0] if "views" in recipe else images) for images, *_ in batches) == 11

@@ -1,140 +1,105 @@
-"""From a batch's stored values to the items that the caller gets."""
+"""Batches whose images are decoded by the compiled kernels, and which FFCV's operations may change."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
+from ffcv import transforms
 
 from converter.errors import UsageError
-from converter.loaders._annotations import padded
-from converter.loaders._arguments import Arguments, Size
+from converter.loaders._arguments import Arguments
+from converter.loaders._batches import BatchMaker
 from converter.loaders._buffers import Buffers
-from converter.loaders._columns import Columns
 from converter.loaders._ffcv.canvases import Bytes, Undecodable, canvas_bytes, decode_stored
 from converter.loaders._ffcv.files import Files, sizes_in
-from converter.loaders._ffcv.images import Normalizer
-from converter.loaders._ffcv.mixup import Mixup
-from converter.loaders._ffcv.operation_choice import chosen_operations
-from converter.loaders._ffcv.operations import Operations
+from converter.loaders._ffcv.kernels import look_up
+from converter.loaders._ffcv.operation_checks import check_operations
+from converter.loaders._ffcv.operations import FfcvOperations
 from converter.loaders._ffcv.stored import BetonBatch
-from converter.loaders._framing import Framing
-from converter.loaders._views import PerView, Views, optional_size
+from converter.loaders._framing import Placements
+from converter.loaders._normalizer import Canvases, Empty, Normalizer
+from converter.loaders._views import optional_size
 from converter.process.images import geometry
 from converter.schema.fields import Field
 
 
-class BatchMaker:
+class _CompiledNormalizer(Normalizer):
+    def __init__(self, arguments: Arguments, device: torch.device) -> None:
+        super().__init__(arguments, device)
+        table = torch.from_numpy((np.arange(256, dtype=np.float32) - self.shift[:, 0]) / self.divisor[:, 0])
+        # The kernel only moves the values, so it takes them as whole numbers. numba has no float16.
+        self._table = table.to(self.dtype).view(torch.uint8).numpy().view(f"u{self.dtype.itemsize}")
+
+    def fill(self, canvases: Canvases, images: torch.Tensor) -> None:
+        output = images.permute(0, 2, 3, 1) if self.channels_last else images
+        rows = output.reshape(len(images), -1).view(torch.uint8).numpy().view(self._table.dtype)
+        look_up(
+            np.ascontiguousarray(canvases).reshape(len(images), -1), self._table, self.channels_last, rows
+        )
+
+    def packed(self, canvases: Canvases, empty: Empty) -> torch.Tensor:
+        return torch.from_numpy(np.ascontiguousarray(canvases))
+
+
+class FfcvBatchMaker(BatchMaker):
+    _normalizer = _CompiledNormalizer
+    operations: dict[str, list[FfcvOperations]]  # type: ignore[assignment]
+
     def __init__(self, files: Files, arguments: Arguments) -> None:
-        self.files, self.device = files, _checked_device(arguments["device"])
-        self.views = Views(arguments, ("operations", "dtype", "channels_last"))
-        self._columns = Columns(files.last, self.views, arguments)
-        self.fields = self._columns.fields
-        self._has_buckets = arguments["buckets"] is not None
-        self._normalizers = [Normalizer(view.arguments, self.device) for view in self.views]
-        self._canvases = Buffers()
+        self.files, self._memory = files, Buffers()
         self._stored_sizes: dict[str, geometry.Size] = {}
-        self._mixup = None
-        if arguments["mixup"] not in (None, 0):
-            self._mixup = Mixup(arguments["mixup"], arguments["seed"], files, self.fields)
-            if not all(each.dtype.is_floating_point for each in self._normalizers):
-                raise UsageError("mixup needs images of a floating-point dtype.")
-        self._operations = chosen_operations(files, self._columns, self.views, arguments)
-        self._check_size(optional_size(arguments["size"]))
-        self._size: Size = arguments["size"]
-
-    @property
-    def size(self) -> Size:
-        """As the caller gave it. A pass keeps the size with which it began."""
-        return self._size
-
-    @size.setter
-    def size(self, size: Size) -> None:
-        if self._has_buckets:
-            raise UsageError(
-                "With buckets= each batch has its bucket's size. Make a loader with other buckets."
-            )
-        self._check_size(self.views.checked_new_size(size))
-        self._size = size
+        super().__init__(files.data, arguments)
+        native = [(field, each.native) for field in self.fields for each in self.operations[field.name]]
+        check_operations(self.schema, native, bool(arguments.mixup))
+        if arguments.buckets is None:
+            self.check_size(optional_size(self.size))
 
     def forget_code(self) -> None:
-        for operations in self._operations.values():
+        for operations in self.operations.values():
             for each in operations:
                 each.forget_code()
 
-    def item(self, batch: BetonBatch, field: Field, size: geometry.Size | None) -> Any:
-        image = field if field.type == "image" else self._columns.image_of(field)
-        framings = self._framings(image, size) if image else []
-        if field.type == "image":
-            column = self.views.item(self._images(batch, field, framings))
-        else:
-            column = self._columns.column(batch, field, framings)
-        operations = self._operations[field.name]
-        if isinstance(column, PerView):
-            return tuple(self._finished(batch, field, *each) for each in zip(column, operations, strict=True))
-        return self._finished(batch, field, column, operations[0])
-
     def image_shape(self, image: Field, size: geometry.Size | None) -> tuple[int, int, int]:
         """That of the first view."""
-        canvas = self._framings(image, size)[0].size
+        canvas = self.framings(image, size)[0].size
         assert canvas is not None
-        return 3, *self._operations[image.name][0].checked_canvas(canvas)
+        return 3, *self.operations[image.name][0].checked_canvas(canvas)
 
     @property
     def image_dtype(self) -> torch.dtype:
         return self._normalizers[0].dtype
 
-    def _images(self, batch: BetonBatch, field: Field, framings: Sequence[Framing]) -> list[torch.Tensor]:
-        placements = [batch.placements(field, framing) for framing in framings]
+    def check_size(self, size: geometry.Size | None) -> None:
+        for field in self.fields:
+            framings = self.framings(image, size) if (image := self.image_of(field)) else []
+            if field.type == "image":
+                for framing, operations in zip(framings, self.operations[field.name], strict=True):
+                    assert framing.size is not None
+                    operations.checked_canvas(framing.size)
+
+    def _canvases(self, batch: BetonBatch, field: Field, placements: Sequence[Placements]) -> list[Bytes]:
+        if self.device.type == "cuda":
+            memory = torch.empty(canvas_bytes(placements), dtype=torch.uint8, pin_memory=True).numpy()
+        else:
+            memory = self._memory.borrow(canvas_bytes(placements))
+        batch.check_images(field)
         try:
-            views = decode_stored(batch.storage, batch.cells(field), placements, self._memory(placements))
+            return decode_stored(batch.storage, batch.cells(field), placements, memory)
         except Undecodable as error:
             raise error.at(batch.key(error.row), field.name) from None
-        steps = zip(views, self._operations[field.name], self._normalizers, strict=True)
-        return [
-            normalize(operations.run_native(canvases, batch.indices))
-            for canvases, operations, normalize in steps
-        ]
 
-    def _memory(self, placements: Any) -> Bytes:
-        if self.device.type == "cuda":
-            return torch.empty(canvas_bytes(placements), dtype=torch.uint8, pin_memory=True).numpy()
-        return self._canvases.borrow(canvas_bytes(placements))
+    def _largest(self, label: Field) -> int:
+        return int(self.files.cells(label.name).max(initial=0))
 
-    def _finished(self, batch: BetonBatch, field: Field, column: Any, operations: Operations) -> Any:
-        if field.type == "image":
-            return operations.run_functions(self._mixup.images(batch, column) if self._mixup else column)
-        if field.type == "mask":
-            column = np.stack(column, dtype=np.int64, casting="unsafe")
-        elif field.name in self._columns.paddings:
-            column = padded(column, self._columns.paddings[field.name])
-        column = operations.run_native(column, batch.indices)
-        if self._mixup and field.name in self._mixup.classes:
-            column = self._mixup.labels(batch, field, np.asarray(column))
-        return operations.run_functions(self._tensors(column))
+    def _operations(self, field: Field, given: Sequence[Any]) -> FfcvOperations:
+        return FfcvOperations(self.files, field, given)
 
-    def _tensors(self, item: Any) -> Any:
-        if isinstance(item, np.ndarray):
-            return torch.from_numpy(item).to(self.device)
-        if isinstance(item, (list, tuple)) and item and isinstance(item[0], np.ndarray):
-            return type(item)(map(self._tensors, item))
-        return item
-
-    def _framings(self, image: Field, size: geometry.Size | None) -> list[Framing]:
-        framings = []
-        for view in self.views:
-            framing = view.framing_at(size)
-            if framing.size is None:
-                framing = replace(framing, size=self._stored_size(image))
-            elif self._has_buckets and not view.has_own_size:
-                # A random crop keeps near the proportions of its bucket, as it otherwise does to a square.
-                wideness = framing.size[1] / framing.size[0]
-                framing = replace(framing, ratio=(framing.ratio[0] * wideness, framing.ratio[1] * wideness))
-            framings.append(framing)
-        return framings
+    def _label_of(self, operation: Any) -> Field | None:
+        is_for_label = isinstance(operation, (transforms.LabelMixup, transforms.MixupToOneHot))
+        return self.schema.label if is_for_label else None
 
     def _stored_size(self, image: Field) -> geometry.Size:
         if image.name not in self._stored_sizes:
@@ -147,20 +112,3 @@ class BatchMaker:
                 )
             self._stored_sizes[image.name] = (least[0], least[1])
         return self._stored_sizes[image.name]
-
-    def _check_size(self, size: geometry.Size | None) -> None:
-        for field in self.fields:
-            image = field if field.type == "image" else self._columns.image_of(field)
-            framings = self._framings(image, size) if image else []
-            if field.type == "image":
-                for framing, operations in zip(framings, self._operations[field.name], strict=True):
-                    assert framing.size is not None
-                    operations.checked_canvas(framing.size)
-
-
-def _checked_device(device: Any) -> torch.device:
-    try:
-        return torch.empty(0, device=device if device is not None else "cpu").device
-    except (RuntimeError, TypeError, AssertionError) as error:
-        cause = str(error).partition("\n")[0]
-        raise UsageError(f"device cannot be {device!r}: {cause}") from None

@@ -19,6 +19,7 @@ from converter.loaders._ffcv.files import sizes_in
 from converter.loaders._ffcv.operations import holds_pixels
 from converter.loaders._ffcv.stock_errors import hand_errors_to_the_caller
 from converter.loaders._framing import Framing, Placements
+from converter.loaders._random import Draws
 from converter.schema.batches import Indices
 
 _BYTE = np.dtype("u1")
@@ -104,4 +105,4 @@ def _pad(images: Any, canvases: Any) -> Any:
 
 
 def _centred(sizes: Indices, canvases: Any) -> Placements:
-    return Framing(canvases.shape[1:3], "pad").place(sizes, np.arange(len(sizes)), epoch=0)
+    return Framing(canvases.shape[1:3], "pad").place(sizes, Draws.of(np.arange(len(sizes)), 0))

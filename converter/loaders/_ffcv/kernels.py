@@ -30,9 +30,9 @@ _FEW_TAPS = 3
 _RGB = 0
 _BASELINE_FRAME, _SCAN = 0xC0, 0xDA
 # The starts of the libjpeg warnings after which the whole image has been decoded, as Pillow also does.
-_HARMLESS = np.array(
-    [list(text) for text in (b"Corrupt JPE", b"Invalid SOS", b"Warning: un", b"Unknown Ado")], "u1"
-)
+_HARMLESS = np.array([list(text) for text in (b"Invalid SOS", b"Warning: un", b"Unknown Ado")], "u1")
+# This one goes on with the number of bytes that were left over. All else that is called corrupt is damage.
+_LEFT_OVER = np.array([list(b"Corrupt JPEG data: %d" % digit) for digit in range(1, 10)], "u1")
 # numba vectorises a loop only if its indices cannot be negative.
 _unsigned: Any = np.uint64
 # Its arithmetic on signed and unsigned 64-bit numbers together gives floats.
@@ -152,6 +152,8 @@ def _decompress(jpeg: Array, rows: int, columns: int, pixels: Array) -> bool:
     if not good:
         message = native.last_message(handle)
         for start in _HARMLESS:
+            good |= native.compare_text(message, start.ctypes.data, len(start)) == 0
+        for start in _LEFT_OVER:
             good |= native.compare_text(message, start.ctypes.data, len(start)) == 0
     native.close_decompressor(handle)
     # numba frees an array after its last use, which taking its address is not meant to be.

@@ -15,33 +15,28 @@ from ffcv.pipeline.operation import Operation
 from converter.errors import UsageError
 from converter.loaders._ffcv.compiling import compiled
 from converter.loaders._ffcv.files import Files
+from converter.loaders._operations import Operations
 from converter.schema.batches import Indices
 from converter.schema.fields import SCALAR_DTYPES, Field
 
 _Step = Callable[[Any, Indices], Any]
 
 
-class Operations:
-    """Those of one field in one view."""
-
+class FfcvOperations(Operations):
     def __init__(self, files: Files, field: Field, operations: Sequence[Any]) -> None:
         self._files, self._field = files, field
         self.native: list[Any] = []
-        self._functions: list[Callable[[Any], Any]] = []
         self._steps: dict[tuple[Any, ...], list[_Step]] = {}
+        functions: list[Any] = []
         takes_native = field.type == "image" or field.type in SCALAR_DTYPES
         for operation in operations:
             if isinstance(operation, transforms.MixupToOneHot):
-                self._functions.append(_OneHot(operation.num_classes))
-            elif isinstance(operation, Operation) and takes_native and not self._functions:
+                functions.append(_OneHot(operation.num_classes))
+            elif isinstance(operation, Operation) and takes_native and not functions:
                 self.native.append(operation)
-            elif callable(operation) and not isinstance(operation, type):
-                self._functions.append(operation)
             else:
-                raise UsageError(
-                    f"The operations of {field.name!r} cannot hold {operation!r} there. Give FFCV operations "
-                    "first and for images and labels only, then torch modules or functions."
-                )
+                functions.append(operation)
+        super().__init__(field, functions)
 
     def checked_canvas(self, size: tuple[int, int]) -> tuple[int, int]:
         """The size that the FFCV operations make of a canvas. They must leave it uint8."""
@@ -71,11 +66,6 @@ class Operations:
         for step in self._steps[key]:
             values = step(values, indices)
         return values[:, 0] if is_scalar and values.shape[1:] == (1,) else values
-
-    def run_functions(self, item: Any) -> Any:
-        for function in self._functions:
-            item = function(item)
-        return item
 
     def _declared(self, state: Any) -> Iterator[tuple[Any, Any, Any, Any]]:
         """Each operation, the states before and after it, and the memory that it asks for."""

@@ -13,18 +13,20 @@ from ffcv.pipeline.allocation_query import AllocationQuery
 from ffcv.pipeline.operation import Operation
 
 from converter.loaders._arguments import Size
-from converter.loaders._ffcv.batches import BatchMaker
+from converter.loaders._ffcv.batches import FfcvBatchMaker
 from converter.loaders._ffcv.stored import BetonBatch
-from converter.loaders._ffcv.streams import used_on
+from converter.loaders._random import Draws
+from converter.loaders._streams import used_on
 from converter.loaders._views import optional_size
 from converter.schema.fields import Field
 
 
-def pipeline_specs(maker: BatchMaker) -> dict[str, Any]:
+def pipeline_specs(maker: FfcvBatchMaker) -> dict[str, Any]:
     """They are PipelineSpecs since a Loader takes the decoder out of a list, which then fails in the next."""
     stored = list(maker.files.stored_names.values())
     specs = {}
-    for field in maker.fields:
+    # A stock Loader has pipelines for stored fields alone.
+    for field in (each for each in maker.fields if each.name in maker.schema):
         name = maker.files.stored_names[field.name]
         specs[name] = PipelineSpec(name, _Decoder(maker), [_Item(maker, field)])
     # A Loader yields stored names in the file's order, then other names in the given order.
@@ -37,7 +39,7 @@ def pipeline_specs(maker: BatchMaker) -> dict[str, Any]:
 class _Decoder(Operation):  # type: ignore[misc]
     """Hands FFCV's storage on to `_Item`, since FFCV compiles every decoder and that is Python."""
 
-    def __init__(self, maker: BatchMaker) -> None:
+    def __init__(self, maker: FfcvBatchMaker) -> None:
         super().__init__()
         self._maker = maker
 
@@ -65,7 +67,7 @@ class _Item(Operation):  # type: ignore[misc]
     which keeps apart two passes that run at once.
     """
 
-    def __init__(self, maker: BatchMaker, field: Field) -> None:
+    def __init__(self, maker: FfcvBatchMaker, field: Field) -> None:
         super().__init__()
         self._maker, self._field = maker, field
         self._times_asked = 0
@@ -83,8 +85,11 @@ class _Item(Operation):  # type: ignore[misc]
     def generate_code(self) -> Callable[..., Any]:
         def make_item(storage: Any, empty: Any, indices: Any) -> Any:
             epoch, size = empty.shape[2], empty.shape[3:]
-            batch = BetonBatch(self._maker.files, storage, indices, epoch)
-            item = self._maker.item(batch, self._field, size or None)
+            batch = BetonBatch(self._maker.files, storage, Draws.of(indices, epoch))
+            with self._maker.files.unchanged(batch.indices, by_name=True):
+                batch.check()
+                prepared = self._maker.prepared(batch, self._field, size or None)
+            item = self._maker.finished(prepared, self._field, batch.draws)
             # This runs in FFCV's thread, which knows the stream on which its caller began the pass.
             if (stream := getattr(threading.current_thread(), "current_stream", None)) is not None:
                 used_on(stream, item)

@@ -6,13 +6,17 @@ import math
 from typing import Any, TypeAlias
 
 import numpy as np
+import xxhash
 from numpy.typing import NDArray
 
 from converter.errors import SampleError
 from converter.loaders._batch import StoredBatch
 from converter.loaders._ffcv.files import Files, sizes_in
+from converter.loaders._random import Draws
+from converter.process.images.jpeg import check_jpeg
 from converter.schema.batches import Column, Indices
 from converter.schema.fields import SCALAR_DTYPES, Field
+from converter.storage.formats import jpeg
 from converter.storage.formats.values import unpack_value
 
 Storage: TypeAlias = tuple[Any, ...]
@@ -22,12 +26,44 @@ DAMAGE_REMEDY = "Copy or convert the file again; `converter verify --deep` lists
 
 
 class BetonBatch(StoredBatch):
-    def __init__(self, files: Files, storage: Storage, indices: Any, epoch: int) -> None:
-        super().__init__(np.asarray(indices, np.int64), epoch)
+    def __init__(self, files: Files, storage: Storage, draws: Draws) -> None:
+        super().__init__(draws)
         self._files, self.storage = files, storage
 
     def key(self, row: int) -> str:
         return self._files.key(int(self.indices[row]))
+
+    def check(self) -> None:
+        """Compare with their checksums the samples that are read for the first time."""
+        files, memory = self._files, flat_memory(self.storage)
+        for row in np.flatnonzero(files.is_unchecked[self.indices]).tolist():
+            index = self.indices[row : row + 1]
+            spans = files.spans[index]
+            (start,), (size,) = locate(self.storage, spans["pointer"], spans["size"]), spans["size"].tolist()
+            if start < 0 or xxhash.xxh3_64_intdigest(memory[start : start + size].data) != spans["hash"][0]:
+                raise SampleError(
+                    "it is damaged: its bytes do not match their checksum", DAMAGE_REMEDY, self.key(row)
+                )
+            files.is_unchecked[index] = False
+
+    def check_images(self, field: Field) -> None:
+        """Look for the damage that the other loaders and a conversion find, once for each JPEG."""
+        unseen = self._files.unseen_jpegs(field.name)
+        rows = np.flatnonzero(unseen[self.indices])
+        if not len(rows):
+            return
+        pointers = self.cells(field)["data_ptr"][rows]
+        sizes = allocated_sizes(self.storage, pointers)
+        memory, starts = flat_memory(self.storage), locate(self.storage, pointers, sizes)
+        for row, start, size in zip(rows.tolist(), starts.tolist(), sizes.tolist(), strict=True):
+            data = memory[start : start + size].tobytes() if start >= 0 else b""
+            try:
+                # What is no JPEG at all fails in the decoder.
+                if data.startswith(jpeg.SIGNATURE):
+                    check_jpeg(data, jpeg.parse_jpeg(data))
+            except SampleError as error:
+                raise error.at(self.key(row), field.name) from None
+        unseen[self.indices] = False
 
     def cells(self, field: Field) -> Any:
         return self._files.cells(field.name)[self.indices]

@@ -60,6 +60,11 @@ class BetonSource(Source):
 
         return ImageFiles(sizes, pieces)
 
+    def image_sizes(self, column: str, indices: Indices) -> Indices:
+        """The heights and widths that the rows state."""
+        cells = self.tables.cells(self.tables.rows(indices), self._positions[column])
+        return np.stack([cells["height"], cells["width"]], axis=1, dtype=np.int64).clip(min=1)
+
     def read(self, indices: Indices, columns: Sequence[str]) -> Batch:
         tables = self.tables
         keys = tables.keys(indices)

@@ -22,12 +22,12 @@ class SideStream:
             self._stream = torch.cuda.Stream(device if device.type == "cuda" else None)  # type: ignore[no-untyped-call]
             self._stream.wait_stream(torch.cuda.current_stream(self._stream.device))
 
-    def run(self, make: Callable[[int], Any], number: int) -> tuple[Any, Any]:
+    def run(self, make: Callable[[], Any]) -> tuple[Any, Any]:
         """In the loading thread: the batch, and the event after which it is ready."""
         if self._stream is None:
-            return make(number), None
+            return make(), None
         with torch.cuda.stream(self._stream):
-            return make(number), self._stream.record_event()
+            return make(), self._stream.record_event()
 
     def receive(self, batch: Any, ready: Any) -> Any:
         """In the caller's thread, since each thread has a current stream of its own."""
