@@ -22,10 +22,13 @@ def arguments() -> argparse.Namespace:
     add("--images", type=int, default=10_000, help="in the web set; all other sizes follow it")
     add("--workers", type=int, default=2)
     add("--repeats", type=int, default=3)
+    add("--trial", action="store_true", help="only check that it runs: each tool once, on 160 images")
     add("--work", type=Path, default=ROOT / "out/bench", help="keeps inputs (23 GB) and results")
     add("--tmpfs", type=Path, default=Path("/dev/shm"), help="takes the outputs (10 GB)")
     add("--write-docs", action="store_true", help="put the figures into docs/benchmarks.md")
     parsed = parser.parse_args()
+    if parsed.trial:
+        parsed.images, parsed.repeats = 160, 1
     if unknown := set(parsed.sections) - set(SECTIONS):
         parser.error(f"there is no section {', '.join(unknown)}")
     for name in ("photos", "camera"):
@@ -42,7 +45,7 @@ def main() -> None:
     for name in given.sections or SECTIONS:
         print(name, flush=True)
         # In a process of its own, so that no section leaves threads or memory to the next.
-        process = multiprocessing.get_context("spawn").Process(target=measure, args=(name, given))
+        process = multiprocessing.get_context("fork").Process(target=measure, args=(name, given))
         process.start()
         process.join()
         if process.exitcode:

@@ -61,6 +61,6 @@ def older_containers(bench: Bench) -> Results:
         "LMDB": inputs.once(f"{web.name}-lmdb", partial(_write_lmdb, web)),
     }
     commands = {name: bench.convert(source, "a.beton") for name, source in sources.items()}
-    memory = {name: bench.peak_memory(command) for name, command in commands.items()}
+    memory = {name: bench.memory_run(command) for name, command in commands.items()}
     runs = bench.alternate({name: timed(command) for name, command in commands.items()})
     return {name: run | {"memory": memory[name]} for name, run in runs.items()}

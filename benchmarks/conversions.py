@@ -11,7 +11,7 @@ Results = dict[str, Any]
 
 def _compare(bench: Bench, ours: list[Any], peer: Run, floor: Run | None = None, **more: Run) -> Results:
     # Measured first, which also warms the cache.
-    memory = bench.peak_memory(ours)
+    memory = bench.memory_run(ours)
     runs = {"ours": timed(ours), "peer": peer} | ({"floor": floor} if floor else {}) | more
     return bench.alternate(runs) | {"memory": memory}
 
@@ -29,9 +29,9 @@ def to_beton(bench: Bench) -> Results:
             reencode=timed(reencode),
             reencode_floor=peers.entropy_decoding(bench, web),
         )
-        | {"reencode_memory": bench.peak_memory(reencode)}
+        | {"reencode_memory": bench.memory_run(reencode)}
     }
-    for name, source, side in (("Web", web, 500), ("Web", web, 256), ("Camera", camera, 512)):
+    for name, source, side in bench.jobs([("Web", web, 500), ("Web", web, 256), ("Camera", camera, 512)]):
         option = ("--max-side", str(side))
         results[f"{name} set to .beton, --max-side {side}"] = _compare(
             bench,
@@ -44,20 +44,19 @@ def to_beton(bench: Bench) -> Results:
 
 def to_rec(bench: Bench) -> Results:
     web, dest = bench.inputs.web, bench.out / "peer.rec"
-    return {
-        "Web set to .rec, size kept": _compare(
-            bench,
+    jobs = {
+        "Web set to .rec, size kept": (
             bench.convert(web, "a.rec"),
             peers.im2rec(bench, web, dest, "--pass-through"),
             peers.cat(web, bench.out / "cat"),
         ),
-        "Web set to .rec, --min-side 256": _compare(
-            bench,
+        "Web set to .rec, --min-side 256": (
             bench.convert(web, "a.rec", "--min-side", "256"),
             peers.im2rec(bench, web, dest, "--resize", "256", "--quality", "90"),
             peers.entropy_decoding(bench, web, shorter_than=256),
         ),
     }
+    return {name: _compare(bench, *jobs[name]) for name in bench.jobs(list(jobs))}
 
 
 def from_containers(bench: Bench) -> Results:
@@ -77,7 +76,7 @@ def from_containers(bench: Bench) -> Results:
             peers.ffcv_writer(bench, source),
             peers.cat(source, bench.out / "cat"),
         )
-        for name, source in sources.items()
+        for name, source in bench.jobs(list(sources.items()))
     }
 
 

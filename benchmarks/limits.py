@@ -125,6 +125,8 @@ def cores(bench: Bench) -> Results:
 def scale(bench: Bench) -> Results:
     """One run each, timed while its memory is watched."""
     small, large = bench.inputs.web_images * 100, bench.inputs.web_images * 1000
+    if bench.is_trial:
+        small, large = small // 10, large // 10
     sources: list[tuple[str, int, Any]] = [
         ("32x32 JPEGs from Parquet", small, bench.inputs.tiny_images(small, "JPEG")),
         ("32x32 JPEGs from Parquet", large, bench.inputs.tiny_images(large, "JPEG")),

@@ -21,11 +21,7 @@ from converter.writers.beton import BetonWriter
 def audit(bench: Bench) -> Results:
     """One run each, timed while its memory is watched."""
     rows = []
-    for count in (
-        bench.inputs.web_images * 5 // 2,
-        bench.inputs.web_images * 5,
-        bench.inputs.web_images * 10,
-    ):
+    for count in bench.jobs([bench.inputs.web_images * halves // 2 for halves in (5, 10, 20)]):
         source = bench.inputs.once(
             f"distinct-{count}.beton", lambda path, n=count: converter.convert(_distinct(n), path)
         )

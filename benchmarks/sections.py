@@ -65,7 +65,7 @@ def measure(name: str, given: argparse.Namespace) -> None:
     inputs = Inputs(given.work.resolve(), given.photos, given.camera, folder, given.images)
     out = Path(tempfile.mkdtemp(dir=given.tmpfs))
     try:
-        results = SECTIONS[name](Bench(inputs, out, given.workers, given.repeats))
+        results = SECTIONS[name](Bench(inputs, out, given.workers, given.repeats, given.trial))
     finally:
         shutil.rmtree(out)
     (given.work / "results" / f"{name}.json").write_text(json.dumps(results, indent=1))

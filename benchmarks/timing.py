@@ -9,12 +9,13 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import psutil
 
 from benchmarks.inputs import Inputs
 
+Job = TypeVar("Job")
 Run = Callable[[], float]
 """Does a job once and gives its seconds."""
 
@@ -26,6 +27,15 @@ class Bench:
     """On a tmpfs, and emptied before each run."""
     workers: int
     repeats: int
+    is_trial: bool = False
+    """Whether it only checks that the benchmark runs. Nearly all its time is then the start of processes."""
+
+    def jobs(self, alike: Sequence[Job]) -> Sequence[Job]:
+        return alike[:1] if self.is_trial else alike
+
+    def memory_run(self, command: Sequence[Any]) -> dict[str, float]:
+        """For a command that is timed as well."""
+        return {"rss": 0, "pss": 0} if self.is_trial else self.peak_memory(command)
 
     def clear(self) -> None:
         shutil.rmtree(self.out, ignore_errors=True)
@@ -52,7 +62,7 @@ class Bench:
     def alternate(self, runs: Mapping[str, Run]) -> dict[str, dict[str, Any]]:
         """For each run: the median of its seconds, all of them, and the size of its largest output."""
         results: dict[str, dict[str, Any]] = {name: {"runs": []} for name in runs}
-        for _ in range(self.repeats):
+        for _ in range(1 if self.is_trial else self.repeats):
             for name, run in runs.items():
                 self.clear()
                 self.touch_free_memory()

@@ -15,7 +15,7 @@ def _ours(bench: Bench, source: Path, job: str) -> list[Any]:
 
 def _measure(bench: Bench, commands: Mapping[str, list[Any]]) -> Results:
     # Measured first, which also warms the cache.
-    memory = {name: bench.peak_memory(command) for name, command in commands.items()}
+    memory = {name: bench.memory_run(command) for name, command in commands.items()}
     runs = bench.alternate({name: self_timed(command) for name, command in commands.items()})
     return {name: run | {"memory": memory[name]} for name, run in runs.items()}
 
