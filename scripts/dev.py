@@ -1,7 +1,8 @@
 """Set up what a task needs and run it. This needs only Python.
 
 python scripts/dev.py sample           install converter in .venv and convert a sample dataset
-python scripts/dev.py test [ARGS]      run the tests; ARGS go to pytest
+python scripts/dev.py test             run the quick tests; with CI set, or with --all, the slow ones too
+python scripts/dev.py test ARGS        run the tests that ARGS choose; they go to pytest
 python scripts/dev.py test --installs  also run the tests that install into new environments
 python scripts/dev.py digest           print the digest of all that decides an installation
 python scripts/dev.py lint             run ruff, mypy and the import check
@@ -24,6 +25,8 @@ MAIN, GLUON = ROOT / ".venv", ROOT / ".venv-gluon"
 TEST_TOOLS = ["-r", "scripts/requirements-test.txt"]
 TORCH = "torch==2.13.0"
 NO_TESTS_SELECTED = 5
+# By default xdist starts with the files that have the most tests, and ends with the slowest.
+IN_PARALLEL = ["-n", str(min(4, os.cpu_count() or 1)), "--dist", "loadfile", "--no-loadscope-reorder"]
 
 TESTED_DIGEST = ROOT / "scripts/installs.sha256"
 """What `digest` printed when the tests that install last passed."""
@@ -167,16 +170,24 @@ def test_all(installs: bool) -> bool:
         set_up_main()
         if installs:
             runs.append(beside.submit(test_installs))
-        # By default xdist starts with the files that have the most tests, and ends with the slowest.
-        jobs = ["-n", str(min(4, os.cpu_count() or 1)), "--dist", "loadfile", "--no-loadscope-reorder"]
-        status = pytest(MAIN, main_marks(gluon.result()), *jobs, "--durations", "10")
+        status = pytest(MAIN, main_marks(gluon.result()), *IN_PARALLEL, "--durations", "10")
         return {status, *(each.result() for each in runs)} == {0}
+
+
+def test_quick() -> bool:
+    set_up_main()
+    status = pytest(MAIN, "not slow", *IN_PARALLEL)
+    print("The slow tests were left out. To run them too: python scripts/dev.py test --all")
+    return status == 0
 
 
 def test(*arguments: str) -> None:
     """mxnet needs NumPy 1, so its tests have an environment of their own."""
-    installs, chosen = "--installs" in arguments, [each for each in arguments if each != "--installs"]
-    passed = test_chosen(chosen, installs) if chosen else test_all(installs)
+    installs = "--installs" in arguments
+    if chosen := [each for each in arguments if each not in ("--all", "--installs")]:
+        passed = test_chosen(chosen, installs)
+    else:
+        passed = test_all(installs) if arguments or os.environ.get("CI") else test_quick()
     sys.exit(0 if passed else 1)
 
 

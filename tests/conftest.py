@@ -27,12 +27,45 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 _MODULE_OF_MARKER = {"ffcv": "ffcv", "gluon": "mxnet"}
+# These compile, load a model, start a browser or daemons, or kill one process after another.
+_SLOW_MODULES = {
+    "ffcv",
+    "mxnet",
+    "transformers",
+    "nncf",
+    "onnx",
+    "playwright",
+    "distributed",
+    "moto",
+    "mypy",
+    "litdata",
+}
+_SLOW_FILES = (
+    "tests/binary/test_mutations.py",
+    "tests/dataset/download/test_servers.py",
+    "tests/docs/test_clone.py",
+    "tests/docs/test_dev_tasks.py",
+    "tests/docs/test_examples.py",
+    "tests/docs/test_installing.py",
+    "tests/docs/test_recipes.py",
+    "tests/jobs/appending/test_faults.py",
+    "tests/jobs/cluster/",
+    "tests/jobs/test_interrupts.py",
+)
+
+
+def _modules_needed(item):
+    modules = [module for marker, module in _MODULE_OF_MARKER.items() if item.get_closest_marker(marker)]
+    return modules + [module for marker in item.iter_markers("needs") for module in marker.args]
+
+
+def pytest_itemcollected(item):
+    if item.nodeid.startswith(_SLOW_FILES) or _SLOW_MODULES.intersection(_modules_needed(item)):
+        item.add_marker("slow")
 
 
 def pytest_runtest_setup(item):
-    modules = [module for marker, module in _MODULE_OF_MARKER.items() if item.get_closest_marker(marker)]
-    modules += [module for marker in item.iter_markers("needs") for module in marker.args]
-    for module in modules:
+    for module in _modules_needed(item):
         if importlib.util.find_spec(module) is None:
             missing(f"{module} is not installed")
 

@@ -1,5 +1,6 @@
 """The tasks of scripts/dev.py, made small, in a copy of the checkout that borrows the tests' environments."""
 
+import os
 import re
 import sys
 from functools import partial
@@ -13,8 +14,7 @@ from tests.docs.shell import copy_checkout, path_with, shell
 from tests.support import ROOT, missing, write_files
 
 _TABLE = re.compile(r"<!-- (\w+) -->\n.*?<!-- end -->", re.DOTALL)
-# The fewest images that leave every section something to measure.
-_TINY = "--images 160 --repeats 1 --workers 1 --tmpfs ."
+_TRIAL = "--trial --workers 1 --tmpfs ."
 # These spend over a minute on importing FFCV and compiling its pipelines, or start a dozen commands.
 _SLOW_AT_ANY_SIZE = {
     "small_samples",
@@ -48,8 +48,12 @@ def test_the_test_command(blocks, run):
     """test_clone.py runs the first command, which installs. `.ci/run` runs the second with every test."""
     assert blocks == BLOCKS[:1]
     _, command = blocks[0].commands
-    output = run(command, PYTEST_ADDOPTS="tests/writers/test_recordio.py")
-    assert len(re.findall(r"^\d+ passed", output, re.MULTILINE)) == 1 + GLUON.exists(), output
+    for ci in {"", os.environ.get("CI", "")}:
+        output = run(command, PYTEST_ADDOPTS="tests/writers/test_recordio.py", CI=ci)
+        assert len(re.findall(r"^\d+ passed", output, re.MULTILINE)) == 1 + bool(ci and GLUON.exists()), (
+            output
+        )
+        assert ("slow tests were left out" in output) == (not ci)
     assert command.split("#")[0].split(maxsplit=1)[1].strip() + "\n" in (ROOT / ".ci/run").read_text()
 
 
@@ -114,14 +118,10 @@ def test_the_benchmark(blocks, run, copy):
     page = copy / "docs/benchmarks.md"
     page.write_text(_TABLE.sub(r"<!-- \1 -->\nUNMEASURED\n<!-- end -->", page.read_text()))
     (copy / "docs/benchmarks.png").unlink()
-    # At this size most of the time is numba's. Its unoptimised code must stay out of other tests' caches.
-    numba = {"NUMBA_OPT": 0, "NUMBA_CACHE_DIR": copy / "numba"}
     everything, one_section = (command for block in blocks for command in block.commands)
+    sections = " ".join(name for name in SECTIONS if name not in {*_SLOW_AT_ANY_SIZE, *one_section.split()})
     # These sections only write, and each start of FFCV's writer would compile for seconds.
-    writing = one_section.replace("to_beton", "to_beton user_code")
-    run(f"{writing} {_TINY}", NUMBA_DISABLE_JIT=1)
-    sections = " ".join(name for name in SECTIONS if name not in {*_SLOW_AT_ANY_SIZE, *writing.split()})
-    run(f"{everything} {_TINY} {sections}", **numba)
+    run(f"{one_section} {_TRIAL}", f"{everything} {_TRIAL} {sections}", NUMBA_DISABLE_JIT=1)
     assert set(re.findall(r"<!-- (\w+) -->\nUNMEASURED", page.read_text())) <= _SLOW_AT_ANY_SIZE
     measured = {path.stem for path in copy.glob("out/bench/results/*.json")}
     assert measured == set(SECTIONS) - _SLOW_AT_ANY_SIZE
