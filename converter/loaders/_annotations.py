@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,6 +66,20 @@ def _mirror(rows: Array, layout: str, width: int) -> None:
     near, far = rows[:, 0].astype(np.float64), rows[:, 2].astype(np.float64)
     mirrored = [width - near - far, far] if layout == "xywh" else [width - far, width - near]
     rows[:, 0], rows[:, 2] = in_type(np.array(mirrored), rows.dtype, "mirrored boxes")
+
+
+class Placed(NamedTuple):
+    """What a field's type is given in order to follow its image."""
+
+    placement: Placement
+    field: Field
+    mask_fill: int
+
+    def mask(self, ids: Array) -> Array:
+        return placed_mask(ids, self.placement, self.mask_fill)
+
+    def points(self, points: Array) -> Array:
+        return placed_points(points, self.placement, self.field)
 
 
 def placed_points(points: Array, placement: Placement, field: Field) -> Array:

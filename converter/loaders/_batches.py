@@ -95,7 +95,7 @@ class BatchMaker(ABC):
         """`empty` gives the memory for large items."""
         image = self.image_of(field)
         framings = self.framings(image, size) if image else []
-        if image and field.type in ("image", "mask"):
+        if image and field.kind.is_picture:
             _check_one_size(batch, image, framings)
         if field.type == "image":
             placements = [batch.placements(field, framing) for framing in framings]

@@ -13,7 +13,7 @@ from converter.dataset.masks.ids import ids_of
 from converter.dataset.samples import Samples, chosen_with
 from converter.dataset.unmoved_boxes import check_loading
 from converter.errors import SampleError, UsageError, field_option
-from converter.loaders._annotations import padding_of, placed_boxes, placed_mask, placed_points
+from converter.loaders._annotations import Placed, padding_of, placed_boxes
 from converter.loaders._arguments import Arguments
 from converter.loaders._batch import StoredBatch
 from converter.loaders._framing import Framing
@@ -96,10 +96,9 @@ class Columns:
         if framing.changes_nothing and view.min_visibility is None:
             return values
         placements = batch.placements(image, framing)
-        if field.type == "mask":
-            return batch.map(field, partial(placed_mask, fill=view.mask_fill), values, placements)
-        if field.points:
-            values = batch.map(field, partial(placed_points, field=field), values, placements)
+        if field.kind.lies_on_image and not field.boxes:
+            moves = [Placed(placement, field, view.mask_fill) for placement in placements]
+            values = batch.map(field, field.kind.follow, values, moves)
         boxes = field if field.boxes else self._boxes_of.get(field.name)
         if boxes is None:
             return values

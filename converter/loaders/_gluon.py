@@ -16,6 +16,7 @@ from converter.loaders._samples import Samples
 from converter.loaders._views import PerView
 from converter.process import numpy_bool  # noqa: F401
 from converter.schema.fields import Field
+from converter.schema.types import type_of_value
 
 # isort: split
 import mxnet as mx
@@ -74,9 +75,9 @@ class GluonDataset(SampleDataset, mx.gluon.data.Dataset):  # type: ignore[misc]
             return _widened(field, value, "int32")
         if field.type == "array":
             return _widened(field, value, _WIDER.get(value.dtype.name, value.dtype.name))
-        if field.type == "ragged":
+        if field.kind.is_array or (field.kind.is_opaque and isinstance(value, np.ndarray)):
             return self._ragged(field, value)
-        if field.type == "json":
+        if field.type == "json" or field.kind.is_opaque:
             return JsonList(value) if isinstance(value, list) else value
         if field.type == "float":
             # Gluon's losses refuse a float64 label beside float32 predictions.
@@ -127,6 +128,8 @@ def _batchify(values: Sequence[Any], in_worker: bool) -> Any:
     if isinstance(values[0], Ragged) and values[0].padding is not None:
         return _STOCK[in_worker](padded(values, values[0].padding))
     if any(value is None or isinstance(value, (str, bytes, dict, Ragged, JsonList)) for value in values):
+        return list(values)
+    if type_of_value(values[0]):
         return list(values)
     shapes = sorted({value.shape for value in values if isinstance(value, (mx.nd.NDArray, np.ndarray))})
     if len(shapes) > 1:

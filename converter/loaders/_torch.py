@@ -81,7 +81,7 @@ class TorchDataset(SampleDataset, Dataset[Any]):
         self._listed: dict[Any, int | None] = {
             field.name if arguments.as_dict else position: columns.paddings.get(field.name)
             for position, field in enumerate(columns.fields)
-            if field.type in ("json", "ragged") and not columns.is_text(field)
+            if (field.type in ("json", "ragged") or field.kind.is_opaque) and not columns.is_text(field)
         }
         _let_accelerate_set_epochs()
 
@@ -143,9 +143,9 @@ def _tensor(field: Field, value: Any, view: View) -> Any:
         return view.arguments.transform(image) if view.arguments.transform else image
     if field.type == "mask":
         return torch.from_numpy(value.astype(np.int64, order="C"))
-    if field.type in ("array", "ragged"):
+    if field.kind.is_array:
         return torch.from_numpy(value)
-    if isinstance(value, tuple):
+    if isinstance(value, tuple) and not field.kind.is_opaque:
         ids, attention_mask, dropped = value
         return torch.from_numpy(ids), torch.from_numpy(attention_mask), bool(dropped)
     return np.float32(value) if field.dtype == "float32" else value

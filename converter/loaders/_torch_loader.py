@@ -26,7 +26,7 @@ from converter.loaders._source import ReadSamples, all_values, open_source
 from converter.loaders._workers import Workers, start_method
 from converter.process.decoding import Values
 from converter.schema.batches import Column, Indices
-from converter.schema.fields import SCALAR_DTYPES, Field
+from converter.schema.fields import Field
 from converter.storage.cache import Cache, Copy
 from converter.storage.cores import usable_cpus
 
@@ -42,9 +42,9 @@ _RUN = 64
 class _Batch(ReadSamples):
     def values(self, field: Field) -> Column:
         values = super().values(field)
-        if field.type in SCALAR_DTYPES:
-            return np.array(values, field.dtype or SCALAR_DTYPES[field.type])
-        return np.stack(list(values)) if field.type == "array" else values
+        if field.kind.scalar:
+            return np.array(values, field.dtype or field.kind.scalar)
+        return np.stack(list(values)) if field.kind.is_dense else values
 
 
 class _Maker(BatchMaker):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -56,7 +55,7 @@ class Values:
     def cells(self, field: Field, column: Column) -> tuple[list[Any], Callable[[Any], Any] | None]:
         """A column's cells, with errors in place, and what is left to do to each."""
         fill = self._fills.get(field.name)
-        if field.type in ("array", "ragged") and isinstance(column, list) and any(map(is_image, column)):
+        if field.kind.is_array and isinstance(column, list) and any(map(is_image, column)):
             return column, lambda cell: _exact_pixels(field, cell, fill)
         result = coerce(field, column, fill)
         values = result.column
@@ -75,10 +74,7 @@ class Values:
             from converter.process.images.cells import open_picture
 
             return cells, partial(open_picture, pixel_range=self._options.pixel_range)
-        if field.type in ("array", "ragged"):
-            # Copied because a reader's may be read-only, or the user's own.
-            return cells, np.array
-        return cells, json.loads if field.type == "json" else None
+        return cells, None if field.kind.scalar else field.kind.value
 
 
 def _exact_pixels(field: Field, cell: Any, fill: Any) -> Any:

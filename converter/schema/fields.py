@@ -1,4 +1,4 @@
-"""Field types. The type decides how a value is stored in every target and decoded in every loader."""
+"""Fields and schemas. What a field's type does with its values is in `types/`."""
 
 from __future__ import annotations
 
@@ -14,26 +14,20 @@ from numpy.typing import NDArray
 
 from converter.errors import UsageError
 from converter.schema.limits import MAX_DIMENSIONS, MAX_FIELDS, MAX_SAMPLE_BYTES
-
-FieldType = Literal[
-    "image", "class", "int", "float", "bool", "text", "bytes", "array", "json", "mask", "ragged"
-]
-FIELD_TYPES: tuple[FieldType, ...] = get_args(FieldType)
+from converter.schema.types import TYPES, FieldType
+from converter.schema.types.arrays import ARRAY_DTYPES
 
 BoxLayout = Literal["mxnet", "xyxy", "xywh"]
 """`mxnet` rows are [class, x0, y0, x1, y1, ...] in 0..1. The others start with a box in pixels."""
 
-SCALAR_DTYPES: Mapping[str, str] = {"class": "int64", "int": "int64", "float": "float64", "bool": "bool"}
-"""How the scalar types are held in a prepared column."""
-
-ARRAY_DTYPES = frozenset(
-    ["bool", "float16", "float32", "float64", "complex64", "complex128"]
-    + [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
-)
+SCALAR_DTYPES: Mapping[str, str] = {name: each.scalar for name, each in TYPES.items() if each.scalar}
 
 BOX_LAYOUTS = ("xyxy", "xywh")
-KINDS = (*FIELD_TYPES, "multihot", *BOX_LAYOUTS)
-"""What `--field` takes as a TYPE."""
+
+
+def kinds() -> tuple[str, ...]:
+    """What `--field` takes as a TYPE."""
+    return (*sorted(TYPES), "multihot", *BOX_LAYOUTS)
 
 
 def without_types(text: str) -> list[tuple[str, str | None, str | None]]:
@@ -43,7 +37,7 @@ def without_types(text: str) -> list[tuple[str, str | None, str | None]]:
     while ":" in text:
         text, _, word = text.rpartition(":")
         word = word.strip().lower()
-        if word in KINDS and kind is None and (word, dtype) != ("bool", None):
+        if word in kinds() and kind is None and (word, dtype) != ("bool", None):
             kind = word
         elif word in ARRAY_DTYPES and dtype is None:
             dtype = word
@@ -57,8 +51,12 @@ def without_types(text: str) -> list[tuple[str, str | None, str | None]]:
 class Field:
     """One named, typed column."""
 
+    # The slot keeps the cached `kind` apart from what the field states.
+    __slots__ = ("__dict__", "__weakref__", "_kind")
+
     name: str
-    type: FieldType
+    type: str
+    """The name of its `kind`."""
     dtype: str | None = None
     """The NumPy type of an `array` or `ragged`. A `float` may be `float32`, and is then rounded to it."""
     shape: tuple[int, ...] | None = None
@@ -82,8 +80,8 @@ class Field:
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name:
             raise UsageError(f"{self.name!r} is no field name. Give each field a name.")
-        if self.type not in FIELD_TYPES:
-            raise self._wrong(f"has the unknown type {self.type!r}. Choose from: {', '.join(FIELD_TYPES)}")
+        if not isinstance(self.type, str) or self.type not in TYPES:
+            raise self._wrong(f"has the unknown type {self.type!r}. Choose from: {', '.join(sorted(TYPES))}")
         if self.boxes not in (None, *get_args(BoxLayout)):
             raise self._wrong(f"has the unknown box layout {self.boxes!r}. Choose mxnet, xyxy or xywh")
         for name, kind in (("shape", int), ("classes", str), ("blank_ids", int), ("mirrored", int)):
@@ -91,10 +89,20 @@ class Field:
                 object.__setattr__(self, name, tuple(map(kind, getattr(self, name))))
         if self.dtype is not None:
             self._normalise_dtype()
-        if self.type in ("array", "ragged"):
+        if TYPES[self.type].is_array:
             self._check_shape()
         if self.points and (self.shape or (0,))[-1] not in (2, 3):
             raise self._wrong("holds points, so its last axis must be x, y and perhaps a visibility")
+
+    @property
+    def kind(self) -> FieldType:
+        """All that its type does with values."""
+        if not hasattr(self, "_kind"):
+            object.__setattr__(self, "_kind", TYPES[self.type](self))
+        return self._kind  # type: ignore[attr-defined,no-any-return]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self)
 
     def _wrong(self, complaint: str) -> UsageError:
         return UsageError(f"Field {self.name!r} {complaint}.")
@@ -115,7 +123,7 @@ class Field:
             raise self._wrong(f"is of type {self.type} and needs a dtype and a shape with at least one axis")
         if len(self.shape) > MAX_DIMENSIONS:
             raise self._wrong(f"has {len(self.shape)} axes; the limit is {MAX_DIMENSIONS}")
-        if any(side < 1 and (self.type, side) != ("ragged", -1) for side in self.shape):
+        if any(side < 1 and (TYPES[self.type].is_dense or side != -1) for side in self.shape):
             raise self._wrong(f"cannot have the shape {self.shape}. Sizes that vary need the type ragged")
         if abs(math.prod(self.shape)) * np.dtype(self.dtype).itemsize > MAX_SAMPLE_BYTES:
             raise self._wrong(
@@ -127,7 +135,7 @@ class Field:
         return {key: list(v) if isinstance(v, tuple) else v for key, v in items if v is not None}
 
     def __str__(self) -> str:
-        if self.type in ("array", "ragged") and self.shape:
+        if self.kind.is_array and self.shape:
             sides = ", ".join("*" if side < 0 else str(side) for side in self.shape)
             return f"{self.name}: {self.type} {self.dtype}[{sides}]"
         return f"{self.name}: {self.type}"
@@ -160,9 +168,7 @@ class Schema:
     def label(self) -> Field | None:
         """The main label: numbers called `label`, else the first class, else numbers called `labels`."""
         numeric = {
-            field.name: field
-            for field in self.fields
-            if field.type in (*SCALAR_DTYPES, "array") or field.boxes == "mxnet"
+            field.name: field for field in self.fields if field.kind.is_dense or field.boxes == "mxnet"
         }
         return numeric.get("label") or next(iter(self.of_type("class")), None) or numeric.get("labels")
 
@@ -185,7 +191,7 @@ class Schema:
 
     def image_of(self, field: Field) -> Field | None:
         """The image on which a mask, boxes or points lie."""
-        if field.type != "mask" and not field.boxes and not field.points:
+        if not field.kind.lies_on_image:
             return None
         leader = self[field.follows] if field.follows and field.follows in self else None
         if leader and leader.boxes and not field.boxes:
@@ -199,7 +205,7 @@ class Schema:
             for new, old in zip(self, earlier, strict=True)
         )
 
-    def of_type(self, *types: FieldType) -> list[Field]:
+    def of_type(self, *types: str) -> list[Field]:
         return [field for field in self.fields if field.type in types]
 
     def to_json(self) -> list[dict[str, Any]]:

@@ -15,10 +15,10 @@ import xxhash
 from numpy.typing import NDArray
 
 from converter.schema.batches import Batch, Column, ImageEncodings, Indices
-from converter.schema.fields import SCALAR_DTYPES, Field, Schema
+from converter.schema.fields import Field, Schema
 from converter.schema.manifest import Manifest
 from converter.storage.formats import beton
-from converter.storage.formats.values import pack_column, pack_key
+from converter.storage.formats.values import pack_key
 from converter.writers.base import Encoded, Layout, Placed, Writer, keep_start
 
 _FIRST_PAGE = 8 << 20
@@ -64,8 +64,8 @@ class BetonWriter(Writer):
     def __init__(self, schema: Schema) -> None:
         super().__init__(schema)
         self._names = beton.stored_names(schema.names)
-        self._row = beton.row_dtype([beton.KIND_OF_TYPE[field.type] for field in schema])
-        self._paged = {f"f{n}": field for n, field in enumerate(schema) if field.type not in SCALAR_DTYPES}
+        self._row = beton.row_dtype([beton.kind_of(field) for field in schema])
+        self._paged = {f"f{n}": field for n, field in enumerate(schema) if not field.kind.scalar}
         # FFCV fails with os_cache=False on samples that own no bytes, so scalars alone get an empty value.
         self._values = max(1, len(self._paged))
         renamed = [f"{a!r} as {b!r}" for a, b in zip(schema.names, self._names, strict=True) if a != b]
@@ -220,15 +220,15 @@ def _fill_cells(
     cells: NDArray[Any], field: Field, column: Column, compress_masks: bool
 ) -> list[bytes] | None:
     """Fill in all of a field's cells but their pointers, and return the bytes that those will point to."""
-    if field.type in SCALAR_DTYPES:
+    if field.kind.scalar:
         cells[:] = column
         return None
     if field.type == "image":
         encodings, cells["width"], cells["height"], images = zip(*column, strict=True)
         cells["mode"] = [{"jpeg": beton.JPEG_MODE, "raw": beton.RAW_MODE}[encoding] for encoding in encodings]
         return list(images)
-    values = pack_column(field, column, compress_masks=compress_masks)
-    if field.type != "array":
+    values = field.kind.pack_column(column, compress_masks=compress_masks)
+    if not field.kind.is_dense:
         cells["size"] = list(map(len, values))
     return values
 

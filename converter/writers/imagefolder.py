@@ -66,7 +66,7 @@ class FolderWriter(Writer):
     def encode(self, batch: Batch, positions: Indices) -> Encoded:
         """A line of JSON, then the files. Names are settled in `finish`, which sees them all."""
         values = {
-            self._columns[field.name]: loose.column_to_json(field, batch.columns[field.name])
+            self._columns[field.name]: field.kind.to_json(batch.columns[field.name])
             for field in self.schema
             if field not in self._pictures
         }
@@ -147,7 +147,7 @@ def written_files(folder: str) -> set[str]:
 
 def _listed_files(top: Path, schema: Schema) -> Iterator[str]:
     stored = zip(schema, loose.stored_names(schema), strict=True)
-    columns = [column for field, column in stored if field.type in ("image", "mask")]
+    columns = [column for field, column in stored if field.kind.is_picture]
     with (top / "metadata.jsonl").open("rb") as table:
         for row in map(json.loads, filter(bytes.strip, table)):
             yield from (str(row[column]) for column in columns)

@@ -1,6 +1,5 @@
 """Writes one array field as a `.npy` that can be memory-mapped, with keys and other fields beside it."""
 
-import base64
 import json
 import struct
 from collections.abc import Callable, Iterator
@@ -16,7 +15,7 @@ from converter.schema.batches import Batch, Column, ImageEncodings, Indices
 from converter.schema.fields import Field, Schema
 from converter.schema.manifest import Manifest
 from converter.storage.formats.recordio import escape_key, side_file
-from converter.storage.formats.values import little_endian, pack_column
+from converter.storage.formats.values import little_endian
 from converter.writers.base import Encoded, Layout, Placed, Writer
 
 _MAGIC = b"\x93NUMPY\x01\x00"
@@ -68,7 +67,7 @@ class NpyWriter(Writer):
             f"{escape_key(row[0])}\n{json.dumps(dict(zip(names, row, strict=True)))}\n"
             for row in zip(batch.keys, *columns, strict=True)
         )
-        return Encoded(pack_column(self._array, batch.columns[self._array.name]), "".join(lines).encode())
+        return Encoded(self._array.kind.pack_column(batch.columns[self._array.name]), "".join(lines).encode())
 
     def finish(
         self,
@@ -103,13 +102,10 @@ class NpyWriter(Writer):
 
 def _plain(field: Field, column: Column) -> list[Any]:
     """A prepared column as JSON values."""
-    if field.type == "text":
-        return list(column)
-    if field.type == "json":
-        return [json.loads(text) for text in column]
-    if field.type == "bytes":
-        return [base64.b64encode(data).decode() for data in column]
-    return [_numbers(array) for array in column] if field.type == "ragged" else list(_numbers(column))
+    kind = field.kind
+    if kind.is_dense or kind.is_array:
+        return list(_numbers(column)) if kind.is_dense else list(map(_numbers, column))
+    return list(map(kind.value, column)) if kind.is_text else kind.to_json(column)
 
 
 def _numbers(values: Any) -> Any:

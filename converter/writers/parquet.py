@@ -18,10 +18,10 @@ import pyarrow.parquet as pq
 
 from converter.errors import SampleError
 from converter.schema.batches import Batch, Column, Indices
-from converter.schema.fields import SCALAR_DTYPES, Field, Schema
+from converter.schema.fields import Field, Schema
 from converter.schema.manifest import Manifest
+from converter.schema.types.arrays import unpack_array
 from converter.storage.formats import loose, parquet
-from converter.storage.formats.values import pack_column, unpack_array
 from converter.writers.base import Encoded, Layout, Placed, Writer
 
 # Readers decode a whole row group to reach one row, and hold a whole page.
@@ -84,7 +84,7 @@ class ParquetWriter(Writer):
     ) -> list[Path]:
         fields = [*self.schema, self._keys]
         schema = self._arrow_schema(manifest)
-        scalars = [field.name for field in fields if field.type in SCALAR_DTYPES]
+        scalars = [field.name for field in fields if field.kind.scalar]
         sample_bytes = layout.end // max(manifest.samples, 1) + 1
         output = data.with_name(data.name + ".parquet")
         with (
@@ -115,11 +115,9 @@ class ParquetWriter(Writer):
 
 
 def _values(field: Field, column: Column) -> list[bytes]:
-    if field.type in ("image", "mask"):
+    if field.kind.is_picture:
         return [loose.image_file(value)[1] for value in column]
-    if field.type in ("text", "json"):
-        return [text.encode() for text in column]
-    return pack_column(field, column)
+    return list(map(field.kind.to_file, column)) if field.kind.is_text else field.kind.pack_column(column)
 
 
 def _row_groups(runs: Iterator[Placed], width: int) -> Iterator[Indices]:
@@ -150,14 +148,14 @@ def _binary(data: bytes, lengths: Indices) -> Any:
 
 def _column(field: Field, values: Any) -> Any:
     """The Arrow array of a field, from the bytes that `_values` made."""
-    if field.type in ("image", "mask"):
+    if field.kind.is_picture:
         return pa.StructArray.from_arrays(
             [values, pa.nulls(len(values), pa.string())], fields=list(parquet.IMAGE)
         )
-    if field.type in ("text", "json", "bytes"):
+    if not parquet.holds_numbers(field):
         return values.view(parquet.arrow_type(field))
     dtype, declared = parquet.stored_items(field)
-    if field.type == "ragged":
+    if not field.kind.is_dense:
         arrays = [unpack_array(value) for value in values.to_pylist()]
         items = np.frombuffer(b"".join(array.tobytes() for array in arrays), dtype)
         shapes = np.array([(*array.shape, 2)[: len(declared)] for array in arrays], np.int64)
@@ -176,18 +174,18 @@ def _column(field: Field, values: Any) -> Any:
 
 def _leaf(field: Field) -> str:
     """The Parquet column of a field that is worth compressing, which an image's bytes are not."""
-    if field.type in ("image", "mask"):
+    if field.kind.is_picture:
         return f"{field.name}.path"
     return field.name + ".list.element" * (len(parquet.stored_items(field)[1]) if field.shape else 0)
 
 
 def _feature(field: Field) -> dict[str, Any]:
-    if field.type in ("image", "mask"):
+    if field.kind.is_picture:
         return {"_type": "Image"}
     if field.type == "class" and field.classes:
         return {"names": _distinct(field.classes), "_type": "ClassLabel"}
-    if field.type in ("text", "json", "bytes"):
-        return {"dtype": "binary" if field.type == "bytes" else "string", "_type": "Value"}
+    if not parquet.holds_numbers(field):
+        return {"dtype": "string" if field.kind.is_text else "binary", "_type": "Value"}
     dtype, shape = parquet.stored_items(field)
     feature: dict[str, Any] = {"dtype": dtype.name, "_type": "Value"}
     for side in reversed(shape):

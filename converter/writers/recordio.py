@@ -13,10 +13,9 @@ from numpy.typing import NDArray
 
 from converter.errors import SampleError, field_option
 from converter.schema.batches import Batch, ImageEncodings, Indices
-from converter.schema.fields import SCALAR_DTYPES, Schema
+from converter.schema.fields import Schema
 from converter.schema.manifest import Manifest
 from converter.storage.formats import recordio
-from converter.storage.formats.values import pack_column
 from converter.writers.base import Encoded, Layout, Placed, Writer, replace_start
 from converter.writers.detection_label import Objects, detection_label
 
@@ -120,7 +119,7 @@ class RecordIOWriter(Writer):
             [image.data for image in batch.columns[self._image.name]] if self._image else [b""] * len(batch)
         )
         columns = [
-            pack_column(field, batch.columns[field.name], compress_masks=True) for field in self._further
+            field.kind.pack_column(batch.columns[field.name], compress_masks=True) for field in self._further
         ]
         trailers = map(recordio.pack_trailer, zip(*columns, strict=True)) if columns else [b""] * len(batch)
 
@@ -138,7 +137,7 @@ class RecordIOWriter(Writer):
         field = self._label
         if self._objects and self._image:
             arrays = list(map(detection_label, self._objects.rows(batch, self._image)))
-        elif field and field.type not in SCALAR_DTYPES:
+        elif field and not field.kind.scalar:
             arrays = list(map(detection_label if field.boxes else np.ravel, batch.columns[field.name]))
         else:
             labels = np.asarray(batch.columns[field.name] if field else np.zeros(len(batch)), "f4").tolist()

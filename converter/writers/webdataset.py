@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import io
 import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
-
-import numpy as np
 
 from converter.errors import SampleError
 from converter.schema.batches import Batch, Column, Indices
@@ -74,20 +71,6 @@ class WebDatasetWriter(Writer):
 
 
 def _files(field: Field, column: Column) -> list[tuple[str, bytes]]:
-    if field.type in ("image", "mask"):
+    if field.kind.is_picture:
         return [loose.image_file(value) for value in column]
-    if field.type in ("array", "ragged"):
-        contents = list(map(_npy, column))
-    elif field.type in ("text", "json"):
-        contents = [text.encode() for text in column]
-    elif field.type == "bytes":
-        contents = list(column)
-    else:
-        contents = [json.dumps(value).encode() for value in np.asarray(column).tolist()]
-    return [(loose.MEMBER_SUFFIXES[field.type], data) for data in contents]
-
-
-def _npy(array: np.typing.ArrayLike) -> bytes:
-    file = io.BytesIO()
-    np.save(file, np.ascontiguousarray(array), allow_pickle=False)
-    return file.getvalue()
+    return [(field.kind.suffix, field.kind.to_file(value)) for value in column]

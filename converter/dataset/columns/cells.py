@@ -39,6 +39,8 @@ def looked_up(table: Mapping[Any, Any], value: Any) -> Any:
 
 
 def _cell(field: Field, value: Any, fetch: Callable[[str], bytes]) -> Any:
+    if field.type not in (*_EXACT_TYPES, "json", "image", "mask", "array", "ragged"):
+        return value
     if field.type == "json":
         return as_json(value)
     if field.type == "text" and isinstance(value, str):

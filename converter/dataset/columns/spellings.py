@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from converter.errors import DataError, printable
 from converter.schema.batches import Column
-from converter.schema.fields import FieldType
 
 _NOT_AVAILABLE = {"na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "-", "?"}
 _TRUTH = {"true": True, "false": False}
@@ -49,7 +48,7 @@ def is_mostly_numbers(values: Sequence[str]) -> str | None:
 class Spelling(NamedTuple):
     """How the values of a column are written."""
 
-    type: FieldType
+    type: str
     decimal_mark: str = "."
 
     def parse(self, column: Column) -> list[Any]:

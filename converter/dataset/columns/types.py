@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from converter.dataset.columns import pictures
 from converter.dataset.detect.names import named_like_image
 from converter.readers.python.snapshots import is_image_struct
-from converter.schema.fields import Field, FieldType
+from converter.schema.fields import Field
+from converter.schema.types import type_of_value
 
-_SCALARS: Sequence[tuple[set[type], FieldType]] = (
+_SCALARS: Sequence[tuple[set[type], str]] = (
     ({bool}, "bool"),
     ({bool, int}, "int"),
     ({bool, int, float}, "float"),
@@ -24,6 +25,8 @@ def infer_field(name: str, values: Sequence[Any]) -> Field:
     """`values` hold no nulls."""
     if not values:
         return Field(name, "image" if named_like_image(name) else "json")
+    if own := type_of_value(values[0]):
+        return Field(name, own)
     if _are_images(name, values):
         return Field(name, "image")
     kinds = {type(value) for value in values}

@@ -12,11 +12,12 @@ import numpy as np
 from converter.dataset.detect.box_columns import box_columns
 from converter.errors import SampleError
 from converter.process.boxes import row_count
-from converter.process.numbers import shown, to_array
-from converter.process.values import coerce, parse_text, to_json
+from converter.process.values import coerce
 from converter.schema.batches import Batch, Column, as_list
 from converter.schema.class_lists import renumber
 from converter.schema.fields import Field
+from converter.schema.numbers import shown, to_array
+from converter.schema.types.texts import to_json
 
 _FLOAT = Field("number", "float")
 # Python's own parser can run out of stack on a long enough text.
@@ -36,7 +37,7 @@ def parsed(field: Field, cell: Any) -> Any:
     """The number or list that a text spells. A blank is a null."""
     if not isinstance(cell, str):
         return cell
-    return parse_text(field, cell) if cell.strip() else None
+    return field.kind.parse(cell) if cell.strip() else None
 
 
 def as_text(cell: Any) -> str:

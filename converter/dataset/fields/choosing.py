@@ -22,9 +22,9 @@ from converter.dataset.part import Part
 from converter.dataset.selection.labels import is_called_label
 from converter.errors import SampleError, UsageError, quote_names
 from converter.options import Options
-from converter.process.values import coerce, parse_text
+from converter.process.values import coerce
 from converter.schema.batches import Batch, as_list
-from converter.schema.fields import SCALAR_DTYPES, Field, Schema
+from converter.schema.fields import Field, Schema
 
 # No leading zeros, so that an id such as 007 stays text.
 _WHOLE = re.compile(r"-?(0|[1-9][0-9]{0,17})")
@@ -131,11 +131,11 @@ def _gathered(name: str, sources: list[Recipe], spec: Spec) -> Recipe:
     makers = {}
     for source in sources:
         field = source.field
-        if field.type not in (*SCALAR_DTYPES, "text", "json"):
+        if not (field.kind.scalar or field.kind.is_text):
             raise UsageError(
                 f"Only numbers can be gathered into {name!r}, and {quote_names([str(field)])} is none."
             )
-        textual = field.type in ("text", "json")
+        textual = field.kind.is_text
         makers[field.name] = source.then_each(cells.parsed, Field(field.name, "float")) if textual else source
     needed = tuple(column for source in sources for column in source.columns)
     guard = spec.dtype is None and spec.kind in (None, "array", "ragged")
@@ -215,9 +215,9 @@ def _constant(field: Field, text: str) -> Recipe:
     if field.type == "class" and text not in (field.classes or ()) and not _WHOLE.fullmatch(text):
         field = Field(field.name, "class", classes=(text,))
     try:
-        if field.type in ("image", "mask"):
+        if field.kind.is_picture:
             raise SampleError("an image cannot be a constant")
-        value = parse_text(field, text)
+        value = field.kind.parse(text)
         exact = coerce(field, [value])
         if exact.errors:
             raise exact.errors[0]

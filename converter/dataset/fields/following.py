@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from converter.dataset.fields.recipe import Recipe
 from converter.errors import UsageError
-from converter.schema.fields import Field, Schema
+from converter.schema.fields import Schema
 
 
 def still_following(schema: Schema, recipes: list[Recipe]) -> list[Recipe]:
@@ -21,7 +21,7 @@ def still_following(schema: Schema, recipes: list[Recipe]) -> list[Recipe]:
         field = recipe.field
         before = _leader_before(schema, recipe, renamed)
         follows = renamed.get(before or "")
-        if _lies_on_image(field) and before and first and follows is None:
+        if field.kind.lies_on_image and before and first and follows is None:
             raise UsageError(
                 f"Field {field.name!r} belongs to the image {before!r}, which is left out. "
                 "Add it with --field."
@@ -32,14 +32,10 @@ def still_following(schema: Schema, recipes: list[Recipe]) -> list[Recipe]:
     return result
 
 
-def _lies_on_image(field: Field) -> bool:
-    return field.type == "mask" or bool(field.boxes or field.points)
-
-
 def _leader_before(schema: Schema, recipe: Recipe, renamed: dict[str, str]) -> str | None:
     """Keypoints whose boxes are left out belong to the image of those."""
     field = recipe.field
-    if field.follows in renamed or not _lies_on_image(field) or not recipe.columns:
+    if field.follows in renamed or not field.kind.lies_on_image or not recipe.columns:
         return field.follows
     image = schema.image_of(schema[recipe.columns[0]])
     return image.name if image else field.follows

@@ -12,9 +12,9 @@ from converter.dataset.fields import cells
 from converter.dataset.fields.recipe import Recipe
 from converter.dataset.part import Part
 from converter.errors import DataError, SampleError, UsageError
-from converter.process.numbers import to_array
 from converter.process.values import is_image
-from converter.schema.fields import BOX_LAYOUTS, SCALAR_DTYPES, Field, FieldType
+from converter.schema.fields import BOX_LAYOUTS, SCALAR_DTYPES, Field
+from converter.schema.numbers import to_array
 
 _PICTURES = ("image", "mask", "bytes")
 _ARRAYS = ("array", "ragged")
@@ -43,11 +43,9 @@ def retype(recipe: Recipe, kind: str | None, dtype: str | None, part: Part) -> R
     elif kind in (*_ARRAYS, *BOX_LAYOUTS):
         result = _to_arrays(recipe, kind, dtype, part)
     elif kind in SCALAR_DTYPES:
-        result = _to_number(
-            recipe, Field(recipe.field.name, cast(FieldType, kind), dtype if kind == "float" else None)
-        )
+        result = _to_number(recipe, Field(recipe.field.name, kind, dtype if kind == "float" else None))
     else:
-        result = _to_other(recipe, Field(recipe.field.name, cast(FieldType, kind)))
+        result = _to_other(recipe, Field(recipe.field.name, kind))
     if result is None:
         hint = " For a table of file names, give the images' folder with --labels." if kind == "image" else ""
         raise UsageError(f"Field {recipe.field.name!r} is of type {had}, which cannot become {kind}.{hint}")
@@ -103,21 +101,24 @@ def _to_number(recipe: Recipe, field: Field) -> Recipe | None:
     had = recipe.field
     if field.dtype == "float64":
         field = replace(field, dtype=None)
-    if had.type in ("text", "json"):
+    if had.kind.is_text:
         return recipe.then_each(cells.parsed, field).giving(field)
     if had.type in _ARRAYS:
         return recipe.then_each(cells.reshaped, ()).giving(field)
-    return recipe.giving(field) if had.type in SCALAR_DTYPES else None
+    return recipe.giving(field) if had.kind.scalar else None
 
 
 def _to_other(recipe: Recipe, field: Field) -> Recipe | None:
     had = recipe.field
-    if field.type in ("image", "mask"):
+    if field.kind.is_picture:
         if had.type == "json" and field.type == "mask":
             recipe = recipe.then_each(cells.as_array, "int64")
         return recipe.giving(field) if had.type in _PICTURES + _ARRAYS or recipe.steps else None
     if field.type == "bytes":
         return recipe.giving(field) if had.type in (*_PICTURES, "text") or had.dtype == "uint8" else None
+    if field.type not in ("text", "json"):
+        # Any other type judges the values itself.
+        return (recipe.then_each(cells.parsed, field) if had.type == "text" else recipe).giving(field)
     if had.type in _PICTURES:
         return recipe.giving(field) if (had.type, field.type) == ("bytes", "text") else None
     if field.type == "json":
@@ -131,9 +132,9 @@ def _to_arrays(recipe: Recipe, kind: str, dtype: str | None, part: Part) -> Reci
     had = recipe.field
     if had.type == "json" and kind in BOX_LAYOUTS:
         recipe = recipe.then_each(cells.by_named_sides, kind)
-    if had.type in SCALAR_DTYPES:
+    if had.kind.scalar:
         recipe = recipe.then_each(cells.reshaped, (1,))
-        had = Field(had.name, "array", had.dtype or SCALAR_DTYPES[had.type], (1,))
+        had = Field(had.name, "array", had.dtype or had.kind.scalar, (1,))
     elif had.type != "array" and (had.type != "ragged" or kind == "array"):
         if had.type == "text":
             recipe = recipe.then_each(cells.parsed, Field(had.name, "json"))

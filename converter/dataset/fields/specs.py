@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from converter.errors import UsageError, quote_names
-from converter.schema.fields import KINDS, Field, without_types
+from converter.schema.fields import Field, kinds, without_types
 
 
 class Spec(NamedTuple):
@@ -107,7 +107,7 @@ class _Finder:
         head, _, word = rest.rpartition(":")
         if head and (self.one(head) or self.several(head)):
             return self._wrong(
-                f"has the unknown type {quote_names([word])}. Choose from {', '.join(KINDS)}, "
+                f"has the unknown type {quote_names([word])}. Choose from {', '.join(kinds())}, "
                 "or a dtype such as float32"
             )
         pieces = re.split(r",|\.\.", without_types(rest)[-1][0])

@@ -30,12 +30,14 @@ def digests(batch: Batch, fields: Sequence[Field], split: str | None = None) -> 
 def _exact_cells(field: Field, column: Column) -> list[Any]:
     """Cells that are equal if their values are, whichever reader gave them."""
     cells = as_list(column)
-    if field.type in ("image", "mask") or any(map(is_image, cells)):
+    if field.kind.is_picture or any(map(is_image, cells)):
         return [
             SampleError("it is null") if cell is None and field.type == "image" else cell for cell in cells
         ]
     exact = coerce(field, column)
     values = list(as_list(exact.column))
+    if field.kind.is_opaque:
+        values = [each if row in exact.errors else field.kind.pack(each) for row, each in enumerate(values)]
     for row, error in exact.errors.items():
         values[row] = None if cells[row] is None else error
     return values

@@ -161,7 +161,7 @@ class Memberships(NamedTuple):
         samples, classes, start = [], [], 0
         for batch in view.stream([label.name]):
             column = batch.columns[label.name]
-            if label.type in ("array", "ragged"):
+            if label.kind.is_array:
                 labels = coerce(label, column)
                 rows, numbers = _pairs(label, labels.column, labels.errors)
             else:

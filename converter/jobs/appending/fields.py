@@ -82,7 +82,7 @@ def _cast(old: Field, new: Field) -> list[Change]:
         widened = replace(widened, dtype=old.dtype)
     elif (old.type, new.type) == ("float", "int") and old.dtype != "float32":
         widened, changes = replace(widened, type="float", dtype=old.dtype), [partial(np.asarray, dtype="f8")]
-    elif old.type in ("ragged", new.type) and new.type in ("array", "ragged") and _holds(old, new):
+    elif old.type in ("ragged", new.type) and new.kind.is_array and _holds(old, new):
         widened = replace(widened, type=old.type, dtype=old.dtype, shape=old.shape)
         if (old.type, old.dtype) != (new.type, new.dtype):
             changes = [partial(_as_arrays, old)]

@@ -130,10 +130,12 @@ def _is_alike(plan: Plan, stored: Batch, new: Prepared) -> bool:
 def _is_same(field: Field, column: Any, new: Any, is_copied: bool) -> bool:
     if isinstance(column[0], SampleError):
         return False
-    if field.type in ("image", "mask"):
+    if field.kind.is_picture:
         return _is_same_picture(field, column[0], new, is_copied)
     old = coerce(field, column).column[0]
-    if field.type not in ("array", "ragged", "float"):
+    if field.kind.is_opaque:
+        return field.kind.pack(old) == field.kind.pack(new)
+    if not field.kind.is_array and field.type != "float":
         return bool(old == new)
     if np.shape(old) != np.shape(new):
         return False

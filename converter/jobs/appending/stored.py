@@ -196,7 +196,7 @@ class _Parquet(StoredFile):
         batch = self.source.read(indices, self.source.schema.names)
         for field in self.source.schema:
             column = batch.columns[field.name]
-            if field.type in ("image", "mask"):
+            if field.kind.is_picture:
                 errors = {row: cell for row, cell in enumerate(column) if isinstance(cell, SampleError)}
                 # The writer takes only the bytes.
                 batch.columns[field.name] = [StoredImage("png", 0, 0, cell) for cell in column]

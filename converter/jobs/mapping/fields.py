@@ -27,11 +27,11 @@ def kept_field(field: Field, stated: Field | None, returned: Sequence[Any]) -> F
     if stated and stated.to_json() != {"name": field.name, "type": field.type}:
         return None
     values = list(filter(is_value, returned))
-    if field.type in ("image", "mask") and any(isinstance(value, str) for value in values):
+    if field.kind.is_picture and any(isinstance(value, str) for value in values):
         return None
     if stated:
         return field
-    if field.type in ("array", "ragged"):
+    if field.kind.is_array:
         field = _with_returned_dtype(field, values)
     elif field.type in _TAKES and values:
         # 2.0 fits an int, and the next sample's 2.5 would not.

@@ -67,19 +67,26 @@ def _is_unmoved(field: Field, sample: _Resized) -> bool:
     if field.type == "mask":
         return field.name in sample.made.unchanged
     assert not isinstance(sample.made.values, SampleError)
-    new = as_numbers(sample.made.values.get(field.name))
-    return new is not None and np.array_equal(as_numbers(sample.old_value), new)  # type: ignore[arg-type]
+    if not is_value(value := sample.made.values.get(field.name)):
+        return False
+    if field.kind.is_opaque:
+        old, new = (field.kind.pack(field.kind.check(each)) for each in (sample.old_value, value))
+        return old == new
+    numbers = as_numbers(value)
+    return numbers is not None and np.array_equal(as_numbers(sample.old_value), numbers)  # type: ignore[arg-type]
 
 
 def _still_fits(field: Field, sample: _Resized) -> bool:
     if field.type == "mask":
         return image_size(sample.old_value) == image_size(sample.new_image)
-    if not np.any(sample.old_value):
+    if field.kind.is_array and not np.any(sample.old_value):
         return True
     # Cutting or padding at the right and the bottom moves no pixel.
     old, new = (decode_rgb(each, pixel_range="own") for each in (sample.old_image, sample.new_image))
     height, width = np.minimum(old.shape[:2], new.shape[:2])
-    return field.boxes != "mxnet" and np.array_equal(old[:height, :width], new[:height, :width])
+    old, new = old[:height, :width], new[:height, :width]
+    is_telling = (old != old[0, 0]).any()
+    return bool(field.boxes != "mxnet" and is_telling and np.array_equal(old, new))
 
 
 def _refusal(field: Field, sample: _Resized) -> UsageError:

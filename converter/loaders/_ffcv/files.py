@@ -151,7 +151,7 @@ class Files:
         rows = metadata.copy()
         for position, field in enumerate(self.schema):
             cells = rows[f"f{position}"]
-            if field.type == "array":
+            if field.kind.is_array and field.kind.is_dense:
                 cells += shift
             for name in set(_POINTERS).intersection(cells.dtype.names or ()):
                 cells[name] += shift

@@ -17,7 +17,7 @@ from converter.loaders._ffcv.compiling import compiled
 from converter.loaders._ffcv.files import Files
 from converter.loaders._operations import Operations
 from converter.schema.batches import Indices
-from converter.schema.fields import SCALAR_DTYPES, Field
+from converter.schema.fields import Field
 
 _Step = Callable[[Any, Indices], Any]
 
@@ -28,7 +28,7 @@ class FfcvOperations(Operations):
         self.native: list[Any] = []
         self._steps: dict[tuple[Any, ...], list[_Step]] = {}
         functions: list[Any] = []
-        takes_native = field.type == "image" or field.type in SCALAR_DTYPES
+        takes_native = field.type == "image" or field.kind.scalar
         for operation in operations:
             if isinstance(operation, transforms.MixupToOneHot):
                 functions.append(_OneHot(operation.num_classes))

@@ -15,7 +15,7 @@ from converter.loaders._ffcv.files import Files, sizes_in
 from converter.loaders._random import Draws
 from converter.process.images.jpeg import check_jpeg
 from converter.schema.batches import Column, Indices
-from converter.schema.fields import SCALAR_DTYPES, Field
+from converter.schema.fields import Field
 from converter.storage.formats import jpeg
 from converter.storage.formats.values import unpack_value
 
@@ -73,9 +73,9 @@ class BetonBatch(StoredBatch):
 
     def values(self, field: Field) -> Column:
         cells: NDArray[Any] = self.cells(field)
-        if field.type in SCALAR_DTYPES:
+        if field.kind.scalar:
             return cells.astype(bool if field.type == "bool" else field.dtype or cells.dtype)
-        if field.type != "array":
+        if not field.kind.is_dense:
             spans = self._spans(field, cells["ptr"], cells["size"])
             return self.map(field, lambda span: _unpacked(field, span), spans)
         # Our float16 is stored as int16, and FFCV's writer takes big-endian arrays.
@@ -98,7 +98,7 @@ def _unpacked(field: Field, span: NDArray[np.uint8]) -> Any:
     value = unpack_value(field, span.tobytes())
     if isinstance(value, SampleError):
         raise value
-    return np.array(value) if field.type == "ragged" else value
+    return np.array(value) if field.kind.is_array else value
 
 
 def flat_memory(storage: Storage) -> NDArray[np.uint8]:

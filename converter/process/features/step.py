@@ -98,5 +98,5 @@ def _without_pictures(schema: Schema) -> Schema:
     return Schema(
         replace(field, follows=None) if field.boxes else field
         for field in schema
-        if field.type not in ("image", "mask")
+        if not field.kind.is_picture
     )

@@ -1,9 +1,10 @@
 """Preparing the images of a batch, together with the masks, boxes and keypoints that follow them."""
 
 import json
+import sys
 from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,9 +23,9 @@ from converter.process.images.annotations import (
 from converter.process.images.geometry import Geometry, plan_geometry, turn
 from converter.process.images.loading import owned
 from converter.process.images.storing import ImageStorer, Outcome
-from converter.process.values import to_json
-from converter.schema.batches import Batch, Column, ImageEncodings, Indices, Prepared
+from converter.schema.batches import Batch, Column, ImageEncodings, Indices, Prepared, StoredImage
 from converter.schema.fields import Field, Schema, followers, pixel_corners
+from converter.schema.types.texts import to_json
 
 
 class ImagePreparer:
@@ -45,7 +46,7 @@ class ImagePreparer:
             (field, self._leader(schema, field))
             for field in schema
             if field.type == "mask"
-            or (self._images and (field.boxes or field.points or field.name in self._cropped_with))
+            or (self._images and (field.kind.lies_on_image or field.name in self._cropped_with))
         ]
         self._names = self._images + [field.name for field, _ in self._followers]
 
@@ -116,7 +117,7 @@ class ImagePreparer:
                 value = batch.columns[field.name][row]
                 if led_by and (boxes := self._cropped_with.get(field.name)):
                     value = _of_boxes_left(value, batch.columns[boxes.name][row], _geometry_of(led_by))
-                if field.type == "mask" or field.boxes or field.points:
+                if field.kind.lies_on_image:
                     value = self._follow(field, value, led_by, tallies)
                 # Worth a note only where the mask is a large part of its sample.
                 is_raw_mask = field.type == "mask" and self._masks_stay_raw
@@ -127,31 +128,42 @@ class ImagePreparer:
             raise error.at(field=self._names[len(values)]) from None
         return values, tuple(tallies)
 
-    def _follow(self, field: Field, cell: Any, leader: Outcome | None, tallies: list[str]) -> NDArray[Any]:
+    def _follow(self, field: Field, cell: Any, leader: Outcome | None, tallies: list[str]) -> Any:
         if leader is None:
             picture = open_mask(cell)
             return owned(fit_mask(mask_ids(picture), self._storer.plan(*picture.size)), cell)
-        geometry, orientation = _geometry_of(leader), leader[3]
-        if field.points:
-            return fit_points(cell, geometry) if geometry.changes else np.asarray(cell)
-        if field.boxes:
-            if isinstance(cell, SampleError):
-                raise cell
-            if cell is None:
-                raise SampleError("the boxes are missing (null)", "Give an empty list where there are none.")
-            if field.boxes != "mxnet" and _reach_outside(cell, field.boxes, geometry):
-                tallies.append("boxes_outside")
-            return fit_boxes(cell, field.boxes, geometry)
-        picture = open_mask(cell)
+        geometry = _geometry_of(leader)
+        if not field.boxes:
+            return field.kind.follow(cell, _Move(geometry, leader[3], tallies))
+        if isinstance(cell, SampleError):
+            raise cell
+        if cell is None:
+            raise SampleError("the boxes are missing (null)", "Give an empty list where there are none.")
+        if field.boxes != "mxnet" and _reach_outside(cell, field.boxes, geometry):
+            tallies.append("boxes_outside")
+        return fit_boxes(cell, field.boxes, geometry)
+
+
+class _Move(NamedTuple):
+    geometry: Geometry
+    orientation: int
+    """That of the image's file."""
+    tallies: list[str]
+
+    def points(self, points: NDArray[Any]) -> NDArray[Any]:
+        return fit_points(points, self.geometry) if self.geometry.changes else np.asarray(points)
+
+    def mask(self, ids: Any) -> NDArray[Any]:
+        picture, source = open_mask(ids), self.geometry.source
         mask = mask_ids(picture)
-        if orientation != 1 and picture.orientation == 1:
+        if self.orientation != 1 and picture.orientation == 1:
             # Some tools draw on the stored pixels and some on the upright ones. Only the shape can tell.
-            turned = turn(mask, orientation)
+            turned = turn(mask, self.orientation)
             if turned.shape == mask.shape:
-                tallies.append("masks_taken_as_upright")
-            elif mask.shape != geometry.source and same_shape(turned.shape[:2], geometry.source):
+                self.tallies.append("masks_taken_as_upright")
+            elif mask.shape != source and same_shape(turned.shape[:2], source):
                 mask = turned
-        return owned(fit_mask(mask, geometry), cell)
+        return owned(fit_mask(mask, self.geometry), ids)
 
 
 def _geometry_of(outcome: Outcome) -> Geometry:
@@ -178,4 +190,6 @@ def _of_boxes_left(values: Any, boxes: NDArray[Any], geometry: Geometry) -> Any:
 
 
 def _size_of(value: Any) -> int:
-    return len(value) if isinstance(value, str) else memoryview(value.data).nbytes
+    if isinstance(value, (StoredImage, np.ndarray)):
+        return memoryview(value.data).nbytes
+    return sys.getsizeof(value)

@@ -7,8 +7,6 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from converter import storage
 from converter.errors import WHOLE_SAMPLE, DataError, SampleError, UsageError
 from converter.options import Options
@@ -33,6 +31,7 @@ class Caller:
         self._schema, self._takes_items = source.schema, source.format == items.FORMAT
         fill = fills_for(source.schema, options.fill)
         self._values = Values(source, source.schema, options.replace(fill=fill))
+        self._on_images = [field.name for field in source.schema if field.kind.lies_on_image]
         self.uses_stand_ins = False
         self._warmed_up_in = 0
         self._generators: list[Any] = []
@@ -105,7 +104,7 @@ class Caller:
                         sample[field.name] = None
                         continue
                     lazy_values.append(LazyValue(field.name, cell, raising(cell)))
-                elif finish and (field.type in ("image", "mask") or isinstance(cell, bytes)):
+                elif finish and (field.kind.is_picture or (field.kind.is_array and isinstance(cell, bytes))):
                     lazy_values.append(
                         LazyValue(field.name, cell, partial(_decoded, finish, cell, field.name))
                     )
@@ -113,8 +112,8 @@ class Caller:
                     sample[field.name] = finish(cell) if finish else cell
                     continue
                 sample[field.name] = StandIn(lazy_values[-1])
-            arrays = {name: each for name, each in dict.items(sample) if type(each) is np.ndarray}
-            yield Input(key, position, sample, lazy_values, arrays)
+            given = {name: dict.get(sample, name) for name in self._on_images}
+            yield Input(key, position, sample, lazy_values, given)
 
     def _try(self, inputs: list[Input]) -> list[list[Made]] | SampleError:
         seed_generators("map", self._options.seed, inputs[0].position, self._generators)

@@ -20,8 +20,8 @@ class Input(NamedTuple):
     position: int
     argument: Any
     lazy_values: list[LazyValue]
-    arrays: Mapping[str, Any] = MappingProxyType({})
-    """The arrays that the sample held when the function got it."""
+    on_images: Mapping[str, Any] = MappingProxyType({})
+    """The boxes and the like that the sample held when the function got it."""
 
 
 class Made(NamedTuple):
@@ -33,7 +33,7 @@ class Made(NamedTuple):
     unchanged: Mapping[str, str] = MappingProxyType({})
     """The images and masks that are the source's own, each with the name that it had there."""
     passed_on: Mapping[str, str] = MappingProxyType({})
-    """Likewise, the arrays that are the very objects that the function got. It may have edited them."""
+    """Likewise, the boxes and the like that are the very objects that the function got."""
 
 
 def made_of_batch(inputs: list[Input], returned: Any) -> list[list[Made]]:
@@ -87,7 +87,7 @@ def _made(key: str, returned: Mapping[str, Any], source: Input) -> Made:
             values[str(name)] = ImageFile(origin.cell) if isinstance(origin.cell, bytes) else origin.cell
         else:
             values[str(name)] = snapshot_or_error(loaded(value))
-            passed_on |= {str(name): old for old, array in source.arrays.items() if array is value}
+            passed_on |= {str(name): old for old, given in source.on_images.items() if given is value}
     return Made(key, values, unchanged, passed_on)
 
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from converter.errors import DataError, UsageError, printable
-from converter.schema.fields import Field, FieldType, Schema
+from converter.schema.fields import Field, Schema
 from converter.storage.formats import beton
 from converter.storage.formats.beton import Kind
 
-_TYPE_OF_KIND: dict[Kind, FieldType] = {
+_TYPE_OF_KIND: dict[Kind, str] = {
     Kind.FLOAT: "float",
     Kind.INT: "int",
     Kind.IMAGE: "image",

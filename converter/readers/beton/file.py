@@ -133,9 +133,9 @@ class BetonFile:
         if self.manifest is None:
             return
         described = [
-            (beton.KIND_OF_TYPE[field.type], beton.stored_dtype(field), field.shape)
-            if field.type == "array"
-            else (beton.KIND_OF_TYPE[field.type], None, None)
+            (beton.kind_of(field), beton.stored_dtype(field), field.shape)
+            if beton.kind_of(field) == beton.Kind.ARRAY
+            else (beton.kind_of(field), None, None)
             for field in self.schema
         ]
         if (

@@ -17,6 +17,7 @@ from converter.readers.huggingface.json_values import json_values
 from converter.readers.huggingface.zipped import ZIPPED, read_member
 from converter.schema.batches import Column
 from converter.schema.fields import Field
+from converter.storage.formats.values import unpack_value
 
 
 @dataclass(frozen=True)
@@ -71,21 +72,26 @@ def to_cells(field: Field, array: Any, feature: Any, paths: ImagePaths) -> Colum
     array = arrays.plain(array)
     if pa.types.is_null(array.type):
         return [None] * len(array)
-    if field.type in ("image", "mask"):
+    if field.kind.is_picture:
         return _images(array, paths)
-    if field.type in ("text", "bytes"):
-        return arrays.blobs(array)
     if field.type == "json":
         try:
             return json_values(array, feature)
         except SampleError:
             return [_json_value(array.slice(row, 1), feature) for row in range(len(array))]
-    if field.type in ("array", "ragged"):
+    if field.kind.is_array:
         return _arrays(field, array)
+    if not field.kind.scalar:
+        blobs = arrays.blobs(array)
+        return (
+            blobs
+            if field.kind.is_text
+            else [unpack_value(field, each) if type(each) is bytes else each for each in blobs]
+        )
     numbers = arrays.numbers(array)
     if array.null_count or (numbers.dtype == np.uint64 and (numbers >> np.uint64(63)).any()):
         return arrays.with_nulls(array, numbers.tolist())
-    return numbers.astype({"float": np.float64, "bool": np.bool_}.get(field.type, np.int64))
+    return numbers.astype(field.kind.scalar)
 
 
 def files_with_paths(array: Any) -> list[Any]:
@@ -133,7 +139,7 @@ def _fetched(paths: ImagePaths, path: str | SampleError) -> bytes | SampleError:
 
 def _arrays(field: Field, array: Any) -> Column:
     whole = arrays.block(array)
-    if whole is not None and field.type == "array":
+    if whole is not None and field.kind.is_dense:
         whole = _typed(field, whole.copy())
         if whole.shape[1:] == field.shape:
             return whole

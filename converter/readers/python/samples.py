@@ -9,6 +9,7 @@ import numpy as np
 from converter import storage
 from converter.errors import WHOLE_SAMPLE, SampleError, UsageError, counted
 from converter.readers.python.snapshots import is_image_struct, snapshot
+from converter.schema.types import type_of_value
 
 Sample = dict[str | int, Any] | SampleError
 """Snapshots by name, or by position for a tuple or a bare value."""
@@ -16,7 +17,9 @@ Sample = dict[str | int, Any] | SampleError
 
 def take_apart(sample: Any) -> Sample:
     items: Any
-    if isinstance(sample, Mapping) and not is_image_struct(sample):
+    if type_of_value(sample):
+        items = [(0, sample)]
+    elif isinstance(sample, Mapping) and not is_image_struct(sample):
         items = [(str(name), value) for name, value in sample.items()]
         if len(dict(items)) < len(items):
             return SampleError("two of its keys are the same as text", "Rename one.")

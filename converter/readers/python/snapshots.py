@@ -1,6 +1,7 @@
 """Copies of users' values in a few known types, taken at once because generators reuse their buffers."""
 
 import base64
+import copy
 import dataclasses
 import datetime
 import decimal
@@ -18,6 +19,7 @@ import numpy as np
 from converter import storage
 from converter.errors import SampleError
 from converter.schema.limits import MAX_NESTING
+from converter.schema.types import type_of_value
 from converter.storage.formats.signatures import has_image_suffix
 
 _ATOMS = frozenset({str, int, float, bool, bytes, type(None)})
@@ -44,6 +46,8 @@ def snapshot(value: Any, depth: int = 0) -> Any:
     """An atom, an array, a PIL image, an ImageFile, or lists and dicts of those. Raises SampleError."""
     if type(value) in _ATOMS:
         return value
+    if type_of_value(value):
+        return copy.deepcopy(value)
     if depth > MAX_NESTING:
         raise SampleError(f"it is nested more than {MAX_NESTING} deep", "Flatten it.")
     if isinstance(value, (np.ndarray, np.generic)):
@@ -126,13 +130,13 @@ def _pil_image(image: Any) -> Any:
 
 def _picklable_copy(image: Any) -> Any:
     """Pillow pickles a palette without its alpha, so that moves to `info`, where a PNG's is."""
-    copy = image.copy()
-    if copy.mode == "P" and copy.palette.mode == "RGBA":
-        every_index = copy.crop((0, 0, 256, 1))
+    own = image.copy()
+    if own.mode == "P" and own.palette.mode == "RGBA":
+        every_index = own.crop((0, 0, 256, 1))
         every_index.frombytes(bytes(range(256)))
-        copy.info["transparency"] = every_index.convert("RGBA").tobytes("raw", "A")
-        copy.putpalette(copy.getpalette("RGB"))
-    return copy
+        own.info["transparency"] = every_index.convert("RGBA").tobytes("raw", "A")
+        own.putpalette(own.getpalette("RGB"))
+    return own
 
 
 def _untouched_bytes(image: Any) -> bytes | None:

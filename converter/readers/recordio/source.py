@@ -25,7 +25,6 @@ from converter.readers.recordio.scan import CUT, Records, scan
 from converter.readers.recordio.values import REMEDY, unpack_labels, unpack_record
 from converter.schema.batches import Batch, Indices
 from converter.schema.decisions import Decision
-from converter.schema.fields import SCALAR_DTYPES
 from converter.schema.limits import MAX_MANIFEST_BYTES
 from converter.schema.manifest import Manifest, fingerprint
 from converter.storage.formats.recordio import (
@@ -268,7 +267,7 @@ class RecordIOSource(Source):
 
     def image_files(self, column: str) -> ImageFiles | None:
         label = self.schema.label
-        if all(each.name == column or (each is label and each.type in SCALAR_DTYPES) for each in self.schema):
+        if all(each.name == column or (each is label and each.kind.scalar) for each in self.schema):
             return ImageFiles(self.estimated_bytes, self._pieces, includes_header=True)
         return None
 

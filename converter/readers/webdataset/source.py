@@ -17,15 +17,16 @@ from converter.readers.base import ImageFiles, Source, Untyped
 from converter.readers.webdataset.index import ABSENT, IMAGE, Index
 from converter.schema.batches import Batch, Column, Indices, is_value
 from converter.schema.decisions import Decision
-from converter.schema.fields import Field, FieldType, Schema
+from converter.schema.fields import Field, Schema
 from converter.schema.manifest import Manifest, fingerprint
 from converter.storage.formats import loose
 from converter.storage.formats.signatures import has_image_suffix
+from converter.storage.formats.values import unpack_value
 from converter.storage.text import EncodingError, decode_text
 from converter.storage.trees.tar_files import TarFiles
 
 # The suffixes that the webdataset library decodes. All else is bytes, so no pickle is ever loaded.
-_TYPES: dict[str, FieldType] = {
+_TYPES: dict[str, str] = {
     IMAGE: "image", "cls": "class", "npy": "array", "json": "json", "jsn": "json",
     "txt": "text", "text": "text", "transcript": "text",
     "cls2": "int", "class": "int", "count": "int", "index": "int", "inx": "int", "id": "int",
@@ -64,7 +65,7 @@ class WebDatasetSource(Source):
             self._find_columns()
 
     def _own_part(self, field: Field, stem: str) -> int:
-        part = (f"{stem}." if stem else "") + loose.MEMBER_SUFFIXES.get(field.type, IMAGE)
+        part = (f"{stem}." if stem else "") + (IMAGE if field.kind.is_picture else field.kind.suffix)
         if part not in self.index.parts:
             raise DataError(
                 f"{printable(self.paths[0])} has lost the field {field.name!r}. Convert it again."
@@ -117,7 +118,9 @@ class WebDatasetSource(Source):
         cells: dict[str, Column] = {}
         for place, name in enumerate(columns):
             field, column = self.schema[name], members[place :: len(columns)]
-            if field.type not in ("image", "mask", "bytes"):
+            if self.manifest and field.kind.suffix == "bin" and not field.kind.is_picture:
+                column = [unpack_value(field, data) if is_value(data) else data for data in column]
+            elif not field.kind.is_picture and field.type != "bytes":
                 suffix = self.index.parts[self._parts[name]].rpartition(".")[2]
                 column = [self._decoded(data, suffix) for data in column]
             cells[name] = column

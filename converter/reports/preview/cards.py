@@ -81,7 +81,7 @@ def _card(schema: Schema, sample: Batch) -> Card:
             card.classes = names
         elif each.type == "text":
             card.texts.append(_cut(values[each.name]))
-        elif each.type not in ("image", "mask"):
+        elif not each.kind.is_picture:
             card.others[each.name] = _cut(_in_words(each, values[each.name]))
     return card
 
@@ -95,7 +95,7 @@ def _in_words(each: Field, value: Any) -> str:
         return counted(len(value), "box", "boxes")
     if each.points:
         return counted(len(labelled_points(value)), "keypoint")
-    if each.type in ("array", "ragged"):
+    if each.kind.is_array:
         return np.array2string(value, max_line_width=10_000, precision=3, threshold=24, separator=", ")
     return f"{value:.6g}" if each.type == "float" else str(value)
 

@@ -92,6 +92,4 @@ class Checks:
 
 
 def _holds_images(field: Field, column: list[Any]) -> bool:
-    return field.type in ("image", "mask") or (
-        field.type in ("array", "ragged") and any(map(is_image, column))
-    )
+    return field.kind.is_picture or (field.kind.is_array and any(map(is_image, column)))

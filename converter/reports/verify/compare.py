@@ -21,7 +21,7 @@ from converter.reports.verify.recorded import Recorded
 from converter.reports.verify.result import Findings
 from converter.reports.verify.stored import KEYS_AT_ONCE, ONE_PASS, Stored, keys_of
 from converter.schema.batches import Batch, ImageEncodings, Indices
-from converter.schema.fields import SCALAR_DTYPES, Field, Schema
+from converter.schema.fields import Field, Schema
 
 _TRIAL_SAMPLES = 32
 _GIVE_OPTIONS = (
@@ -156,7 +156,7 @@ class Comparison:
             return best
         # A field that is wrong throughout must not pass for one that the source lacks, as a constant does.
         alike = [other.name for other in free if other.type == field.type and other.name in differing]
-        is_constant = field.type in (*SCALAR_DTYPES, "text") and len(set(map(str, column))) == 1
+        is_constant = (field.kind.scalar or field.type == "text") and len(set(map(str, column))) == 1
         if len(alike) != 1 or is_constant:
             return None
         self.warnings.append(
@@ -233,7 +233,7 @@ def comparisons_of(stored: Stored, origins: list[Any], given: Options, scratch: 
 
 
 def _follows_image(field: Field) -> bool:
-    return field.type == "mask" or bool(field.boxes or field.points)
+    return field.kind.lies_on_image
 
 
 def _skipped_keys(stored: Stored) -> set[str]:

@@ -118,6 +118,8 @@ class Expectation:
             )
         if field.type == "mask":
             return value_difference(decode_mask(stored), decode_mask(expected))
+        if field.kind.is_opaque and field.type == self._schema[field.name].type:
+            return value_difference(field.kind.pack(stored), field.kind.pack(expected))
         if field.type != "image":
             return value_difference(stored, expected)
         if self._prepare is None:

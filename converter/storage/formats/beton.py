@@ -59,19 +59,9 @@ _CELLS: dict[Kind, np.dtype[Any]] = {
     Kind.TENSOR: np.dtype("<u8"),
 }
 
-KIND_OF_TYPE = {
-    "image": Kind.IMAGE,
-    "class": Kind.INT,
-    "int": Kind.INT,
-    "bool": Kind.INT,
-    "float": Kind.FLOAT,
-    "array": Kind.ARRAY,
-    "json": Kind.JSON,
-    "text": Kind.BYTES,
-    "bytes": Kind.BYTES,
-    "mask": Kind.BYTES,
-    "ragged": Kind.BYTES,
-}
+
+def kind_of(field: Field) -> Kind:
+    return Kind[field.kind.ffcv_field]
 
 
 def row_dtype(kinds: Sequence[Kind]) -> np.dtype[Any]:
@@ -90,11 +80,11 @@ def stored_dtype(field: Field) -> np.dtype[Any]:
 
 def pack_descriptor(field: Field, stored_name: str) -> bytes:
     arguments = b""
-    if field.type == "array" and field.shape:
+    if kind_of(field) == Kind.ARRAY and field.shape:
         description = json.dumps(stored_dtype(field).descr).encode()
         shape = field.shape + (0,) * (32 - len(field.shape))
         arguments = ARRAY_ARGUMENTS.pack(*shape, len(description)) + description
-    return DESCRIPTOR.pack(KIND_OF_TYPE[field.type], stored_name.encode("ascii"), arguments)
+    return DESCRIPTOR.pack(kind_of(field), stored_name.encode("ascii"), arguments)
 
 
 def stored_names(names: Sequence[str]) -> list[str]:

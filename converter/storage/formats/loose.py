@@ -1,13 +1,10 @@
 """Samples as loose files: in a folder with a `metadata.jsonl`, or in a WebDataset tar."""
 
-import base64
 import io
-import json
 import re
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from converter.errors import SampleError
@@ -55,7 +52,7 @@ def stored_names(schema: Schema) -> list[str]:
     names: list[str] = []
     for field in schema:
         name = " ".join(field.name.split()) or "field"
-        is_file = field.type in ("image", "mask")
+        is_file = field.kind.is_picture
         if is_file:
             name = "file_name" if field.name == "image" else f"{name}_file_name"
         elif re.search("file_names?$", name):
@@ -66,38 +63,12 @@ def stored_names(schema: Schema) -> list[str]:
     return names
 
 
-def column_to_json(field: Field, column: Column) -> list[Any]:
-    """A prepared column as values of `metadata.jsonl`. A `json` stays text, so that its shape may vary."""
-    if field.type == "bytes":
-        return [base64.b64encode(value).decode() for value in column]
-    if field.type in ("array", "ragged"):
-        is_complex = np.dtype(field.dtype).kind == "c"
-        return [(np.stack([each.real, each.imag], -1) if is_complex else each).tolist() for each in column]
-    values: list[Any] = column.tolist() if isinstance(column, np.ndarray) else column
-    names = field.classes
-    if field.type == "class" and names and len(set(names)) == len(names):
-        return [
-            names[value] if 0 <= value < len(names) else None if value == -1 else value for value in values
-        ]
-    return [None if value != value else value for value in values] if field.type == "float" else values
-
-
 def cell_from_json(field: Field, value: Any, class_numbers: Mapping[str, int]) -> Any:
-    """The reverse of `column_to_json`, for one value that a person may have edited since."""
+    """A value of `metadata.jsonl`, which a person may have edited."""
     try:
-        if value is None:
-            return -1 if field.type == "class" else None
-        if field.type == "bytes":
-            return base64.b64decode(value, validate=True)
-        if field.type == "json":
-            return json.loads(value) if isinstance(value, str) else value
-        if field.type in ("array", "ragged"):
-            return _array(field, value)
-        if field.type == "class" and isinstance(value, str):
-            return class_numbers[value]
-        kinds = {"text": str, "bool": bool, "float": (int, float)}.get(field.type, int)
-        if isinstance(value, kinds):  # type: ignore[arg-type]
-            return float(value) if field.type == "float" else value
+        if field.type == "class" and (value is None or isinstance(value, str)):
+            return -1 if value is None else class_numbers[value]
+        return None if value is None else field.kind.from_json(value)
     except (ValueError, TypeError, KeyError, IndexError, OverflowError, RecursionError):
         pass
     return SampleError(
@@ -105,18 +76,6 @@ def cell_from_json(field: Field, value: Any, class_numbers: Mapping[str, int]) -
         f"Mend the row, or delete {FOLDER_MANIFEST} to have the types and classes inferred.",
         field=field.name,
     )
-
-
-def _array(field: Field, value: Any) -> NDArray[Any]:
-    shape = field.shape or ()
-    if not np.size(value):
-        return np.empty([max(side, 0) for side in shape], field.dtype)
-    if np.dtype(field.dtype).kind == "c":
-        return np.array(value, np.float64).view(np.complex128)[..., 0].astype(field.dtype)
-    array = np.array(value, field.dtype)
-    if array.dtype.kind != "f" and array.tolist() != value:
-        raise ValueError("the type would change it")
-    return array
 
 
 def member_stems(schema: Schema) -> list[str]:
@@ -131,10 +90,3 @@ def member_stems(schema: Schema) -> list[str]:
             stem = f"{stem}_{place}"
         stems.append(stem)
     return stems
-
-
-MEMBER_SUFFIXES = {
-    "class": "cls", "int": "cls", "float": "json", "bool": "json", "json": "json",
-    "text": "txt", "bytes": "bin", "array": "npy", "ragged": "npy",
-}  # fmt: skip
-"""By field type: the suffixes that the webdataset library decodes to the same values."""

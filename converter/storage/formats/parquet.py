@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from converter.schema.fields import SCALAR_DTYPES, Field, Schema
+from converter.schema.fields import Field, Schema
 
 MANIFEST_KEY = b"converter"
 """In the file's metadata."""
@@ -34,10 +34,14 @@ def unescape_key(text: str) -> str:
     return _ESCAPE.sub(lambda match: chr(int(match[1], 16)), text) if "\0" in text else text
 
 
+def holds_numbers(field: Field) -> bool:
+    return field.kind.is_dense or field.kind.is_array
+
+
 def stored_items(field: Field) -> tuple[np.dtype[Any], tuple[int, ...]]:
     """The dtype and shape of a field of numbers. A complex number is a pair of floats."""
-    if field.type in SCALAR_DTYPES:
-        return np.dtype(SCALAR_DTYPES[field.type]), ()
+    if field.kind.scalar:
+        return np.dtype(field.kind.scalar), ()
     dtype, shape = np.dtype(field.dtype), field.shape or ()
     return (np.dtype(f"f{dtype.itemsize // 2}"), (*shape, 2)) if dtype.kind == "c" else (dtype, shape)
 
@@ -49,10 +53,10 @@ def from_numpy(numbers: NDArray[Any]) -> Any:
 
 
 def arrow_type(field: Field) -> Any:
-    if field.type in ("image", "mask"):
+    if field.kind.is_picture:
         return IMAGE
-    if field.type in ("text", "json", "bytes"):
-        return pa.binary() if field.type == "bytes" else pa.string()
+    if not holds_numbers(field):
+        return pa.string() if field.kind.is_text else pa.binary()
     dtype, shape = stored_items(field)
     kind = pa.from_numpy_dtype(dtype)
     for side in reversed(shape):

@@ -44,7 +44,7 @@ class Where:
     def choose(self, chosen: Mask) -> dict[int, str]:
         """Clear the samples that do not pass. Returns why, for those on which it cannot be decided."""
         self._check_paths()
-        pictures = [name for name, field in self._used.items() if field.type in ("image", "mask")]
+        pictures = [name for name, field in self._used.items() if field.kind.is_picture]
         others = [name for name in self._used if name not in pictures]
         faults: dict[int, str] = {}
         indices = np.flatnonzero(chosen)
@@ -81,19 +81,23 @@ class Where:
     def _values(self, name: str, column: Column) -> list[Any]:
         """Plain Python values, with None for a null, and errors in place."""
         field, fill = self._used[name], self._fills.get(name)
-        if field.type in ("image", "mask"):
+        if field.kind.is_picture:
             cells = sizes_of_cells(column)
         elif field.type == "json":
             cells = [fill if cell is None else _plain(cell) for cell in as_list(column)]
         else:
-            if field.type in ("array", "ragged") and any(map(is_image, as_list(column))):
+            if field.kind.is_array and any(map(is_image, as_list(column))):
                 raise UsageError(
                     f"--where cannot look at the pixels in {name!r}. Leave it out of the expression."
                 )
             result = coerce(field, column, fill)
             cells = list(as_list(result.column))
-            if field.type in ("array", "ragged") or (field.type == "float" and np.isnan(result.column).any()):
+            if field.kind.is_array or (field.type == "float" and np.isnan(result.column).any()):
                 cells = list(map(_plain, cells))
+            elif field.kind.is_opaque:
+                cells = [
+                    each if row in result.errors else field.kind.pack(each) for row, each in enumerate(cells)
+                ]
             stored = as_list(column) if result.errors else []
             for row, error in result.errors.items():
                 cells[row] = None if stored[row] is None else error

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from converter.errors import SampleError
-from converter.process.numbers import shown
+from converter.schema.numbers import shown
 
 REMEDY = "Correct it, or the expression."
 _FAILURES = (TypeError, ValueError, OverflowError)

@@ -50,7 +50,11 @@ class Term(NamedTuple):
 
 
 def of_field(field: Field) -> Term:
-    kind = ("a class" if field.classes else "a number") if field.type == "class" else _KINDS[field.type]
+    kind = (
+        ("a class" if field.classes else "a number")
+        if field.type == "class"
+        else _KINDS.get(field.type, "bytes")
+    )
     path = (field.name,) if field.type == "json" else ()
     return Term(kind, lambda table: table.columns[field.name], field, len(field.shape or ()), path=path)
 
