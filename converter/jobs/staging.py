@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 _PATIENCE_SECONDS = 3
 _PATIENCE_WITH_ORPHANS = 120
-"""The workers of a killed run hold the lock until they have finished their chunk."""
+"""The workers of a killed run hold the lock until their last write has returned."""
 _MARKS = ("plan.json", "publishing", "ready.json", "tally.json")
 
 

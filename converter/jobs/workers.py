@@ -71,9 +71,14 @@ def _serve(plan: Plan, is_forked: bool, connection: Connection, watch: workers.W
             enter_own_process()
     held: dict[int, list[bytes]] = {}
 
+    failed: set[int] = set()
+
     def make(task: Task) -> Receipt:
+        failed.add(task.start)
         receipt, held[task.start] = make_chunk(plan, task, watch)
-        if plan.mapper:
+        failed.remove(task.start)
+        # No chunk behind a failed one is kept, and fixing the file that was at fault must discard nothing.
+        if plan.mapper and all(task.start < start for start in failed):
             plan.mapper.log_opened_files()
         return receipt
 

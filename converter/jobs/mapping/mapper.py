@@ -77,7 +77,6 @@ class Mapper:
         return Mapped(Batch([each.key for each in made], columns), ids, rows, len(outcomes))
 
     def log_opened_files(self) -> None:
-        """Only for a chunk that succeeded, so that fixing the file of a failed sample discards nothing."""
         if self.log:
             with taking_turns():
                 self._caller.function.files.add_to(self.log)

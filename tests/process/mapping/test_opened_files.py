@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 
 import pytest
 
@@ -62,6 +63,22 @@ def test_a_changed_file_starts_the_work_again(tmp_path, how, changes):
     report = converter.convert(**command)
     assert steps(tmp_path / "d.beton") == {22 if changes else 1}
     assert (report.resumed == 0) == changes == any("reads, has changed" in each for each in report.warnings)
+
+
+def test_fixing_the_file_that_stopped_the_run_keeps_the_work(tmp_path, monkeypatch):
+    monkeypatch.setattr("converter.jobs.local._WORTH_KEEPING", 1)
+    monkeypatch.setattr("converter.jobs.parts._MOST_SAMPLES", 4)
+    converter.convert([{"n": n} for n in range(200)], tmp_path / "s.beton")
+    write_files(tmp_path, {f"{n}.txt": "one" if n == 150 else "1" for n in range(200)})
+
+    def function(sample):
+        time.sleep(0.5 * (sample["n"] == 145))
+        return {"step": int((tmp_path / f"{sample['n']}.txt").read_text())}
+
+    with pytest.raises(converter.SampleError, match="'150'"):
+        converter.convert(tmp_path / "s.beton", tmp_path / "d.beton", map=function, workers=2)
+    write_files(tmp_path, {"150.txt": "1"})
+    assert converter.convert(tmp_path / "s.beton", tmp_path / "d.beton", map=function).resumed > 100
 
 
 @pytest.mark.parametrize("is_remote", [False, True])
