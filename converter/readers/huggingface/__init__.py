@@ -1,6 +1,7 @@
 """Hugging Face datasets: saved folders, Arrow and Parquet files, live objects and the Hub.
 
-Files are read with pyarrow alone, because importing `datasets` takes longer than most conversions.
+For `hf://`, `datasets` resolves the card, the configs and the splits. Files on disk, and their card, are read
+without it: importing it took 1.3 s of CPU time, against 0.35 s for all of this package.
 """
 
 from typing import Any

@@ -1,6 +1,6 @@
 """What the cache of `datasets` holds of exactly one revision of a dataset.
 
-When it cannot reach the Hub, `datasets` itself takes whichever revision it prepared last.
+When it cannot reach the Hub, `datasets` 5.2 itself takes whichever revision it prepared last.
 """
 
 import json
