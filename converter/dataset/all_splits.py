@@ -54,6 +54,7 @@ class _AllSplits(Concatenation):
         super().__init__([view.length or 0 for view in parts])
         self.format, self.is_interpreted = parts[0].format, True
         self.shareable = all(view.shareable for view in parts)
+        self.about = getattr(parts[0], "about", {})
         self.paths = [path for view in parts for path in view.paths]
         self.ignored_files = sum(view.ignored_files for view in parts)
         self.decisions = list(dict.fromkeys(each for view in parts for each in view.decisions))

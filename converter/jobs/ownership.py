@@ -13,7 +13,7 @@ from converter.schema.limits import MAX_MANIFEST_BYTES
 from converter.schema.manifest import Manifest
 from converter.storage.formats.shards import SHARD_INDEX, head_of, parse_index
 from converter.storage.writing import read_if_present
-from converter.writers.annotated.base import listed_files
+from converter.writers.annotated.record import listed_files
 from converter.writers.imagefolder import written_files
 
 _MOST_NAMED = 3

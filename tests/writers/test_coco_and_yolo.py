@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -109,6 +110,18 @@ def test_a_round_trip_keeps_the_objects(source, tmp_path, to):
     (warning,) = report.warnings
     assert ("'iscrowd', 'image_id'" if to == "yolo" else "left and right") in warning
     exec(report.code, {})
+
+
+@each_target
+@pytest.mark.parametrize("options", [{}, {"max_side": 47, "shuffle": 1, "limit": 3}, {"split": "val"}])
+def test_verify_compares_it_with_its_source(source, tmp_path, to, options):
+    converter.convert(source, tmp_path / "out", to=to, **options)
+    result = converter.verify(tmp_path / "out", source=source)
+    assert result.ok, str(result)
+    file = next((tmp_path / "out").rglob("9.txt" if to == "yolo" else "instances_val*.json"))
+    file.write_text(re.sub(r'(?m)(^1 0\.|"bbox": \[)', r"\g<1>1", file.read_text(), count=1))
+    (problem,) = converter.verify(tmp_path / "out", source=source).problems
+    assert "field 'boxes'" in str(problem)
 
 
 @each_target

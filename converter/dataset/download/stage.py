@@ -32,7 +32,7 @@ class Downloading(Wrapper):
         super().__init__(inner)
         self.schema, self.shareable = Schema(inner.schema[name] for name in schema.names), False
         self._options, self._scratch = options, scratch
-        self._pictures = [each.name for each in inner.schema.of_type("image", "bytes", "ragged")]
+        self._pictures = [each.name for each in inner.schema.of_type("image", "bytes")]
         self.about = getattr(inner, "about", {})
         self._ahead: Queue | None = None
 

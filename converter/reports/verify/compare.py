@@ -16,6 +16,7 @@ from converter.errors import ConverterError, UsageError, counted, quote_names
 from converter.options import Options
 from converter.reports.verify.checks import BATCH_BYTES, Faults
 from converter.reports.verify.expectation import Expectation
+from converter.reports.verify.exports import apply_record
 from converter.reports.verify.files import File
 from converter.reports.verify.recorded import Recorded
 from converter.reports.verify.result import Findings
@@ -24,6 +25,7 @@ from converter.schema.batches import Batch, ImageEncodings, Indices
 from converter.schema.fields import Field, Schema
 
 _TRIAL_SAMPLES = 32
+_ROUNDING_OF_TEXT = 0.01
 _GIVE_OPTIONS = (
     "If the conversion had options that choose fields or samples, such as --field or --keep-class, "
     "give them here too"
@@ -43,6 +45,7 @@ _RENAMED = (
 
 class Comparison:
     def __init__(self, stored: Stored, origins: list[Any], given: Options, scratch: str) -> None:
+        self._exported = apply_record(stored)
         self._stored, manifest = stored, stored.manifest
         recorded = Recorded(manifest, given, origins, stored.keys)
         self._source = recorded.open(scratch)
@@ -116,6 +119,10 @@ class Comparison:
     def _match_fields(self) -> dict[str, str]:
         """By name, and a renamed field by its first values."""
         stored, source = self._stored.schema, self._source.schema
+        if self._exported is not None:
+            if left := [name for name in stored.names if name not in self._exported]:
+                self.warnings.append(f"Not compared, as the export made or changed them: {', '.join(left)}.")
+            return {name: name for name in self._exported if name in source}
         tokens = {each.name for each in stored if each.pad_id is not None}
         tokens |= {f"{each.follows}_len" for each in stored if each.name in tokens}
         columns = {name: name for name in stored.names if name in source}
@@ -166,7 +173,8 @@ class Comparison:
         return alike[0]
 
     def _expectation(self, schema: Schema, columns: dict[str, str]) -> Expectation:
-        return Expectation(self._source, schema, columns, self._options, self._encodings)
+        rounding = 0 if self._exported is None else _ROUNDING_OF_TEXT
+        return Expectation(self._source, schema, columns, self._options, self._encodings, rounding)
 
     def of_file(self, file: File, schema: Schema) -> Callable[[Indices, Batch, Faults], Faults]:
         """Tells how the rows without a known fault differ. Each file may have class names of its own."""

@@ -34,8 +34,10 @@ class Expectation:
         columns: dict[str, str],
         options: Options,
         encodings: ImageEncodings | None,
+        rounding: float = 0,
     ) -> None:
-        self._source, self._columns = source, columns
+        """`rounding` is by how many pixels a box or a keypoint may differ."""
+        self._source, self._columns, self._rounding = source, columns, rounding
         self._fields = [stored[name] for name in stored.names if name in columns]
         self._named = {
             each.name for each in self._fields if _has_names(each, source.schema[columns[each.name]])
@@ -120,6 +122,9 @@ class Expectation:
             return value_difference(decode_mask(stored), decode_mask(expected))
         if field.kind.is_opaque and field.type == self._schema[field.name].type:
             return value_difference(field.kind.pack(stored), field.kind.pack(expected))
+        is_rounded = self._rounding and (field.boxes or field.points) and stored.shape == expected.shape
+        if is_rounded and np.allclose(stored, expected, atol=self._rounding):
+            return None
         if field.type != "image":
             return value_difference(stored, expected)
         if self._prepare is None:

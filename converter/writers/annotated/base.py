@@ -15,13 +15,12 @@ from numpy.typing import NDArray
 from converter.errors import SampleError, UsageError, field_option, quote_names
 from converter.schema.batches import Batch, Indices
 from converter.schema.fields import Field, Schema, labels_of, pixel_corners
-from converter.schema.manifest import Manifest, fingerprint
+from converter.schema.manifest import Manifest
 from converter.storage.formats import loose
 from converter.writers import folders
+from converter.writers.annotated.record import SplitRecord, write_record
 from converter.writers.base import Encoded, Layout, Placed, Writer
 
-FILE_LIST = ".converter-files.json"
-"""What `--overwrite` may delete."""
 _MOST_UNNAMED_CLASSES = 1 << 17
 
 
@@ -151,35 +150,26 @@ class AnnotatedWriter(Writer):
         top = folders.empty_folder(data)
         highest = max(int(np.frombuffer(run.notes, "<i4").max()) for run in placed())
         classes = list(self._classes or map(str, range(highest + 1)))
-        names, splits, written = folders.FileNames(top), self.split_names(), []
+        names, splits, written = folders.FileNames(top), self.split_names(), {}
         groups = (
             (number, list(group))
             for payloads in folders.stored_payloads(data, placed())
             for number, group in groupby(map(_unpacked, payloads), lambda sample: sample[0])
         )
         for number, own in groupby(groups, lambda group: group[0]):
-            written.append(split := splits[number])
+            split = splits[number]
+            written[split] = record = SplitRecord(self.splits[number].name, {})
             folder = self.image_folder(split)
             (top / folder).mkdir(parents=True, exist_ok=True)
-            self.write_split(top, split, (_stored(top, folder, each, names) for _, each in own), classes)
-        self.write_settings(top, written, classes)
+            self.write_split(
+                top, split, (_stored(top, folder, each, names, record.keys) for _, each in own), classes
+            )
+        self.write_settings(top, list(written), classes)
         if empty := [split for split in splits if split not in written]:
             self.warnings.append(f"No sample is left of {quote_names(empty)}, so DEST lacks that split.")
         self.warnings += names.warnings()
-        files = sorted(path.relative_to(top).as_posix() for path in top.rglob("*") if path.is_file())
-        (top / FILE_LIST).write_text(json.dumps({"files": files, "checksum": fingerprint(files)}))
+        write_record(top, manifest, written)
         return [top]
-
-
-def listed_files(folder: str) -> set[str]:
-    """The files that converter wrote in a COCO or YOLO folder."""
-    try:
-        content = json.loads(Path(folder, FILE_LIST).read_bytes())
-        return (
-            {FILE_LIST, *content["files"]} if content["checksum"] == fingerprint(content["files"]) else set()
-        )
-    except (FileNotFoundError, ValueError, LookupError, TypeError):
-        return set()
 
 
 def with_visibility(keypoints: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -203,8 +193,11 @@ def _unpacked(payload: bytes) -> list[Any]:
     return [*json.loads(payload[:at]), memoryview(payload)[at:]]
 
 
-def _stored(top: Path, folder: str, samples: list[list[Any]], names: folders.FileNames) -> list[Image]:
+def _stored(
+    top: Path, folder: str, samples: list[list[Any]], names: folders.FileNames, keys: dict[str, str]
+) -> list[Image]:
     images = [Image(names.claim_stem(key, folder), *rest) for _, key, *rest, _ in samples]
+    keys.update((image.stem, sample[1]) for image, sample in zip(images, samples, strict=True))
     paths = (f"{folder}/{image.stem}.{image.suffix}" for image in images)
     folders.create_files(top, [(path, sample[-1]) for path, sample in zip(paths, samples, strict=True)])
     return images
