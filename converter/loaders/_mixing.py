@@ -14,7 +14,7 @@ from torch.utils.data import ConcatDataset, DataLoader, Sampler
 
 from converter.errors import UsageError
 from converter.loaders._arguments import checked_choice, checked_whole
-from converter.loaders._torch import TorchDataset
+from converter.loaders._torch import NamedSample, TorchDataset
 
 
 def mix(
@@ -148,12 +148,16 @@ def _mismatch(datasets: list[Any], layouts: list[list[str]], one: int, other: in
 
 
 def _item_names(data: TorchDataset) -> list[str]:
-    return ["dict"] if data._samples.as_dict else data._samples.names
+    return data._samples.names
 
 
 def _layout(data: Any) -> list[str]:
     """What must agree for the first samples of two datasets to be batched."""
     sample = data[0]
+    if isinstance(sample, NamedSample):
+        return [
+            f"{name}={'listed' if name in sample.listed else _kind(item)}" for name, item in sample.items()
+        ]
     items = sample if isinstance(sample, (tuple, list)) else [sample]
     listed = getattr(sample, "listed", ())
     return ["listed" if position in listed else _kind(item) for position, item in enumerate(items)]

@@ -10,6 +10,7 @@ import torch
 
 from converter.errors import UsageError
 from converter.loaders._arguments import Arguments, channel_scaling
+from converter.loaders._pixels import to_planes
 from converter.process.images.picture import Pixels, as_rgb, packed
 
 Canvases: TypeAlias = Sequence[Pixels] | Pixels
@@ -43,10 +44,7 @@ class Normalizer:
         is_direct = self.dtype == torch.float32 and not self.channels_last
         scratch = torch.empty(images.shape[1:], dtype=torch.float32, device="cpu")
         for pixels, image in zip(canvases, images, strict=True):
-            planes = (image if is_direct else scratch).numpy()
-            planes[:] = pixels if pixels.ndim == 2 else pixels.transpose(2, 0, 1)
-            planes -= self.shift
-            planes /= self.divisor
+            to_planes(pixels, (image if is_direct else scratch).numpy(), self.shift, self.divisor)
             if not is_direct:
                 image.copy_(scratch)
 

@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converter.errors import UsageError
-from converter.loaders._arguments import warn
 from converter.process.tokens import DEFAULT_MAX_TOKENS, Tokenizer, load_tokenizer
 
 Padded: TypeAlias = tuple[NDArray[np.int64], NDArray[np.int64]]
@@ -68,33 +67,39 @@ def _transformers(tokenizer: Any, max_tokens: int | None) -> Encode:
 
 def _function(function: Callable[[Any], Any], length: int) -> Encode:
     batched = _takes_lists(function)
-    if _pads_without_a_mask(function, batched):
-        warn(
-            "The tokenizer function pads its ids and gives no attention_mask, so its padding counts as text. "
-            "Return a dict with input_ids and attention_mask, or ids that are not padded."
-        )
     pad_id = getattr(function, "pad_token_id", None) or 0
+    is_padded = _pads_without_a_mask(function, batched, pad_id)
 
     def encode(texts: list[str]) -> Padded:
         if batched:
-            return _pad(*_ids_and_mask(function(texts)), length, pad_id)
-        rows, masks = zip(*(_ids_and_mask(function(text)) for text in texts), strict=True)
-        return _pad(rows, masks, length, pad_id)
+            rows, masks = _ids_and_mask(function(texts))
+        else:
+            rows, masks = zip(*(_ids_and_mask(function(text)) for text in texts), strict=True)
+        ids, mask = _pad(rows, masks, length, pad_id)
+        if is_padded:
+            mask = np.maximum.accumulate(ids[:, ::-1] != pad_id, axis=1)[:, ::-1].astype(np.int64, order="C")
+        return ids, mask
 
     return encode
 
 
-def _pads_without_a_mask(function: Callable[[Any], Any], batched: bool) -> bool:
-    """Whether a short text's ids are as many as a longer one's, and repeat at one end."""
+def _pads_without_a_mask(function: Callable[[Any], Any], batched: bool, pad_id: int) -> bool:
+    """Whether it ends short texts with `pad_id`, as CLIP's does. Other padding cannot be told from text."""
     try:
         if batched:
             rows, mask = _ids_and_mask(function(_PROBE))
         else:
             rows, (mask, *_) = zip(*(_ids_and_mask(function(text)) for text in _PROBE), strict=True)
         short, longer = (np.ravel(row) for row in rows[:2])
-        return mask is None and len(short) == len(longer) and (short[0] == short[1] or short[-1] == short[-2])
+        pads = mask is None and len(short) == len(longer) and (short[0] == short[1] or short[-1] == short[-2])
     except Exception:  # Its real errors show with the first text.
         return False
+    if pads and not short[-1] == short[-2] == pad_id:
+        raise UsageError(
+            "The tokenizer function pads its ids and gives no attention_mask, so its padding would count as "
+            "text. Return a dict with input_ids and attention_mask, or ids that are not padded."
+        )
+    return bool(pads)
 
 
 def _takes_lists(function: Callable[[Any], Any]) -> bool:

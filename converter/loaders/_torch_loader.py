@@ -118,7 +118,7 @@ class TorchLoader(BatchLoader):
                 "cache_dir and cache_size are for one converted file or set of shards, and this source is "
                 "neither. Convert it with --shard-size 64MB --shuffle 0, or leave them out."
             )
-        if shards is None or not (shards.is_remote or arguments.cache_dir is not None):
+        if shards is None or not (shards.is_remote or is_asked):
             return
         self._originals = shards.originals()
         self._sizes = [sum(file.size for file in files) for files in self._originals]
@@ -165,7 +165,8 @@ class TorchLoader(BatchLoader):
     def _worker_count(self) -> int:
         if self._arguments.num_workers not in (None, -1):
             return int(self._arguments.num_workers or 0)
-        cores = usable_cpus()
+        # A user's own object may hold a file position or a random state, which forks would share or repeat.
+        cores = usable_cpus() if self._maker.stored.source.shareable else 1
         # On one core a process would gain nothing over the loader's own thread.
         share = max(cores // min(self._rank().ranks, _RANKS_OF_A_MACHINE), 1) if cores > 1 else 0
         return min(share, _MOST_WORKERS, len(self))

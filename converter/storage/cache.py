@@ -164,17 +164,19 @@ class Entry:
             source = RandomFile(original.location)
             if not source.is_as_listed(original.size, original.version):
                 raise changed(original.location)
-            # Another process may still read the old one.
+            # Another process may still use the old one, and must never open half of the new.
             path.unlink(missing_ok=True)
-            path.touch()
+            partial = self._folder / "partial"
+            partial.write_bytes(b"")
             starts = range(0, source.size, _PART_BYTES)
-            parts = [threads.submit(_copy_part, source, path, start, stop) for start in starts]
+            parts = [threads.submit(_copy_part, source, partial, start, stop) for start in starts]
             try:
                 for part in parts:
                     part.result()
             finally:
                 wait([part for part in parts if not part.cancel()])
             source.check_unchanged()
+            partial.rename(path)
 
 
 def _copy_part(source: RandomFile, path: Path, start: int, stop: threading.Event) -> None:

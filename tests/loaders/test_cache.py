@@ -120,6 +120,15 @@ def test_each_machine_fetches_its_own_share(bucket, shuffle):
     assert max(sizes) < 0.35 * size_of(bucket.folder)
 
 
+@pytest.mark.parametrize("shards_held", [9, 99])
+def test_the_ranks_of_a_machine_fetch_each_shard_once(bucket, caplog, shards_held):
+    size = size_of(bucket.folder)
+    options = {"cache_size": shards_held * size // SHARDS + 9000, "indices": range(COUNT - 30)}
+    steps = list(zip(*on_each_rank(2, lambda: bucket.loader(**options)), strict=True))
+    assert sorted(numbers(batch for step in steps for batch in step)) == list(range(COUNT - 30))
+    assert (sum(size > 100_000 for size in bucket.sent), caplog.text) == (SHARDS - 1, "")
+
+
 def test_options_choose_samples_and_only_their_shards_are_fetched(bucket):
     assert sorted(numbers(bucket.loader(where="n >= 200"))) == list(range(200, COUNT))
     assert len(list(bucket.cache.rglob("*.beton"))) == 2

@@ -116,14 +116,12 @@ def test_the_share_of_blanks(tmp_path):
     assert blanks(1).all()
 
 
-@pytest.mark.parametrize(
-    ("function", "warns"),
-    [
-        (lambda text: list(text.encode().ljust(20, b"\0")), True),
-        (lambda texts: [list(text.encode().rjust(20, b"\0")) for text in texts], True),
-        (lambda texts: [list(text.encode()) for text in texts], False),
-    ],
-)
-def test_ids_padded_without_their_mask_are_warned_of(every_beton, function, warns, caplog):
-    ffcv.pipelines(every_beton, fields=["text"], tokenizer=function)
-    assert ("padding counts as text" in caplog.text) == warns
+def test_padding_without_a_mask_is_masked_or_refused(every_beton):
+    def masks(function):
+        ((tokens,),) = ffcv.loader(every_beton, 3, fields=["text"], indices=[5, 1, 7], tokenizer=function)
+        return tokens[1].sum(1).tolist()
+
+    assert masks(lambda text: list(text.encode().ljust(20, b"\0"))) == masks(str.encode) == [5, 0, 1]
+    for function in (lambda text: text.encode().rjust(20, b"\0"), lambda text: text.encode().ljust(20)):
+        with pytest.raises(converter.UsageError, match="padding would count as text"):
+            masks(lambda text, function=function: list(function(text)))

@@ -129,6 +129,14 @@ def test_mixed_batches_hold_each_datasets_share():
     assert [labels.tolist() for _, labels, _ in short] == [[0, 1, 100, 101], [2, 3, 102]]
 
 
+def test_mixed_items_by_name(every_beton):
+    ragged = torch.dataset(every_beton, 4, ["image", "steps"], as_dict=True)
+    batch = next(iter(torch.mixed_loader([ragged, ragged.balanced(3)], 2)))
+    assert (batch["image"].shape, len(batch["steps"])) == ((4, 3, 4, 4), 4)
+    with pytest.raises(UsageError, match="cannot share a batch"):
+        torch.mixed_loader([ragged, counted(2, as_dict=True)], 2)
+
+
 def test_other_peoples_datasets_mix_too():
     image, _ = counted(1)[0]
     ((_, labels),) = torch.mixed_loader([counted(2), [(image, np.int64(7))]], [2, 1])
@@ -155,7 +163,7 @@ def test_a_mismatch_is_named_before_the_first_batch(every_beton):
 
 
 def test_help_and_repr():
-    assert "split=None: The split to read." in torch.dataset.__doc__
+    assert "split=None: The split to read" in torch.dataset.__doc__
     shown = repr(torch.dataset(DATA / "shapes", size=(32, 48)))
     assert shown == "<torch.dataset 24 samples, 32x48 crop (image: image, label: class)>"
 

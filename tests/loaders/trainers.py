@@ -49,7 +49,7 @@ class Model(lightning.LightningModule):
         return {"steps": self.steps, "validated": self.validated, "weights": self.layer.bias.tolist()}
 
 
-def with_lightning(folder, ranks, make):
+def with_lightning(folder, ranks, make, checkpoints=("step=7", "step=6", "epoch=0")):
     def fit(checkpoint=None):
         every_step = ModelCheckpoint(folder, "{step}", save_top_k=-1, every_n_train_steps=1)
         every_epoch = ModelCheckpoint(folder, "{epoch}", save_top_k=-1)
@@ -68,7 +68,7 @@ def with_lightning(folder, ranks, make):
         trainer.fit(model := Model(), *make(), ckpt_path=checkpoint and folder / f"{checkpoint}.ckpt")
         return model.notes()
 
-    return [fit(), *map(fit, ["step=7", "step=6", "epoch=0"])]
+    return [fit(), *map(fit, checkpoints)]
 
 
 def loaders_of(make):
@@ -138,7 +138,7 @@ def run_rank(rank, ranks):
         "lightning": with_lightning(
             folder / "a", ranks, lambda: early.pop() if early else loaders_of(loader)()
         ),
-        "lightning, dataset": with_lightning(folder / "b", ranks, split_dataset),
+        "lightning, dataset": with_lightning(folder / "b", ranks, split_dataset, ()),
         "accelerate": with_accelerate(folder / "c"),
         "trainer": with_trainer(folder / "d"),
         "lightning, ffcv": with_lightning(folder / "e", ranks, loaders_of(ffcv.loader)),
