@@ -122,6 +122,23 @@ def test_memory_follows_the_canvas_not_the_largest_image(tmp_path):
     assert 0 < peak < 3000 * 4000
 
 
+def test_the_compiled_look_for_damage_passes_nothing_that_the_shared_one_doubts():
+    from converter.loaders._ffcv.kernels import find_plain
+    from converter.process.images.jpeg import is_doubtful
+    from converter.storage.formats.jpeg import parse_jpeg
+
+    random = np.random.default_rng(0)
+    sound = encode(random.integers(100, 140, (200, 200, 3), np.uint8))
+    files = [sound]
+    for block in [bytes(512), b"text" * 900, random.bytes(600), b"\xff\xd9", b"\xff\xd3"] * 40:
+        at = random.integers(700, len(sound) - len(block))
+        files.append(sound[:at] + block + sound[at + len(block) :])
+    plain, sizes = np.empty(len(files), bool), np.full(len(files), len(sound))
+    find_plain(np.frombuffer(b"".join(files), np.uint8), sizes.cumsum() - sizes, sizes, plain)
+    doubtful = np.array([is_doubtful(file, parse_jpeg(sound)) for file in files])
+    assert plain[0] and doubtful.sum() > 150 and not (plain & doubtful).any()
+
+
 def test_normalize(every_beton):
     def images(normalize):
         return next(iter(ffcv.loader(every_beton, 4, size=20, normalize=normalize)))[0].numpy()

@@ -55,6 +55,14 @@ def test_workers_change_nothing_and_batches_may_be_kept(every_beton, size):
     assert (images.is_meta, masks.is_meta, images.shape) == (True, True, (5, 3, size, size))
 
 
+def test_without_forking_the_workers_are_threads(monkeypatch):
+    options = {"size": 8, "fit": "random", "shuffle": True}
+    monkeypatch.setattr("converter.loaders._torch_loader.start_method", lambda: None)
+    threaded = torch.loader(DATA / "shapes.beton", 2, num_workers=3, **options)
+    assert values(threaded) == values(torch.loader(DATA / "shapes.beton", 2, num_workers=0, **options))
+    assert threaded._workers is None
+
+
 def test_operations_are_functions_of_the_finished_item():
     operations = {"image": [lambda images: images.mean((1, 2, 3))], "label": lambda labels: labels + 1}
     ((means, labels),) = torch.loader(DATA / "shapes", 24, 8, operations=operations, num_workers=1)

@@ -28,7 +28,9 @@ CANVAS = np.dtype(
 _FEW_TAPS = 3
 """The pixels along an axis that one pixel covers, when it is shrunk by half at most."""
 _RGB = 0
-_BASELINE_FRAME, _SCAN = 0xC0, 0xDA
+_BASELINE_FRAME, _SCAN, _END = 0xC0, 0xDA, 0xD9
+# An empty sector covers one whole stretch, and a suspicious gap between two 0xFF this many.
+_STRETCH, _STRETCHES_OF_A_GAP = 256, 13
 # The starts of the libjpeg warnings after which the whole image has been decoded, as Pillow also does.
 _HARMLESS = np.array([list(text) for text in (b"Invalid SOS", b"Warning: un", b"Unknown Ado")], "u1")
 # This one goes on with the number of bytes that were left over. All else that is called corrupt is damage.
@@ -131,6 +133,36 @@ def _state_height(jpeg: Array, height: int) -> bool:
             return True
         position += 2 + 256 * _signed(jpeg[position + 2]) + _signed(jpeg[position + 3])
     return False
+
+
+@kernel()
+def _is_plain(jpeg: Array) -> bool:
+    """Whether it is one scan in which `looks_damaged` would find nothing. In doubt it is not."""
+    at, end = 2, len(jpeg) - 2
+    is_scan = False
+    while not is_scan and at + 3 < end and jpeg[at] == 0xFF:
+        is_scan = jpeg[at + 1] == _SCAN
+        at += 2 + 256 * _signed(jpeg[at + 2]) + _signed(jpeg[at + 3])
+    if not is_scan or jpeg[end] != 0xFF or jpeg[end + 1] != _END:
+        return False
+    without_ff = 0
+    for start in range(at, end, _STRETCH):
+        stretch, following = jpeg[start : min(start + _STRETCH, end)], jpeg[start + 1 :]
+        bits, ffs, markers = 0, 0, 0
+        for place in range(_unsigned(len(stretch))):
+            bits |= stretch[place]
+            ffs |= stretch[place] == 0xFF
+            markers |= (stretch[place] == 0xFF) & (following[place] != 0)
+        without_ff = 0 if ffs else without_ff + 1
+        if markers or not bits or without_ff >= _STRETCHES_OF_A_GAP:
+            return False
+    return True
+
+
+@kernel(parallel=True)
+def find_plain(memory: Array, starts: Array, sizes: Array, plain: Array) -> None:
+    for row in prange(len(starts)):
+        plain[row] = starts[row] >= 0 and _is_plain(memory[starts[row] : starts[row] + sizes[row]])
 
 
 @kernel()

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from converter.errors import SampleError
 from converter.loaders._batch import StoredBatch
 from converter.loaders._ffcv.files import Files, sizes_in
+from converter.loaders._ffcv.kernels import find_plain
 from converter.loaders._random import Draws
 from converter.process.images.jpeg import check_jpeg
 from converter.schema.batches import Column, Indices
@@ -35,16 +36,14 @@ class BetonBatch(StoredBatch):
 
     def check(self) -> None:
         """Compare with their checksums the samples that are read for the first time."""
-        files, memory = self._files, flat_memory(self.storage)
-        for row in np.flatnonzero(files.is_unchecked[self.indices]).tolist():
-            index = self.indices[row : row + 1]
-            spans = files.spans[index]
-            (start,), (size,) = locate(self.storage, spans["pointer"], spans["size"]), spans["size"].tolist()
-            if start < 0 or xxhash.xxh3_64_intdigest(memory[start : start + size].data) != spans["hash"][0]:
-                raise SampleError(
-                    "it is damaged: its bytes do not match their checksum", DAMAGE_REMEDY, self.key(row)
-                )
-            files.is_unchecked[index] = False
+        rows = np.flatnonzero(self._files.is_unchecked[self.indices])
+        spans, memory = self._files.spans[self.indices[rows]], flat_memory(self.storage)
+        starts = locate(self.storage, spans["pointer"], spans["size"]).tolist()
+        for row, start, (_, size, expected) in zip(rows.tolist(), starts, spans.tolist(), strict=True):
+            if start < 0 or xxhash.xxh3_64_intdigest(memory[start : start + size].data) != expected:
+                cause = "it is damaged: its bytes do not match their checksum"
+                raise SampleError(cause, DAMAGE_REMEDY, self.key(row))
+        self._files.is_unchecked[self.indices] = False
 
     def check_images(self, field: Field) -> None:
         """Look for the damage that the other loaders and a conversion find, once for each JPEG."""
@@ -55,7 +54,9 @@ class BetonBatch(StoredBatch):
         pointers = self.cells(field)["data_ptr"][rows]
         sizes = allocated_sizes(self.storage, pointers)
         memory, starts = flat_memory(self.storage), locate(self.storage, pointers, sizes)
-        for row, start, size in zip(rows.tolist(), starts.tolist(), sizes.tolist(), strict=True):
+        # On all cores, so that few are left for this one thread.
+        find_plain(memory, starts, sizes, plain := np.empty(len(rows), bool))
+        for row, start, size in np.column_stack([rows, starts, sizes])[~plain].tolist():
             data = memory[start : start + size].tobytes() if start >= 0 else b""
             try:
                 # What is no JPEG at all fails in the decoder.
