@@ -42,6 +42,7 @@ class Epoch:
     def __init__(self, size: Size | None, samples: int, is_random: bool) -> None:
         self._samples, self._is_random, self._rank = samples, is_random, Rank()
         self._in_worker: tuple[tuple[int, int], int, NDArray[np.uint32]] | None = None
+        self._suggested: int | None = None
         sides = size or (0, 0)
         self._own(bytes(_State(size=sides, next_size=sides)))
 
@@ -54,8 +55,16 @@ class Epoch:
         state = self._own_state()
         state.epoch, state.size, state.teams = number, state.next_size, 0
         state.starts += 1
+        self._suggested = None
         self._served().fill(0)
         np.frombuffer(self._drawn, np.uint32).fill(0)
+
+    def suggest(self, number: int) -> None:
+        """A trainer's count. It starts an epoch if it is new, and the user has not started any."""
+        is_users = self._state.starts and self._suggested is None
+        if not is_users and number != self._suggested:
+            self.start(number)
+            self._suggested = number
 
     def resize(self, size: Size | None) -> None:
         """At once, unless an epoch that `start` began is under way."""
@@ -86,6 +95,7 @@ class Epoch:
         other = Epoch(None, samples, self._is_random)
         other._own(bytes(self._state))
         other._served().fill(0)
+        other._suggested = self._suggested
         return other
 
     def _counts_of_worker(self, worker: int) -> tuple[int, NDArray[np.uint32]]:

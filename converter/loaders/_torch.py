@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, SupportsIndex
 
@@ -11,6 +10,7 @@ import torch
 from torch.utils.data import Dataset, get_worker_info
 from torch.utils.data._utils.collate import collate, default_collate_fn_map
 
+from converter.loaders._accelerate import follow_accelerate
 from converter.loaders._annotations import padded
 from converter.loaders._arguments import Arguments
 from converter.loaders._dataset import SampleDataset
@@ -83,7 +83,7 @@ class TorchDataset(SampleDataset, Dataset[Any]):
             for position, field in enumerate(columns.fields)
             if (field.type in ("json", "ragged") or field.kind.is_opaque) and not columns.is_text(field)
         }
-        _let_accelerate_set_epochs()
+        follow_accelerate()
 
     def __repr__(self) -> str:
         return f"<torch.dataset {self._samples}>"
@@ -117,24 +117,6 @@ class TorchDataset(SampleDataset, Dataset[Any]):
         if isinstance(value, PerView):
             return PerView(_tensor(field, each, view) for each, view in zip(value, views, strict=True))
         return _tensor(field, value, views[0])
-
-
-def _let_accelerate_set_epochs() -> None:
-    """It tells a dataset the epoch, except on several ranks with the sampler that the Trainer uses.
-
-    A resumed run would then begin again with the crops of its first epoch.
-    """
-    shard = getattr(sys.modules.get("accelerate.data_loader"), "DataLoaderShard", None)
-    if shard is None or shard.set_epoch.__module__ == __name__:
-        return
-    stock = shard.set_epoch
-
-    def set_epoch(loader: Any, epoch: int) -> None:
-        stock(loader, epoch)
-        if isinstance(loader.dataset, TorchDataset):
-            loader.dataset.set_epoch(epoch)
-
-    shard.set_epoch = set_epoch
 
 
 def _tensor(field: Field, value: Any, view: View) -> Any:

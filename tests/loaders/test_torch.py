@@ -200,6 +200,19 @@ def test_workers_repeat_a_run_whatever_their_timing(persistent):
     assert run() == first
 
 
+@pytest.mark.needs("accelerate")
+def test_accelerate_neither_repeats_a_pass_nor_overrules_the_user():
+    from accelerate.data_loader import prepare_data_loader
+
+    dataset = torch.dataset(DATA / "shapes", 16, fit="random")
+    loader = prepare_data_loader(batches(dataset, 12), num_processes=1, process_index=0)
+    assert next(iter(loader))[0].tolist() != next(iter(loader))[0].tolist()
+    dataset.set_epoch(5)
+    fifth = next(iter(batches(dataset, 12)))[0].tolist()
+    dataset.set_epoch(5)
+    assert next(iter(loader))[0].tolist() == fifth
+
+
 def test_ranks_do_not_repeat_each_others_crops():
     def crop():
         return torch.dataset(DATA / "shapes", 8, fit="random")[0][0].numpy().tobytes()

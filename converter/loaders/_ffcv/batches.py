@@ -23,7 +23,7 @@ from converter.loaders._framing import Placements
 from converter.loaders._normalizer import Canvases, Empty, Normalizer
 from converter.loaders._views import optional_size
 from converter.process.images import geometry
-from converter.schema.fields import Field
+from converter.schema.fields import SCALAR_DTYPES, Field
 
 
 class _CompiledNormalizer(Normalizer):
@@ -52,6 +52,9 @@ class FfcvBatchMaker(BatchMaker):
         self.files, self._memory = files, Buffers()
         self._stored_sizes: dict[str, geometry.Size] = {}
         super().__init__(files.data, arguments)
+        paged = {field.name for field in self.schema if field.type not in SCALAR_DTYPES}
+        self.reads_whole_samples = paged <= self.columns.needed()
+        """Only then are checksums compared, as in the other loaders."""
         native = [(field, each.native) for field in self.fields for each in self.operations[field.name]]
         check_operations(self.schema, native, bool(arguments.mixup))
         if arguments.buckets is None:

@@ -109,7 +109,8 @@ class SchemaLoader(BatchLoader, Loader):  # type: ignore[misc]
             memory.start_batch(number)
             batch, size = BetonBatch(self._files, memory.state, requests[number].draws), requests[number].size
             with self._files.unchanged(batch.indices):
-                batch.check()
+                if self._maker.reads_whole_samples:
+                    batch.check()
                 return [self._maker.prepared(batch, field, size) for field in self._maker.fields]
 
         with memory:

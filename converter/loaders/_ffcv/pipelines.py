@@ -87,7 +87,8 @@ class _Item(Operation):  # type: ignore[misc]
             epoch, size = empty.shape[2], empty.shape[3:]
             batch = BetonBatch(self._maker.files, storage, Draws.of(indices, epoch))
             with self._maker.files.unchanged(batch.indices, by_name=True):
-                batch.check()
+                if self._maker.reads_whole_samples:
+                    batch.check()
                 prepared = self._maker.prepared(batch, self._field, size or None)
             item = self._maker.finished(prepared, self._field, batch.draws)
             # This runs in FFCV's thread, which knows the stream on which its caller began the pass.
