@@ -15,8 +15,8 @@ from benchmarks.timing import Bench, Run, output_of, timed
 
 _SAMPLES_IN_A_SHARD = 10
 _PLAN_BY_NAMES = """
-import sys, converter, converter.dataset.layouts.walk as walk
-walk._MOST_LOOKED_UP = 1  # as it is for nearly all of a billion files
+import sys, converter, converter.dataset.reading.listing as listing
+listing._MOST_LOOKED_UP = 1  # as it is for nearly all of a billion files
 converter.plan(sys.argv[1], sys.argv[2] + "/a.beton", job=sys.argv[2] + "/job", shard_size="1GB")
 """
 

@@ -11,6 +11,7 @@ from converter.errors import UsageError, quote_names
 from converter.options import Options
 from converter.readers.base import Source
 from converter.readers.wrappers import Concatenation
+from converter.schema.account import Account
 from converter.schema.batches import Batch, Column, Indices
 from converter.schema.fields import Field, Schema, followers
 from converter.schema.manifest import fingerprint
@@ -57,6 +58,7 @@ class _AllSplits(Concatenation):
         self.about = getattr(parts[0], "about", {})
         self.paths = [path for view in parts for path in view.paths]
         self.ignored_files = sum(view.ignored_files for view in parts)
+        self.account = Account.total(view.account for view in parts)
         self.decisions = list(dict.fromkeys(each for view in parts for each in view.decisions))
         self.warnings = list(dict.fromkeys(each for view in parts for each in view.warnings))
         self.schema = self._common_schema(views)

@@ -77,19 +77,19 @@ def _objects_reader() -> Find:
 
 
 def _folder_reader() -> Find:
-    from converter.dataset.layouts.origins import find_in_folder
+    from converter.dataset.folders import find_in_folder
 
     return find_in_folder
 
 
 def _archive_reader() -> Find:
-    from converter.dataset.layouts.origins import find_in_archive
+    from converter.dataset.folders import find_in_archive
 
     return find_in_archive
 
 
 def _lmdb_reader() -> Find:
-    from converter.dataset.layouts.table import find_in_tree
+    from converter.dataset.folders import find_in_tree
     from converter.storage.trees.lmdbs import LmdbTree
 
     return lambda origin, options, listing: find_in_tree(
@@ -104,7 +104,7 @@ def _arrays_reader() -> Find:
 
 
 def _table_reader() -> Find:
-    from converter.dataset.layouts.origins import find_in_table
+    from converter.dataset.folders import find_in_table
 
     return find_in_table
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from converter import storage
 from converter.dataset.columns.downloads import naming_failed_downloads
+from converter.dataset.columns.image_lists import with_listed_images
 from converter.dataset.columns.interpret import interpret
 from converter.dataset.detect import containers as detection
 from converter.dataset.detect.splits import ALL, choose_split, group_files, split_column
@@ -57,11 +58,11 @@ def format_of(origin: Any, forced: str | None = None) -> Format:
 def _named(name: str) -> list[Format]:
     if found := [each for each in formats_called(name) if each.reader]:
         return found
-    from converter.dataset.layouts.table import LAYOUTS
+    from converter.dataset.detect.readings import layouts
 
-    if any(layout.name == name for layout in LAYOUTS):
+    if name in layouts():
         return formats_called("imagefolder")
-    names = dict.fromkeys([*(each.name for each in FORMATS if each.reader), *(each.name for each in LAYOUTS)])
+    names = dict.fromkeys([*(each.name for each in FORMATS if each.reader), *layouts()])
     raise UsageError(f"There is no source format {name!r}. Choose from: {', '.join(names)}.")
 
 
@@ -96,11 +97,6 @@ def open_source(origin: Any, options: Options, listing: bytes | None = None) -> 
     with _reading(origin):
         inventory = _inventory(origin, options, listing)
         names = [name for name in inventory.splits if name]
-        if options.no_labels and options.split is None and inventory.has_plain_reading:
-            # Without labels nothing is mislabelled, and the first release took all images.
-            source = open_source(origin, options.replace(from_="imagefolder"), listing)
-            source.warnings = [*source.warnings, *_all_together(names)]
-            return source
         if options.split == ALL and ALL not in names and len(names) > 1:
             return _all_splits(origin, options, names, listing)
         # A column may divide a source's only split, so that choice is checked further down.
@@ -110,19 +106,21 @@ def open_source(origin: Any, options: Options, listing: bytes | None = None) -> 
             [*inventory.warnings, *raw.warnings],
             [*inventory.decisions, *raw.decisions],
         )
+        options = options.replace(group=True) if inventory.is_grouped else options
         source = interpret(raw, options, partial(_other_splits, inventory, split))
-        source = naming_failed_downloads(source)
+        source = with_listed_images(naming_failed_downloads(source), options)
         if "encoding" in inventory.takes and listing is None:
             _look_at_captions(source)
         takes = set(inventory.takes)
         if options.labels and "labels" not in takes:
             from converter.dataset.columns.join import join_table
 
-            source = join_table(source, options.labels, split, options)
+            for location in options.labels:
+                source = join_table(source, location, split, options)
             takes.add("group")
         if listing is None or options.split:
             source = by_split_column(_name(origin), source, names, options.split)
-        if options.group and "group" in inventory.takes:
+        if inventory.is_grouped:
             from converter.dataset.columns.groups import group_rows
 
             source = group_rows(source, raw.row_columns)
@@ -135,15 +133,6 @@ def _all_splits(origin: Any, options: Options, names: list[str], listing: bytes 
     return all_together(
         names, lambda name, own: open_source(origin, options.replace(split=name), own), listing
     )
-
-
-def _all_together(splits: list[str]) -> list[str]:
-    if len(splits) < 2:
-        return []
-    return [
-        f"The images of {quote_names(splits)} are stored together. To keep the splits apart, put {{split}} "
-        "in DEST."
-    ]
 
 
 def _inventory(origin: Any, options: Options, listing: bytes | None) -> Inventory:
@@ -160,7 +149,7 @@ def _inventory(origin: Any, options: Options, listing: bytes | None) -> Inventor
     inventory = format.reader()(origin, options, listing)
     if inventory.files:
         _account_for_tables(origin, inventory, options)
-        group_files(origin, inventory, format.name, options.config)
+        group_files(origin, inventory, options.config)
     return inventory
 
 
@@ -176,8 +165,10 @@ def _holds_shards(origin: str) -> bool:
 
 def _account_for_tables(folder: str, inventory: Inventory, options: Options) -> None:
     if options.labels:
-        table = storage.absolute(options.labels)
-        others = [each for each in inventory.files if storage.absolute(storage.join(folder, each)) != table]
+        given = set(map(storage.absolute, options.labels))
+        others = [
+            each for each in inventory.files if storage.absolute(storage.join(folder, each)) not in given
+        ]
         inventory.files = others or inventory.files
     elif tables := sorted(
         {each.name for each in storage.scan(folder) if each.name.endswith((".csv", ".tsv", ".jsonl"))}

@@ -18,6 +18,7 @@ from converter.dataset.fields.choosing import choose_fields
 from converter.dataset.fields.classes import settle_classes
 from converter.dataset.fields.given_classes import NUMERIC
 from converter.dataset.fields.joining import common_schema, in_one_order
+from converter.dataset.memo import remembering
 from converter.dataset.notes import Notes
 from converter.dataset.opening import without_patterns
 from converter.dataset.part import Part
@@ -37,6 +38,7 @@ from converter.options import Options, flag
 from converter.readers.base import Source
 from converter.readers.python.items import as_items
 from converter.readers.wrappers import Picked, Wrapper
+from converter.schema.account import Account
 from converter.schema.batches import Indices
 from converter.schema.manifest import fingerprint
 from converter.storage.formats.signatures import has_image_suffix
@@ -59,6 +61,8 @@ _NEEDED_BY = {
     "config": "configs",
     "download": "column of URLs in place of images",
     "encoding": "text of an unknown encoding",
+    "files": "tree of files to choose from",
+    "ignore": "tree of files to choose from",
     "group": "table of files",
     "parallel": "__getitem__ of yours to call",
 }
@@ -84,6 +88,7 @@ def _is_origin(item: Any) -> bool:
     return hasattr(item, "__iter__") or hasattr(item, "__getitem__") or isinstance(item, Source)
 
 
+@remembering()
 def open_view(
     origins: list[Any],
     options: Options,
@@ -236,6 +241,7 @@ class View(Wrapper):
         readers = self._readers = [part.reader for part in parts]
         self.paths = [*(path for reader in readers for path in reader.paths), *notes.files]
         self.ignored_files = sum(reader.ignored_files for reader in readers)
+        self.account = Account.total(reader.account for reader in readers)
         self.manifest = readers[0].manifest if len(parts) == 1 else None
         self.warnings = [
             *(

@@ -11,6 +11,7 @@ from typing import Any
 from typing_extensions import Unpack
 
 from converter import storage
+from converter.dataset.memo import remembering
 from converter.dataset.view import as_origins
 from converter.errors import UsageError
 from converter.jobs.dry_run import dry_run
@@ -37,6 +38,7 @@ def convert(source: Any, dest: str | os.PathLike[str], **options: Unpack[Convert
     return run(as_origins(source, parsed.map is not None), os.fsdecode(dest), parsed, Recipe())
 
 
+@remembering()
 def run(origins: list[Any], dest: str, options: Options, recipe: Recipe) -> Report:
     """Carry out the plan that `recipe` makes, for each split that `dest` names."""
     dest = storage.absolute(dest) if dest.startswith("file://") else dest

@@ -30,6 +30,7 @@ def dry_run(plan: Plan) -> Report:
         bytes=guess.bytes,
         seconds=guess.seconds,
         ignored_files=plan.source.ignored_files,
+        account=plan.source.account,
         counts=guess.counts,
         warnings=tuple(warnings),
         decisions=tuple(plan.decisions),

@@ -166,6 +166,7 @@ class Output:
             skipped=tally.skipped,
             resumed=self._resumed,
             ignored_files=plan.source.ignored_files,
+            account=plan.source.account,
             counts=dict(tally.counts),
             warnings=tuple(self.warnings),
             decisions=tuple(plan.decisions),

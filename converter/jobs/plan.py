@@ -19,6 +19,7 @@ from converter.errors import DataError
 from converter.options import PREPARING, Options, flag, names_in
 from converter.process.preparer import Preparer
 from converter.readers.base import Source
+from converter.schema.account import READING
 from converter.schema.batches import Batch, Indices, Prepared
 from converter.schema.decisions import Decision
 from converter.schema.fields import Schema
@@ -132,7 +133,9 @@ def make_plan(
         source, splits = open_view(origins, reading, listing, scratch, reorder=reorder, dividing=dividing), []
     if source.length == 0:
         raise DataError("The source has no samples. Check the path and the options that choose samples.")
-    about = getattr(source, "about", {})
+    about = getattr(source, "about", {}) | (
+        {READING: dict(source.account.options)} if source.account.options else {}
+    )
     source = refusing_urls(source, options)
     if options.map is None:
         source = check_resizing(source, options)

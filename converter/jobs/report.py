@@ -11,6 +11,7 @@ from typing import Any
 from converter.dataset.masks.ids import MaskIds, summary_of, take_ids, united
 from converter.errors import FILTERED, counted, printable
 from converter.jobs.snippets import loading_code
+from converter.schema.account import Account
 from converter.schema.decisions import Decision, summary_lines
 from converter.schema.fields import Schema
 from converter.storage.web.failures import CAUSES
@@ -74,6 +75,7 @@ class Report:
     """Those within a COCO or YOLO folder."""
     mask_ids: Mapping[str, MaskIds] = field(default_factory=dict)
     """For each mask field, the ids in the samples that were written."""
+    account: Account = Account()
     _waited_for_dataset: bool = field(default=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -108,8 +110,14 @@ class Report:
             dry_run=outputs[0].dry_run,
             outputs=tuple(outputs),
             mask_ids=united(*(output.mask_ids for output in outputs)),
+            account=Account.total(output.account for output in outputs),
             **sums,
         )
+
+    @property
+    def reading(self) -> list[str]:
+        """The command-line words that read a folder in the same way, with no guess."""
+        return list(self.account.reading)
 
     @property
     def notes(self) -> list[str]:
@@ -157,6 +165,7 @@ class Report:
             "counts": dict.fromkeys(_IMAGE_COUNTS, 0) | dict(sorted(self.counts.items())),
             "warnings": list(self.warnings),
             "decisions": [decision.to_json() for decision in self.decisions],
+            **self.account.to_json(),
             "notes": self.notes,
             "code": self.code,
             **({"job": self.job, "submitted": list(self.submitted)} if self.submitted else {}),
@@ -179,7 +188,7 @@ class Report:
             details.append(
                 ("images", ", ".join(f"{self.counts.get(name, 0):,} {name}" for name in _IMAGE_COUNTS))
             )
-        details += summary_lines(self.decisions)
+        details += [*self.account.summary_lines(), *summary_lines(self.decisions)]
         if self.resumed:
             details.append(("resumed", f"{counted(self.resumed, 'sample')} from an interrupted run"))
         if dropped := self.counts.get("dropped"):
@@ -193,13 +202,6 @@ class Report:
             f"{words}: {self.counts[kind]:,}" for kind, words in CAUSES.items() if self.counts.get(kind)
         ]:
             details.append(("", "; ".join(causes)))
-        if self.ignored_files:
-            details.append(
-                (
-                    "ignored",
-                    counted(self.ignored_files, "file that is no sample", "files that are no samples"),
-                )
-            )
         if self.warnings:
             details.append(("warnings", f"{len(self.warnings)}, shown above"))
         details += [("note", note) for note in self.notes]

@@ -78,9 +78,14 @@ class Options:
         None, READING, kinds.NAME, "NAME", "Which configuration, where a source has several.", recorded=True)
     schema: Schema | None = _option(
         None, READING, kinds.SCHEMA, "", "The types of some or all columns.", has_flag=False)
-    labels: str | None = _option(
-        None, READING, kinds.PATH, "TABLE", "A CSV, TSV, JSON Lines, Parquet or .lst table for the samples.",
+    files: tuple[str, ...] = _option(
+        (), READING, kinds.ASSIGNMENTS, "NAME=PATTERN",
+        "The files of a field, as in 'image={split}/{label}/*'.", everyday=True, recorded=True)
+    labels: tuple[str, ...] = _option(
+        (), READING, kinds.PATHS, "FILE|PATTERN", "Tables or annotations of the samples.",
         everyday=True, recorded=True, is_path=True)
+    ignore: tuple[str, ...] = _option(
+        (), READING, kinds.NAMES, "PATTERN", "Files and folders that are not to be read.", recorded=True)
     encoding: str | None = _option(
         None, READING, kinds.ENCODING, "NAME",
         "Of tables, captions, lists and names in a zip that are not Unicode.", recorded=True)

@@ -18,8 +18,12 @@ class LoaderKeywords(TypedDict, total=False):
     """Which configuration, where a source has several."""
     schema: Mapping[str, str] | Iterable[Field | Mapping[str, Any]] | None
     """The types of some or all columns."""
-    labels: str | PathLike[str] | None
-    """A CSV, TSV, JSON Lines, Parquet or .lst table for the samples."""
+    files: str | Iterable[str] | Mapping[str, object] | None
+    """The files of a field, as in 'image={split}/{label}/*'."""
+    labels: str | PathLike[str] | Iterable[str | PathLike[str]] | None
+    """Tables or annotations of the samples."""
+    ignore: str | Iterable[str | int] | None
+    """Files and folders that are not to be read."""
     encoding: str | None
     """Of tables, captions, lists and names in a zip that are not Unicode."""
     group: bool | None

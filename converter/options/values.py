@@ -81,6 +81,10 @@ def texts(value: Any) -> tuple[str, ...]:
     return (value,) if isinstance(value, str) else tuple(map(str, value))
 
 
+def paths(value: Any) -> tuple[str, ...]:
+    return tuple(map(text, [value] if isinstance(value, (str, os.PathLike)) else value))
+
+
 def path_or_texts(value: Any) -> str | tuple[str, ...]:
     return text(value) if isinstance(value, (str, os.PathLike)) else tuple(map(str, value))
 
@@ -212,6 +216,7 @@ SWITCH = Kind(switch, "bool", bool)
 SHARE = Kind(share, "float", float)
 NAME = Kind(text, "str")
 PATH = Kind(text, "str | PathLike[str]")
+PATHS = Kind(paths, "str | PathLike[str] | Iterable[str | PathLike[str]]", list)
 NAMES = Kind(texts, "str | Iterable[str | int]", list)
 ASSIGNMENTS = Kind(texts, "str | Iterable[str] | Mapping[str, object]", list)
 PATH_OR_NAMES = Kind(path_or_texts, "str | PathLike[str] | Iterable[str | int]")

@@ -13,6 +13,7 @@ import numpy as np
 
 from converter.errors import SampleError, UsageError
 from converter.readers.mask_classes import MaskClasses
+from converter.schema.account import Account
 from converter.schema.batches import Batch, Indices
 from converter.schema.decisions import Decision
 from converter.schema.fields import Field, Schema
@@ -45,6 +46,8 @@ class Untyped(NamedTuple):
     """Set when the cells are text as somebody typed it."""
     declared: Field | None = None
     """What the source says of it, where the values may tell more."""
+    rows: int = 0
+    """How many rows a table has with these values, where that is known."""
 
 
 class Source(ABC):
@@ -63,6 +66,7 @@ class Source(ABC):
     decisions: Sequence[Decision] = ()
     ignored_files: int = 0
     """Files that were passed over as no data."""
+    account: Account = Account()
     manifest: Manifest | None = None
     """Of a file that converter wrote."""
     mask_classes: MaskClasses | None = None
@@ -153,10 +157,10 @@ class Inventory:
     """Otherwise the data files below SOURCE, whose names may show splits."""
     may_hold_configs: bool = False
     """Whether the top folders of `files` may be configs."""
-    has_plain_reading: bool = False
-    """Whether `--from imagefolder` would read it otherwise."""
+    is_grouped: bool = False
+    """Whether the rows of one file are one sample, as with `--group`."""
     takes: Collection[str] = ()
-    """Which of the options `config`, `encoding`, `group` and `labels` it acts on."""
+    """Which of the options `config`, `encoding`, `files`, `group`, `ignore` and `labels` it acts on."""
     decisions: list[Decision] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 

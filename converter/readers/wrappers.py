@@ -20,6 +20,7 @@ class Wrapper(Source):
         self.fingerprint, self.paths, self.manifest = inner.fingerprint, inner.paths, inner.manifest
         self.warnings, self.decisions = inner.warnings, inner.decisions
         self.options_taken, self.mask_classes = inner.options_taken, inner.mask_classes
+        self.account = inner.account
         self.ignored_files, self.is_interpreted = inner.ignored_files, inner.is_interpreted
 
     def read(self, indices: Indices, columns: Sequence[str]) -> Batch:

@@ -14,6 +14,7 @@ from typing_extensions import Unpack
 
 from converter import storage
 from converter.dataset.masks.ids import MaskIds, ids_of, summary_of
+from converter.dataset.memo import remembering
 from converter.dataset.selection.overlap import repeats, same_files
 from converter.dataset.view import as_origins, split_views
 from converter.errors import SampleError, counted, printable
@@ -26,6 +27,7 @@ from converter.readers.shard_set import ShardSet
 from converter.readers.wrappers import Picked
 from converter.reports.labels import counted_label
 from converter.reports.sampling import SAMPLES_WEIGHED, ImageSizes, count_classes, image_sizes, spread
+from converter.schema.account import Account
 from converter.schema.decisions import Decision, summary_lines
 from converter.schema.fields import Schema
 
@@ -63,6 +65,12 @@ class Inspection:
     decisions: tuple[Decision, ...] = ()
     mask_ids: Mapping[str, MaskIds] = field(default_factory=dict)
     """For each mask field: all that a converted file holds, or else those of a few masks."""
+    account: Account = Account()
+
+    @property
+    def reading(self) -> list[str]:
+        """The command-line words that read a folder in the same way, with no guess."""
+        return list(self.account.reading)
 
     @property
     def classes(self) -> list[str] | None:
@@ -98,6 +106,7 @@ class Inspection:
             "images": {name: asdict(sizes) for name, sizes in self.images.items()},
             "warnings": list(self.warnings),
             "decisions": [decision.to_json() for decision in self.decisions],
+            **self.account.to_json(),
             "code": self.code,
         }
 
@@ -112,14 +121,7 @@ class Inspection:
         details.append(("classes", self._classes()))
         details += summary_of(self.schema, self.mask_ids)
         details.append(("options", " ".join(map(_as_flag, (self.options or {}).items()))))
-        if self.ignored_files:
-            details.append(
-                (
-                    "ignored",
-                    counted(self.ignored_files, "file that is no sample", "files that are no samples"),
-                )
-            )
-        details += summary_lines(self.decisions)
+        details += [*self.account.summary_lines(), *summary_lines(self.decisions)]
         details += [("warning", warning) for warning in self.warnings]
         lines += [f"  {name:<9}{text}" for name, text in details if text]
         if self.code:
@@ -144,6 +146,7 @@ class Inspection:
 
 
 @listing_options(REPORT_OPTIONS)
+@remembering()
 def inspect(source: Any, **options: Unpack[ReportKeywords]) -> Inspection:
     """Describe anything that `convert` reads, with the options that choose fields and samples.
 
@@ -204,6 +207,7 @@ def _describe(path: str | None, source: Source, split: str | None, images: bool 
         options=manifest.options if manifest else None,
         about=manifest.about if manifest else {},
         ignored_files=source.ignored_files,
+        account=source.account,
         warnings=tuple(source.warnings),
         decisions=tuple(source.decisions),
     )

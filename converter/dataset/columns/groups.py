@@ -111,6 +111,12 @@ class Grouped(Wrapper):
             np.concatenate(members), list({*lists.values(), *(self._boxes.columns if self._boxes else ())})
         )
         spans = [np.arange(*span) for span in pairwise(np.cumsum([0, *map(len, members)]).tolist())]
+        # A lone blank row stands for a file that has none.
+        cells = list(map(as_list, rows.columns.values()))
+        spans = [
+            span if len(span) > 1 or any(each[span[0]] is not None for each in cells) else span[:0]
+            for span in spans
+        ]
         if self._boxes:
             corners = self._corners(rows, self._boxes)
             # A row with a blank box stands for an image without objects.

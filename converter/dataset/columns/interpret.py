@@ -1,5 +1,6 @@
 """The stage that gives each raw column its name and its type."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
@@ -9,15 +10,14 @@ import numpy as np
 from converter.dataset.columns import labels
 from converter.dataset.columns.cells import looked_up, to_cells
 from converter.dataset.columns.examples import Examples
-from converter.dataset.columns.exceptions import Rule, holds
 from converter.dataset.columns.requests import Requests
 from converter.dataset.columns.source import Interpreted, Typed
 from converter.dataset.columns.table_types import TableTypes
-from converter.dataset.columns.types import as_array_field, infer_field, with_declared
+from converter.dataset.columns.types import infer_field, with_declared
 from converter.dataset.detect import masks
 from converter.dataset.detect.box_columns import label_of_boxes
 from converter.dataset.detect.items import name_items
-from converter.dataset.detect.names import named_like_image, named_like_mask
+from converter.dataset.detect.names import are_transcriptions, named_like_image, named_like_mask
 from converter.errors import UsageError, counted, field_option
 from converter.options import Options
 from converter.readers.base import Source
@@ -47,6 +47,7 @@ class _Stage:
         self._raw, self._other_splits = raw, other_splits
         self._is_final = raw.is_interpreted or raw.manifest is not None
         self._is_stored = options.map is None
+        self._has_class_list = options.classes is not None
         self._given = {field.name: field for field in options.schema or ()}
         self._requests, self._examples = Requests(options), Examples(raw)
         self._label = (options.group and label_of_boxes(raw.schema.names)) or "label"
@@ -99,8 +100,6 @@ class _Stage:
         else:
             values = self._examples.of(column)
             field = with_declared(infer_field(name, values), untyped.declared)
-            if field.type == "image" and not holds(Rule.ARRAYS_OF_PIXELS_ARE_IMAGES, self._raw.format):
-                field = as_array_field(name, values)
             typed = Typed(field, column)
         if untyped.declared != typed.field:
             evidence = f"by {counted(len(self._examples.of(column)), 'value')}"
@@ -125,15 +124,14 @@ class _Stage:
         if typed.field.type == "image":
             return True
         untyped = self._raw.untyped.get(typed.column)
-        is_array = typed.field.type in ("array", "ragged") and untyped is not None and not untyped.declared
-        return is_array and holds(Rule.ARRAYS_OF_PIXELS_ARE_IMAGES, self._raw.format)
+        return typed.field.type in ("array", "ragged") and untyped is not None and not untyped.declared
 
     def _image_or_mask(self, typed: Typed) -> Typed:
         name, is_image = typed.field.name, typed.field.type == "image"
         values = self._examples.of(typed.column)
         if self._holds_paths(typed):
             values = to_cells(Field(name, "image"), values[:4], self._raw.fetch_image)
-        verdict = masks.judge(name, values, is_image and holds(Rule.MASKS_MAY_HAVE_COLOURS, self._raw.format))
+        verdict = masks.judge(name, values, is_image)
         if verdict.is_mask:
             self._decide(name, f"{name!r} is a mask", verdict.evidence, "image")
         elif is_image:
@@ -160,13 +158,22 @@ class _Stage:
             )
         if not self._names_classes(typed, given):
             return typed
-        spellings = self._every_text(typed)
-        names, numbers = labels.number_classes(spellings, self.warnings)
+        counts = Counter(filter(lambda each: isinstance(each, str), self._every_text(typed)))
+        rows = getattr(self._raw.untyped.get(typed.column), "rows", 0) or counts.total()
+        if not given and not self._is_class_asked(field.name) and are_transcriptions(counts, rows):
+            self._decide(
+                field.name, "The labels are text, and no classes", "most samples have their own", "class"
+            )
+            return typed
+        names, numbers = labels.number_classes(counts, self.warnings)
         self._decide(
             field.name, "The labels are classes, in the order of their names", "they are text", "text", True
         )
         cast = partial(for_each_value, partial(looked_up, numbers))
         return Typed(Field(field.name, "class", classes=tuple(names)), typed.column, (*typed.casts, cast))
+
+    def _is_class_asked(self, name: str) -> bool:
+        return self._has_class_list or "class" in self._requests.types(name)
 
     def _names_classes(self, typed: Typed, given: Field | None) -> bool:
         untyped, name = self._raw.untyped.get(typed.column), typed.field.name
@@ -174,9 +181,8 @@ class _Stage:
         if given:
             stated = self._tables.type(typed.column).field if is_table else self._raw.schema[typed.column]
             return stated.type == "text"
-        if (name, typed.field.type) != (self._label, "text") or self._requests.types(name) - {None, "class"}:
-            return False
-        return is_table or holds(Rule.TEXT_LABELS_ARE_CLASSES, self._raw.format)
+        is_text = (name, typed.field.type) == (self._label, "text")
+        return is_text and not self._requests.types(name) - {None, "class"}
 
     def _every_text(self, typed: Typed) -> Iterable[Any]:
         """Of all splits, so that they share one class list."""

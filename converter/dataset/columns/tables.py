@@ -94,7 +94,8 @@ def _read_parquet(data: bytes, location: str) -> Table:
         copy.write(data)
         copy.flush()
         try:
-            source = interpret(open_file(copy.name), Options())
+            # Its labels become classes later, with those of the other tables.
+            source = interpret(open_file(copy.name), Options(fields=("label:text",)))
             rows = np.arange(source.length or 0, dtype=np.int64)
             columns = source.read(rows, source.schema.names).columns if len(rows) else {}
         except DataError as error:

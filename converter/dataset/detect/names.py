@@ -1,7 +1,7 @@
 """What the names of columns usually mean."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from converter.schema.class_lists import composed
 
@@ -29,6 +29,9 @@ _IMAGE_WORDS = {"image", "img", "photo", "picture", "pixel", "frame", "rgb", "jp
 _MASK_WORDS = {"mask", "segmentation", "seg", "segmap", "labelmap", "trimap"}
 # People give these names to photographs as well.
 _WORDS_FOR_ANY_TARGET = {"annotation", "annot", "label", "semantic", "panoptic", "instance", "gt", "target"}
+_HEADINGS = re.compile(r"(class|label|category)[ _]?(name)?s?|classes|categories|names?", re.IGNORECASE)
+_FEWEST_TRANSCRIPTIONS = 16
+_OWN_SHARE = 0.7
 
 
 def plain_name(name: str) -> str:
@@ -76,3 +79,24 @@ def mirrored_places(names: Sequence[str]) -> list[int] | None:
     )
     places = [names.index(other) if other in names else place for place, other in enumerate(swapped)]
     return None if places == list(range(len(names))) else places
+
+
+def are_transcriptions(texts: Collection[str], rows: int) -> bool:
+    """Whether the distinct values of a column are too many to be classes: most rows have their own."""
+    are_numbers = all(text.isdecimal() and (text == "0" or text[0] != "0") for text in texts)
+    return len(texts) >= _FEWEST_TRANSCRIPTIONS and len(texts) > _OWN_SHARE * rows and not are_numbers
+
+
+def is_heading(name: str) -> bool:
+    """Whether the first line of a list of classes may be the name of its column."""
+    return _HEADINGS.fullmatch(name) is not None
+
+
+def words_in(name: str) -> list[str]:
+    # CamVid has `trainannot`.
+    name = re.sub(r"^(train|val|test)(annot)", r"\1_\2", name)
+    return [word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+", name)]
+
+
+def names_depth(name: str) -> bool:
+    return bool({"depth", "disparity", "disp"} & set(words_in(name)))

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from converter.dataset.columns.exceptions import Rule, holds
 from converter.dataset.detect.names import plain_name
 from converter.errors import UsageError, counted, printable, quote_names
 from converter.readers.base import Inventory, Source, choose_config
@@ -113,13 +112,13 @@ def matching_split(splits: Sequence[str], wanted: str) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
-def group_files(source: str, inventory: Inventory, format: str, config: str | None) -> None:
+def group_files(source: str, inventory: Inventory, config: str | None) -> None:
     """Fill in the inventory's splits from the names of its files."""
     files = list(inventory.files)
-    groups = _groups(files, format)
+    groups = _groups(files)
     if inventory.may_hold_configs and (configs := _config_folders(groups)):
         config = choose_config(source, list(configs), config)
-        groups = _groups(configs[config], format)
+        groups = _groups(configs[config])
         evidence = "several top folders hold a split of one name"
         inventory.decisions.append(
             Decision(f"{config!r} is a config", evidence, "--config NAME", obvious=True)
@@ -145,7 +144,7 @@ def group_files(source: str, inventory: Inventory, format: str, config: str | No
     inventory.splits = groups
 
 
-def _groups(files: Sequence[str], format: str) -> dict[str, list[str]]:
+def _groups(files: Sequence[str]) -> dict[str, list[str]]:
     by_folder = _split_folders(files)
     # A word that all names share, as in `dev-set-train` and `dev-set-test`, is no split's.
     words = [set(split_words(posixpath.basename(path))) for path in files]
@@ -153,13 +152,11 @@ def _groups(files: Sequence[str], format: str) -> dict[str, list[str]]:
     named = {path: _split_of(path, by_folder, shared) for path in files}
     if any(named.values()):
         example = next(path for path in files if named[path])
-        lone_files = holds(Rule.A_LONE_FILE_IS_A_SPLIT, format)
         for path in [path for path in files if not named[path]]:
-            named[path] = _further_split(path, example, named[example], lone_files)
+            named[path] = _further_split(path, example, named[example])
     groups: dict[str, list[str]] = {}
     for path, split in named.items():
-        keeps_case = holds(Rule.SPLITS_KEEP_THEIR_CASE, format) or not is_split(split)
-        groups.setdefault(composed(split if keeps_case else split.lower()), []).append(path)
+        groups.setdefault(composed(split), []).append(path)
     return {split: groups[split] for split in sorted(groups, key=split_rank)}
 
 
@@ -190,7 +187,7 @@ def _split_of(path: str, by_folder: dict[str, str], shared: set[str]) -> str:
     return words.pop() if len(words) == 1 else ""
 
 
-def _further_split(path: str, example: str, its_split: str, lone_files: bool) -> str:
+def _further_split(path: str, example: str, its_split: str) -> str:
     """The name that stands in `path` where a split's name stands in `example`, such as `extra`."""
     folders, name = path.split("/")[:-1], posixpath.splitext(posixpath.basename(path))[0]
     if its_split not in posixpath.basename(example) or posixpath.dirname(path) != posixpath.dirname(example):
@@ -198,8 +195,6 @@ def _further_split(path: str, example: str, its_split: str, lone_files: bool) ->
         if depth < len(folders):
             return folders[depth].removesuffix(".parquet")
     stem = _SHARD_NUMBER.sub("", name)
-    if stem == name and not lone_files:
-        return ""
     before, _, after = _SHARD_NUMBER.sub("", posixpath.splitext(posixpath.basename(example))[0]).partition(
         its_split
     )

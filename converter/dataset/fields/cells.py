@@ -128,6 +128,23 @@ def gather(makers: Mapping[str, Callable[[Batch], Column]], guard: bool, batch: 
     return [errors.get(row, cell) for row, cell in enumerate(as_list(column))] if errors else column
 
 
+def gather_lists(makers: Sequence[Callable[[Batch], Column]], batch: Batch) -> Column:
+    """Lists of one length side by side, as the four sides of an image's boxes."""
+
+    def rows(lists: Sequence[Any]) -> Any:
+        if error := next((each for each in lists if isinstance(each, SampleError)), None):
+            return error
+        try:
+            rows = zip(*([] if each is None else np.atleast_1d(each) for each in lists), strict=True)
+            return as_array("float32", list(rows)).reshape(-1, len(lists))
+        except (ValueError, TypeError):
+            return SampleError("its lists differ in length", "Give each the same number of values.")
+        except SampleError as failure:
+            return failure
+
+    return list(map(rows, zip(*(as_list(make(batch)) for make in makers), strict=True)))
+
+
 def class_texts(field: Field, cell: Any) -> list[str]:
     """The names behind a list of labels."""
     return [name for label in as_array("int64", cell).ravel() if (name := class_text(field, label))]

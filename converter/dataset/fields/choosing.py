@@ -78,7 +78,7 @@ def _recipes(part: Part, added: list[Recipe], options: Options, notes: Notes) ->
 def _spelled_out(specs: list[Spec]) -> list[Spec]:
     """A bare pattern stands for those of its columns that no other `--field` takes whole or replaces."""
     named = [spec for spec in specs if spec.name is not None]
-    taken = {column for spec in named if not spec.path for column in spec.columns}
+    taken = {column for spec in named if not (spec.path or spec.paths) for column in spec.columns}
     taken.update(spec.name for spec in named if spec.name)
     result = []
     for spec in specs:
@@ -93,7 +93,13 @@ def _spelled_out(specs: list[Spec]) -> list[Spec]:
 
 def _recipe(spec: Spec, columns: Mapping[str, Recipe], part: Part) -> Recipe:
     assert spec.name is not None
-    if spec.gathered:
+    if spec.paths:
+        parts = [
+            columns[column].then_each(cells.at_path, path)
+            for column, path in zip(spec.columns, spec.paths, strict=True)
+        ]
+        recipe = _gathered_lists(spec.name, parts)
+    elif spec.gathered:
         recipe = _gathered(spec.name, [columns[column] for column in spec.columns], spec)
     else:
         recipe = columns[spec.columns[0]].with_field(name=spec.name)
@@ -127,8 +133,17 @@ def _missing_path(whole: Recipe, path: Sequence[str], part: Part) -> str | None:
     )
 
 
+def _gathered_lists(name: str, sources: list[Recipe]) -> Recipe:
+    needed = tuple(dict.fromkeys(column for source in sources for column in source.columns))
+    field = Field(name, "ragged", "float32", (-1, len(sources)))
+    return Recipe(field, needed, partial(cells.gather_lists, sources))
+
+
 def _gathered(name: str, sources: list[Recipe], spec: Spec) -> Recipe:
     makers = {}
+    needed = tuple(column for source in sources for column in source.columns)
+    if all(source.field.type == "ragged" and source.field.shape == (-1,) for source in sources):
+        return _gathered_lists(name, sources)
     for source in sources:
         field = source.field
         if not (field.kind.scalar or field.kind.is_text):
@@ -137,7 +152,6 @@ def _gathered(name: str, sources: list[Recipe], spec: Spec) -> Recipe:
             )
         textual = field.kind.is_text
         makers[field.name] = source.then_each(cells.parsed, Field(field.name, "float")) if textual else source
-    needed = tuple(column for source in sources for column in source.columns)
     guard = spec.dtype is None and spec.kind in (None, "array", "ragged")
     field = Field(name, "array", "float32", (len(makers),), classes=tuple(makers))
     return Recipe(field, needed, partial(cells.gather, makers, guard))

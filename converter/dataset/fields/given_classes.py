@@ -14,8 +14,10 @@ from converter.dataset.selection.labels import listed_classes
 from converter.errors import DataError, UsageError, field_option, printable, quote_names
 from converter.options import Options
 from converter.options.values import LIST_SUFFIXES
+from converter.readers.annotations.class_names import read_settings
 from converter.schema import class_lists
-from converter.storage.text import refuse_pipe
+from converter.schema.limits import MAX_MANIFEST_BYTES
+from converter.storage.text import decode_text, refuse_pipe
 
 NUMERIC = "numeric"
 
@@ -39,6 +41,10 @@ def wanted_classes(options: Options, notes: Notes) -> Sequence[str]:
 
 def _read_classes(location: str, options: Options) -> list[str]:
     refuse_pipe(location)
+    if location.lower().endswith((".yaml", ".yml")):
+        text = decode_text(storage.read_file(location, MAX_MANIFEST_BYTES), location, options.encoding)
+        settings = read_settings(text, printable(location))
+        return (settings and settings.names) or []
     if not _is_dataset(location):
         return read_list(location, "class name", options.encoding)
     splits = list_splits(location, Options())

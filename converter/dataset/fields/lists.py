@@ -7,13 +7,13 @@ import re
 from collections.abc import Iterable
 
 from converter import storage
+from converter.dataset.detect.names import is_heading
 from converter.errors import DataError, printable
 from converter.schema.limits import MAX_MANIFEST_BYTES
 from converter.storage.text import decode_text, refuse_pipe
 
 # What a spreadsheet adds to a single column: a line that names the separator, and empty cells.
 _SEPARATOR_HINT = re.compile(r"sep=.?", re.IGNORECASE)
-_HEADINGS = re.compile(r"(class|label|category)[ _]?(name)?s?|classes|categories|names?", re.IGNORECASE)
 _PADDING = " \t\u00a0\u200b\ufeff"
 INTEGER = re.compile(r"-?[0-9]{1,18}")
 
@@ -29,7 +29,10 @@ def read_list(location: str, what: str, encoding: str | None, *, with_comments: 
         raise DataError(
             f"{printable(location)} is not a file. Give a text file with one {what} on each line."
         )
-    text = _read_text(location, encoding)
+    return items_in(_read_text(location, encoding), location, what, with_comments)
+
+
+def items_in(text: str, location: str, what: str, with_comments: bool = False) -> list[str]:
     items = _json_items(text, location)
     if items is None:
         items = list(filter(None, _lines(text, with_comments)))
@@ -41,7 +44,7 @@ def read_list(location: str, what: str, encoding: str | None, *, with_comments: 
 def begins_with_heading(location: str, encoding: str | None) -> bool:
     """Whether the first item is a column's usual name, or is the only one that a blank line sets apart."""
     first, _, rest = "\n".join(_lines(_read_text(location, encoding))).strip().partition("\n")
-    return bool(_HEADINGS.fullmatch(first)) or (
+    return is_heading(first) or (
         rest.startswith("\n") and "\n\n" not in rest.strip() and "\n" in rest.strip()
     )
 

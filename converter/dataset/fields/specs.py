@@ -20,6 +20,8 @@ class Spec(NamedTuple):
     gathered: bool = False
     path: tuple[str, ...] = ()
     """The keys below a json column."""
+    paths: tuple[tuple[str, ...], ...] = ()
+    """The same for each of the columns that are gathered."""
     kind: str | None = None
     dtype: str | None = None
 
@@ -55,13 +57,19 @@ class _Finder:
             if (
                 column is not None
                 and self._fields[column].type == "json"
-                and not re.search(r"^\.|^$|[:=]", path)
+                and not re.search(r"^\.|^$|[:=]|," + re.escape(column) + r"\.", path)
             ):
                 return Spec(None, (column,), path=tuple(path.strip().split(".")))
         return None
 
     def several(self, text: str) -> Spec | None:
         pieces = text.split(",")
+        if len(pieces) > 1 and len(
+            parts := [each for each in map(self.one, pieces) if each and each.path]
+        ) == len(pieces):
+            return Spec(
+                None, tuple(each.columns[0] for each in parts), True, paths=tuple(each.path for each in parts)
+            )
         columns: list[str] = []
         while pieces:
             # A column's own name may hold commas.

@@ -9,19 +9,19 @@ from typing import Any
 
 from converter import storage
 from converter.dataset.detect.mask_kinds import holds_no_classes
-from converter.dataset.fields.lists import read_list
 from converter.dataset.fields.recipe import Recipe
 from converter.dataset.masks.choosing import Choice, NoFit, are_ids, with_table, without_table
 from converter.dataset.masks.ids import PALETTES, check_palette, pack_palette
 from converter.dataset.masks.mapping import MaskMapping, panoptic_ids
 from converter.dataset.masks.survey import FieldMasks
+from converter.dataset.masks.tables import mask_classes_in
 from converter.dataset.notes import Notes
 from converter.dataset.part import Part
 from converter.dataset.selection.labels import follows_boxes
 from converter.errors import DataError, UsageError, printable, quote_names
 from converter.options import Options
 from converter.process.images.annotations import COLOUR, MaskError, code_name, mask_codes
-from converter.readers.mask_classes import MAX_TABLE_BYTES, MaskClasses, is_list_of_names, read_mask_classes
+from converter.readers.mask_classes import MAX_TABLE_BYTES, MaskClasses
 from converter.schema.decisions import Decision
 from converter.storage.text import decode_text, refuse_pipe
 
@@ -175,13 +175,7 @@ def _given_table(options: Options) -> MaskClasses | None:
             "values with their names, or auto."
         )
     text = decode_text(storage.read_file(location, MAX_TABLE_BYTES), location, options.encoding)
-    try:
-        return read_mask_classes(text, location)
-    except DataError:
-        if not is_list_of_names(text):
-            raise
-    names = read_list(location, "class name", options.encoding)
-    return MaskClasses(location, tuple(names), (), tuple((id, id) for id in range(len(names))))
+    return mask_classes_in(text, location)
 
 
 def _to_json(choice: Choice) -> Found:

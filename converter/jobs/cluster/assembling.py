@@ -17,6 +17,7 @@ from converter.jobs.local import Output, published, staging_for
 from converter.jobs.report import Report
 from converter.jobs.targets import names_splits, targets_of
 from converter.options import Options
+from converter.schema.account import Account
 from converter.schema.decisions import Decision
 from converter.schema.fields import Schema
 
@@ -68,13 +69,14 @@ def _assemble(job: Job, options: Options, quiet: bool) -> list[Report]:
 def _saved(report: Report) -> dict[str, Any]:
     plain = {each.name: getattr(report, each.name) for each in fields(report)}
     plain["mask_ids"] = report.to_json()["mask_ids"]
+    plain["account"] = asdict(report.account)
     return plain | {"schema": report.schema.to_json(), "decisions": list(map(asdict, report.decisions))}
 
 
 def _restored(saved: dict[str, Any]) -> Report:
     try:
         ids = {name: MaskIds.from_json(each) for name, each in saved["mask_ids"].items()}
-        saved = saved | {"mask_ids": ids}
+        saved = saved | {"mask_ids": ids, "account": Account.from_json(saved["account"])}
         report = replace(Report(**saved), schema=Schema.from_json(saved["schema"]))
         decisions = tuple(Decision(**each) for each in saved["decisions"])
         return replace(report, warnings=tuple(report.warnings), decisions=decisions, outputs=(), submitted=())

@@ -59,6 +59,10 @@ def _keywords(content: dict[str, Any], folder: str) -> dict[str, Any]:
     if not sources or not all(each and isinstance(each, str) for each in [*sources, keywords.get("dest")]):
         raise UsageError('it must begin with paths, such as source = "photos" and dest = "train.beton".')
     keywords["source"] = [_placed(source, folder) for source in sources]
+    if labels := keywords.pop("labels", None):
+        # A pattern, or a file that is not there, counts from SOURCE.
+        pairs = ((each, _placed(each, folder)) for each in ([labels] if isinstance(labels, str) else labels))
+        keywords["labels"] = [placed if storage.exists(placed) else each for each, placed in pairs]
     for name in _PATHS:
         value = keywords.get(name)
         is_module = name == "map" and ".py:" not in str(value)

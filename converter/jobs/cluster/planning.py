@@ -170,6 +170,10 @@ def _portable(options: Options) -> Options:
             and os.path.exists(value)
         ):
             plain[name] = storage.absolute(value)
+    if options.labels:
+        plain["labels"] = [
+            storage.absolute(each) if os.path.exists(each) else each for each in options.labels
+        ]
     return Options.parse(plain)
 
 

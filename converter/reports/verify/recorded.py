@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from typing import Any
 
 from converter.dataset.detect.splits import ALL
+from converter.dataset.opening import format_of
+from converter.dataset.reading.patterns import within_source
 from converter.dataset.selection.labels import listed_classes
 from converter.dataset.selection.sides import SIDES, Dividing
 from converter.dataset.view import open_view, view_splits
 from converter.errors import DataError, UsageError
 from converter.options import OPTIONS, Options, flag
 from converter.readers.base import Source
+from converter.schema.account import READING
 from converter.schema.manifest import MASK_IDS, Manifest
 
 _REPEATED = {name for name, each in OPTIONS.items() if each.recorded and not each.is_path} - {"max_tokens"}
@@ -34,6 +38,7 @@ class Recorded:
         recorded = {k: v for k, v in (manifest.options if manifest else {}).items() if k not in self._given}
         # A file must not choose what else is opened, so no path is taken from it.
         self._taken = {k: v for k, v in recorded.items() if k in _REPEATED}
+        self._reading = _reading_of(manifest, given, origins)
         if "map" in recorded:
             raise UsageError(
                 "The dataset was made with --map, so its samples are not those of its source. "
@@ -70,14 +75,17 @@ class Recorded:
                 f"It was made with {flag(name)}. Give that again to check that none is missing."
                 for name in lists
             ]
-        if self._taken.get("split", ALL) != ALL and not view_splits(
-            origins, self.options.replace(split=given.split), in_columns=True
+        if (
+            self._taken.get("split", ALL) != ALL
+            and not self._reading
+            and not view_splits(origins, self.options.replace(split=given.split), in_columns=True)
         ):
             del self._taken["split"]  # The source is that split's own folder.
 
     @property
     def options(self) -> Options:
-        return Options.parse(self._taken | self._given)
+        taken = {k: v for k, v in self._taken.items() if not (self._reading and k in ("config", "from_"))}
+        return Options.parse(taken | self._reading | self._given)
 
     def open(self, scratch: str) -> Source:
         """The source, as the conversion saw it."""
@@ -97,6 +105,10 @@ class Recorded:
                 ) from error
             raise
         except DataError:
+            if self._reading:
+                # The source may be a part of the folder that was converted, or a copy in another layout.
+                self._reading = {}
+                return self.open(scratch)
             # The source may have gained a class, whose samples are then reported as missing.
             if self._taken.pop("classes", None) is None:
                 raise
@@ -106,6 +118,23 @@ class Recorded:
 def _sides_are_lost(manifest: Manifest) -> bool:
     """The first release drew them in another way, and an append follows what DEST had."""
     return SIDES not in manifest.about or bool(manifest.appends)
+
+
+def _reading_of(manifest: Manifest | None, given: Options, origins: list[Any]) -> dict[str, Any]:
+    """How the folder was read, so that a detector that has changed since does not read it otherwise."""
+    stored = manifest.about.get(READING) if manifest and len(origins) == 1 else None
+    if (
+        not isinstance(stored, dict)
+        or not isinstance(origins[0], str)
+        or given.given("files", "labels", "from_", "config")
+    ):
+        return {}
+    if format_of(origins[0]).name not in ("imagefolder", "archive") or os.path.lexists(
+        str(stored.get("mask_classes"))
+    ):
+        return {}
+    reading = {name: stored[name] for name in ("files", "group", "mask_classes") if name in stored}
+    return reading | {"labels": [within_source(str(each)) for each in stored.get("labels", ())]}
 
 
 def _give_again(name: str) -> UsageError:

@@ -32,6 +32,8 @@ def trials(plain, folder):
             {"labels": folder / "heights.csv"},
             lambda data: _column(data, "height") == [10, 11, 12, 13],
         ),
+        "files": ({"files": "image=nowhere/*"}, None),
+        "ignore": ({"ignore": "nowhere"}, None),
         "group": ({"group": True}, lambda data: _column(data, "id") == [[each] for each in ids]),
         "encoding": (
             {"classes": folder / "classes.txt", "encoding": "cp1250", **as_class},

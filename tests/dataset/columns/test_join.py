@@ -74,5 +74,7 @@ def test_a_table_beside_parquet_is_named_and_a_changed_one_is_noticed(parquet, t
 
 def test_text_labels_in_a_rec_get_a_true_warning(tmp_path):
     pq.write_table(pa.table({"image": [jpeg(0)], "label": ["oak"]}), tmp_path / "a.parquet")
-    [warning] = converter.convert(tmp_path / "a.parquet", tmp_path / "a.rec").warnings
+    [warning] = converter.convert(
+        tmp_path / "a.parquet", tmp_path / "a.rec", fields=["*", "label:text"]
+    ).warnings
     assert "label is of type text" in warning and "--field label:class" in warning

@@ -58,9 +58,8 @@ def in_python(top, name, content):
 )
 def test_image_or_mask(tmp_path, saved, name, content, expected):
     found = converter.inspect(saved(tmp_path, name, CONTENT[content]))
-    is_exception = (saved, content) == (in_python, "colours")
-    assert found.schema[name].type == ("image" if is_exception else expected)
-    assert len(found.warnings) == is_exception
+    assert found.schema[name].type == expected
+    assert not found.warnings
     shown = [each for each in found.decisions if not each.obvious and "--mask-classes" not in each.option]
     assert [f"{name}:" in each.option for each in shown] == ([] if name == "edges" else [True])
 

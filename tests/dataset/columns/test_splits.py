@@ -59,11 +59,9 @@ def test_split_finds_the_one_that_it_can_mean(tmp_path):
     root = as_images(tmp_path, ["train2031/a/0", "train2031/b/0", "val2031/b/1"])
     assert [len(converter.open(root, split=name)) for name in ("train", "validation", "VAL2031")] == [2, 1, 1]
     assert converter.open(root, split="val")[0]["label"] == 1
-    with pytest.raises(converter.UsageError, match=r"train2031, val2031.*--from imagefolder"):
+    with pytest.raises(converter.UsageError, match="train2031, val2031"):
         converter.open(root)
     assert converter.open(root, from_="imagefolder").classes == ["train2031", "val2031"]
-    together = converter.open(root, no_labels=True)
-    assert len(together) == 3 and "stored together" in together.warnings[0]
 
 
 def test_train_and_test_among_many_classes_are_classes(tmp_path):

@@ -14,9 +14,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import converter
-from converter.dataset.layouts import walk
-from converter.dataset.layouts.table import find_in_tree
+from converter.dataset.folders import find_in_tree
 from converter.dataset.opening import list_splits, open_source
+from converter.dataset.reading import listing, matches, walk
 from converter.errors import DataError, SampleError, UsageError
 from converter.options import Options
 from converter.storage.trees.base import Contents, Tree
@@ -37,14 +37,15 @@ def test_order_and_labels_follow_torchvisions_rule(tmp_path_factory, stems):
         for parent, _, names in sorted(os.walk(root / top))
         for name in sorted(names)
     ]
-    source = opened(root)
+    source = opened(root, from_="imagefolder")
     found = contents(source)
     assert source.schema.classes == classes
     assert list(zip(found["key"], found["label"], strict=True)) == expected
 
 
 def test_a_folder_larger_than_one_run_keeps_its_order_and_captions(tmp_path, monkeypatch):
-    monkeypatch.setattr(walk, "_FILES_AT_ONCE", 3)
+    for module in (walk, listing, matches):
+        monkeypatch.setattr(module, "FILES_AT_ONCE", 3)
     files = images(*(f"{kind}/{number}.jpg" for kind in "ab" for number in range(8)))
     found = read(write_files(tmp_path, files | {f"{path[:-4]}.txt": path for path in list(files)[4:]}))
     assert found["image"] == list(files.values())
@@ -98,11 +99,13 @@ def test_splits_share_one_class_list(tmp_path):
         opened(tmp_path)
 
 
-def test_a_lone_val_that_lacks_a_class_is_warned_of_and_mended_by_classes(tmp_path):
-    folder(tmp_path, "train/a/1.jpg", "train/b/1.jpg", "train/c/1.jpg", "val/b/1.jpg", "val/c/1.jpg")
-    assert "'a'" in warning(opened(tmp_path / "val"), "--split val")
-    data = converter.open(tmp_path / "val", classes=["a", "b", "c"])
-    assert [sample["label"] for sample in data] == [1, 2]
+@pytest.mark.parametrize("lacking", ["train", "val"])
+def test_splits_that_are_read_one_by_one_number_their_classes_alike(tmp_path, lacking):
+    paths = (f"{split}/{name}/{split}.jpg" for split in ("train", "val") for name in "abc")
+    folder(tmp_path, *(path for path in paths if not path.startswith(f"{lacking}/a")), "test/unknown/1.jpg")
+    data = converter.open(tmp_path / lacking)
+    assert (data.classes, [sample["label"] for sample in data]) == (["a", "b", "c"], [1, 2])
+    assert converter.open(tmp_path / lacking, classes=["c", "b"])[0]["label"] == 1
 
 
 @pytest.mark.parametrize("other", ["bullet_train", "train"])
@@ -111,15 +114,15 @@ def test_a_class_that_sounds_like_a_split_is_a_class(tmp_path, other):
     assert (source.schema.classes, source.length, source.warnings) == (sorted(["car", other]), 2, [])
 
 
-def test_the_plain_reading_of_splits_beside_another_folder_is_pointed_out(tmp_path):
-    source = opened(folder(tmp_path, "train/a/1.jpg", "val/a/1.jpg", "extra/1.jpg"), from_="imagefolder")
-    assert "'extra'" in warning(source, "taken as classes")
+def test_torchvisions_reading_takes_any_top_folder_for_a_class(tmp_path):
+    folder(tmp_path, "train/a/1.jpg", "val/a/1.jpg", "extra/1.jpg")
+    assert list_splits(str(tmp_path), Options()) == ["train", "val", "extra"]
+    assert opened(tmp_path, from_="imagefolder").schema.classes == ["extra", "train", "val"]
 
 
 def test_loose_images_are_named_or_refused(tmp_path):
     source = opened(folder(tmp_path, "a/1.jpg", "b/1.jpg", "cover.jpg"))
-    assert (contents(source)["label"], source.ignored_files) == ([0, 1], 1)
-    assert "cover.jpg" in warning(source, "--no-labels")
+    assert (contents(source)["label"], source.account.unread) == ([0, 1], ("cover.jpg",))
     with pytest.raises(DataError, match="--no-labels"):
         opened(folder(tmp_path, "second.jpg"))
     assert read(tmp_path, no_labels=True)["key"] == ["cover.jpg", "second.jpg", "a/1.jpg", "b/1.jpg"]
@@ -149,7 +152,7 @@ def test_images_are_recognised_by_content(tmp_path, kind):
         write_files(tmp_path, {"scan": data, "x.dcm": b"BM is no bitmap" * 4, "README.md": "hello"})
     )
     assert (contents(source), source.ignored_files) == ({"image": [data], "key": ["scan"]}, 2)
-    assert warning(source, "not images").endswith(": 'x.dcm'.")
+    assert source.account.unread == ("x.dcm", "README.md")
 
 
 def test_a_file_with_an_image_suffix_that_is_none_fails_by_name(tmp_path):
@@ -159,8 +162,8 @@ def test_a_file_with_an_image_suffix_that_is_none_fails_by_name(tmp_path):
 
 
 def test_a_folder_without_images_says_what_it_holds(tmp_path):
-    with pytest.raises(DataError, match=r"no images.*scan\.dcm"):
-        opened(write_files(tmp_path, {"scan.dcm": "x"}))
+    with pytest.raises(DataError, match=r"no images.*scan\.bin"):
+        opened(write_files(tmp_path, {"scan.bin": "x"}))
 
 
 @pytest.mark.parametrize(
@@ -284,11 +287,11 @@ def test_a_caption_that_is_not_text_is_an_error(tmp_path):
 
 def test_missing_and_stray_captions_are_reported(tmp_path):
     folder(tmp_path, "a.jpg", "b.jpg", "c.jpg", **{"a.txt": "one"})
-    assert "--fill text=" in warning(opened(tmp_path), "Only 1 of 3")
+    assert "--fill text=" in warning(opened(tmp_path), "Only some")
     assert [sample["text"] for sample in converter.open(tmp_path, fill="text=")] == ["one", "", ""]
     source = opened(write_files(tmp_path, {"b.txt": "two"}))
     assert contents(source)["text"] == ["one", "two", None]
-    assert "c.jpg" in warning(source, "without a .txt")
+    assert "c.jpg" in warning(source, "a null text")
 
 
 def test_links_that_multiply_a_folder_are_refused_quickly(tmp_path):
@@ -307,12 +310,13 @@ def test_past_a_number_of_files_no_size_is_asked_for(tmp_path, monkeypatch):
         tmp_path / "in", *(f"{name}.jpg" for name in names), **{f"{name}.txt": name for name in names}
     )
     expected = converter.convert(root, tmp_path / "all.beton")
-    monkeypatch.setattr(walk, "_MOST_LOOKED_UP", 20)
-    monkeypatch.setattr(walk, "_FILES_AT_ONCE", 20)
+    monkeypatch.setattr(listing, "_MOST_LOOKED_UP", 20)
+    monkeypatch.setattr(listing, "FILES_AT_ONCE", 20)
     look_up, asked = LocalTree.look_up, []
     monkeypatch.setattr(LocalTree, "look_up", lambda tree, paths: asked.extend(paths) or look_up(tree, paths))
     converter.convert(root, tmp_path / "few.beton", parts=2)
-    assert len({path for path in asked if path.endswith(".jpg")}) == 22
+    # Some are opened to see whether the folders are pairs.
+    assert 22 <= len({path for path in asked if path.endswith(".jpg")}) < 40
     assert (tmp_path / "few.beton").read_bytes() == Path(expected.dest).read_bytes()
     assert opened(root).estimated_bytes(np.arange(60)).min() > 500
 
@@ -321,5 +325,5 @@ def test_a_folder_of_annotations_is_no_class_whatever_its_name(tmp_path):
     root = write_files(
         tmp_path, images("image_2/7.png") | {"label_2/7.txt": "Car 0.0 0 -1.5 587 173 614 200"}
     )
-    with pytest.raises(DataError, match="parts of a dataset"):
+    with pytest.raises(DataError, match=r"label_2/7\.txt.*named after the images"):
         opened(root)

@@ -188,7 +188,11 @@ def test_everything_is_accounted_for(tmp_path):
     files = official(KITE, KITE | {"image_id": 5}) | {"train2017/2.png": scene()}
     del files["train2017/1.png"]
     said = " ".join(converter.open(write_files(tmp_path, files)).warnings)
-    assert "not there: '1.png'" in said and "1 annotation of images" in said and "'train2017/2.png'" in said
+    assert (
+        "1.png'" in said.partition("Rows without a file")[2]
+        and "1 annotation of images" in said
+        and "'train2017/2.png'" in said
+    )
 
 
 def test_a_file_that_is_cut_short(tmp_path):

@@ -1,38 +1,26 @@
-"""A layout defined here alone, and entered in the table, works in every tree, command and option."""
+"""A detector and a parser that are defined here alone work in every tree, command and option."""
 
 import re
 
-import numpy as np
 import pytest
 
 import converter
-from converter.dataset.layouts.base import Layout
-from converter.dataset.layouts.image_table import Files, ImageTable
-from converter.dataset.layouts.images import list_images
-from converter.dataset.layouts.table import LAYOUTS
-from converter.readers.base import Untyped
-from converter.readers.tables.table import Cells
-from tests.dataset.columns.containers import LABELS, row, write_tar, write_zip
+from converter.dataset.detect.proposals import Proposal
+from converter.dataset.detect.readings import DETECTORS
+from converter.readers.annotations.base import Annotated, Parser, Shape, having
+from converter.readers.annotations.parsers import PARSERS
+from tests.dataset.columns.containers import LABELS, row
 from tests.dataset.columns.option_trials import outcome, trials
+from tests.dataset.reading.detection import BOX, objects, scene
 from tests.every_command import run_every_command
-from tests.support import write_files
-
-NAME = re.compile(r"(?P<id>tree-\d+)@(?P<label>\w+)\.png")
+from tests.support import write_files, write_tar, write_zip
 
 
-def recognise(folder):
-    files = folder.tree.contents("").files
-    return "each file's name holds a label" if files and all(map(NAME.fullmatch, files)) else None
-
-
-def read(folder):
-    images = Files(folder.tree, list_images(folder, ""))
-    table = ImageTable(folder, images)
-    names = list(map(NAME.fullmatch, images.keys(np.arange(len(images)))))
-    for column in NAME.groupindex:
-        cells = Cells.of([name[column] for name in names])
-        table.add(column, Untyped(cells.values), cells)
-    return table
+def labels_in_names(survey):
+    names = survey.listing.names_of(survey.listing.images_in(0))
+    if names and all(re.fullmatch(r"tree-\d+@\w+\.png", name) for name in names):
+        return Proposal("named", survey.stated.replace(files=("image={id}@{label}.png",)))
+    return None
 
 
 TREES = {
@@ -47,26 +35,37 @@ TREES = {
 
 @pytest.fixture(params=TREES)
 def source(request, tmp_path):
-    layout = Layout("named", recognise, read)
-    LAYOUTS.insert(0, layout)
+    DETECTORS.insert(0, labels_in_names)
     yield TREES[request.param](tmp_path, {f"tree-{n}@{LABELS[n]}.png": row(n)["image"] for n in range(4)})
-    LAYOUTS.remove(layout)
+    DETECTORS.remove(labels_in_names)
 
 
-def test_it_is_recognised_and_interpreted(source):
+def test_it_is_detected_and_shown(source):
     found = converter.inspect(source)
     assert (found.format, found.classes) == ("named", ["elm", "oak", "épicéa"])
-    assert "The layout is named: each file's name holds a label" in str(found)
-    assert converter.open(source, from_="named").schema == found.schema
+    assert "reading  --files 'image={id}@{label}.png'" in str(found)
     assert converter.open(source, from_="imagefolder").schema.names == ("image",)
 
 
 def test_every_option(source, tmp_path):
     for name, (options, has_acted) in trials(converter.open(source), tmp_path).items():
-        assert outcome(source, options, has_acted) == (
-            "acted" if has_acted and name != "group" else "refused"
-        ), name
+        if name not in ("labels", "group"):
+            assert outcome(source, options, has_acted) == ("acted" if has_acted else "refused"), name
 
 
 def test_every_command(source, tmp_path):
     run_every_command(source, 4, tmp_path)
+
+
+def test_a_parser_is_found_beside_each_image(saved):
+    def parse(text, _):
+        found = re.findall(r"@(\w+) at (.+)", text)
+        return [Annotated(shapes=[Shape(name, list(map(float, sides.split()))) for name, sides in found])]
+
+    parser = Parser("at-signs", having("@", " at "), parse)
+    PARSERS.append(parser)
+    try:
+        data = converter.open(saved({"a.png": scene(BOX), "a.marks": "@kite at 20 15 60 45"}))
+        assert (data.format, objects(data)) == ("at-signs", [[("kite", BOX)]])
+    finally:
+        PARSERS.remove(parser)

@@ -115,28 +115,8 @@ def test_a_failed_download_is_named_as_such(tmp_path):
         converter.convert(tmp_path / "00000.parquet", tmp_path / "out.beton")
 
 
-@pytest.mark.parametrize(
-    "files",
-    [
-        images("images/0.jpg") | {"annotations/0.mat": "?"},
-        images("images/cat/0.jpg", "images/dog/0.jpg"),
-        images("images/0.jpg", "thumbnails/a.jpg"),
-        images("cat/0.jpg", "dog/0.jpg") | {"annotations/all.bin": "?"},
-    ],
-)
-def test_parts_of_a_dataset_are_never_made_classes(tmp_path, files):
-    root = write_files(tmp_path, files)
-    with pytest.raises(
-        converter.DataError, match=r"parts of a dataset.*--no-labels.*--labels.*--from imagefolder"
-    ):
-        converter.open(root)
-    assert converter.open(root, from_="imagefolder").classes == sorted(
-        {name.partition("/")[0] for name in files}
-    )
-
-
-def test_unused_files_beside_most_images_are_pointed_out(tmp_path):
-    files = images("cat/0.jpg", "dog/0.jpg") | {"cat/0.pts": "?", "dog/0.pts": "?"}
-    assert (
-        "Most images have such a file beside them" in converter.open(write_files(tmp_path, files)).warnings[0]
-    )
+def test_parts_of_a_dataset_are_never_made_classes(tmp_path):
+    inner = write_files(tmp_path / "a", images("images/cat/0.jpg", "images/dog/0.jpg"))
+    beside = write_files(tmp_path / "b", images("cat/0.jpg", "dog/0.jpg") | {"scripts/run.sh": "?"})
+    assert converter.open(inner).classes == converter.open(beside).classes == ["cat", "dog"]
+    assert converter.open(inner, from_="imagefolder").classes == ["images"]

@@ -75,15 +75,16 @@ def test_equal_names_alone_prove_no_pairs(tmp_path):
     )
     assert (plain.classes, plain.warnings) == (["with_mask", "without_mask"], [])
     root = write_files(tmp_path / "b", paired("sharp/{1}.png", "blur/{1}.png", photograph))
-    assert "--from pairs" in converter.open(root).warnings[0]
+    with pytest.raises(converter.DataError, match="--from pairs"):
+        converter.open(root)
     assert str(converter.open(root, from_="pairs").schema) == "image: image, blur: image"
 
 
 def test_files_without_their_pair_are_named(tmp_path):
     files = paired("images/{1}.png", "masks/{1}.png") | {"images/3.png": photograph(3), "masks/4.png": ids(4)}
     data = converter.open(write_files(tmp_path, files))
-    assert "'images/3.png'" in data.warnings[0] and "'masks/4.png'" in data.warnings[1]
-    with pytest.raises(converter.SampleError, match=r"images/3\.png.*no file in 'masks'"):
+    assert "'images/3.png'" in data.warnings[0] and data.source.account.unread == ("masks/4.png",)
+    with pytest.raises(converter.SampleError, match=r"images/3\.png.*no file for 'mask'"):
         data[3]
 
 
@@ -118,9 +119,9 @@ def test_lists_give_the_splits(saved, tmp_path):
 
 
 def test_a_list_that_differs_from_the_images(tmp_path):
-    files = paired("images/{1}.png", "masks/{1}.png") | {"train.txt": "images/2.png masks/2_x.png\n5\n1\n"}
+    files = paired("images/{1}.png", "masks/{1}.png") | {"train.txt": "2\n5\n1\n"}
     data = converter.open(write_files(tmp_path, files))
     assert (data[0]["mask"][0, 0], data[2]["mask"][0, 0]) == (2, 1)
-    assert "no split lists were left out: 'images/10.png'" in data.warnings[0]
-    with pytest.raises(converter.SampleError, match=r"'5'.*train\.txt names it"):
+    assert "in the labels were left out: 'images/10.png'" in data.warnings[1]
+    with pytest.raises(converter.SampleError, match=r"'5'.*train\.txt, line 2"):
         data[1]

@@ -89,7 +89,7 @@ def test_a_stray_xml_leaves_class_folders_as_they_are(tmp_path):
 def test_missing_and_damaged_files_are_named(tmp_path):
     files = {f"{n}.png": scene() for n in range(3)} | {"0.xml": xml("cat"), "1.xml": xml("cat")[:-9]}
     data = converter.open(write_files(tmp_path, files))
-    assert "without an XML file have no objects: '2.png'" in data.warnings[0]
+    assert "without annotations have no objects: '2.png'" in data.warnings[0]
     with pytest.raises(converter.SampleError, match=r"sample '1\.png'.*1\.xml cannot be read"):
         data[1]
 
@@ -103,9 +103,13 @@ def test_spaces_within_a_name_make_no_class_of_their_own(tmp_path):
     assert converter.open(write_files(tmp_path, files)).classes == ["tv set"]
 
 
-def test_an_empty_list_is_called_so(tmp_path):
+def test_an_empty_list_is_no_split(tmp_path):
+    root = write_files(tmp_path, devkit("") | {"ImageSets/Main/val.txt": ""})
+    assert list(converter.inspect(root).splits) == ["train", "trainval"]
     with pytest.raises(converter.DataError, match=r"val\.txt is empty"):
-        converter.open(write_files(tmp_path, devkit("") | {"ImageSets/Main/val.txt": ""}), split="val")
+        converter.open(
+            root, files="image=JPEGImages/*", labels="ImageSets/Main/{split=train,val}.txt", split="val"
+        )
 
 
 def test_entities_are_not_expanded(tmp_path):

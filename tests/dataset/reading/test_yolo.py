@@ -68,7 +68,7 @@ def test_keypoints(tmp_path):
 @pytest.mark.parametrize(
     ("line", "complaint"),
     [
-        ("2 .5 .5 .5 .5", "not one of the 2 classes"),
+        ("5 .5 .5 .5 .5", "not one of the 2 classes"),
         ("0 40 30 40 30", "not shares"),
         ("0 .5 .5", "neither a box"),
         ("kite 1 1 1 1", "line 1"),

@@ -6,7 +6,7 @@ import pytest
 
 import converter
 from converter import DataError, UsageError
-from converter.dataset.layouts.image_table import ImageTable
+from converter.dataset.reading.columns import ImageTable
 from tests.dataset.selection.tools import folder, keys, rows
 from tests.support import encode, picture, write_files
 
