@@ -25,7 +25,7 @@ from converter.dataset.reading.options import Reading, is_outside
 from converter.dataset.reading.patterns import has_wildcards, literal, within_source
 from converter.dataset.reading.walk import walk
 from converter.errors import DataError, printable
-from converter.options import Options
+from converter.options import READING, Options, names_in
 from converter.readers.base import Inventory, Source
 from converter.schema.account import Account
 from converter.schema.decisions import Decision
@@ -38,9 +38,12 @@ from converter.storage.trees.tars import TarTree
 _UNREAD_NAMED = 100
 _STATING = ("files", "labels", "no_labels")
 _DECIDING = (
-    "from_", "files", "labels", "ignore", "config", "encoding", "group", "allow_outside_paths", "fields", "fill",
-    "no_labels", "classes", "mask_classes", "keep_classes", "keys", "exclude_keys", "schema",
-)  # fmt: skip
+    *(name for name in names_in(READING) if name != "split"),
+    "fill",
+    "keep_classes",
+    "keys",
+    "exclude_keys",
+)
 """The options on which a reading may depend."""
 
 
@@ -104,8 +107,12 @@ class _Opened:
 
             table.mask_classes = mask_classes_in(folder.text(path), folder.name(path))
         table.saved = {
-            **{"split": split, "root": self.root, "layout": proposal.layout, "config": proposal.takes_config},
-            **{"reading": proposal.reading.options(), "account": asdict(table.account)},
+            "split": split,
+            "root": self.root,
+            "layout": proposal.layout,
+            "config": proposal.takes_config,
+            "reading": proposal.reading.options(),
+            "account": asdict(table.account),
             "decisions": list(map(asdict, proposal.decisions)),
             "warnings": proposal.warnings,
         }

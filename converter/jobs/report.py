@@ -75,7 +75,7 @@ class Report:
     """Those within a COCO or YOLO folder."""
     mask_ids: Mapping[str, MaskIds] = field(default_factory=dict)
     """For each mask field, the ids in the samples that were written."""
-    account: Account = Account()
+    account: Account = field(default_factory=Account)
     _waited_for_dataset: bool = field(default=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:

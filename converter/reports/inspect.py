@@ -65,7 +65,7 @@ class Inspection:
     decisions: tuple[Decision, ...] = ()
     mask_ids: Mapping[str, MaskIds] = field(default_factory=dict)
     """For each mask field: all that a converted file holds, or else those of a few masks."""
-    account: Account = Account()
+    account: Account = field(default_factory=Account)
 
     @property
     def reading(self) -> list[str]:

@@ -27,7 +27,10 @@ class Account:
 
     @classmethod
     def total(cls, accounts: Iterable[Account]) -> Account:
-        """Of several SOURCEs or splits. Options apply to all SOURCEs, so only one that they share is a reading."""
+        """Of several SOURCEs or splits.
+
+        Options apply to all SOURCEs, so only one that they share is a reading.
+        """
         found = list(dict.fromkeys(accounts))
         if len(found) == 1:
             return found[0]

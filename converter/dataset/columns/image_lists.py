@@ -20,7 +20,10 @@ _MOST_IMAGES = 64
 
 
 def with_listed_images(source: Source, options: Options) -> Source:
-    """With a field for each place in such lists. `--field a=images.0:image` picks one, whatever their lengths."""
+    """With a field for each place in such lists.
+
+    `--field a=images.0:image` picks one, whatever their lengths.
+    """
     if source.manifest is not None or not source.length:
         return source
     requests, examples = Requests(options), Examples(source)

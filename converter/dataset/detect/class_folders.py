@@ -80,8 +80,8 @@ def _annotations_above(survey: Survey) -> Iterator[str]:
         top = here.parent.parent if is_image_folder(here.parent.name) else here.parent
         for name in [each for each in ("annotations", "Annotations", "labels") if (top / each).is_dir()][:1]:
             yield (
-                f"{printable(top / name)} lies outside SOURCE, so the images have no labels. To read it, give "
-                f"{printable(top)} as SOURCE; for the images alone, give --no-labels."
+                f"{printable(top / name)} lies outside SOURCE, so the images have no labels. To read it, "
+                f"give {printable(top)} as SOURCE; for the images alone, give --no-labels."
             )
 
 
@@ -144,7 +144,7 @@ def _refuse_two_levels(survey: Survey, folders: Sequence[int], outer: Offer) -> 
     if len(children) > 1 and len(inner) == 1 and len(names := inner.pop()) > 1 and () not in names:
         pattern = f"image={literal(top)}{{folder}}/{{label}}/**"
         raise UnclearReading(
-            f"Each of the folders {quote_names(children)} in {survey.folder.tree.name(top)} holds the folders "
-            f"{quote_names(sorted(name for (name,) in names))}, and either may be the classes.",
+            f"Each of the folders {quote_names(children)} in {survey.folder.tree.name(top)} holds the "
+            f"folders {quote_names(sorted(name for (name,) in names))}, and either may be the classes.",
             [Offer("the inner folders as classes", outer.reading.replace(files=(pattern,))), outer],
         )

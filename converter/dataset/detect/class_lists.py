@@ -1,4 +1,6 @@
-"""The files that complete a reading: names for numbered classes, lists that go by id, and colours of masks."""
+"""The files that complete a reading: names for numbered classes, lists that go by id, and colours of
+masks.
+"""
 
 from __future__ import annotations
 
@@ -34,7 +36,7 @@ def settings(survey: Survey) -> str | None:
 
     def find() -> str | None:
         paths = [path for path in survey.loose if named.suffix(path) in (".yaml", ".yml")][:_MOST_TRIED]
-        found = []
+        found: list[tuple[bool, int, str]] = []
         for path in sorted(paths, key=lambda path: not named.base_name(path).lower().startswith("data")):
             try:
                 content = read_settings(survey.folder.text(path), survey.folder.name(path))
@@ -74,7 +76,7 @@ def refuse_several(survey: Survey, links: Sequence[Link]) -> None:
         ):
             with suppress(DataError):
                 names = (read_settings if is_settings else read_class_list)(survey.folder.text(path), path)
-                found.setdefault(tuple(names and names.names or ()), path)
+                found.setdefault(tuple((names and names.names) or ()), path)
     # A tool that adds classes as it goes leaves the start of the list in earlier folders.
     longest = max(found, key=len, default=())
     paths = [path for names, path in found.items() if names == longest or names != longest[: len(names)]]
@@ -82,8 +84,8 @@ def refuse_several(survey: Survey, links: Sequence[Link]) -> None:
     if len(tops) > 1:
         ignoring = {top: [literal(other[:-1]) for other in tops if not top.startswith(other)] for top in tops}
         raise UnclearReading(
-            f"{quote_names(paths)} in {survey.folder.tree.name('')} name different classes, so one number means "
-            "different things. To merge them by name, give each folder as a SOURCE.",
+            f"{quote_names(paths)} in {survey.folder.tree.name('')} name different classes, so one number "
+            "means different things. To merge them by name, give each folder as a SOURCE.",
             [
                 Offer(f"{quote_names([top])} alone", Reading(ignore=tuple(others)))
                 for top, others in ignoring.items()
@@ -145,7 +147,9 @@ def completed(
 
 
 def _has_as_many_lines(survey: Survey, path: str, tables: Sequence[LabelFile]) -> bool:
-    """CUB's list of attributes has millions of lines, which need not be parsed to see that they are too many."""
+    """CUB's list of attributes has millions of lines, which need not be parsed to see that they are too
+    many.
+    """
     longest = max(len(each.sheet.table) for each in tables)
     return (
         survey.folder.open(path).size < 1000 * longest
@@ -163,7 +167,8 @@ def _class_lists(survey: Survey, paths: Sequence[str]) -> Iterator[str]:
             ".yml",
             ".xml",
         ):
-            with suppress(DataError) if not named.names_classes(path) else suppress():
+            # A file that is called a list of classes must be readable.
+            with suppress(*([] if named.names_classes(path) else [DataError])):
                 names = read_class_list(survey.folder.text(path), path)
                 if names and all(len(each) < 200 for each in names.names or ()):
                     yield path
@@ -195,7 +200,7 @@ def with_mask_classes(survey: Survey, reading: Reading) -> Reading:
         return reading
     from converter.readers.mask_classes import MAX_TABLE_BYTES, parse_mask_classes
 
-    found = {}
+    found: dict[object, str] = {}
     for path in [
         path for path in survey.loose if may_hold_text(path) and literal(path) not in reading.labels
     ][:_MOST_TRIED]:
@@ -203,9 +208,9 @@ def with_mask_classes(survey: Survey, reading: Reading) -> Reading:
             each.path == path for each in survey.tables
         ):
             with suppress(DataError):
-                if table := parse_mask_classes(survey.folder.text(path), path):
-                    if table.has_colours or words_of(named.bare_name(path)) & _CLASS_WORDS:
-                        found.setdefault((table.names, table.colours, table.values), path)
+                table = parse_mask_classes(survey.folder.text(path), path)
+                if table and (table.has_colours or words_of(named.bare_name(path)) & _CLASS_WORDS):
+                    found.setdefault((table.names, table.colours, table.values), path)
     paths = list(found.values()) or [path for path in survey.loose if _names_the_ids(survey, reading, path)]
     return reading.replace(mask_classes=paths[0]) if len(paths) == 1 else reading
 

@@ -75,7 +75,9 @@ def voc(survey: Survey) -> Proposal | None:
     labels = [f"{top}Annotations/{{id}}.xml"] if task == "detection" else []
     labels += patterns_for(survey.listing, [root + _VOC_LISTS[task] + name for name in lists], [])
     reading = survey.stated.replace(files=(f"image={top}JPEGImages/{{id}}.*", *files), labels=tuple(labels))
-    parts = tuple(each + part for each in roots for part in _VOC_PARTS)
+    parts = tuple(
+        each + part for each in roots for part in _VOC_PARTS if (each, part) != (root, "JPEGImages/")
+    )
     proposal = Proposal("voc", reading, lambda path: path.startswith(parts), takes_config=True)
     if len(configs) > 1 and not survey.options.config:
         evidence, option = (
@@ -101,7 +103,8 @@ def img2dataset(survey: Survey) -> Proposal | None:
     proposal = Proposal("img2dataset", reading, lambda path: path.endswith(("_stats.json", ".parquet")))
     if failed := sum(_failed(survey, path) for path in loose if path.endswith("_stats.json")):
         proposal.warnings.append(
-            f"By img2dataset's records, {counted(failed, 'download')} failed. They have no file, and are no samples."
+            f"By img2dataset's records, {counted(failed, 'download')} failed. They have no file, and are "
+            "no samples."
         )
     return proposal
 

@@ -24,7 +24,10 @@ class SplitPlace(NamedTuple):
 
 
 def split_places(listing: Listing, folders: Sequence[int], only_plain: bool = False) -> dict[int, SplitPlace]:
-    """For the folders that lie in a split. `only_plain` takes none unless each top folder is just a split's name."""
+    """For the folders that lie in a split.
+
+    `only_plain` takes none unless each top folder is just a split's name.
+    """
     found: dict[int, SplitPlace] = {}
     level: dict[Parts, list[int]] = {(): list(folders)}
     parts = {at: parts_of(listing.folders[at]) for at in folders}
@@ -143,8 +146,7 @@ class _Describer:
                 or name == split
                 or has_files
                 or (depth > 0 and not split)
-                or len(self._classes) > 1
-                and name.lower() == "unknown"
+                or (len(self._classes) > 1 and name.lower() == "unknown")
             )
             if is_class or not is_wrapper:
                 break
@@ -283,7 +285,8 @@ def _widened(link: Link, side: Side) -> Side:
 
 
 def _name(side: Side) -> str:
-    return f"{literal(side.prefix)}{{id}}{literal(side.ending)}{'.*' if side.suffix is None else literal(side.suffix)}"
+    suffix = ".*" if side.suffix is None else literal(side.suffix)
+    return f"{literal(side.prefix)}{{id}}{literal(side.ending)}{suffix}"
 
 
 def describe(

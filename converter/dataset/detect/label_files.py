@@ -217,7 +217,11 @@ class LabelFiles:
                 return None
             if named.suffix(path) in (".yaml", ".yml") or named.names_classes(path):
                 return None
-            if named.suffix(path) == ".txt" and not is_stated and parser_for([glimpse(folder, path)]):
+            if (
+                named.suffix(path) == ".txt"
+                and not (is_stated or format_of(folder, path))
+                and parser_for([glimpse(folder, path)])
+            ):
                 # The objects of one image, whose classes are numbers as the images' names may be.
                 return None
             split = split_in(path, self.splits)
@@ -288,7 +292,9 @@ def _matched(listing: Listing, pattern: str) -> set[str]:
 def choose_tables(
     tables: Sequence[LabelFile], known: Sequence[str]
 ) -> tuple[list[LabelFile], list[LabelFile], list[LabelFile]]:
-    """Those that are joined, those that repeat what the others say, and rivals, of which at most one is meant."""
+    """Those that are joined, those that repeat what the others say, and rivals, of which at most one is
+    meant.
+    """
     split = {each: split_in(each.path, known) for each in tables}
     exact = {
         named.parent(each.path)

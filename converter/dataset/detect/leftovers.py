@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from converter.dataset.detect import annotations
+from converter.dataset.detect import annotated
 from converter.dataset.detect import files as named
 from converter.dataset.detect.class_folders import linked_folders
 from converter.dataset.detect.label_files import count_of_names, may_hold_text, mentions_images
@@ -33,7 +33,7 @@ _MOST_BYTES = 8 << 20
 
 class Leftover(NamedTuple):
     paths: list[str]
-    count: int
+    files: int
     reason: str
     offers: list[Offer]
 
@@ -145,7 +145,7 @@ class _Judge:
                 if path in tables and len(tables[path].files) >= min(2, self._samples):
                     offer = Offer(
                         f"the samples that {path!r} describes",
-                        annotations.with_table(survey, tables[path]).reading,
+                        annotated.with_table(survey, tables[path]).reading,
                     )
                     yield Leftover([path], 1, "it names the images", [offer])
                 elif reason := self._reason(path):
@@ -261,5 +261,5 @@ def _longest(value: Any, depth: int = 3) -> int:
     if inner is None or not depth:
         return 0
     # A few settings are no records.
-    own = len(inner) if isinstance(value, list) or len(set(map(type, inner))) == 1 and len(inner) > 3 else 0
+    own = len(inner) if isinstance(value, list) or (len(set(map(type, inner))) == 1 and len(inner) > 3) else 0
     return max([own, *(_longest(each, depth - 1) for each in inner[:32])])

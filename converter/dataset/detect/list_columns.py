@@ -35,11 +35,8 @@ def name_columns(table: Table, location: str, names_image: Callable[[Any], bool]
     texts = [each for each in values if isinstance(each, str)]
     words = words_of(bare_name(location))
     if texts and all(map(has_image_suffix, texts[:100])):
-        if (
-            str(first).isdecimal()
-            and not names_image(first)
-            or len(set(texts)) == len(table)
-            and str(first).isdecimal()
+        if (str(first).isdecimal() and not names_image(first)) or (
+            len(set(texts)) == len(table) and str(first).isdecimal()
         ):
             table.rename("file_name", "id")
             table.rename("label", "file_name")

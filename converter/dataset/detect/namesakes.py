@@ -73,7 +73,9 @@ class Side(NamedTuple):
 
 @dataclass(eq=False)
 class Link:
-    """Images named as `ours` have partners named as `theirs`, in the folder that has `new` in place of `old`."""
+    """Images named as `ours` have partners named as `theirs`, in the folder that has `new` in place of
+    `old`.
+    """
 
     old: Parts
     new: Parts
@@ -284,7 +286,9 @@ def _tried(listing: Listing, parts: list[Parts], link: Link) -> Link | None:
 def share_with_partner(
     listing: Listing, link: Link, folders: Sequence[int], other_kinds: Sequence[Side] = ()
 ) -> tuple[float, list[tuple[int, int]]]:
-    """Of some files named as `ours` and not as `other_kinds`: the share that has a partner, and those pairs."""
+    """Of some files named as `ours` and not as `other_kinds`: the share that has a partner, and those
+    pairs.
+    """
     count, pairs = 0, []
     if (
         link.is_beside
@@ -305,4 +309,4 @@ def share_with_partner(
                     else None
                 )
                 pairs += [] if partner in (None, file) else [(file, partner)]
-    return len(pairs) / max(count, 1), pairs  # type: ignore[return-value]
+    return len(pairs) / max(count, 1), pairs

@@ -238,10 +238,8 @@ def _judged(folder: Folder, link: Link) -> tuple[Link, _Verdict]:
         return both[scale < 1], _Verdict.PAIRS
     if scale and all(flat) and _names_a_target(link) != _names_a_target(both[1]):
         return both[_names_a_target(both[1])], _Verdict.PAIRS
-    is_named = (
-        all(each & _PAIR_WORDS for each in words)
-        or sorted(map(list, words)) == [["a"], ["b"]]
-        and _have_case(link)
+    is_named = all(each & _PAIR_WORDS for each in words) or (
+        sorted(map(list, words)) == [["a"], ["b"]] and _have_case(link)
     )
     # Beside their originals in class folders, augmented copies are samples.
     is_copy = link.is_beside and not all(words) and len(link.folders) > 1

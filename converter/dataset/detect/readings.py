@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from converter.dataset.detect import annotations, class_folders, leftovers
+from converter.dataset.detect import annotated, class_folders, leftovers
 from converter.dataset.detect import files as named
 from converter.dataset.detect.class_lists import with_mask_classes
 from converter.dataset.detect.conventions import CONVENTIONS
@@ -53,24 +53,22 @@ def _proposals(survey: Survey) -> list[Proposal]:
     if survey.stated.labels or any(
         named.base_name(path).lower() in named.METADATA_NAMES for path in survey.loose
     ):
-        proposal = annotations.stated_tables(survey)
-        if survey.stated.labels or survey.is_plain or not wanted and _names_images(survey, proposal):
+        proposal = annotated.stated_tables(survey)
+        if survey.stated.labels or survey.is_plain or (not wanted and _names_images(survey)):
             return [proposal]
     if survey.is_plain:
         return [class_folders.propose(survey)]
-    for find in (
-        *((lambda each=each: [each(survey)]) for each in DETECTORS),
-        lambda: annotations.propose(survey),
-    ):
-        if found := [
-            each for each in find() if each and wanted in (None, each.layout, "archive", "zip", "tar")
-        ]:
-            return found
+    wanted = wanted if wanted in layouts() else None
+    for detector in DETECTORS:
+        if (found := detector(survey)) and wanted in (None, found.layout):
+            return [found]
+    if rivals := [each for each in annotated.propose(survey) if wanted in (None, each.layout)]:
+        return rivals
     proposal = class_folders.propose(survey)
-    if wanted in layouts() and wanted != proposal.layout:
+    if wanted not in (None, proposal.layout):
         raise DataError(
-            f"{survey.folder.tree.name('')} does not have the layout {wanted}. Leave out --from, or say how it is "
-            "read with --files and --labels."
+            f"{survey.folder.tree.name('')} does not have the layout {wanted}. Leave out --from, or say "
+            "how it is read with --files and --labels."
         )
     return [proposal]
 
@@ -97,7 +95,8 @@ def _refuse_pairs(survey: Survey, proposal: Proposal, engine: Engine) -> None:
             has_classes = "{label}" in proposal.reading.files[0]
             raise UnclearReading(
                 f"Files of one name in {survey.folder.tree.name('')}, such as "
-                f"{quote_names(survey.listing.paths(pairs[0]))}, may be pairs that show one scene, or samples of their own.",
+                f"{quote_names(survey.listing.paths(pairs[0]))}, may be pairs that show one scene, or "
+                "samples of their own.",
                 [
                     *(
                         Offer(f"pairs, with {each.gives}", each.reading)
@@ -113,7 +112,7 @@ def _refuse_pairs(survey: Survey, proposal: Proposal, engine: Engine) -> None:
             )
 
 
-def _names_images(survey: Survey, proposal: Proposal) -> bool:
+def _names_images(survey: Survey) -> bool:
     """A file called `metadata.csv` may also describe a study, or the classes."""
     paths = [path for path in survey.loose if named.base_name(path).lower() in named.METADATA_NAMES]
     texts = (survey.folder.ends(path, 4096) for path in paths[:1])
@@ -170,7 +169,8 @@ def _among_rivals(survey: Survey, proposals: list[Proposal], takes_any: bool) ->
     if not takes_any and (faults or not all(map(agrees, counts.values()))):
         offers = [
             Offer(
-                f"{counted(sum(counts[at].values()), 'object')} in {counted(len(counts[at]), 'image')}, read as {proposals[at].layout}",
+                f"{counted(sum(counts[at].values()), 'object')} in {counted(len(counts[at]), 'image')}, "
+                f"read as {proposals[at].layout}",
                 proposals[at].reading,
             )
             for at in sorted(counts, key=rank, reverse=True)
@@ -207,7 +207,7 @@ def _working(folder: Folder, found: Sequence[leftovers.Leftover]) -> list[Offer]
 
 
 def _stop(survey: Survey, proposal: Proposal, found: Sequence[leftovers.Leftover]) -> UnclearReading:
-    lines = [f"\n  {quote_names(each.paths, each.count)}: {each.reason}" for each in found[:_MOST_SHOWN]]
+    lines = [f"\n  {quote_names(each.paths, each.files)}: {each.reason}" for each in found[:_MOST_SHOWN]]
     lines += [f"\n  and {counted(len(found) - _MOST_SHOWN, 'other')}"] if len(found) > _MOST_SHOWN else []
     working = [each for each in _working(survey.folder, found) if each.reading != proposal.reading]
     has_classes = "{label}" in proposal.reading.files[0]
@@ -219,6 +219,7 @@ def _stop(survey: Survey, proposal: Proposal, found: Sequence[leftovers.Leftover
         else "the images"
     )
     return UnclearReading(
-        f"{survey.folder.tree.name('')} has files that look like part of the dataset, and would not be read:{''.join(lines)}",
+        f"{survey.folder.tree.name('')} has files that look like part of the dataset, and would not be "
+        f"read:{''.join(lines)}",
         [*working, Offer(f"{what}, without those files", proposal.reading)],
     )

@@ -42,14 +42,17 @@ def is_rows_of_numbers(texts: Sequence[str]) -> bool:
     ]
     counts = [(sum(bool(_NUMBER.fullmatch(cell)) for cell in line), len(line)) for line in lines]
     return 2 * sum(
-        numbers >= 2 and 3 * numbers >= 2 * cells or numbers >= 4 and 2 * numbers >= cells
+        (numbers >= 2 and 3 * numbers >= 2 * cells) or (numbers >= 4 and 2 * numbers >= cells)
         for numbers, cells in counts
     ) > len(lines)
 
 
 class Survey:
     def __init__(self, folder: Folder, stated: Reading, takes_doubtful: bool = False) -> None:
-        """`stated` is what the user gave, short of `--files`. `takes_doubtful` takes all that may be pairs as such."""
+        """`stated` is what the user gave, short of `--files`.
+
+        `takes_doubtful` takes all that may be pairs as such.
+        """
         self.folder, self.listing, self.options, self.stated = folder, folder.listing, folder.options, stated
         self.is_plain = self.options.from_ in (PLAIN, "folder")
         """Whether the user asked for the reading that torchvision has."""

@@ -90,10 +90,13 @@ def lies_apart(location: str) -> bool:
 
 
 def other_dataset(folder: Folder) -> Inventory | None:
-    """For a folder whose data are arrays or RecordIO, beside a few pictures at most. Raises if it has no data."""
+    """For a folder whose data are arrays or RecordIO, beside a few pictures at most.
+
+    Raises if it has no data.
+    """
     listing, tree = folder.listing, folder.tree
     images = int((listing.image_ends - listing.bounds[:-1]).sum())
-    if images > _PICTURES_IN_A_README or folder.options.labels and images:
+    if images > _PICTURES_IN_A_README or (folder.options.labels and images):
         return None
     paths = listing.paths(np.arange(min(len(listing), 10_000)))
     records = [

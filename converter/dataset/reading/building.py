@@ -294,8 +294,9 @@ class _Builder:
             and not is_paired
         ):
             table.warnings.append(
-                f"Files with duplicate rows, each of which is a sample: {quote_names(listing.paths(repeated[:3]), len(repeated))}. "
-                "--group makes one sample of each file, as for a row for each box or caption."
+                "Files with duplicate rows, each of which is a sample: "
+                f"{quote_names(listing.paths(repeated[:3]), len(repeated))}. --group makes one sample of "
+                "each file, as for a row for each box or caption."
             )
         unlisted = engine.unlisted(self._split, self._rows)
         table.ignored_files += len(unlisted)
@@ -328,7 +329,7 @@ class _Builder:
 
 
 def _saved(remembered: dict[str, Any], parsed: list[Parsed]) -> dict[str, Any]:
-    return remembered | {"parsed": each.to_json() for each in parsed}
+    return remembered | ({"parsed": parsed[0].to_json()} if parsed else {})
 
 
 def _doubts(classes: list[str], filled: set[str], own: list[str]) -> list[str]:
@@ -341,7 +342,8 @@ def _doubts(classes: list[str], filled: set[str], own: list[str]) -> list[str]:
     ):
         doubts.append(
             "The classes are numbers, and are labelled in text order as torchvision does: "
-            f"'{moved[-1][1]}' has label {moved[-1][0]}. To use each number as its label, give --classes numeric."
+            f"'{moved[-1][1]}' has label {moved[-1][0]}. To use each number as its label, give --classes "
+            "numeric."
         )
     if len(classes) == 1:
         doubts.append(

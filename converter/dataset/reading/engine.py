@@ -61,8 +61,9 @@ class Engine:
             if not len(found) and not (found is self.samples and folder.options.allow_outside_paths):
                 held = folder.listing.paths(np.arange(len(folder.listing))[:: len(folder.listing) // 3 + 1])
                 raise DataError(
-                    f"--files {quote_names(f'{name}={each}' for each in fields[name])} matches no file of its own in "
-                    f"{folder.tree.name('')}, which holds such as {quote_names(held)}. Write it from the top of SOURCE."
+                    f"--files {quote_names(f'{name}={each}' for each in fields[name])} matches no file of "
+                    f"its own in {folder.tree.name('')}, which holds such as {quote_names(held)}. Write it "
+                    "from the top of SOURCE."
                 )
         if len({SPLIT in each.placeholders for each in self.samples.patterns}) > 1:
             raise UsageError(
@@ -156,7 +157,7 @@ class Engine:
     def rows_of_samples(self, images: Files) -> Indices:
         row_of = np.full(len(self.folder.listing) + 1, -1, np.int64)
         row_of[self.samples.files] = np.arange(len(self.samples))
-        return row_of[images.listed]
+        return np.asarray(row_of[images.listed])
 
     @cached_property
     def placeholder_columns(self) -> list[str]:
@@ -172,7 +173,10 @@ class Engine:
         return self.with_neighbours("folders", own) if own else []
 
     def with_neighbours(self, topic: str, own: Sequence[str], in_order: bool = False) -> list[str]:
-        """With the names that only the splits beside SOURCE have, so that all agree. Sorted unless `in_order`."""
+        """With the names that only the splits beside SOURCE have, so that all agree.
+
+        Sorted unless `in_order`.
+        """
         theirs = self.remember(
             f"classes of {topic}", lambda: self.neighbours.classes(own) if self.neighbours else []
         )

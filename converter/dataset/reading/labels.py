@@ -167,7 +167,9 @@ def link(folder: Folder, table: Table, column: str, base: str, matcher: Matcher)
 
 
 def _by_folder_column(table: Table, column: str, rows: Indices, matcher: Matcher) -> list[int]:
-    """Where files of one name lie in several folders, another column may name each one's, as a split's does."""
+    """Where files of one name lie in several folders, another column may name each one's, as a split's
+    does.
+    """
     some, names = rows[:: len(rows) // _ROWS_TRIED + 1], table.columns[column]
     # The table may also be named for its folder.
     named = [each for each in matcher.folder_names() if each in base_name(table.location)]

@@ -76,7 +76,7 @@ def _is_prose(rest: str, with_gap: str) -> bool:
     words = rest.split()
     is_cut = with_gap[:1] in " :" and len(words) > 1 and not any(map(has_image_suffix, words))
     is_cut &= 2 * sum(bool(_NUMBER.fullmatch(word.strip(","))) for word in words) < len(words)
-    return is_cut or with_gap.startswith((', "', "#")) and (rest.count('"') - rest.count('\\"')) in (0, 2)
+    return is_cut or (with_gap.startswith((', "', "#")) and (rest.count('"') - rest.count('\\"')) in (0, 2))
 
 
 def _lines(text: str) -> list[tuple[int, str]]:

@@ -68,9 +68,9 @@ def name_objects(objects: Objects, names: ClassNames, files: Files) -> Objects:
         numbered = np.array([places.get(label, count) for label in labels.tolist()], np.int64)
     elif len(labels) and labels.min() > 0 and labels.max() == count:
         raise DataError(
-            f"The class ids of the annotations seem to count from 1: none is 0, and the largest is {count}, while "
-            f"{names.location} has {count} names, which count from 0. Put a name such as 'background' first in "
-            "that list, or subtract 1 from every id."
+            "The class ids of the annotations seem to count from 1: none is 0, and the largest is "
+            f"{count}, while {names.location} has {count} names, which count from 0. Put a name such as "
+            "'background' first in that list, or subtract 1 from every id."
         )
     else:
         numbered = labels
@@ -97,8 +97,8 @@ def name_labels(tables: Sequence[Table], names: ClassNames) -> bool:
         largest = max(row.max(initial=-1) for each in boxed for row in each.columns["labels"].values)
         if largest >= len(classes):
             raise DataError(
-                f"{boxed[0].location} has the class {largest}, and {names.location} names {len(classes)}, which "
-                "count from 0. Complete that list, or remove it."
+                f"{boxed[0].location} has the class {largest}, and {names.location} names {len(classes)}, "
+                "which count from 0. Complete that list, or remove it."
             )
         for table in boxed:
             table.fields["labels"] = replace(table.fields["labels"], classes=classes)
@@ -143,7 +143,10 @@ def in_order(path: str, names: ClassNames, images: Files) -> Sheet:
 
 
 def number_as_folders(sheet: Sheet, classes: Sequence[str], orders: Sequence[bytes]) -> None:
-    """For a split whose labels lie in a list, while another has class folders. `orders` may list the classes."""
+    """For a split whose labels lie in a list, while another has class folders.
+
+    `orders` may list the classes.
+    """
     table, file_column = sheet.table, next(iter(sheet.linked))
     numbers: dict[str, int] = {name: label for label, name in enumerate(classes)}
     if found := class_column(table, file_column, numbers):
@@ -163,8 +166,9 @@ def number_as_folders(sheet: Sheet, classes: Sequence[str], orders: Sequence[byt
     )
     table.columns = kept | {"label": cells}
     _set_classes(table, "label", [each and numbers.get(each, unknown) for each in cells.values], classes)
-    # The folder gives the order, as it does for the other splits, if the list has a row for each of its files.
-    sheet.chooses = table.has_header and column == "label" or not _covers_its_folder(sheet.images)
+    # The folder gives the order, as it does for the other splits, if the list has a row for each of its
+    # files.
+    sheet.chooses = (table.has_header and column == "label") or not _covers_its_folder(sheet.images)
     what = f"The labels in {table.location} are numbered as the class folders"
     table.decisions = [Decision(what, evidence, "--classes FILE")]
 
@@ -185,7 +189,8 @@ def _numbers(
     if not sheet.is_in_order and largest < len(classes):
         return {str(label): label for label in labels.values()}, "its numbers were taken to count them from 0"
     raise DataError(
-        f"{sheet.table.location} holds numbers, and nothing says which of {quote_names(classes)} they stand for: "
-        "ImageNet's devkit counts in the order of its meta.mat, and not in that of the folders. Put meta.mat beside "
-        "the list, or give a list of class names with --labels. --no-labels takes the images alone."
+        f"{sheet.table.location} holds numbers, and nothing says which of {quote_names(classes)} they "
+        "stand for: ImageNet's devkit counts in the order of its meta.mat, and not in that of the "
+        "folders. Put meta.mat beside the list, or give a list of class names with --labels. --no-labels "
+        "takes the images alone."
     )

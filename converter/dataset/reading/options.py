@@ -48,7 +48,7 @@ class Reading:
 
     def words(self) -> list[str]:
         """As the command line has them."""
-        words = []
+        words: list[str] = []
         for name, value in self.options().items():
             for each in value if isinstance(value, list) else [value]:
                 words += (

@@ -86,8 +86,8 @@ def parse_all(
     parsed.objects = objects = with_all_corners(Objects.joined(parts), are_stated=parser.name != "yolo")
     if len(objects.errors) > max(1, int(objects.counts.astype(bool).sum())):
         raise DataError(
-            f"{len(objects.errors):,} of the {counted(len(files), 'file')} of {quote_names([pattern])} cannot be "
-            f"read as {parser.name}. In one, {printable(next(iter(objects.errors.values())))}."
+            f"{len(objects.errors):,} of the {counted(len(files), 'file')} of {quote_names([pattern])} "
+            f"cannot be read as {parser.name}. In one, {printable(next(iter(objects.errors.values())))}."
         )
     if settings.keypoint_shape and "keypoints" not in objects.each:
         objects.each["keypoints"] = np.zeros((0, *settings.keypoint_shape))
@@ -149,7 +149,10 @@ def _lines(
 def table_of_lines(
     lines: list[list[list[str]]], samples: Indices, count: int, location: str
 ) -> tuple[Indices, Table]:
-    """A row for each line, and a blank one for each of the `count` samples that has none. Also their samples."""
+    """A row for each line, and a blank one for each of the `count` samples that has none.
+
+    Also their samples.
+    """
     own = dict(zip(samples.tolist(), lines, strict=True))
     rows = [(sample, cells) for sample in range(count) for cells in own.get(sample) or [[]]]
     width = max(len(cells) for _, cells in rows)

@@ -51,7 +51,7 @@ class Stack:
         row_of = np.full(len(images.listing) + 1, -1, np.int64)
         row_of[self.images.listed] = np.arange(len(self.images))
         row_of[-1] = -1
-        return row_of[images.listed]
+        return np.asarray(row_of[images.listed])
 
     def links(self, column: str, rows: Indices) -> Files:
         own = [

@@ -165,7 +165,10 @@ class Sheets:
         ]
 
     def splits(self) -> list[str]:
-        """Those that the files' names give. People download the labels of all splits, and the images of some."""
+        """Those that the files' names give.
+
+        People download the labels of all splits, and the images of some.
+        """
         foreign = [each for each in self._deferred if self._splits and each.split not in self._splits]
         absent = [each for each in foreign if not names_any(self._load(each))]
         names = [each.split for each in self._deferred if each not in absent]
@@ -202,13 +205,11 @@ class Sheets:
 
     def _class_list(self, sheet: Sheet) -> ClassNames:
         text = self._folder.text(sheet.path) if suffix(sheet.path) not in (".parquet", ".xlsx", ".gz") else ""
+        if not text.strip() and sheet.refusal and (text or not sheet.split or suffix(sheet.path) != ".txt"):
+            raise sheet.refusal
         if not text.strip():
-            raise (
-                sheet.refusal
-                if text or not sheet.split
-                else DataError(  # type: ignore[misc]
-                    f"{self._folder.name(sheet.path)} is empty. List the images of its split there, or remove it."
-                )
+            raise DataError(
+                f"{self._folder.name(sheet.path)} is empty. List the images of its split there, or remove it."
             )
         names = read_class_list(text, self._folder.name(sheet.path))
         is_list = names and (names.ids or len(sheet.table.columns) == 1 or names_classes(sheet.path))
@@ -241,8 +242,8 @@ class Sheets:
         folder, is_covered = self._folder, sum(rows >= 0 for _, rows in self.own_files)
         if len(twice := np.flatnonzero(is_covered > 1)):
             raise DataError(
-                f"Several patterns of --labels have a file for {folder.listing.path(self._samples.files[twice[0]])}. "
-                "Give one."
+                "Several patterns of --labels have a file for "
+                f"{folder.listing.path(self._samples.files[twice[0]])}. Give one."
             )
         samples = np.concatenate([np.flatnonzero(rows >= 0) for _, rows in self.own_files])
         files = np.concatenate([matches.files[rows[rows >= 0]] for matches, rows in self.own_files])
@@ -250,8 +251,8 @@ class Sheets:
         pattern = self.own_files[0][0].patterns[0].text
         if not len(files):
             raise DataError(
-                f"No file of --labels {quote_names([pattern])} belongs to an image: their placeholders differ in "
-                f"value, as in {folder.listing.path(self.own_files[0][0].files[0])} and "
+                f"No file of --labels {quote_names([pattern])} belongs to an image: their placeholders "
+                f"differ in value, as in {folder.listing.path(self.own_files[0][0].files[0])} and "
                 f"{folder.listing.path(self._samples.files[0])}. Check the patterns."
             )
         if "parsed" in self._saved:

@@ -122,7 +122,7 @@ class _Walk:
                 names = images[start : start + FILES_AT_ONCE]
                 packed.append(pack_key("\0".join(names) + "\0"))
                 if self._tree.lists_sizes:
-                    infos = unzipped(self._tree.look_up([folder + name for name in names]))
+                    infos: tuple[Any, ...] = unzipped(self._tree.look_up([folder + name for name in names]))
                     for column, values in zip(self._info, infos, strict=True):
                         column.frombytes(values.tobytes())
             self._folders.append(_Folder(folder, b"".join(packed), count, self._count, len(images)))

@@ -65,7 +65,8 @@ def _image(task: dict[str, Any]) -> Annotated:
     whole = [each for each in results if each not in regions]
     file, values = _data(task)
     values |= tags([class_name(name) for each in whole for name in each.get("choices", ())])
-    values |= {"text": "\n".join(each["text"]) for each in whole if each.get("text")}
+    if lines := [line for each in whole for line in each.get("text", ())]:
+        values["text"] = "\n".join(lines)
     if any(each.get("text") for each in regions):
         values["texts"] = ["\n".join(each.get("text", ())) for each in regions]
     return Annotated(file, list(map(_shape, regions)), values=values)

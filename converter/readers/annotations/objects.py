@@ -28,7 +28,9 @@ class Objects:
     sizes: Indices
     """The height and width that each image had when it was annotated, or zeros."""
     each: dict[str, NDArray[Any]]
-    """With a row for each object: `boxes`, `labels`, and perhaps `corners`, `keypoints` and single numbers."""
+    """With a row for each object: `boxes`, `labels`, and perhaps `corners`, `keypoints` and single
+    numbers.
+    """
     classes: list[str] | None = None
     """None where the labels are bare numbers."""
     has_stated_order: bool = False
@@ -147,7 +149,8 @@ class Objects:
     def from_json(cls, plain: dict[str, Any]) -> Objects:
         arrays: dict[str, Any] = {name: _array_from_json(*plain[name]) for name in ("counts", "sizes")}
         arrays["each"] = {name: _array_from_json(*values) for name, values in plain["each"].items()}
-        return cls(**plain | arrays | {"errors": dict(plain["errors"])})
+        arrays["errors"] = dict(plain["errors"])
+        return cls(**plain | arrays)
 
 
 def _array_to_json(values: NDArray[Any]) -> list[Any]:

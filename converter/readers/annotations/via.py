@@ -21,7 +21,8 @@ def _parse(text: str, _: Settings) -> list[Annotated]:
     entries = _of_json(load_json(text)) if text.lstrip().startswith(("{", "[")) else _of_csv(text)
     regions = [region for entry in entries for region in entry["regions"]]
     attributes = [_plain(region.get("region_attributes")) for region in regions]
-    # Users name the attributes themselves. The class is the one that most regions have, with the fewest values.
+    # Users name the attributes themselves. The class is the one that most regions have, with the fewest
+    # values.
     uses = Counter(name for each in attributes for name in each)
     ranked = sorted(uses, key=lambda name: (-uses[name], _spread({each.get(name) for each in attributes})))
     return [_image(entry, ranked) for entry in entries]

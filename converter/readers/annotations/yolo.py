@@ -38,7 +38,10 @@ def _are_objects(texts: Sequence[str]) -> bool:
 
 
 def _are_tracks(texts: Sequence[str]) -> bool:
-    """A tracker ends each row with an id. With a score before it, those are as many numbers as a triangle's."""
+    """A tracker ends each row with an id.
+
+    With a score before it, those are as many numbers as a triangle's.
+    """
     rows = _rows(texts)
     ids = [row for row in rows if len(row) in (5, 6) and row[-1].is_integer()]
     has_ids = any(len(row) == 6 or row[-1] > 1 for row in ids)
@@ -81,7 +84,7 @@ def _shape(label: int, numbers: list[float], settings: Settings) -> Shape:
         return shape
     if len(numbers) in (4, 5):
         shape = _box(label, numbers[:4])
-        shape.extras = {"score": each for each in numbers[4:]}
+        shape.extras = {"score": numbers[4]} if numbers[4:] else {}
         return shape
     if len(numbers) < 4 or len(numbers) % 2 or _has_visibilities(numbers):
         raise ValueError("it is neither a box nor a polygon. Keypoints need kpt_shape in data.yaml")
@@ -95,7 +98,7 @@ def _track(label: int, numbers: list[float], _: Settings) -> Shape:
     shape, rest = _box(label, numbers[:4]), numbers[4:]
     # An object that is not tracked yet has no id.
     track = int(rest.pop()) if rest and rest[-1].is_integer() else -1
-    shape.extras = {"score": each for each in rest[:1]} | {"track_id": track}
+    shape.extras = ({"score": rest[0]} if rest else {}) | {"track_id": track}
     return shape
 
 

@@ -97,7 +97,7 @@ def xml_as_json(text: str) -> Any:
             raise ValueError(f"it is nested more than {MAX_NESTING} deep")
         found: dict[str, Any] = {name: _number_or_text(each) for name, each in element.attrib.items()}
         for child in element:
-            if child.tag in lists or (child.attrib and depth):
+            if child.tag in lists or child.attrib:
                 found.setdefault(child.tag, []).append(value(child, depth + 1))
             else:
                 found[child.tag] = value(child, depth + 1)

@@ -9,11 +9,11 @@ from converter.dataset.detect.proposals import Proposal
 from converter.dataset.detect.readings import DETECTORS
 from converter.readers.annotations.base import Annotated, Parser, Shape, having
 from converter.readers.annotations.parsers import PARSERS
-from tests.dataset.columns.containers import LABELS, row
+from tests.dataset.columns.containers import LABELS, row, write_tar, write_zip
 from tests.dataset.columns.option_trials import outcome, trials
 from tests.dataset.reading.detection import BOX, objects, scene
 from tests.every_command import run_every_command
-from tests.support import write_files, write_tar, write_zip
+from tests.support import write_files
 
 
 def labels_in_names(survey):
@@ -57,7 +57,7 @@ def test_every_command(source, tmp_path):
     run_every_command(source, 4, tmp_path)
 
 
-def test_a_parser_is_found_beside_each_image(saved):
+def test_a_parser_is_found_beside_each_image(tmp_path):
     def parse(text, _):
         found = re.findall(r"@(\w+) at (.+)", text)
         return [Annotated(shapes=[Shape(name, list(map(float, sides.split()))) for name, sides in found])]
@@ -65,7 +65,7 @@ def test_a_parser_is_found_beside_each_image(saved):
     parser = Parser("at-signs", having("@", " at "), parse)
     PARSERS.append(parser)
     try:
-        data = converter.open(saved({"a.png": scene(BOX), "a.marks": "@kite at 20 15 60 45"}))
+        data = converter.open(write_files(tmp_path, {"a.png": scene(BOX), "a.marks": "@kite at 20 15 60 45"}))
         assert (data.format, objects(data)) == ("at-signs", [[("kite", BOX)]])
     finally:
         PARSERS.remove(parser)

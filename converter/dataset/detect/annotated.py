@@ -61,7 +61,8 @@ def propose(survey: Survey) -> list[Proposal]:
             families[each.path.replace(split, "")].append(each)
         first = next(iter(sets), _Objects("lists"))
         raise UnclearReading(
-            f"{quote_names(each.path for each in rivals)} in {survey.folder.tree.name('')} each give other labels.",
+            f"{quote_names(each.path for each in rivals)} in {survey.folder.tree.name('')} each give other "
+            "labels.",
             [
                 Offer(
                     f"the labels in {quote_names(each.path for each in own)}",
@@ -124,7 +125,7 @@ def _of_whole_files(survey: Survey) -> Iterator[_Objects]:
                 each
             )
     for name, files in by_format.items():
-        spare, decisions = [], []
+        spare, decisions = list[LabelFile](), list[Decision]()
         if name == COCO:
             files, spare, decisions = _of_one_config(survey, files)
         for own, repeated in _without_overlap(survey, files):
@@ -286,7 +287,9 @@ def _wants_classes(survey: Survey) -> bool:
 
 
 def _lacks_labels(survey: Survey, tables: Sequence[LabelFile], folders: Sequence[int]) -> bool:
-    """Whether the folders are the classes although there are tables: in all splits, or in one that they leave out."""
+    """Whether the folders are the classes although there are tables: in all splits, or in one that they
+    leave out.
+    """
     labelled = [
         each
         for each in tables
@@ -359,7 +362,8 @@ def stated_tables(survey: Survey) -> Proposal:
         and _has_class_folders(survey, folders)
     ):
         proposal.warnings.append(
-            f"There is no label column, so there are no labels. To take them from the images' folders, give {field_option('label')}."
+            "There is no label column, so there are no labels. To take them from the images' folders, "
+            f"give {field_option('label')}."
         )
     return proposal
 

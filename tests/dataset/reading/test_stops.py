@@ -1,0 +1,162 @@
+"""Layouts that can be read in several ways stop the run, and each command that it suggests keeps its word."""
+
+import json
+import shlex
+
+import numpy as np
+import pytest
+
+import converter
+from converter.dataset.detect.proposals import UnclearReading
+from tests.dataset.reading.detection import objects
+from tests.dataset.reading.helpers import offers
+from tests.dataset.reading.layouts import BOX, LAYOUTS, Samples, coco_json, photograph, voc_xml
+from tests.support import run_cli, write_files
+
+SAMPLES = Samples(0)
+COUNT = len(SAMPLES.all)
+
+
+def suggested(source, *phrases):
+    """The dataset that each offer gives, by a phrase of its promise."""
+    with pytest.raises(UnclearReading) as stop:
+        converter.open(source)
+    found = offers(stop.value)
+    assert len(found) == len(phrases), found
+    return [
+        converter.open(source, **next(found[each] for each in found if phrase in each)) for phrase in phrases
+    ]
+
+
+def pairs_of_photographs():
+    return {
+        f"{name}/{n}.jpg": photograph(n, brighter=more)
+        for name, more in (("dry", 0), ("wet", 40))
+        for n in range(4)
+    }
+
+
+def test_photographs_of_one_scene_are_pairs_or_classes(saved):
+    source = saved(pairs_of_photographs())
+    pairs, classes = suggested(source, "pairs", "classes")
+    assert (len(pairs), str(pairs.schema)) == (4, "image: image, wet: image")
+    assert (len(classes), classes.classes) == (8, ["dry", "wet"])
+    assert converter.open(source, from_="pairs").schema == pairs.schema
+
+
+def test_namesakes_that_show_other_scenes_are_classes(saved):
+    files = {f"{name}/{n}.jpg": photograph([n, len(name)]) for name in ("cat", "horse") for n in range(6)}
+    found = converter.inspect(saved(files))
+    assert (found.classes, found.warnings, "reading" in str(found)) == (["cat", "horse"], (), False)
+
+
+def test_the_stop_comes_before_any_work_and_its_words_run_in_a_shell(tmp_path):
+    source = write_files(tmp_path / "in", pairs_of_photographs())
+    said = run_cli("convert", source, tmp_path / "a.beton", "--on-error", "skip", expect=1).stderr
+    assert "--on-error" not in said and [each.name for each in tmp_path.iterdir()] == ["in"]
+    words = shlex.split(said.splitlines()[2])
+    report = json.loads(run_cli("convert", source, tmp_path / "a.beton", *words, "--json").stdout)
+    assert (report["samples"], report["reading"]) == (4, words)
+
+
+def test_two_levels_of_folders(tmp_path):
+    paths = [f"{time}/{kind}/{time}{kind}.jpg" for time in ("day", "night") for kind in ("elm", "oak")]
+    inner, outer = suggested(
+        write_files(tmp_path, {path: photograph(n) for n, path in enumerate(paths)}), "inner", "outer"
+    )
+    assert (inner.classes, outer.classes) == (["elm", "oak"], ["day", "night"])
+    assert [each["folder"] for each in inner] == ["day", "night"] * 2
+
+
+def test_as_many_images_beside_the_classes_as_in_them(tmp_path):
+    paths = ["a/1.jpg", "b/2.jpg", "3.jpg", "4.jpg", "5.jpg"]
+    source = write_files(tmp_path, {path: photograph(n) for n, path in enumerate(paths)})
+    assert list(map(len, suggested(source, "all images", "at the top", "as classes"))) == [5, 3, 2]
+
+
+def test_tables_that_disagree(saved):
+    tables = {f"{name}.csv": "file,label\n" + SAMPLES.lines("{name}.jpg," + name) for name in ("ann", "bob")}
+    found = suggested(saved(SAMPLES.images("{name}.jpg") | tables), "ann.csv", "bob.csv")
+    assert [each.classes for each in found] == [["ann"], ["bob"]]
+
+
+def test_a_table_of_a_few_images_does_not_replace_the_classes(tmp_path):
+    files = {f"{'ab'[n % 2]}/{n}.jpg": photograph(n) for n in range(12)} | {"hard.txt": "a/0.jpg\nb/1.jpg\n"}
+    assert list(map(len, suggested(write_files(tmp_path, files), "hard.txt", "as classes"))) == [2, 12]
+
+
+def test_two_formats_that_agree_are_one_and_two_that_differ_are_rivals(tmp_path):
+    files = SAMPLES.images("{name}.jpg") | {"all.json": coco_json(SAMPLES.rows())}
+    write_files(tmp_path, files | SAMPLES.files("{name}.xml", lambda each: voc_xml(each["label"])))
+    assert objects(converter.open(tmp_path))[0] == [("elm", BOX)]
+    twice = voc_xml("elm").replace("</annotation>", voc_xml("oak").removeprefix("<annotation>"))
+    write_files(tmp_path, SAMPLES.files("{name}.xml", lambda each: twice))
+    voc, coco = suggested(
+        tmp_path, f"{2 * COUNT} objects", f"{COUNT} objects in {COUNT} images, read as coco"
+    )
+    assert (len(voc[0]["boxes"]), len(coco[0]["boxes"])) == (2, 1)
+
+
+def test_folders_with_class_lists_of_their_own(tmp_path):
+    for top, names in (("a", "elm\noak\n"), ("b", "ash\nyew\n")):
+        write_files(tmp_path / top, LAYOUTS["darknet"](SAMPLES) | {"obj.names": names})
+    assert [each.classes for each in suggested(tmp_path, "'a' alone", "'b' alone")] == [
+        ["elm", "oak"],
+        ["ash", "yew"],
+    ]
+
+
+def test_rows_of_text_for_each_image_become_boxes_by_options(saved):
+    rows = {"label_2/7.txt": "Van 0.0 0 -1 12 8 36 24\nCar 0.5 0 -1 1 2 3 4\n", "label_2/8.txt": ""}
+    source = saved({f"image_2/{n}.png": photograph(n, "PNG") for n in (7, 8, 9)} | rows)
+    cells, text, bare = suggested(source, "column_1", "'text'", "without those files")
+    assert (cells[0]["column_1"], cells[2]["column_1"]) == (["Van", "Car"], [])
+    assert text[0]["text"].startswith("Van 0.0") and bare.schema.names == ("image",)
+    fields = ["image", "boxes=column_5..column_8:xyxy", "labels=column_1"]
+    data = converter.open(
+        source, files="image=image_2/{id}.png", labels="label_2/{id}.txt", group=True, fields=fields
+    )
+    assert objects(data) == [[("Van", BOX), ("Car", [1, 2, 3, 4])], [], []]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "content"),
+    [
+        ("json", '{"box": [{"l": 12, "t": 8, "r": 36, "b": 24}]}'),
+        ("xml", '<page><box l="12" t="8" r="36" b="24"/></page>'),
+    ],
+)
+def test_nested_records_for_each_image_become_boxes_by_options(tmp_path, suffix, content):
+    write_files(tmp_path, SAMPLES.images("{name}.jpg") | SAMPLES.files("{name}." + suffix, lambda _: content))
+    whole, _ = suggested(tmp_path, "'json'", "without those files")
+    assert whole[0]["json"] == {"box": [{"l": 12, "t": 8, "r": 36, "b": 24}]}
+    fields = ["image", "boxes=json.box.l,json.box.t,json.box.r,json.box.b:xyxy"]
+    data = converter.open(tmp_path, files=["image={id}.jpg", "json={id}." + suffix], fields=fields)
+    np.testing.assert_array_equal(data[0]["boxes"], [BOX])
+
+
+def test_a_workbook_beside_images_without_labels(tmp_path):
+    [bare] = suggested(
+        write_files(tmp_path, SAMPLES.images("{name}.jpg") | {"labels.xlsx": b"PK\3\4"}), "without"
+    )
+    assert len(bare) == COUNT and bare.source.account.unread == ("labels.xlsx",)
+
+
+@pytest.mark.parametrize(
+    ("settings", "line", "complaint"),
+    [
+        ("names: [elm, oak]", "{more} 0.5 0.5 0.5 0.5", "seem to count from 1"),
+        ("names: [elm]\nkpt_shape: [2, 2]\nflip_idx: [0, 0]", "0 .5 .5 .5 .5 0 0 1 1", "flip_idx"),
+        ("names: [elm]\nkpt_shape: [2, 2]\nflip_idx: left", "0 .5 .5 .5 .5 0 0 1 1", "flip_idx"),
+        ("names: [elm]\nkpt_shape: [2]", "0 .5 .5 .5 .5 0 0 1 1", "kpt_shape"),
+        ("names: [elm]", "0 .5 .5 .5 .5 .3 .3 2 .4 .4 0", "need kpt_shape"),
+    ],
+)
+def test_a_fault_of_the_whole_dataset_is_no_bad_sample(tmp_path, settings, line, complaint):
+    labels = SAMPLES.files("labels/{name}.txt", lambda each: line.format(more=each["number"] + 1))
+    source = write_files(
+        tmp_path / "in", SAMPLES.images("images/{name}.jpg") | labels | {"data.yaml": settings}
+    )
+    with pytest.raises(converter.DataError, match=complaint) as stop:
+        converter.convert(source, tmp_path / "a.beton", on_error="skip")
+    assert not isinstance(stop.value, converter.SampleError)
