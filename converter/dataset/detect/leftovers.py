@@ -171,7 +171,8 @@ class _Judge:
                 "the cells on their lines as column_1, column_2 and so on, which --field makes into boxes",
                 reading,
             )
-        name = {".txt": "text", ".json": "json", ".xml": "json"}.get(suffix, "annotation")
+        is_text = bool(texts) and not any("\ufffd" in each or "\0" in each for each in texts)
+        name = "json" if suffix in (".json", ".xml") else "text" if is_text else "annotation"
         reading = survey.reading(
             folders, with_classes=with_classes, labels=labels, more=dict.fromkeys(links, name)
         )

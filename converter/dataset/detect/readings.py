@@ -16,6 +16,7 @@ from converter.dataset.detect.survey import Survey
 from converter.dataset.reading.building import build
 from converter.dataset.reading.engine import Engine
 from converter.dataset.reading.folder import Folder
+from converter.dataset.reading.labels import COCO
 from converter.dataset.reading.options import Reading
 from converter.errors import ConverterError, DataError, counted, quote_names
 from converter.readers.annotations.parsers import PARSERS
@@ -79,6 +80,14 @@ def _refuse_pairs(survey: Survey, proposal: Proposal, engine: Engine) -> None:
     own = [
         engine.samples.files[rows >= 0] for _, rows in (*engine.further.values(), *engine.sheets.own_files)
     ]
+    # Only some of the images that COCO's files name are known, so their folders stand for them.
+    known = [each.files for each in survey.tables if each.parser == COCO] if survey.doubts else []
+    folders = survey.listing.folder_of(np.concatenate([np.arange(0), *known]))
+    listed += (
+        [engine.samples.files[np.isin(survey.listing.folder_of(engine.samples.files), folders)]]
+        if known
+        else []
+    )
     for link in survey.doubts:
         pairs = np.array(link.examples)
         is_described = np.isin(pairs, np.concatenate([np.arange(0), *listed, *own])).mean() > 0.9

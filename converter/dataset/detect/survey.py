@@ -22,6 +22,7 @@ from converter.dataset.detect.proposals import PLAIN
 from converter.dataset.reading.folder import Folder
 from converter.dataset.reading.options import Reading
 from converter.dataset.reading.per_image import examples
+from converter.errors import DataError
 from converter.readers.annotations.base import Parser
 from converter.readers.annotations.parsers import parser_for
 
@@ -188,7 +189,9 @@ class Survey:
                     for name in names
                     if named.stands_alone(name) or not (is_many or self._is_sidecar(at, name, sides))
                 ]
-                found += [listing.folders[at] + name for name in names]
+                found += self._without_copies(
+                    [listing.folders[at] + name for name in names[:_MOST_OF_A_KIND]]
+                )
         found = [path for path in found if not named.is_for_people(path) and not self.is_ours(path)]
         return sorted(found, key=lambda path: (path.count("/"), path))[:_MOST_LOOSE]
 
@@ -234,6 +237,28 @@ class Survey:
     def tables(self) -> list[LabelFile]:
         """The loose files whose rows name the images."""
         return list(filter(None, map(self.label_files.judge, self.loose)))
+
+    def _without_copies(self, paths: list[str]) -> list[str]:
+        """Such as `labels - Copy.csv`, with the bytes of the file beside it."""
+        firsts: set[str] = set()
+        for path in sorted(paths, key=len):
+            originals = (
+                each
+                for each in firsts
+                if named.suffix(each) == named.suffix(path) and path.startswith(named.stem(each) + " ")
+            )
+            if not any(self._are_equal(path, each) for each in originals):
+                firsts.add(path)
+        return [path for path in paths if path in firsts]
+
+    def _are_equal(self, path: str, other: str) -> bool:
+        folder = self.folder
+        try:
+            return folder.open(path).size == folder.open(other).size and folder.read(path) == folder.read(
+                other
+            )
+        except DataError:
+            return False
 
     def is_caption(self, path: str) -> bool:
         folder = self.listing.folder_numbers[named.parent(path)]

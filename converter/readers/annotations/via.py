@@ -16,20 +16,19 @@ from converter.readers.annotations.base import (
     load_json,
 )
 
+_ANSWERS = ("yes", "no", "true", "false")
+
 
 def _parse(text: str, _: Settings) -> list[Annotated]:
     entries = _of_json(load_json(text)) if text.lstrip().startswith(("{", "[")) else _of_csv(text)
     regions = [region for entry in entries for region in entry["regions"]]
     attributes = [_plain(region.get("region_attributes")) for region in regions]
-    # Users name the attributes themselves. The class is the one that most regions have, with the fewest
-    # values.
+    # Users name the attributes themselves. The class is the first that most regions have, and that is
+    # no flag.
     uses = Counter(name for each in attributes for name in each)
-    ranked = sorted(uses, key=lambda name: (-uses[name], _spread({each.get(name) for each in attributes})))
+    flags = [name for name in uses if all(each.get(name, "no").lower() in _ANSWERS for each in attributes)]
+    ranked = sorted(uses, key=lambda name: (name in flags, 2 * uses[name] < max(uses.values())))
     return [_image(entry, ranked) for entry in entries]
-
-
-def _spread(values: set[Any]) -> float:
-    return len(values) if len(values) > 1 else math.inf
 
 
 def _of_json(content: Any) -> list[dict[str, Any]]:
@@ -65,7 +64,7 @@ def _plain(attributes: dict[str, Any] | None) -> dict[str, str]:
 
 def _image(entry: dict[str, Any], ranked: list[str]) -> Annotated:
     attributes = [_plain(region.get("region_attributes")) for region in entry["regions"]]
-    labels = [next((each[name] for name in ranked if name in each), "object") for each in attributes]
+    labels = [next((each[name] for name in ranked[:1] if name in each), "object") for each in attributes]
     pairs = zip(labels, entry["regions"], strict=True)
     values: dict[str, Any] = dict(_plain(entry.get("file_attributes")))
     values |= {"attributes": attributes} if len(ranked) > 1 else {}

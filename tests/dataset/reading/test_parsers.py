@@ -24,7 +24,10 @@ def cvat(shape):
 
 
 def via(shape):
-    region = {"shape_attributes": shape, "region_attributes": {"name": {"kite": True}}}
+    region = {
+        "shape_attributes": shape,
+        "region_attributes": {"hidden": {"no": True}, "name": {"kite": True}},
+    }
     return {
         "via.json": json.dumps({"_via_img_metadata": {"a": {"filename": "a.png", "regions": {"0": region}}}})
     }

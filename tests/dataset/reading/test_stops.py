@@ -80,6 +80,12 @@ def test_tables_that_disagree(saved):
     assert [each.classes for each in found] == [["ann"], ["bob"]]
 
 
+def test_a_copy_of_a_file_is_no_rival(tmp_path):
+    files = LAYOUTS["createml"](SAMPLES)
+    write_files(tmp_path, files | {"train/boxes - Copy.json": files["train/boxes.json"]})
+    assert converter.inspect(tmp_path).samples == COUNT
+
+
 def test_a_table_of_a_few_images_does_not_replace_the_classes(tmp_path):
     files = {f"{'ab'[n % 2]}/{n}.jpg": photograph(n) for n in range(12)} | {"hard.txt": "a/0.jpg\nb/1.jpg\n"}
     assert list(map(len, suggested(write_files(tmp_path, files), "hard.txt", "as classes"))) == [2, 12]
