@@ -192,7 +192,10 @@ def _cover_enough(survey: Survey, tables: Sequence[LabelFile]) -> bool:
     folders = [at for at in around(survey.listing, used, survey.folders) if survey.split_of.get(at) in splits]
     links = [links.listed for each in tables for links in each.sheet.links.values()]
     share = 1 / (1 + len({link.theirs for link in survey.pairs if link.is_beside}))
-    return len(np.unique(np.concatenate(links))) >= _LEAST_COVERAGE * share * survey.count(folders) > 0
+    # Where the folders are the classes, an image without a row is a sample all the same.
+    is_extra = all(each.columns for each in tables) and _lacks_labels(survey, tables, folders) and share == 1
+    least = 1 if is_extra and not survey.pairs else _LEAST_COVERAGE * share
+    return len(np.unique(np.concatenate(links))) >= least * survey.count(folders) > 0
 
 
 def _proposal(

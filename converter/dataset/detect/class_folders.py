@@ -10,8 +10,9 @@ from converter.dataset.detect.describing import around
 from converter.dataset.detect.names import is_image_folder
 from converter.dataset.detect.namesakes import Link, parts_of
 from converter.dataset.detect.proposals import PLAIN, Offer, Proposal, UnclearReading
-from converter.dataset.detect.splits import kind_of
+from converter.dataset.detect.splits import is_split, kind_of
 from converter.dataset.detect.survey import Survey
+from converter.dataset.reading.options import Reading
 from converter.dataset.reading.patterns import literal
 from converter.errors import printable, quote_names
 from converter.schema.decisions import Decision
@@ -35,7 +36,7 @@ def propose(survey: Survey) -> Proposal:
     folders = survey.folders if survey.is_plain or survey.split_of else _dataset_among(survey)
     reading = survey.reading(folders, with_classes=True)
     if not options.from_ and options.classes is None:
-        _refuse_two_levels(survey, folders, Offer("the outer folders as classes", reading))
+        reading = _of_two_levels(survey, folders, reading)
     offers = [Offer("all images, without labels (as --no-labels gives them)", everything)]
     if 0 in survey.folders:
         offers.append(Offer("only the images at the top", survey.reading([0], with_classes=False)))
@@ -131,10 +132,10 @@ def _without_illustrations(survey: Survey, folders: list[int]) -> list[int]:
     ]
 
 
-def _refuse_two_levels(survey: Survey, folders: Sequence[int], outer: Offer) -> None:
-    """As with `day/cat`, `day/dog`, `night/cat` and `night/dog`."""
-    if survey.split_of or len(outer.reading.files) > 1:
-        return
+def _of_two_levels(survey: Survey, folders: Sequence[int], outer: Reading) -> Reading:
+    """As with `day/cat`, `day/dog`, `night/cat` and `night/dog`. Beside `train`, the other is a split."""
+    if survey.split_of or len(outer.files) > 1:
+        return outer
     top, children = _by_child(survey, folders)
     depth = top.count("/") + 1
     inner = {
@@ -142,9 +143,15 @@ def _refuse_two_levels(survey: Survey, folders: Sequence[int], outer: Offer) -> 
         for own in children.values()
     }
     if len(children) > 1 and len(inner) == 1 and len(names := inner.pop()) > 1 and () not in names:
+        if any(map(is_split, children)):
+            return outer.replace(files=(f"image={literal(top)}{{split}}/{{label}}/**",))
         pattern = f"image={literal(top)}{{folder}}/{{label}}/**"
         raise UnclearReading(
             f"Each of the folders {quote_names(children)} in {survey.folder.tree.name(top)} holds the "
             f"folders {quote_names(sorted(name for (name,) in names))}, and either may be the classes.",
-            [Offer("the inner folders as classes", outer.reading.replace(files=(pattern,))), outer],
+            [
+                Offer("the inner folders as classes", outer.replace(files=(pattern,))),
+                Offer("the outer folders as classes", outer),
+            ],
         )
+    return outer

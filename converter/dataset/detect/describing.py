@@ -317,7 +317,8 @@ def around(listing: Listing, used: Collection[int], candidates: Sequence[int]) -
     def belongs(at: int) -> bool:
         split, parts = places[at].name if at in places else "", parts_of(listing.folders[at])
         if split not in tops:
-            return bool(kind_of(split)) and parts[: places[at].depth] in above
+            # Beside an annotated `train`, a bare `train_img` is more likely a copy than a split.
+            return kind_of(split) not in (None, *map(kind_of, tops)) and parts[: places[at].depth] in above
         return len(used) > 1 and parts[: len(tops[split])] == tops[split] and len(parts) in depths
 
     return [at for at in candidates if at in used or belongs(at)]

@@ -198,7 +198,8 @@ class LabelFiles:
         self._matchers: dict[str, Matcher] = {}
 
     def _matcher(self, kind: str) -> Matcher:
-        folders = [at for at, split in self._split_of.items() if kind in (split, kind_of(split))]
+        folders = [at for at, split in self._split_of.items() if kind == split]
+        folders = folders or [at for at, split in self._split_of.items() if kind == kind_of(split)]
         kind = kind if folders else ""
         if kind not in self._matchers:
             files = np.concatenate([np.arange(0), *map(self._samples_in, folders or self._folders)])

@@ -16,15 +16,16 @@ from converter.dataset.detect.names import (
     names_depth,
     words_in,
 )
-from converter.dataset.detect.namesakes import Link, Side, find_links, share_with_partner
+from converter.dataset.detect.namesakes import Link, Side, find_links, parts_of, share_with_partner
 from converter.dataset.detect.pictures import spread
-from converter.dataset.detect.splits import is_split
+from converter.dataset.detect.splits import is_split, kind_of
 from converter.dataset.reading.folder import Folder
 from converter.dataset.reading.labels import glimpse
 from converter.dataset.reading.listing import Listing
 
 _PAIRS_JUDGED = 6
 _MOST_JUDGED = 48
+_STRAY_SHARE = 0.05
 _MAIN_WORDS = {"hr", "input", "source", "sharp", "high", "clean", "left", "a"}
 """Of two photographs, that which comes first."""
 _CERTAIN_PAIRS = ({"hr", "lr"}, {"input", "target"}, {"input", "gt"}, {"source", "target"})
@@ -53,9 +54,10 @@ class _Verdict(Enum):
 def find_partners(folder: Folder, is_plain: bool, takes_doubtful: bool) -> tuple[list[Link], list[Link]]:
     """The links that lead from the images to their files, and those between photographs that may be pairs."""
     listing, found = folder.listing, find_links(folder.listing)
-    found = [link for link in found if not (is_plain and link.theirs.is_image)]
+    found = [link for link in _without_strays(listing, found) if not (is_plain and link.theirs.is_image)]
     judged = [
-        _judged(folder, link) for link in [each for each in found if each.theirs.is_image][:_MOST_JUDGED]
+        _judged(folder, link, takes_doubtful)
+        for link in [each for each in found if each.theirs.is_image][:_MOST_JUDGED]
     ]
     sure = [
         link
@@ -81,6 +83,26 @@ def find_partners(folder: Folder, is_plain: bool, takes_doubtful: bool) -> tuple
         }
     others = _nearest(listing, _from_samples(others, sure))
     return [*sure, *others], _nearest(listing, _from_samples(doubtful, doubtful))
+
+
+def _without_strays(listing: Listing, links: list[Link]) -> list[Link]:
+    """Beside a dataset lie a repository's plots, whose names match by chance."""
+    counts = listing.image_ends - listing.bounds[:-1]
+    sizes = {link: int(counts[list(link.folders)].sum()) for link in links}
+    main = max(links, key=sizes.__getitem__, default=None)
+
+    def is_stray(link: Link) -> bool:
+        paths = (listing.folders[at] for own, (other, _) in link.folders.items() for at in (own, other))
+        return (
+            main is not None
+            and sizes[link] < _STRAY_SHARE * sizes[main]
+            and link.theirs != main.theirs
+            and not link.folders.keys() & main.folders.keys()
+            and not any(kind_of(name) for path in paths for name in parts_of(path))
+            and not named_like_mask("_".join(_words(link.flipped(), only_folders=True)))
+        )
+
+    return [link for link in links if not is_stray(link)]
 
 
 def _are_flat(folder: Folder, link: Link, side: int) -> bool:
@@ -213,7 +235,7 @@ def _names_a_target(link: Link) -> bool:
     return named_like_mask(name) or names_depth(name)
 
 
-def _judged(folder: Folder, link: Link) -> tuple[Link, _Verdict]:
+def _judged(folder: Folder, link: Link, is_asked: bool) -> tuple[Link, _Verdict]:
     """The link from the image to the other picture, by content, and by names where that does not tell."""
     examples = [link.examples[at] for at in spread(range(len(link.examples)), _PAIRS_JUDGED)]
     seen = (pictures.looks(folder, pair) for pair in examples)
@@ -243,7 +265,6 @@ def _judged(folder: Folder, link: Link) -> tuple[Link, _Verdict]:
     )
     # Beside their originals in class folders, augmented copies are samples.
     is_copy = link.is_beside and not all(words) and len(link.folders) > 1
-    is_asked = folder.options.from_ == "pairs"
     # An ending that every image has a second file with is no chance, whatever that file shows.
     if (
         link.is_beside

@@ -20,6 +20,7 @@ from converter.dataset.reading.labels import COCO
 from converter.dataset.reading.options import Reading
 from converter.errors import ConverterError, DataError, counted, quote_names
 from converter.readers.annotations.parsers import PARSERS
+from converter.storage.formats.signatures import has_image_suffix
 
 DETECTORS: list[Callable[[Survey], Proposal | None]] = [*CONVENTIONS]
 """Those that know a convention. What they propose comes before what the files' content suggests."""
@@ -219,6 +220,10 @@ def _stop(survey: Survey, proposal: Proposal, found: Sequence[leftovers.Leftover
     lines = [f"\n  {quote_names(each.paths, each.files)}: {each.reason}" for each in found[:_MOST_SHOWN]]
     lines += [f"\n  and {counted(len(found) - _MOST_SHOWN, 'other')}"] if len(found) > _MOST_SHOWN else []
     working = [each for each in _working(survey.folder, found) if each.reading != proposal.reading]
+    if survey.pairs and any(has_image_suffix(each.paths[0]) for each in found):
+        paired = _proposals(Survey(survey.folder, survey.stated, takes_doubtful=True))[0].reading
+        if len(paired.fields()) > len(proposal.reading.fields()) and _works(survey.folder, paired):
+            working.insert(0, Offer("all pictures of one name as one sample", paired))
     has_classes = "{label}" in proposal.reading.files[0]
     what = (
         "the annotations that were found"

@@ -135,7 +135,7 @@ class _Builder:
         is_guarded = isinstance(files.tree, LocalTree) and not self._options.allow_outside_paths
         column = Decoded(files, type, self._options.encoding, self.table.images if is_guarded else None)
         name = name if files is self.table.images else self.table.free_name(name)
-        self.table.add(name, Untyped() if type == "array" else Field(name, type), column)  # type: ignore[arg-type]
+        self.table.add(name, Untyped() if type == "array" else Field(name, type), column)
 
     def _add_objects(self) -> None:
         engine, table = self._engine, self.table

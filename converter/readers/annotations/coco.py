@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import chain, pairwise
 from typing import Any
 
@@ -104,6 +106,8 @@ def _objects(
     sides = (each.bbox if each.bbox and len(each.bbox) == 4 else (np.nan,) * 4 for each in annotations)
     boxes = np.fromiter(chain.from_iterable(sides), np.float64, 4 * len(annotations)).reshape(-1, 4)
     boxes[:, 2:] += boxes[:, :2]
+    for place in np.flatnonzero(np.isnan(boxes[:, 0])).tolist():
+        boxes[place] = _extent(annotations[place])
     faults = {
         "has no bbox of four numbers": np.isnan(boxes[:, 0]),
         "has a category that is not listed": labels < 0,
@@ -123,6 +127,18 @@ def _objects(
             for row in rows[is_faulty].tolist()
         },
     )
+
+
+def _extent(annotation: Annotation) -> Sequence[float]:
+    """The box around the outline or the labelled keypoints of an annotation that gives none itself."""
+    points = list[float]()
+    if not annotation.bbox:
+        with suppress(ValueError, TypeError):
+            points = list(map(float, chain(*json.loads(bytes(annotation.segmentation)))))
+        triples = zip(*[iter(annotation.keypoints or ())] * 3, strict=False)
+        points = points or [each for *point, visibility in triples if visibility for each in point]
+    xs, ys = points[::2], points[1::2]
+    return (min(xs), min(ys), max(xs), max(ys)) if ys else (np.nan,) * 4
 
 
 def _has_outline(annotation: Annotation) -> bool:

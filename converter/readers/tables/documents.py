@@ -14,6 +14,7 @@ from converter.schema.limits import MAX_NESTING
 
 _PROBED = 50
 _DEEPEST = 3
+_IMAGE_KEYS = ("image_id", "img_id", "imageId", "imgid")
 NamesImage = Callable[[Any], bool]
 Rows = list[dict[str, Any]]
 
@@ -68,14 +69,35 @@ def _of_list(items: list[Any], names_image: NamesImage) -> Rows | None:
 
 
 def _with_related(rows: Rows, document: dict[str, Any]) -> Rows | None:
-    """None if the document has other long lists of records, which would be lost."""
-    others = (
-        each for each in document.values() if isinstance(each, list) and each and each[0] is not rows[0]
-    )
-    is_lost = any(
-        isinstance(each[0], dict) and len(each) >= len(rows) and "image_id" in each[0] for each in others
-    )
-    return None if is_lost else rows
+    """With the records of other lists that refer to each row, as `annotations` do by `image_id`."""
+    lists = {
+        name: each
+        for name, each in document.items()
+        if isinstance(each, list) and each and all(isinstance(record, dict) for record in each)
+    }
+    others = {name: each for name, each in lists.items() if each[0] is not rows[0]}
+    for name, records in others.items():
+        key = next((each for each in _IMAGE_KEYS if each in records[0]), None)
+        if key is None:
+            continue
+        own = key if key in rows[0] else "id"
+        by_id: dict[str, Rows] = {str(row.get(own)): [] for row in rows}
+        if len(by_id) < len(rows) or any(str(each.get(key)) not in by_id for each in records):
+            return None
+        for record in _with_details(records, [each for each in others.values() if each is not records]):
+            by_id[str(record[key])].append(record)
+        rows = [row | {name: by_id[str(row.get(own))]} for row in rows]
+    return rows
+
+
+def _with_details(records: Rows, lists: list[Rows]) -> Rows:
+    """With what other lists say about an id that they share, such as the name for a `person_id`."""
+    for details in lists:
+        for key in [each for each in details[0] if each.endswith("_id") and each in records[0]][:1]:
+            by_id = {str(each.get(key)): each for each in details}
+            if len(by_id) == len(details) and key not in _IMAGE_KEYS:
+                records = [by_id.get(str(each.get(key)), {}) | each for each in records]
+    return records
 
 
 def xml_as_json(text: str) -> Any:
