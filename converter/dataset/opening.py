@@ -17,8 +17,10 @@ from converter.dataset.detect import containers as detection
 from converter.dataset.detect.splits import ALL, choose_split, group_files, split_column
 from converter.dataset.format_table import FORMATS, Format, formats_called
 from converter.dataset.selection.one_split import all_together, by_split_column, lists_all_splits
+from converter.dataset.selection.spool import Spool
+from converter.dataset.sources import Head
 from converter.errors import ConverterError, DataError, UsageError, quote_names
-from converter.options import Options
+from converter.options import SELECTING, Options
 from converter.readers.base import Inventory, Opened, Source
 from converter.readers.shard_set import ShardSet
 from converter.storage.formats.shards import SHARD_INDEX
@@ -90,7 +92,9 @@ def list_splits(origin: Any, options: Options, in_columns: bool = False) -> list
     return list(column.rows) if column and len(column.rows) > len(names) else names
 
 
-def open_source(origin: Any, options: Options, listing: bytes | None = None) -> Source:
+def open_source(
+    origin: Any, options: Options, listing: bytes | None = None, scratch: str | None = None
+) -> Source:
     """A location or a live object, at the split that `options` names. `listing` is `Source.listing()`."""
     if lists_all_splits(listing):
         return _all_splits(origin, options, [], listing)
@@ -107,7 +111,8 @@ def open_source(origin: Any, options: Options, listing: bytes | None = None) -> 
             [*inventory.decisions, *raw.decisions],
         )
         options = options.replace(group=True) if inventory.is_grouped else options
-        source = interpret(raw, options, partial(_other_splits, inventory, split))
+        others = partial(_other_splits, inventory, split)
+        source = interpret(raw, options, others, partial(_copied, options, scratch))
         source = with_listed_images(naming_failed_downloads(source), options)
         if "encoding" in inventory.takes and listing is None:
             _look_at_captions(source)
@@ -127,6 +132,13 @@ def open_source(origin: Any, options: Options, listing: bytes | None = None) -> 
         _check_schema(origin, source, options)
         source.options_taken = takes
         return source
+
+
+def _copied(options: Options, scratch: str | None, source: Source) -> Source:
+    """An iterable may be endless, so no more is taken than a plain `--limit` keeps."""
+    if options.limit and not options.given(*SELECTING, "shuffle"):
+        source = Head(source, options.limit)
+    return Spool(source, scratch)
 
 
 def _all_splits(origin: Any, options: Options, names: list[str], listing: bytes | None) -> Source:

@@ -29,7 +29,7 @@ class Part:
         self.origin, self.position, self.name = origin, position, name_of(origin, position)
         self.options, self._notes, self._scratch = options, notes, scratch
         self.split = options.split
-        self.reader = with_links(open_source(origin, options, notes.listings[position]), options)
+        self.reader = with_links(open_source(origin, options, notes.listings[position], scratch), options)
         self.source = self.reader
         """The reader, or what stands in for it once a one-pass reader has been looked at."""
         self.shaped = self.reader.schema

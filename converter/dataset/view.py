@@ -27,14 +27,14 @@ from converter.dataset.selection.duplicates import Leaks
 from converter.dataset.selection.labels import KeptClasses, masks_stay
 from converter.dataset.selection.objects import KeptBoxes, masks_of_objects, with_even_boxes
 from converter.dataset.selection.order import shuffle
-from converter.dataset.selection.selection import SELECTING, select
+from converter.dataset.selection.selection import select
 from converter.dataset.selection.sides import Dividing
 from converter.dataset.selection.splits import reading_options, view_splits
 from converter.dataset.selection.spool import Reorder, Spool, spooled
 from converter.dataset.selection.where import Where, WhereStream
 from converter.dataset.sources import Filtered, Head, Joined, Shaped
 from converter.errors import UsageError
-from converter.options import Options, flag
+from converter.options import SELECTING, Options, flag
 from converter.readers.base import Source
 from converter.readers.python.items import as_items
 from converter.readers.wrappers import Picked, Wrapper

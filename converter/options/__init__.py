@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+SELECTING = ("keep_classes", "keys", "exclude_keys", "where", "drop_duplicates", "per_class", "val_share")
+"""The options that choose among the samples."""
+
 
 class Group(Enum):
     """What an option acts on. Commands and functions take whole groups."""

@@ -43,11 +43,11 @@ def test_a_clean_folder_is_quiet_and_its_decisions_are_in_json(tmp_path):
 
 
 def test_a_guess_is_shown_by_convert_a_dry_run_a_job_and_inspect(tmp_path):
-    root = folder(tmp_path / "in", "train2031/a/0.jpg", "val2031/a/0.jpg")
+    root = folder(tmp_path / "in", "shapes/train2031/a/0.jpg", "shapes/val2031/a/0.jpg", "logo.jpg")
     results = [
         converter.convert(root, tmp_path / f"{number}.beton", split="train", **options)
         for number, options in enumerate([{}, {"dry_run": True}, {"parts": 2}])
     ]
     for result in [*results, converter.inspect(root)]:
-        [line] = [line for line in str(result).splitlines() if "decided" in line]
-        assert "'train2031', 'val2031' are splits" in line and "--from imagefolder" in line
+        [line] = [line for line in str(result).splitlines() if "reading" in line]
+        assert "--files 'image=shapes/{split}/{label}/**'" in line

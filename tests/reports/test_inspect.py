@@ -77,7 +77,7 @@ def test_the_command(tmp_path):
 def test_the_loading_code_repeats_the_options_that_the_labels_depend_on():
     data = ROOT / "samples/data"
     code = converter.inspect(data / "xrays", labels=data / "xrays.csv").code
-    assert f"labels={str(data / 'xrays.csv')!r}" in code
+    assert f"labels={[str(data / 'xrays.csv')]!r}" in code
 
 
 def test_a_npy_of_ours_is_an_array_whose_side_files_are_named(tmp_path):

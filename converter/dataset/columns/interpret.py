@@ -28,10 +28,22 @@ from converter.schema.fields import Field
 from converter.storage.formats.signatures import has_image_suffix
 
 
-def interpret(raw: Source, options: Options, other_splits: Callable[[], Iterable[Source]] = list) -> Source:
-    """`raw` with final types. `other_splits` opens the rest of the dataset, if classes must be looked for."""
+def interpret(
+    raw: Source,
+    options: Options,
+    other_splits: Callable[[], Iterable[Source]] = list,
+    rereadable: Callable[[Source], Source] | None = None,
+) -> Source:
+    """`raw` with final types. `other_splits` opens the rest of the dataset, if classes must be looked for,
+    and `rereadable` then copies a source that can be read only once.
+    """
     stage = _Stage(raw, options, other_splits)
     typed = stage.run()
+    if stage.needs_two_passes and rereadable:
+        copy = rereadable(raw)
+        copy.untyped, copy.warnings, copy.decisions = raw.untyped, raw.warnings, raw.decisions
+        copy.has_column_names, copy.has_column_order = raw.has_column_names, raw.has_column_order
+        return interpret(copy, options, other_splits)
     is_unchanged = [each.field for each in typed] == list(raw.schema) and not any(
         each.casts for each in typed
     )
@@ -53,6 +65,7 @@ class _Stage:
         self._label = (options.group and label_of_boxes(raw.schema.names)) or "label"
         self.warnings: list[str] = []
         self.decisions: list[Decision] = []
+        self.needs_two_passes = False
         self._tables = TableTypes(raw.untyped, self._requests, self.warnings)
 
     def run(self) -> list[Typed]:
@@ -158,6 +171,9 @@ class _Stage:
             )
         if not self._names_classes(typed, given):
             return typed
+        if self._raw.length is None:
+            self.needs_two_passes = True
+            return typed
         counts = Counter(filter(lambda each: isinstance(each, str), self._every_text(typed)))
         rows = getattr(self._raw.untyped.get(typed.column), "rows", 0) or counts.total()
         if not given and not self._is_class_asked(field.name) and are_transcriptions(counts, rows):
@@ -182,7 +198,9 @@ class _Stage:
             stated = self._tables.type(typed.column).field if is_table else self._raw.schema[typed.column]
             return stated.type == "text"
         is_text = (name, typed.field.type) == (self._label, "text")
-        return is_text and not self._requests.types(name) - {None, "class"}
+        # What the user asks for is done later, where lists in text and given classes are known too.
+        is_left = not is_table and self._is_class_asked(name)
+        return is_text and not is_left and not self._requests.types(name) - {None, "class"}
 
     def _every_text(self, typed: Typed) -> Iterable[Any]:
         """Of all splits, so that they share one class list."""

@@ -208,14 +208,10 @@ class LabelFiles:
 
     def judge(self, path: str, is_stated: bool = False) -> LabelFile | None:
         """None unless it is a table of these images, in a format that can be read."""
-        folder, is_parquet = self._folder, named.suffix(path) == ".parquet"
+        folder = self._folder
+        if not (is_stated or named.suffix(path) == ".parquet" or _speaks_of_images(folder, path)):
+            return None
         try:
-            if not (
-                is_stated
-                or is_parquet
-                or (may_hold_text(path) and mentions_images(folder, glimpse(folder, path)))
-            ):
-                return None
             if named.suffix(path) in (".yaml", ".yml") or named.names_classes(path):
                 return None
             if (
@@ -240,6 +236,13 @@ class LabelFiles:
             ):
                 raise
         return None
+
+
+def _speaks_of_images(folder: Folder, path: str) -> bool:
+    try:
+        return may_hold_text(path) and bool(mentions_images(folder, glimpse(folder, path)))
+    except DataError:  # A pipe or a broken link is no table.
+        return False
 
 
 def _has_a_row_on_each_line(file: LabelFile) -> bool:

@@ -22,6 +22,7 @@ from converter.dataset.detect.splits import is_split, kind_of
 from converter.dataset.reading.folder import Folder
 from converter.dataset.reading.labels import glimpse
 from converter.dataset.reading.listing import Listing
+from converter.errors import DataError
 
 _PAIRS_JUDGED = 6
 _MOST_JUDGED = 48
@@ -65,8 +66,13 @@ def find_partners(folder: Folder, is_plain: bool, takes_doubtful: bool) -> tuple
         if verdict is _Verdict.PAIRS or (verdict is _Verdict.PERHAPS and takes_doubtful)
     ]
     kept: list[Link] = []
-    # Links between two masks of one image come last, when both have found it.
-    for link in sorted(sure, key=lambda each: (_are_flat(folder, each, 0), len(each.old) + len(each.new))):
+    partners = {other for link in sure if not link.is_beside for other, _ in link.folders.values()}
+
+    def rank(link: Link) -> tuple[int, ...]:
+        """Links between two partners of one image come last, when both have found it."""
+        return _are_flat(folder, link, 0), link.folders.keys() <= partners, len(link.old) + len(link.new)
+
+    for link in sorted(sure, key=rank):
         samples = {at for each in kept for at in each.folders}
         link.folders = {own: to for own, to in link.folders.items() if link.is_beside or to[0] not in samples}
         kept += _from_samples([link], kept)
@@ -265,6 +271,7 @@ def _judged(folder: Folder, link: Link, is_asked: bool) -> tuple[Link, _Verdict]
     )
     # Beside their originals in class folders, augmented copies are samples.
     is_copy = link.is_beside and not all(words) and len(link.folders) > 1
+    is_copy |= link.is_beside and all(_are_equal(folder, *pair) for pair in examples[:2])
     # An ending that every image has a second file with is no chance, whatever that file shows.
     if (
         link.is_beside
@@ -279,6 +286,13 @@ def _judged(folder: Folder, link: Link, is_asked: bool) -> tuple[Link, _Verdict]
     return main, _Verdict.PERHAPS if (
         is_one_scene and not is_copy
     ) or is_named or is_asked else _Verdict.UNRELATED
+
+
+def _are_equal(folder: Folder, one: int, other: int) -> bool:
+    try:
+        return len({folder.ends(folder.listing.path(at), 4096) for at in (one, other)}) == 1
+    except DataError:
+        return False
 
 
 def _have_case(link: Link) -> bool:

@@ -25,6 +25,7 @@ from converter.dataset.reading.per_image import examples
 from converter.errors import DataError
 from converter.readers.annotations.base import Parser
 from converter.readers.annotations.parsers import parser_for
+from converter.storage.formats.loose import FOLDER_MANIFEST
 
 _MOST_LOOSE = 4096
 _MOST_OF_A_KIND = 64
@@ -223,6 +224,8 @@ class Survey:
         )
         location = storage.join(self.folder.tree.location, path)
         if any(isinstance(each, str) and storage.absolute(each) == location for each in given):
+            return True
+        if named.base_name(path) == FOLDER_MANIFEST:
             return True
         if {f"{each}.manifest.json" for each in (path, named.stem(path))} & set(self.listing.outputs):
             return True

@@ -139,7 +139,7 @@ class _Walk:
         for name in () if len(images) == len(files) else sorted(set(files).difference(images)):
             if named.is_output(name):
                 self._outputs += [folder + name] if len(self._outputs) < _OUTPUTS_NAMED else []
-            elif named.is_hidden_file(name):
+            elif named.is_hidden_file(name) and name != FOLDER_MANIFEST:
                 self._hidden_files += 1
             else:
                 others.append(name)

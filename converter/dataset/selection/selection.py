@@ -28,9 +28,6 @@ from converter.schema.manifest import fingerprint
 _UNDECIDED = "undecided by where"
 
 
-SELECTING = ("keep_classes", "keys", "exclude_keys", "where", "drop_duplicates", "per_class", "val_share")
-
-
 def select(
     view: Source, parts: Sequence[Part], choices: Choices, options: Options, notes: Notes, dividing: Dividing
 ) -> tuple[Source, Mask]:

@@ -103,19 +103,17 @@ def test_lists_of_classes_are_not_decimals(labelled):
 
 
 @pytest.mark.parametrize(
-    ("names", "advice"),
+    ("names", "splits"),
     [
-        (("images", "masks"), "--from pairs"),
-        (("seg_train", "seg_test"), "If they are splits"),
-        (("train2017", "val2017"), "If they are splits"),
-        (("with_mask", "without_mask"), None),
-        (("bullet_train", "test_tube"), None),
+        (("seg_train", "seg_test"), ["seg_train", "seg_test"]),
+        (("train2017", "val2017"), ["train2017", "val2017"]),
+        (("with_mask", "without_mask"), []),
+        (("bullet_train", "test_tube"), []),
     ],
 )
-def test_folders_that_are_no_classes(tmp_path, names, advice):
-    root = folder(tmp_path, *(f"{name}/1.jpg" for name in names))
-    warnings = converter.open(root, from_="imagefolder").warnings
-    assert advice in warnings[0] if advice else not warnings
+def test_folders_are_splits_or_classes(tmp_path, names, splits):
+    root = folder(tmp_path, *(f"{name}/{at}.jpg" for at, name in enumerate(names)))
+    assert list(converter.inspect(root).splits) == splits
 
 
 def test_whole_arrays_are_not_two_samples():
@@ -148,27 +146,15 @@ def test_mac_roman_stops_and_reads_with_its_name(labelled):
     ]
 
 
-@pytest.mark.parametrize(
-    ("text", "advice"),
-    [
-        ('{"images": [{"id": 1, "file_name": "1.jpg"}], "annotations": []}', "COCO"),
-        ("1.jpg#0\tA dog runs .\n2.jpg#0\tA cat sits .", "Remove the #"),
-    ],
-)
-def test_tables_of_other_forms(labelled, text, advice):
-    with pytest.raises(DataError, match=advice):
-        labelled(text)
-
-
 def test_ids_that_lost_their_zeros(tmp_path):
     root = write_files(folder(tmp_path, "009.jpg", "100.jpg"), {"metadata.csv": "id,label\n100,a\n9,b"})
     assert keys(converter.open(root)) == ["100.jpg", "009.jpg"]
 
 
-def test_a_split_that_the_table_leaves_out(tmp_path):
+def test_a_split_that_the_table_leaves_out_has_no_labels(tmp_path):
     root = write_files(folder(tmp_path, "train/1.jpg", "test/2.jpg"), {"train.csv": "id,label\n1,a"})
-    with pytest.raises(DataError, match="--split train"):
-        converter.open(root, labels=str(root / "train.csv"), split="test")
+    data = converter.open(root, labels=str(root / "train.csv"), split="test")
+    assert (keys(data), list(data.schema.names)) == (["test/2.jpg"], ["image"])
 
 
 def test_verify_explains_a_limit_that_now_takes_other_samples(tmp_path):

@@ -70,7 +70,7 @@ def test_rows_of_a_file_follow_its_copy(tmp_path):
 
 def test_only_likely_copies_are_read_and_only_once(tmp_path, monkeypatch):
     files = {f"{n}.jpg": jpeg(n) for n in range(8)}
-    files |= {f"{n}.bmp": encode(picture(n, 30, 30), "BMP") for n in range(4)} | {"copy.jpg": jpeg(0)}
+    files |= {f"{n + 8}.bmp": encode(picture(n, 30, 30), "BMP") for n in range(4)} | {"copy.jpg": jpeg(0)}
     write_files(tmp_path, files)
     read, whole = ImageTable.read, []
 

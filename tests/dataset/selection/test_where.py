@@ -154,9 +154,9 @@ FILES = {
     "wide-progressive.jpg": encode(picture(0, 20, 30), progressive=True),
     "wide-turned.jpg": _turned("JPEG"),
     "wide-turned-long.jpg": _turned("JPEG", 30_000),
-    "wide-turned.png": _turned("PNG"),
-    "wide.png": encode(picture(0, 20, 30), "PNG"),
-    "wide.webp": encode(picture(0, 20, 30), "WEBP"),
+    "wide-turned-too.png": _turned("PNG"),
+    "wide-png.png": encode(picture(0, 20, 30), "PNG"),
+    "wide-webp.webp": encode(picture(0, 20, 30), "WEBP"),
     "tall.jpg": encode(picture(0, 30, 20)),
     "square.png": encode(picture(0, 20, 20), "PNG"),
 }

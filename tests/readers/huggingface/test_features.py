@@ -3,7 +3,6 @@
 import base64
 import datetime
 import decimal
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -12,9 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import converter
-from converter.dataset.view import open_view
 from converter.errors import DataError, SampleError
-from converter.options import Options
 from tests.readers.huggingface.helpers import (
     NAMES,
     cells,
@@ -187,19 +184,20 @@ def test_masks_are_told_by_name_and_mode(stored):
     features = ds.Features({name: ds.Image() for name in files})
     dataset = ds.Dataset.from_dict({name: [image_struct(data)] * 2 for name, data in files.items()}, features)
     source = opened(stored(dataset))
-    assert types(source) == {"image": "image", "annotation": "mask", "depth": "image", "seg_colours": "image"}
+    assert types(source) == {"image": "image", "annotation": "mask", "depth": "image", "seg_colours": "mask"}
     assert len(source.warnings) == 1
-    assert "--field '*' --field seg_colours:mask" in source.warnings[0]
+    assert "--field seg_colours:image" in source.warnings[0]
 
 
-def test_boxes_are_not_left_behind_by_a_resize_in_silence(stored):
+def test_boxes_are_not_left_behind_by_a_resize_in_silence(stored, tmp_path):
     def viewed(origin, **options):
-        return open_view([str(origin) if isinstance(origin, Path) else origin], Options.parse(options))
+        return converter.convert(origin, tmp_path / "a.beton", overwrite=True, **options)
 
     origin = stored(photos(2).add_column("objects", [{"bbox": [[4.0, 4, 8, 8]], "id": [1]}] * 2))
     assert not viewed(origin).warnings
-    assert "--field boxes=objects.bbox:xywh" in viewed(origin, max_side=12).warnings[0]
-    assert viewed(origin, max_side=12, fields=["image", "objects"]).warnings
+    for fields in ([], ["image", "objects"]):
+        with pytest.raises(converter.ConverterError, match=r"--field boxes=objects\.bbox:xywh"):
+            viewed(origin, max_side=12, fields=fields)
     assert not viewed(origin, max_side=12, fields=["image", "label"]).warnings
     assert not viewed(origin, max_side=12, fields=["image", "boxes=objects.bbox:xywh"]).warnings
 

@@ -138,10 +138,10 @@ def test_splits_from_file_names(tmp_path, files, expected):
     assert {name: cells(opened(tmp_path, split=name))["x"] for name in expected} == expected
 
 
-def test_files_that_are_left_out_are_reported(tmp_path):
+def test_a_lone_file_beside_a_split_is_a_split(tmp_path):
     for name in ("train-00000-of-00001", "other"):
         write_parquet(tmp_path / f"{name}.parquet", {"x": [1]})
-    assert "'other.parquet'" in opened(tmp_path).warnings[0]
+    assert converter.inspect(tmp_path).splits == {"train": 1, "other": 1}
 
 
 @pytest.mark.parametrize(
