@@ -14,7 +14,7 @@ from PIL import Image
 import converter
 from tests.dataset.download.web import Web
 from tests.docs.pages import runs
-from tests.readers.containers.files import write_hdf5, write_tfrecord
+from tests.readers.containers.files import write_hdf5, write_lmdb, write_ocr_set, write_tfrecord
 from tests.support import ROOT, encode, mean_error, picture, run_cli, write_files
 
 PIXELS = [picture(seed, 32, 48) for seed in range(3)]
@@ -25,8 +25,12 @@ PIXELS = [picture(seed, 32, 48) for seed in range(3)]
 def test_containers(blocks, read, tmp_path):
     write_tfrecord(tmp_path / "records/train.tfrecord", [{"image": encode(each)} for each in PIXELS])
     write_hdf5(tmp_path / "patches.h5", {"train/images": np.stack(PIXELS)})
+    write_ocr_set(tmp_path / "words", list(map(encode, PIXELS)), ["a", "b", "c"])
+    write_lmdb(
+        tmp_path / "lsun/tower_train_lmdb", {f"{n:040}": encode(each) for n, each in enumerate(PIXELS)}
+    )
     read(blocks)
-    for name in ("records-train", "patches-train"):
+    for name in ("records-train", "patches-train", "words", "lsun-train"):
         assert mean_error(converter.open(tmp_path / f"out/{name}.beton")[2]["image"], PIXELS[2]) < 3
 
 

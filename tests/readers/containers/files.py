@@ -49,3 +49,11 @@ def write_lmdb(path, values, database=None, **settings):
         for key, value in values.items():
             transaction.put(*(each.encode() if isinstance(each, str) else each for each in (key, value)))
     return path
+
+
+def write_ocr_set(path, images, words):
+    """As deep-text-recognition-benchmark writes it."""
+    values = {"num-samples": str(len(words))}
+    for number, (image, word) in enumerate(zip(images, words, strict=True), 1):
+        values |= {f"image-{number:09}": image, f"label-{number:09}": word}
+    return write_lmdb(path, values)

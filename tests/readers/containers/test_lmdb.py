@@ -1,13 +1,15 @@
+import hashlib
 import pickle
 import random
 
+import numpy as np
 import pytest
 
 import converter
 from converter.storage.trees.lmdbs import LmdbTree
 from tests.every_command import run_every_command
-from tests.readers.containers.files import write_lmdb
-from tests.support import encode, picture
+from tests.readers.containers.files import write_lmdb, write_ocr_set
+from tests.support import decode, encode, mean_error, picture
 
 pytestmark = pytest.mark.needs("lmdb")
 
@@ -43,6 +45,29 @@ def test_keys_are_file_names(tmp_path, is_folder):
     data = converter.open(source)
     assert (data.classes, [each["label"] for each in data]) == (["a", "b"], [0, 0, 1, 1])
     run_every_command(source, 4, tmp_path)
+
+
+def test_an_ocr_set(tmp_path):
+    words = ["007", "café", "1,5", "None"]
+    source = write_ocr_set(tmp_path / "words", JPEGS, words)
+    converter.convert(source, tmp_path / "out.beton", files=["image=image-{id}", "text=label-{id}"])
+    for sample, jpeg, word in zip(converter.open(tmp_path / "out.beton"), JPEGS, words, strict=True):
+        np.testing.assert_array_equal(sample["image"], decode(jpeg))
+        assert sample["text"] == word
+
+
+def test_lsun(tmp_path):
+    """An LMDB for each class and split, whose keys are hashes and whose values are WebP files."""
+    pixels = {"bedroom_train": 0, "church_outdoor_train": 1, "bedroom_val": 2, "church_outdoor_val": 3}
+    for name, seed in pixels.items():
+        image = encode(picture(seed), "WEBP", lossless=True)
+        write_lmdb(tmp_path / f"lsun/{name}_lmdb", {hashlib.sha1(image).hexdigest(): image})
+    converter.convert(tmp_path / "lsun", tmp_path / "{split}.beton", files="image={label}_{split}_lmdb/*")
+    for name, seed in pixels.items():
+        label, _, split = name.rpartition("_")
+        data = converter.open(tmp_path / f"{split}.beton")
+        (sample,) = (each for each in data if data.classes[each["label"]] == label)
+        assert mean_error(sample["image"], picture(seed)) < 3
 
 
 def test_pickles_are_refused(tmp_path):
