@@ -61,6 +61,15 @@ def _holds_images(tree: Tree, folder: str, depth: int = _DEPTH_PROBED) -> bool:
     )
 
 
+def _begins_with(pattern: str, folder: str) -> bool:
+    """`{label}_lmdb/*` means that folder. A bare `{label}/*` would match any, and so does not."""
+    first, slash, _ = pattern.partition("/")
+    words = re.split(r"\{[^}]*}|\*", first)
+    is_spelled = any(map(str.isalnum, "".join(words)))
+    matches = is_spelled and re.fullmatch(".*".join(map(re.escape, words)), folder)
+    return bool(slash and (first == folder or matches))
+
+
 def wrapper(tree: Tree, options: Options) -> str:
     """The lone folders around all that an archive holds, unless the user's patterns begin with them."""
     patterns = [each.partition("=")[2] for each in options.files] + [*options.labels, *options.ignore]
@@ -76,7 +85,7 @@ def wrapper(tree: Tree, options: Options) -> str:
         inner = tree.contents(f"{root}{folders[0]}/").files
         is_only_images = inner and all(has_image_suffix(each) or named.is_hidden_file(each) for each in inner)
         # Within a wrapper, a lone folder of images is the one class.
-        if any(each.startswith(f"{folders[0]}/") for each in patterns) or (
+        if any(_begins_with(each, folders[0]) for each in patterns) or (
             root and is_only_images and not is_image_folder(folders[0])
         ):
             break
