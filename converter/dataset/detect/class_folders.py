@@ -48,6 +48,11 @@ def propose(survey: Survey) -> Proposal:
         *_few_captions(survey),
         *(() if "{label}" in reading.files[0] or len(reading.fields()) > 1 else _annotations_above(survey)),
     ]
+    if len(folders) == 1 and "{label}" in reading.files[0]:
+        warnings.append(
+            f"All images lie in {quote_names([survey.listing.folders[folders[0]]])}, so there is one class. "
+            "If there are no classes, give --no-labels."
+        )
     proposal = Proposal(PLAIN, reading, offers=offers, warnings=warnings, is_quiet=is_quiet)
     if (
         len(reading.files) == 1

@@ -193,7 +193,7 @@ def _partners(
     for other, among_images in near:
         files, seen = Side(is_image=among_images).files(listing, other), {name if other == folder else ""}
         for prefix, core, ending in _cuts(name):
-            if is_split(core):
+            if not core or is_split(core):
                 continue
             hits = [each for each in _holding(listing, files, core) if each[0] not in seen]
             for found, at in hits:

@@ -137,7 +137,9 @@ def show_one_scene(pairs: Sequence[tuple[Look, Look]]) -> bool:
         return True
     ours, theirs = (np.array([_normalised(pair[side].thumbnail) for pair in pairs]) for side in (0, 1))
     likeness = ours @ theirs.T
-    namesakes, others = np.median(np.diag(likeness)), np.median(likeness[~np.eye(len(pairs), dtype=bool)])
+    # Of only a few, most may be alike by chance.
+    namesakes = (np.median if len(pairs) > 3 else np.min)(np.diag(likeness))
+    others = np.median(likeness[~np.eye(len(pairs), dtype=bool)])
     # Frames of one camera are all alike, and namesakes then are nearly the same.
     return bool(
         namesakes > _LEAST_LIKENESS and (namesakes > others + _LEAST_LEAD or 1 - namesakes < (1 - others) / 8)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -18,6 +18,7 @@ from converter.dataset.reading.engine import Engine
 from converter.dataset.reading.folder import Folder
 from converter.dataset.reading.labels import COCO
 from converter.dataset.reading.options import Reading
+from converter.dataset.reading.patterns import literal
 from converter.errors import ConverterError, DataError, counted, quote_names
 from converter.readers.annotations.parsers import PARSERS
 from converter.storage.formats.signatures import has_image_suffix
@@ -27,6 +28,7 @@ DETECTORS: list[Callable[[Survey], Proposal | None]] = [*CONVENTIONS]
 
 _MOST_OFFERS = 6
 _MOST_SHOWN = 4
+_MOST_TWINS = 50
 
 
 def layouts() -> list[str]:
@@ -45,6 +47,7 @@ def detect(folder: Folder, stated: Reading) -> tuple[Proposal, Engine]:
     engine = Engine(folder, proposal.reading)
     if not is_settled and options.classes is None:
         _refuse_pairs(survey, proposal, engine)
+        _refuse_twins(survey, proposal, engine)
     if not is_settled and (found := leftovers.find(survey, proposal, engine)):
         raise _stop(survey, proposal, found)
     return proposal, engine
@@ -119,6 +122,28 @@ def _refuse_pairs(survey: Survey, proposal: Proposal, engine: Engine) -> None:
                         proposal.reading,
                     ),
                 ],
+            )
+
+
+def _refuse_twins(survey: Survey, proposal: Proposal, engine: Engine) -> None:
+    """`1.json` was drawn on `1.jpg` or on `1.png`, and the other may be another picture."""
+    for matches, rows in [*engine.further.values(), *engine.sheets.own_files]:
+        shared = np.flatnonzero(np.bincount(rows[rows >= 0]) > 1)
+        by_stem = defaultdict(list)
+        for path in survey.listing.paths(engine.samples.files[np.isin(rows, shared)]):
+            by_stem[named.parent(path) + named.bare_name(path)].append(path)
+        if twins := [paths for paths in by_stem.values() if len(paths) > 1]:
+            reading, offers = proposal.reading, []
+            for suffix in sorted({named.suffix(path) for path in twins[0]}) * (len(twins) <= _MOST_TWINS):
+                kept = (min(own, key=lambda path: named.suffix(path) != suffix) for own in twins)
+                others = sorted({path for own in twins for path in own}.difference(kept))
+                ignored = (*reading.ignore, *map(literal, others))
+                offers.append(Offer(f"the {suffix} of each", reading.replace(ignore=ignored)))
+            raise UnclearReading(
+                f"Images in {survey.folder.tree.name('')} differ only in their suffix, such as "
+                f"{quote_names(twins[0])}, and share one file of {quote_names([matches.patterns[0].text])}. "
+                "Leave one of each out with --ignore.",
+                [*offers, Offer("both with that file", reading)],
             )
 
 

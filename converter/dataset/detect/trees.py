@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
+import weakref
 
 import numpy as np
 import xxhash
@@ -29,6 +30,7 @@ from converter.storage.text import decode_text
 from converter.storage.trees.base import Tree
 from converter.storage.trees.mounted import MountedTree
 from converter.storage.trees.tars import TarTree
+from converter.storage.trees.unpacking import unpacked
 
 _VALUES_PROBED = 200
 _DEPTH_PROBED = 3
@@ -113,7 +115,7 @@ def other_dataset(folder: Folder) -> Inventory | None:
         for each in listing.outputs
         if each.endswith(".rec") and (not images or f"{each[:-4]}.manifest.json" not in listing.outputs)
     ]
-    if records and not tree.is_archive and not images:
+    if records and not images:
         return _of_records(tree, records, folder.options)
     if images or (folder.options.allow_outside_paths and paths):
         return None
@@ -122,7 +124,8 @@ def other_dataset(folder: Folder) -> Inventory | None:
     held = [*(each for each in paths if not named.is_for_people(each)), *listing.outputs]
     if any(map(named.is_pickle, held)):
         raise DataError(f"{tree.name('')} holds pickles, such as {quote_names(held)}. {PICKLE_REMEDY}")
-    remedy = "Unpack it, and give the folder." if records else "Check the path, or give --from."
+    is_packed = tree.is_archive and held
+    remedy = "Unpack it, and give the folder." if is_packed else "Check the path, or give --from."
     raise DataError(
         f"There are no images in {tree.name('')}.{f' It holds {quote_names(held)}.' * bool(held)} {remedy}"
     )
@@ -130,6 +133,8 @@ def other_dataset(folder: Folder) -> Inventory | None:
 
 def _of_records(tree: Tree, paths: list[str], options: Options) -> Inventory:
     from converter.readers.recordio import RecordIOSource
+    from converter.readers.recordio.source import SIDE_SUFFIXES
+    from converter.storage.formats.recordio import side_file
 
     splits = {
         split_words(named.bare_name(path))[0] if kind_of(named.bare_name(path)) else "": path
@@ -139,7 +144,17 @@ def _of_records(tree: Tree, paths: list[str], options: Options) -> Inventory:
         raise DataError(f"{tree.name('')} holds {quote_names(paths)}. Give those that you mean as SOURCE.")
 
     def open_split(split: str, _: object) -> Source:
-        return RecordIOSource(storage.join(tree.location, splits[split]), None, encoding=options.encoding)
+        path = splits[split]
+        if not tree.is_archive:
+            return RecordIOSource(storage.join(tree.location, path), None, encoding=options.encoding)
+        own = list(filter(tree.holds, [path, *(side_file(path, each) for each in SIDE_SUFFIXES)]))
+        copies = unpacked(tree, own)
+        source = RecordIOSource(f"{copies.name}/{named.base_name(path)}", None, encoding=options.encoding)
+        weakref.finalize(source, copies.cleanup)
+        # Each process has its own copy, and all must take it for the same source.
+        source.fingerprint = fingerprint([list(map(int, each[:2])) for each in tree.look_up(own)])
+        source.paths, source.shareable = [tree.location], False
+        return source
 
     return Inventory(
         open_split, dict.fromkeys(sorted(filter(None, splits), key=split_rank), ()), takes={"encoding"}

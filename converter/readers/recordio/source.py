@@ -44,6 +44,8 @@ _EXAMPLES = 16
 _EXAMPLE_BYTES = 4 << 20
 _LABELS = FRAME.size + HEADER.size
 
+SIDE_SUFFIXES = (".idx", ".lst", ".manifest.json")
+
 
 class RecordIOSource(Source):
     format = "recordio"
@@ -61,7 +63,7 @@ class RecordIOSource(Source):
         """What is wrong with the side files. Most are warnings too."""
         self.side_files = {
             suffix: path
-            for suffix in (".idx", ".lst", ".manifest.json")
+            for suffix in SIDE_SUFFIXES
             if (path := side_file(location, suffix)) != location and storage.exists(path)
         }
         self.paths = (location, *self.side_files.values())

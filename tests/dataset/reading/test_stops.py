@@ -166,3 +166,54 @@ def test_a_fault_of_the_whole_dataset_is_no_bad_sample(tmp_path, settings, line,
     with pytest.raises(converter.DataError, match=complaint) as stop:
         converter.convert(source, tmp_path / "a.beton", on_error="skip")
     assert not isinstance(stop.value, converter.SampleError)
+
+
+def test_two_pictures_of_one_stem_do_not_share_annotations_unasked(saved):
+    files = {f"{n}.jpg": photograph(n) for n in range(6)} | {"0.png": photograph(77)}
+    shape = {"label": "elm", "points": [BOX[:2], BOX[2:]], "shape_type": "rectangle"}
+    source = saved(files | {f"{n}.json": json.dumps({"shapes": [shape]}) for n in range(6)})
+    found = suggested(source, "the .jpg", "the .png", "both")
+    assert [[each.key(n) for n in range(len(each) - 5)] for each in found] == [
+        ["0.jpg"],
+        ["0.png"],
+        ["0.jpg", "0.png"],
+    ]
+
+
+def test_a_rec_among_other_files(saved, tmp_path):
+    converter.convert(
+        [{"label": n} | {"image": photograph(n)} for n in range(3)], tmp_path / "made/train.rec"
+    )
+    files = {each.name: each.read_bytes() for each in (tmp_path / "made").iterdir()}
+    source = saved(files | {"property": "3,24,32"})
+    assert [each["label"] for each in converter.open(source)] == [0, 1, 2]
+    assert converter.convert(source, tmp_path / "a.beton", parts=2).samples == 3
+
+
+def test_records_that_refer_to_their_image_are_joined_to_it(saved):
+    document = {
+        "images": [{"image_name": f"{n}.jpg", "image_id": n} for n in range(3)],
+        "faces": [{"image_id": n, "bbox": [12, 8, 24, 16], "person_id": n // 2} for n in (0, 2)],
+        "persons": [{"person_id": 0, "name": "elm"}, {"person_id": 1, "name": "oak"}],
+    }
+    source = saved({f"{n}.jpg": photograph(n) for n in range(3)} | {"faces.json": json.dumps(document)})
+    data = converter.open(source, fields=["image", "boxes=faces.bbox:xywh", "faces"])
+    assert [each["boxes"].tolist() for each in data] == [[list(BOX)], [], [list(BOX)]]
+    assert data[2]["faces"][0]["name"] == "oak"
+
+
+def test_the_folder_beside_train_with_its_classes_is_a_split(saved):
+    paths = [f"{top}/{name}/{top}{name}.jpg" for top in ("train", "check") for name in ("elm", "oak")]
+    found = converter.inspect(saved({path: photograph(n) for n, path in enumerate(paths)}))
+    assert (found.splits, found.classes) == ({"train": 2, "check": 2}, ["elm", "oak"])
+
+
+def test_a_coco_object_without_a_box_gets_that_of_its_points(saved):
+    found = [{"keypoints": [12, 8, 2, 36, 24, 1, 0, 0, 0]}, {"segmentation": [[12, 8, 36, 8, 36, 24]]}]
+    document = {
+        "images": [{"id": 0, "file_name": "0.jpg"}],
+        "annotations": [{"image_id": 0, "category_id": 1, **each} for each in found],
+        "categories": [{"id": 1, "name": "elm"}],
+    }
+    data = converter.open(saved({"0.jpg": photograph(0), "a.json": json.dumps(document)}))
+    assert data[0]["boxes"].tolist() == [list(BOX)] * 2

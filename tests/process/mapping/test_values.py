@@ -226,10 +226,13 @@ def test_a_generator_may_paint_one_image_again_and_again(photos, tmp_path):
     assert found == [{0}, {255}] * 2
 
 
-def test_a_new_mask_in_colours_is_not_stored_as_jpeg(photos, tmp_path):
-    report = converter.convert(
-        photos, tmp_path / "d.rec", map=lambda s: {**s, "mask": s["image"] // 128 * 255}, limit=3
-    )
+def test_a_new_mask_holds_ids(photos, tmp_path):
+    def convert(mask):
+        return converter.convert(photos, tmp_path / "d.rec", map=lambda s: {**s, "mask": mask(s)}, limit=3)
+
+    with pytest.raises(converter.ConverterError, match="--map must return ids"):
+        convert(lambda s: s["image"] // 128 * 255)
+    report = convert(lambda s: s["image"][..., 0] // 128 * 255)
     assert set(np.unique(converter.open(tmp_path / "d.rec")[1]["mask"])) == {0, 255}
     assert "--field" not in f"{report} {report.warnings}"
 

@@ -78,11 +78,11 @@ def test_a_table_within_an_archive(tmp_path):
     assert (found["image"], found["label"]) == ([jpeg(1), jpeg(0)], [5, 6])
 
 
-def test_stray_tars_and_annotations_among_images_are_named_and_not_read(tmp_path):
-    files = images("a/1.jpg", "b/1.jpg") | {"a/1.xml": "<box/>", "b/old.tar": tar_of(images("2.jpg"))}
+def test_a_stray_tar_among_images_is_named_and_not_read(tmp_path):
+    files = images("a/1.jpg", "b/1.jpg") | {"b/old.tar": tar_of(images("2.jpg"))}
     source = opened(saved(tmp_path, tar_of(files)))
     assert contents(source)["key"] == ["a/1.jpg", "b/1.jpg"]
-    assert "'a/1.xml', 'b/old.tar'" in warning(source, "passed over")
+    assert source.account.unread == ("b/old.tar",)
 
 
 def test_links_in_a_tar_lead_to_its_members_only(tmp_path):
