@@ -10,8 +10,7 @@ from converter.dataset.view import Leaks, View, open_view, view_splits
 from converter.errors import UsageError, quote_names
 from converter.options import Options
 from converter.readers.base import Source
-from converter.readers.wrappers import Concatenation
-from converter.schema.account import Account
+from converter.readers.wrappers import EndToEnd
 from converter.schema.batches import Batch, Column, Indices
 from converter.schema.fields import Field, Schema, followers
 from converter.schema.manifest import fingerprint
@@ -47,30 +46,23 @@ def open_all_splits(
     return _AllSplits(views), splits
 
 
-class _AllSplits(Concatenation):
+class _AllSplits(EndToEnd):
     """A split without boxes, as a test split often is, has images without objects."""
 
     def __init__(self, views: dict[str, Source]) -> None:
-        self._views = parts = list(views.values())
-        super().__init__([view.length or 0 for view in parts])
-        self.format, self.is_interpreted = parts[0].format, True
-        self.shareable = all(view.shareable for view in parts)
+        parts = list(views.values())
+        super().__init__(parts, self._common_schema(views))
         self.about = getattr(parts[0], "about", {})
-        self.paths = [path for view in parts for path in view.paths]
-        self.ignored_files = sum(view.ignored_files for view in parts)
-        self.account = Account.total(view.account for view in parts)
-        self.decisions = list(dict.fromkeys(each for view in parts for each in view.decisions))
-        self.warnings = list(dict.fromkeys(each for view in parts for each in view.warnings))
-        self.schema = self._common_schema(views)
         names = dict.fromkeys(name for view in parts for name in view.schema.names)
         if left_out := [name for name in names if name not in self.schema]:
-            self.warnings.append(f"Left out, since the splits differ in them: {quote_names(left_out)}.")
+            warning = f"Left out, since the splits differ in them: {quote_names(left_out)}."
+            self.warnings = [*self.warnings, warning]
         contents = {name: view.fingerprint for name, view in views.items()}
         self.fingerprint = None if None in contents.values() else fingerprint(contents)
 
     def _common_schema(self, views: dict[str, Source]) -> Schema:
         annotated = {name: view.schema for name, view in views.items() if _of_objects(view.schema)}
-        first, schema = next(iter(annotated.items()), ("", self._views[0].schema))
+        first, schema = next(iter(annotated.items()), ("", next(iter(views.values())).schema))
         for name, other in annotated.items():
             if other.classes != schema.classes or _geometry(other) != _geometry(schema):
                 raise UsageError(
@@ -86,11 +78,8 @@ class _AllSplits(Concatenation):
             )
         )
 
-    def part(self, number: int) -> Source:
-        return self._views[number]
-
     def read_part(self, number: int, indices: Indices, columns: Sequence[str]) -> Batch:
-        view = self._views[number]
+        view = self.parts[number]
         batch = view.read(indices, [name for name in columns if self.schema[name] in view.schema.fields])
         none: dict[str, Column] = {
             name: [[] for _ in batch.keys] for name in columns if name not in batch.columns
@@ -98,7 +87,7 @@ class _AllSplits(Concatenation):
         return Batch(batch.keys, {**batch.columns, **none})
 
     def listing(self) -> bytes:
-        return Notes(None, len(self._views)).pack([view.listing() for view in self._views])
+        return Notes(None, len(self.parts)).pack([view.listing() for view in self.parts])
 
 
 def _of_objects(schema: Schema) -> list[Field]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from converter.dataset.fields.recipe import Recipe
 from converter.readers.base import Source
-from converter.readers.wrappers import Concatenation, Wrapper
+from converter.readers.wrappers import EndToEnd, Wrapper
 from converter.schema.batches import Batch, Column, Indices
 from converter.schema.fields import Schema
 
@@ -79,20 +79,8 @@ class Filtered(Wrapper):
                 yield batch.only(columns).take(rows)
 
 
-class Joined(Concatenation):
+class Joined(EndToEnd):
     """Sources end to end. A key begins with its source's position, as in `1:cat/7.jpg`."""
-
-    def __init__(self, parts: Sequence[Source], schema: Schema) -> None:
-        super().__init__([part.length or 0 for part in parts])
-        self.parts, self.schema = parts, schema
-        self.format = "+".join(dict.fromkeys(part.format for part in parts))
-        self.shareable = all(part.shareable for part in parts)
-        self.cheap_to_shuffle = all(part.cheap_to_shuffle for part in parts)
-        if any(part.length is None for part in parts):
-            self.length = None
-
-    def part(self, number: int) -> Source:
-        return self.parts[number]
 
     def read_part(self, number: int, indices: Indices, columns: Sequence[str]) -> Batch:
         return _marked(number, self.parts[number].read(indices, columns))

@@ -36,9 +36,9 @@ from converter.dataset.sources import Filtered, Head, Joined, Shaped
 from converter.errors import UsageError
 from converter.options import SELECTING, Options, flag
 from converter.readers.base import Source
+from converter.readers.provenance import Provenance
 from converter.readers.python.items import as_items
 from converter.readers.wrappers import Picked, Wrapper
-from converter.schema.account import Account
 from converter.schema.batches import Indices
 from converter.schema.manifest import fingerprint
 from converter.storage.formats.signatures import has_image_suffix
@@ -231,7 +231,7 @@ def _with_samples(
 
 
 class View(Wrapper):
-    """The outermost source, which speaks for the readers."""
+    """The outermost source. It collects the readers' warnings and fingerprints."""
 
     def __init__(
         self, inner: Source, parts: list[Part], notes: Notes, choices: Choices, options: Options
@@ -239,10 +239,8 @@ class View(Wrapper):
         super().__init__(inner)
         self._notes = notes
         readers = self._readers = [part.reader for part in parts]
-        self.paths = [*(path for reader in readers for path in reader.paths), *notes.files]
-        self.ignored_files = sum(reader.ignored_files for reader in readers)
-        self.account = Account.total(reader.account for reader in readers)
-        self.manifest = readers[0].manifest if len(parts) == 1 else None
+        self.provenance = Provenance.total([reader.provenance for reader in readers])
+        self.paths = [*self.paths, *notes.files]
         self.warnings = [
             *(
                 f"{part.name}: {warning}" if len(parts) > 1 else warning
@@ -252,9 +250,8 @@ class View(Wrapper):
             *dict.fromkeys(notes.warnings),
             *notes.remember("leaks", list[str]),
         ]
-        decisions = [*(each for reader in readers for each in reader.decisions), *notes.decisions]
-        self.decisions = list(dict.fromkeys(decisions))
-        self.is_interpreted, self.fingerprint, self.mask_classes = True, None, None
+        self.decisions = list(dict.fromkeys([*self.decisions, *notes.decisions]))
+        self.is_interpreted, self.mask_classes = True, None
         self.about = notes.about
         contents = [reader.fingerprint for reader in readers]
         if None not in contents:

@@ -13,6 +13,7 @@ import numpy as np
 
 from converter.errors import SampleError, UsageError
 from converter.readers.mask_classes import MaskClasses
+from converter.readers.provenance import InProvenance, Provenance
 from converter.schema.account import Account
 from converter.schema.batches import Batch, Indices
 from converter.schema.decisions import Decision
@@ -58,26 +59,18 @@ class Source(ABC):
     length: int | None
     """None for a one-pass iterable, which has `stream` and no `read`."""
 
-    fingerprint: str | None = None
-    """Changes when the content does, and not when it is moved. None if that cannot be known."""
-    paths: Sequence[str] = ()
-    """The files and folders that it reads, so that no output replaces one of them."""
-    warnings: Sequence[str] = ()
-    decisions: Sequence[Decision] = ()
-    ignored_files: int = 0
-    """Files that were passed over as no data."""
-    account: Account = Account()
-    manifest: Manifest | None = None
-    """Of a file that converter wrote."""
-    mask_classes: MaskClasses | None = None
-    """The table of its masks' colours or values, where that lies within the SOURCE."""
+    provenance = Provenance()
+    """A wrapper takes it over whole."""
+    fingerprint, manifest = InProvenance[str | None](), InProvenance[Manifest | None]()
+    warnings, decisions = InProvenance[Sequence[str]](), InProvenance[Sequence[Decision]]()
+    paths, options_taken = InProvenance[Sequence[str]](), InProvenance[Collection[str]]()
+    account, ignored_files = InProvenance[Account](), InProvenance[int]()
+    mask_classes = InProvenance[MaskClasses | None]()
+
     shareable: bool = True
     """Whether threads and forked processes may read at once. Users' own objects are read by one thread."""
     cheap_to_shuffle: bool = True
     """False where reading one sample means decoding its neighbours, as in Parquet."""
-
-    options_taken: Collection[str] = ()
-    """`Inventory.takes`, once the source is open."""
 
     is_interpreted: bool = False
     """Whether the types are final. Until then, the attributes below count."""

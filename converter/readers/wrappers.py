@@ -7,7 +7,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from converter.readers.base import ImageFiles, Source
+from converter.readers.provenance import Provenance
 from converter.schema.batches import Batch, Indices, concatenate
+from converter.schema.fields import Schema
 
 
 class Wrapper(Source):
@@ -17,11 +19,7 @@ class Wrapper(Source):
         self.inner = inner
         self.format, self.schema, self.length = inner.format, inner.schema, inner.length
         self.shareable, self.cheap_to_shuffle = inner.shareable, inner.cheap_to_shuffle
-        self.fingerprint, self.paths, self.manifest = inner.fingerprint, inner.paths, inner.manifest
-        self.warnings, self.decisions = inner.warnings, inner.decisions
-        self.options_taken, self.mask_classes = inner.options_taken, inner.mask_classes
-        self.account = inner.account
-        self.ignored_files, self.is_interpreted = inner.ignored_files, inner.is_interpreted
+        self.provenance, self.is_interpreted = inner.provenance, inner.is_interpreted
 
     def read(self, indices: Indices, columns: Sequence[str]) -> Batch:
         return self.inner.read(indices, columns)
@@ -118,3 +116,20 @@ class Concatenation(Source):
         keys = [key for batch in batches for key in batch.keys]
         whole = Batch(keys, {name: concatenate([each.columns[name] for each in batches]) for name in columns})
         return whole.take(np.argsort(np.concatenate([rows for _, rows, _ in shares])))
+
+
+class EndToEnd(Concatenation):
+    """Of sources that are open already."""
+
+    def __init__(self, parts: Sequence[Source], schema: Schema) -> None:
+        super().__init__([part.length or 0 for part in parts])
+        self.parts, self.schema = parts, schema
+        self.format = "+".join(dict.fromkeys(part.format for part in parts))
+        self.shareable = all(part.shareable for part in parts)
+        self.cheap_to_shuffle = all(part.cheap_to_shuffle for part in parts)
+        self.provenance, self.is_interpreted = Provenance.total([part.provenance for part in parts]), True
+        if any(part.length is None for part in parts):
+            self.length = None
+
+    def part(self, number: int) -> Source:
+        return self.parts[number]

@@ -12,7 +12,7 @@ from converter.dataset.notes import Notes
 from converter.dataset.selection.overlap import key_codes, repeats
 from converter.errors import UsageError, printable, quote_names
 from converter.readers.base import Source
-from converter.readers.wrappers import Concatenation, Picked, Wrapper
+from converter.readers.wrappers import EndToEnd, Picked, Wrapper
 from converter.schema.batches import Batch, Column, Indices
 from converter.schema.fields import Field, Schema
 from converter.schema.manifest import fingerprint
@@ -60,10 +60,8 @@ def all_together(
     return _Together(dict(zip(names, map(open_split, names, notes.listings), strict=True)), notes)
 
 
-class _Together(Concatenation):
+class _Together(EndToEnd):
     """Each sample once. A field that a split lacks, as a test split does its labels, holds nulls there."""
-
-    is_interpreted = True
 
     def __init__(self, splits: Mapping[str, Source], notes: Notes) -> None:
         self._names, self._whole, self._notes = list(splits), list(splits.values()), notes
@@ -71,43 +69,30 @@ class _Together(Concatenation):
         known = notes.remember(
             "repeats", lambda: [np.flatnonzero(each).tolist() for each in repeats(whole, compares_all=True)]
         )
-        self._parts = [
+        parts = [
             Picked(split, np.delete(np.arange(split.length or 0), rows)) if rows else split
             for split, rows in zip(whole, known, strict=True)
         ]
-        super().__init__([part.length or 0 for part in self._parts])
-        if any(part.length is None for part in whole):
-            self.length = None
+        super().__init__(parts, _every_field(splits))
         self._marks_keys = self.length is None or notes.remember("keys recur", self._keys_recur)
-        self.format, self.schema = whole[0].format, _every_field(splits)
-        self.shareable = all(split.shareable for split in whole)
-        self.cheap_to_shuffle = all(split.cheap_to_shuffle for split in whole)
-        self.paths = list(dict.fromkeys(path for split in whole for path in split.paths))
-        self.warnings = list(dict.fromkeys(each for split in whole for each in split.warnings))
-        self.decisions = list(dict.fromkeys(each for split in whole for each in split.decisions))
-        self.ignored_files = sum(split.ignored_files for split in whole)
-        self.options_taken, self.mask_classes = whole[0].options_taken, whole[0].mask_classes
         contents = {name: split.fingerprint for name, split in splits.items()}
         self.fingerprint = None if None in contents.values() else fingerprint(contents)
 
     def _keys_recur(self) -> bool:
-        keys = np.concatenate([np.unique(key_codes(part)) for part in self._parts])
+        keys = np.concatenate([np.unique(key_codes(part)) for part in self.parts])
         return len(np.unique(keys)) < len(keys)
 
-    def part(self, number: int) -> Source:
-        return self._parts[number]
-
     def read_part(self, number: int, indices: Indices, columns: Sequence[str]) -> Batch:
-        return self._filled(number, self._parts[number].read(indices, self._own(number, columns)), columns)
+        return self._filled(number, self.parts[number].read(indices, self._own(number, columns)), columns)
 
     def stream(self, columns: Sequence[str]) -> Iterator[Batch]:
-        for number, part in enumerate(self._parts):
+        for number, part in enumerate(self.parts):
             yield from (
                 self._filled(number, each, columns) for each in part.stream(self._own(number, columns))
             )
 
     def _own(self, number: int, columns: Sequence[str]) -> list[str]:
-        return [name for name in columns if name in self._parts[number].schema]
+        return [name for name in columns if name in self.parts[number].schema]
 
     def _filled(self, number: int, batch: Batch, columns: Sequence[str]) -> Batch:
         keys = [f"{self._names[number]}/{key}" for key in batch.keys] if self._marks_keys else batch.keys

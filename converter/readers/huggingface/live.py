@@ -113,4 +113,4 @@ class LiveSource(ArrowSource):
         return indices if self._order is None else self._order[indices]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return LiveSource, self._arguments, {"fingerprint": self.fingerprint}
+        return LiveSource, self._arguments, {"provenance": self.provenance}

@@ -110,6 +110,12 @@ def test_all_joins_split_folders(tmp_path, options):
         converter.convert(root, tmp_path / "{split}.beton", split="all", val_share=0.5)
 
 
+def test_all_still_names_the_files_that_are_not_read(tmp_path):
+    write_files(folder(tmp_path, "train/elm/0.jpg", "val/elm/0.jpg"), {"train/elm/thumbs.bin": "x"})
+    unread = converter.inspect(tmp_path, split="all").to_json()["not_read"]
+    assert unread == converter.inspect(tmp_path, split="train").to_json()["not_read"] != []
+
+
 def test_all_keeps_rows_of_one_number_and_fills_what_a_split_lacks(tmp_path):
     parquet(tmp_path / "train.parquet", n=[0, 1], score=[0.5, 1.5])
     parquet(tmp_path / "test.parquet", start=1, n=[0, 1])
