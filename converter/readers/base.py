@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from converter.errors import SampleError, UsageError
-from converter.readers.mask_classes import MaskClasses
 from converter.readers.provenance import InProvenance, Provenance
 from converter.schema.account import Account
 from converter.schema.batches import Batch, Indices
 from converter.schema.decisions import Decision
 from converter.schema.fields import Field, Schema
 from converter.schema.manifest import Manifest
+from converter.schema.mask_classes import MaskClasses
 
 UNKNOWN_SIZE = -1
 LEAST_BATCH_BYTES_OF_A_COLUMN = 20_000

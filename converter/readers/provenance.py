@@ -6,10 +6,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
-from converter.readers.mask_classes import MaskClasses
 from converter.schema.account import Account
 from converter.schema.decisions import Decision
 from converter.schema.manifest import Manifest
+from converter.schema.mask_classes import MaskClasses
 
 Value = TypeVar("Value")
 

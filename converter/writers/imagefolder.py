@@ -28,6 +28,7 @@ from converter.writers.folders import (
     stored_payloads,
 )
 
+# The rule by which `datasets` finds splits in paths.
 _SPLIT_WORD = re.compile(
     r"(^|[-._ 0-9/])(train(ing)?|val(id|idation)?|dev|test(ing)?|eval(uation)?)[-._ 0-9/]"
 )

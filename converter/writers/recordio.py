@@ -20,6 +20,7 @@ from converter.writers.base import Encoded, Layout, Placed, Writer, replace_star
 from converter.writers.detection_label import Objects, detection_label
 
 _SIDE_FILES = (".idx", ".lst", ".manifest.json")
+# Only chooses whom to warn: nobody expects a caption to be the label.
 _CAPTION = re.compile("text|caption|prompt|sentence|description", re.IGNORECASE)
 _HEADER_START = struct.Struct("<IfQ")
 

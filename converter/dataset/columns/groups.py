@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from converter.dataset.detect.box_columns import BOXES, BoxColumns, box_columns, label_column, per_box_field
+from converter.dataset.detect.names import BOX_COLUMNS
 from converter.errors import DataError, SampleError, UsageError, quote_names
 from converter.readers.base import Source
 from converter.readers.wrappers import Wrapper
@@ -169,7 +170,7 @@ def _find_boxes(source: Source, listed: list[str]) -> BoxColumns | None:
         return found
     if found := box_columns(listed):
         _refuse_words(source, [name for name in found.columns if source.schema[name].type == "text"])
-    name = next((name for name in listed if name.lower() in ("bbox", "box", "bounding_box")), None)
+    name = next((name for name in listed if name.lower() in BOX_COLUMNS), None)
     if name is None:
         return None
     as_corners = BoxColumns([name], "xyxy")

@@ -17,7 +17,12 @@ from converter.dataset.columns.types import infer_field, with_declared
 from converter.dataset.detect import masks
 from converter.dataset.detect.box_columns import label_of_boxes
 from converter.dataset.detect.items import name_items
-from converter.dataset.detect.names import are_transcriptions, named_like_image, named_like_mask
+from converter.dataset.detect.names import (
+    LABEL_COLUMNS,
+    are_transcriptions,
+    named_like_image,
+    named_like_mask,
+)
 from converter.errors import UsageError, counted, field_option
 from converter.options import Options
 from converter.readers.base import Source
@@ -161,7 +166,7 @@ class _Stage:
 
     def _with_classes(self, typed: Typed) -> Typed:
         field, given = typed.field, self._given.get(typed.field.name)
-        is_wanted = given.type == "class" if given else field.name in (*labels.LABEL_NAMES, self._label)
+        is_wanted = given.type == "class" if given else field.name in (*LABEL_COLUMNS, self._label)
         if field.classes is not None or not is_wanted:
             return typed
         if self._raw.class_names:

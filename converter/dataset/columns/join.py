@@ -10,7 +10,7 @@ import xxhash
 from converter.dataset.columns.groups import Grouped
 from converter.dataset.columns.interpret import interpret
 from converter.dataset.columns.tables import joined_column, load_table, read_table_file, settle_names
-from converter.dataset.detect.names import VALUE_COLUMNS, named_like_path, plain_name, words_of
+from converter.dataset.detect.names import KEY_COLUMNS, VALUE_COLUMNS, named_like_id, plain_name
 from converter.dataset.detect.splits import matching_split
 from converter.errors import DataError, UsageError, quote_names
 from converter.options import Options
@@ -24,8 +24,6 @@ from converter.schema.decisions import Decision
 from converter.schema.fields import Schema
 from converter.schema.manifest import fingerprint
 from converter.storage.formats.signatures import has_image_suffix
-
-_KEY_COLUMNS = ("key", "row")
 
 
 class _Match(NamedTuple):
@@ -126,27 +124,19 @@ def _matches(source: Source, keys: list[str], table: Table, rows: Indices, split
     own = {plain_name(field.name): field.name for field in source.schema.of_type("text", "int")}
     shared = [name for name in table.columns if plain_name(name) in own and name not in VALUE_COLUMNS]
     # A shared column such as `width` may be a new value and no id.
-    for column in [name for name in shared if _is_named_like_id(name)] or shared:
+    for column in [name for name in shared if named_like_id(name)] or shared:
         name = own[plain_name(column)]
         cells = [cell for batch in source.stream([name]) for cell in as_list(batch.columns[name])]
         yield _match(column, f"the field {name!r}", cells, table, rows, _spelling(source.schema[name].type))
     # Row numbers match any column of small numbers, and begin anew in each split.
     are_numbers = keys == list(map(str, range(len(keys))))
     for column in table.columns:
-        is_key = plain_name(column) in _KEY_COLUMNS and not (
-            are_numbers and split and len(rows) == len(table)
-        )
-        if column not in shared and (is_key or (_is_named_like_id(column) and not are_numbers)):
+        is_key = plain_name(column) in KEY_COLUMNS and not (are_numbers and split and len(rows) == len(table))
+        if column not in shared and (is_key or (named_like_id(column) and not are_numbers)):
             forms = (_match(column, "the samples' keys", keys, table, rows, form) for form in _KEY_FORMS)
             yield next(
                 (each for each in forms if (each.rows >= 0).any()), _Match(column, "", rows[:0], [], rows[:0])
             )
-
-
-def _is_named_like_id(name: str) -> bool:
-    return named_like_path(name) or bool(
-        words_of(name) & {"id", "key", "uid", "uuid", "index", "url", "hash"}
-    )
 
 
 def _match(

@@ -10,9 +10,6 @@ from converter.errors import field_option, printable
 from converter.schema.class_lists import composed
 from converter.schema.fields import Field
 
-LABEL_NAMES = ("label", "target", "class")
-"""The columns to which class names belong that a dataset states without naming a column."""
-
 
 def number_classes(values: Iterable[Any], warnings: list[str]) -> tuple[list[str], dict[str, int | None]]:
     """The class names in a column of text, in string order, and the label that each spelling stands for."""

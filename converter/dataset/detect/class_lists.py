@@ -198,7 +198,7 @@ def with_mask_classes(survey: Survey, reading: Reading) -> Reading:
     """With the table of colours or values that lies beside the masks, if there is just one."""
     if survey.options.mask_classes or "mask" not in reading.fields():
         return reading
-    from converter.readers.mask_classes import MAX_TABLE_BYTES, parse_mask_classes
+    from converter.dataset.detect.mask_tables import MAX_TABLE_BYTES, parse_mask_classes
 
     found: dict[object, str] = {}
     for path in [

@@ -12,7 +12,12 @@ PATH_COLUMNS = (
 """What the column of file names is usually called, likeliest first, as `plain_name` spells it."""
 VALUE_COLUMNS = ("label", "labels", "text", "caption")
 """Loaders and options know these by name, so `Label` and `LABEL` must be `label`."""
+LABEL_COLUMNS = ("label", "target", "class")
+"""The columns to which class names belong that a dataset states without naming a column."""
+KEY_COLUMNS = ("key", "row")
+BOX_COLUMNS = ("bbox", "box", "bounding_box")
 
+_ID_WORDS = {"id", "key", "uid", "uuid", "index", "url", "hash"}
 _IMAGE_FOLDERS = {"images", "image", "imgs", "img", "jpegimages", "leftimg8bit", "rgb", "obj_train_data"}
 _OTHER_PARTS = {
     "annotations",
@@ -52,6 +57,10 @@ def named_like_path(name: str) -> bool:
     return (
         plain_name(name) in PATH_COLUMNS or named_like_image(name) or bool(words_of(name) & {"file", "path"})
     )
+
+
+def named_like_id(name: str) -> bool:
+    return named_like_path(name) or bool(words_of(name) & _ID_WORDS)
 
 
 def named_like_mask(name: str) -> bool:

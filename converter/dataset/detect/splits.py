@@ -60,6 +60,14 @@ def split_rank(name: str) -> tuple[int, str]:
     return list(_WORDS).index(words[0].lower()) if words else len(_WORDS), name
 
 
+def distance_from_training(name: str) -> int:
+    """0 for training, 1 for a name that says nothing, 2 for validation and 3 for test."""
+    words = re.findall("[a-z]+", name.lower())
+    if any(word.startswith("train") for word in words):
+        return 0
+    return 3 if any(word.startswith("test") for word in words) else 2 if any(map(is_split, words)) else 1
+
+
 def splits_among(names: Sequence[str]) -> list[str]:
     """Those of some neighbouring folders whose names are those of splits.
 

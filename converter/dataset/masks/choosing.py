@@ -15,7 +15,7 @@ from converter.dataset.masks.mapping import MaskMapping, Palette
 from converter.dataset.masks.survey import MOST_CLASSES, FieldMasks, Survey
 from converter.errors import SampleError, field_option
 from converter.process.images.annotations import COLOUR, MaskError, code_name, code_of
-from converter.readers.mask_classes import IGNORED, MaskClasses
+from converter.schema.mask_classes import IGNORED, MaskClasses
 
 _MOST_LINES = 32
 """More values than this that cover no area are the shades of soft edges."""

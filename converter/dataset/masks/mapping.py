@@ -13,7 +13,7 @@ from converter.dataset.masks.levels import without_noise
 from converter.errors import SampleError
 from converter.process.images.annotations import COLOUR, MaskError, code_name, codes_of, mask_codes, plain_ids
 from converter.process.images.picture import Picture
-from converter.readers.mask_classes import IGNORED
+from converter.schema.mask_classes import IGNORED
 
 Palette = Mapping[int, int]
 """The code of each index."""

@@ -9,6 +9,7 @@ from typing import Any
 
 from converter import storage
 from converter.dataset.detect.mask_kinds import holds_no_classes
+from converter.dataset.detect.mask_tables import MAX_TABLE_BYTES
 from converter.dataset.fields.recipe import Recipe
 from converter.dataset.masks.choosing import Choice, NoFit, are_ids, with_table, without_table
 from converter.dataset.masks.ids import PALETTES, check_palette, pack_palette
@@ -21,8 +22,8 @@ from converter.dataset.selection.labels import follows_boxes
 from converter.errors import DataError, UsageError, printable, quote_names
 from converter.options import Options
 from converter.process.images.annotations import COLOUR, MaskError, code_name, mask_codes
-from converter.readers.mask_classes import MAX_TABLE_BYTES, MaskClasses
 from converter.schema.decisions import Decision
+from converter.schema.mask_classes import MaskClasses
 from converter.storage.text import decode_text, refuse_pipe
 
 AUTO = "auto"

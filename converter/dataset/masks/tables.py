@@ -1,8 +1,9 @@
 """The table that names the classes of masks."""
 
+from converter.dataset.detect.mask_tables import is_list_of_names, read_mask_classes
 from converter.dataset.fields.lists import items_in
 from converter.errors import DataError
-from converter.readers.mask_classes import MaskClasses, is_list_of_names, read_mask_classes
+from converter.schema.mask_classes import MaskClasses
 
 
 def mask_classes_in(text: str, location: str) -> MaskClasses:

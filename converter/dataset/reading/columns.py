@@ -18,9 +18,9 @@ from converter.dataset.reading.listing import Listing
 from converter.dataset.reading.paths import Unlisted
 from converter.errors import DataError, SampleError
 from converter.readers.base import UNKNOWN_SIZE, ImageFiles
-from converter.readers.tables.documents import xml_as_json
 from converter.readers.tables.source import TableSource
 from converter.readers.tables.table import Cells
+from converter.readers.tables.xml import xml_as_json
 from converter.schema.batches import Batch, Indices, for_each_value
 from converter.schema.decisions import Decision
 from converter.schema.fields import Field

@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 
 from converter.dataset.columns.tables import load_table
+from converter.dataset.detect.documents import rows_in
 from converter.dataset.detect.files import suffix
 from converter.dataset.detect.list_columns import name_columns
 from converter.errors import DataError, printable
 from converter.options import Options
 from converter.readers.annotations.parsers import FILE_COLUMN, table_of
-from converter.readers.tables.documents import rows_in, xml_as_json
 from converter.readers.tables.lines import has_boxes_on_each_line
 from converter.readers.tables.table import Cells, Table
+from converter.readers.tables.xml import xml_as_json
 from converter.storage.formats.signatures import has_image_suffix
 from converter.storage.text import decode_text
 

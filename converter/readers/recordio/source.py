@@ -282,7 +282,7 @@ class RecordIOSource(Source):
         starts = np.where(sizes > 0, records.starts + FRAME.size + offsets, 0)
         return self.file.read_ranges(starts.tolist(), sizes.tolist())
 
-    def listing(self) -> bytes:
+    def listing(self) -> bytes | None:
         return (
             self._stamp + self.records.take(np.flatnonzero(self.records.starts < self.file.size)).to_bytes()
         )

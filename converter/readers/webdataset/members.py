@@ -71,7 +71,8 @@ def holds_samples(location: str) -> bool:
     kinds = set[str]().union(*samples)
     if "cls" in kinds:
         return True
-    if not samples or not set.intersection(*samples) or any(kind.endswith("tar") for kind in kinds):
+    holds_datasets = any(kind.endswith(("tar", "rec")) for kind in kinds)
+    if not samples or not set.intersection(*samples) or holds_datasets:
         return False
     has_folders = any(member.kind == "folder" for member in members)
     if not any(kind.endswith("image") for kind in kinds):

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from converter.dataset.detect.splits import distance_from_training
 from converter.dataset.selection.key_lists import Scope, key_line
 from converter.dataset.selection.keys import plain_key
 from converter.errors import OutputError, printable
@@ -75,14 +75,8 @@ def _reasons(found: Audit, datasets: Mapping[str, Surveyed]) -> dict[str, dict[s
 
 def _ranks(scopes: Sequence[Scope]) -> list[tuple[int, int]]:
     """A leaked picture stays where this is highest: in test before validation, and last in training."""
-    ranks = []
-    for place, scope in enumerate(scopes):
-        words = re.findall("[a-z]+", (scope.split or scope.source.rstrip("/").rpartition("/")[2]).lower())
-        is_test = any(word.startswith("test") for word in words)
-        is_training = any(word.startswith("train") for word in words)
-        is_validation = not {"val", "valid", "validation", "dev", "eval"}.isdisjoint(words)
-        ranks.append((0 if is_training else 3 if is_test else 2 if is_validation else 1, place))
-    return ranks
+    names = (scope.split or scope.source.rstrip("/").rpartition("/")[2] for scope in scopes)
+    return [(distance_from_training(name), place) for place, name in enumerate(names)]
 
 
 def _reason(member: Member, keeper: Member, is_exact: bool) -> str:

@@ -20,7 +20,10 @@ def test_one_table_in_every_container(container, split):
     # These two containers state the types themselves: a CSV has no lists, and a .json member is JSON.
     expected |= {"folder with CSV": {"boxes": "text"}, "webdataset": {"score": "json"}}.get(name, {})
     assert {field.name: field.type for field in data.schema if field.name != "split"} == expected
-    assert data.classes == (CLASSES if options else sorted({LABELS[number] for number in SPLITS[split]}))
+    shares_classes = options or name in ("beton", "recordio", "shards")
+    assert data.classes == (
+        CLASSES if shares_classes else sorted({LABELS[number] for number in SPLITS[split]})
+    )
     assert data.warnings == []
 
     typed = converter.open(source, fields=["*", "boxes:xyxy", "score:float", "label:class"], **options)

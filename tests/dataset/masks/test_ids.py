@@ -10,10 +10,10 @@ from PIL import Image
 
 import converter
 from converter.dataset import part
+from converter.dataset.detect.mask_tables import parse_mask_classes
 from converter.dataset.masks import survey
 from converter.dataset.masks.ids import ids_of
 from converter.process.images.png import PngPicture
-from converter.readers.mask_classes import parse_mask_classes
 from tests.dataset.masks.tools import (
     BLACK,
     BLUE,

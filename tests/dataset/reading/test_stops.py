@@ -198,7 +198,8 @@ def test_records_that_refer_to_their_image_are_joined_to_it(saved):
     }
     source = saved({f"{n}.jpg": photograph(n) for n in range(3)} | {"faces.json": json.dumps(document)})
     data = converter.open(source, fields=["image", "boxes=faces.bbox:xywh", "faces"])
-    assert [each["boxes"].tolist() for each in data] == [[list(BOX)], [], [list(BOX)]]
+    assert [each["boxes"].tolist() for each in data] == [[[12, 8, 24, 16]], [], [[12, 8, 24, 16]]]
+    assert data.schema["boxes"].boxes == "xywh"
     assert data[2]["faces"][0]["name"] == "oak"
 
 

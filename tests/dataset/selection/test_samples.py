@@ -223,4 +223,5 @@ def test_any_label_stratifies(labels):
     table = rows(label=[labels[0]] * 90 + [labels[1]] * 30)
     for seed in range(3):
         val = converter.open(table, val_share=0.1, split="val", seed=seed)
-        assert column(val, "label") == [labels[0]] * 9 + [labels[1]] * 3
+        first, second = (0, 1) if val.classes else labels
+        assert column(val, "label") == [first] * 9 + [second] * 3

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from converter.dataset.detect.mask_tables import parse_mask_classes, read_mask_classes
 from converter.errors import DataError
-from converter.readers.mask_classes import parse_mask_classes, read_mask_classes
 
 NAMES = ("sky", "dirt road", "grass")
 COLOURS = [[0, 0, 190], [9, 9, 9], [90, 210, 0]]

@@ -6,15 +6,12 @@ import csv
 import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from converter.errors import DataError, printable
+from converter.schema.mask_classes import BACKGROUND, IGNORED, MaskClasses
 from converter.storage.formats.signatures import has_image_suffix
 
-IGNORED = 255
-"""The id that masks give to pixels of no class, wherever there are fewer classes than that."""
-BACKGROUND = "background"
 MAX_TABLE_BYTES = 4 << 20
 
 _MOST_IDS = 1 << 16
@@ -24,21 +21,6 @@ _NUMBERS = re.compile(r"(?:rgba?)?[(\[]? *([0-9]+(?:[ ,;]+[0-9]+){2,3}) *[)\]]?"
 _BRACKETS = re.compile(r"(?:rgba?)?[(\[] *[0-9]+(?:[ ,;]+[0-9]+){2,3} *[)\]]", re.IGNORECASE)
 _CHANNELS = [re.compile(rf"(colou?r|rgb)?({name[0]}|{name})(value)?") for name in ("red", "green", "blue")]
 _VALUE = re.compile(r"(class|label|category|pixel|gr[ae]y|mask)?(id|idx|index|value|level)|gr[ae]y|pixel")
-
-
-@dataclass(frozen=True)
-class MaskClasses:
-    location: str
-    names: tuple[str, ...]
-    """By id."""
-    colours: tuple[tuple[int, int], ...]
-    """Each 0xRRGGBB with its id. A colour may be listed for several classes."""
-    values: tuple[tuple[int, int], ...]
-    """Each value of a grey mask with its id."""
-
-    @property
-    def has_colours(self) -> bool:
-        return bool(self.colours)
 
 
 class _Colour(NamedTuple):
