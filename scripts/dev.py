@@ -73,8 +73,8 @@ def set_up_main() -> None:
     asking = "from importlib.metadata import version; print(version('botocore'))"
     botocore = subprocess.check_output([MAIN / "bin" / "python", "-c", asking], text=True).strip()
     install(MAIN, ["-r", "scripts/requirements-main.txt", f"botocore=={botocore}", f"boto3<={botocore}"])
-    # It asks for torchvision and obstore, and writes to a local folder without them.
-    install(MAIN, ["--no-deps", "litdata==0.2.76"])
+    # It asks for torchvision, and works without. obstore is its fastest client of S3.
+    install(MAIN, ["--no-deps", "litdata==0.2.76", "obstore"])
     # It asks for torchvision and for the client of every cloud.
     install(MAIN, ["--no-deps", "mosaicml-streaming==0.13.0"])
 
@@ -201,8 +201,6 @@ def lint() -> None:
 
 def bench(*arguments: str) -> None:
     set_up_both()
-    # litdata's fastest client of S3, which no test needs.
-    install(MAIN, ["obstore"])
     run(MAIN, "python", "-m", "benchmarks", *arguments)
 
 
