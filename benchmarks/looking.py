@@ -14,7 +14,7 @@ from benchmarks.timing import Bench, timed
 from converter.jobs.receipts import checksums_of
 from converter.schema.batches import Batch, StoredImage
 from converter.schema.manifest import Manifest
-from converter.writers.base import Placed
+from converter.writers.base import PlacedSamples
 from converter.writers.beton import BetonWriter
 
 
@@ -64,7 +64,7 @@ def _write_sparse(path: Path, count: int) -> None:
     )
     encoded = writer.encode(Batch(list(map(str, rows)), {"image": [image] * len(rows), "label": rows}), rows)
     sizes, layout = np.full(len(rows), len(image.data)), writer.layout(count)
-    run = Placed(sizes, sizes, checksums_of(encoded.payloads), encoded.notes)
+    run = PlacedSamples(sizes, sizes, checksums_of(encoded.payloads), encoded.notes)
     runs = [replace(run, offsets=layout.place(sizes)) for _ in range(count // len(rows))]
     path.touch()
     writer.finish(

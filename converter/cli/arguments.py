@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import click
 
 import converter
-from converter.options import OPTIONS, Group, flag
+from converter.options import OPTIONS, OptionGroup, flag
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -20,7 +20,7 @@ class GroupedCommand(click.Command):
     """A command whose help lists the everyday options first, and the rest by what they act on."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        titles = (_EVERYDAY, *(group.value for group in Group), _OTHERS)
+        titles = (_EVERYDAY, *(group.value for group in OptionGroup), _OTHERS)
         sections: dict[str, list[tuple[str, str]]] = {title: [] for title in titles}
         for parameter in self.get_params(ctx):
             if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):

@@ -14,26 +14,26 @@ from converter.readers.wrappers import EndToEnd
 from converter.schema.batches import Batch, Column, Indices
 from converter.schema.fields import Field, Schema, followers
 from converter.schema.manifest import fingerprint
-from converter.writers.base import Split
+from converter.writers.base import SplitRange
 
 _APART = "Put {split} in DEST, which writes a folder for each."
 
 
 def open_all_splits(
     origins: list[Any], options: Options, listing: bytes | None, scratch: str | None
-) -> tuple[Source, list[Split]]:
+) -> tuple[Source, list[SplitRange]]:
     """Or just the one that `options` names."""
     if options.split is not None:
         view = open_view(origins, options, listing, scratch)
         name = "" if options.split == ALL else options.split
-        return view, [Split(name, kind_of(name), view.length)]
+        return view, [SplitRange(name, kind_of(name), view.length)]
     names = view_splits(origins, options, in_columns=True) or [""]
     listings = Notes(listing, len(names)).listings if len(names) > 1 else [listing]
     views = {
         name: open_view(origins, options.replace(split=name or None), its_listing, scratch)
         for name, its_listing in zip(names, listings, strict=True)
     }
-    splits = [Split(name, kind_of(name), view.length) for name, view in views.items()]
+    splits = [SplitRange(name, kind_of(name), view.length) for name, view in views.items()]
     if len(views) == 1:
         return views[names[0]], splits
     if any(view.length is None for view in views.values()):

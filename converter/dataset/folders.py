@@ -77,7 +77,7 @@ def find_in_tree(tree: Tree, options: Options, listing: bytes | None) -> Invento
 
 
 @dataclass
-class _Opened:
+class _OpenedTree:
     proposal: Proposal
     engine: Engine
     root: str
@@ -152,7 +152,7 @@ def _unmistakable(reading: Reading, tree: Tree) -> Reading:
     return reading.replace(labels=tuple(map(whole, reading.labels)))
 
 
-def _of_job(tree: Tree, options: Options, listing: Listing) -> _Opened:
+def _of_job(tree: Tree, options: Options, listing: Listing) -> _OpenedTree:
     saved = listing.saved
     folder = Folder(tree.below(saved["root"]) if saved["root"] else tree, listing, options)
     reading, decisions = Reading.of(saved["reading"]), [Decision(**each) for each in saved["decisions"]]
@@ -163,10 +163,10 @@ def _of_job(tree: Tree, options: Options, listing: Listing) -> _Opened:
         warnings=saved["warnings"],
         takes_config=saved["config"],
     )
-    return _Opened(proposal, Engine(folder, reading, saved=saved["engine"]), saved["root"], saved)
+    return _OpenedTree(proposal, Engine(folder, reading, saved=saved["engine"]), saved["root"], saved)
 
 
-def _found(tree: Tree, options: Options, has_neighbours: bool) -> _Opened | Inventory:
+def _found(tree: Tree, options: Options, has_neighbours: bool) -> _OpenedTree | Inventory:
     root = trees.wrapper(tree, options)
     tree = tree.below(root) if root else tree
     listing = memo.once(
@@ -196,7 +196,7 @@ def _found(tree: Tree, options: Options, has_neighbours: bool) -> _Opened | Inve
         proposal, engine = detect(folder, stated)
     if has_neighbours:
         engine.neighbours = Beside(folder, proposal.reading.labels, partial(_classes_in, options))
-    return _Opened(proposal, engine, root)
+    return _OpenedTree(proposal, engine, root)
 
 
 def _located(folder: Folder, label: str) -> str:

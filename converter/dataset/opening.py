@@ -21,7 +21,7 @@ from converter.dataset.selection.spool import Spool
 from converter.dataset.sources import Head
 from converter.errors import ConverterError, DataError, UsageError, quote_names
 from converter.options import SELECTING, Options
-from converter.readers.base import Inventory, Opened, Source
+from converter.readers.base import Inventory, OpenedDataset, Source
 from converter.readers.shard_set import ShardSet
 from converter.storage.formats.shards import SHARD_INDEX
 from converter.storage.patterns import expand, is_pattern
@@ -148,10 +148,10 @@ def _all_splits(origin: Any, options: Options, names: list[str], listing: bytes 
 
 
 def _inventory(origin: Any, options: Options, listing: bytes | None) -> Inventory:
-    if isinstance(origin, (Opened, Source)):
+    if isinstance(origin, (OpenedDataset, Source)):
         if options.from_:
             raise UsageError("This dataset is open already. Leave out from_.")
-        return Inventory(lambda *_: copy.copy(origin.source if isinstance(origin, Opened) else origin))
+        return Inventory(lambda *_: copy.copy(origin.source if isinstance(origin, OpenedDataset) else origin))
     origin = os.fsdecode(origin) if isinstance(origin, os.PathLike) else origin
     if isinstance(origin, str) and _holds_shards(origin):
         of_shards = Options(from_=options.from_, allow_outside_paths=options.allow_outside_paths)

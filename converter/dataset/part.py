@@ -7,7 +7,7 @@ from typing import Any
 
 from converter.dataset.detect.splits import matching_split
 from converter.dataset.download.links import with_links
-from converter.dataset.fields.recipe import Recipe
+from converter.dataset.fields.recipe import FieldRecipe
 from converter.dataset.notes import Found, Notes
 from converter.dataset.opening import list_splits, open_source
 from converter.dataset.selection.spool import Spool
@@ -22,7 +22,7 @@ def name_of(origin: Any, position: int) -> str:
     return printable(origin) if isinstance(origin, str) else f"SOURCE {position} ({type(origin).__name__})"
 
 
-class Part:
+class ViewPart:
     def __init__(
         self, origin: Any, position: int, options: Options, notes: Notes, scratch: str | None
     ) -> None:
@@ -48,24 +48,24 @@ class Part:
         if self.source.length is None:
             self.source = Spool(self.source, self._scratch)
 
-    def values(self, recipe: Recipe) -> Iterator[Any]:
+    def values(self, recipe: FieldRecipe) -> Iterator[Any]:
         """The cells that hold a value, lazily. Of a one-pass source, only those in its first batch."""
         self.peekable()
         for column in self._columns(recipe):
             yield from filter(is_value, as_list(column))
 
-    def scan(self, recipe: Recipe) -> Iterator[Column]:
+    def scan(self, recipe: FieldRecipe) -> Iterator[Column]:
         """Every cell."""
         self.make_rereadable()
         return self._columns(recipe)
 
-    def _columns(self, recipe: Recipe) -> Iterator[Column]:
+    def _columns(self, recipe: FieldRecipe) -> Iterator[Column]:
         for source in self.splits(recipe):
             yield from map(
                 recipe, source.first if isinstance(source, Replayed) else source.stream(recipe.columns)
             )
 
-    def splits(self, recipe: Recipe, *excused: type[Exception]) -> Iterator[Source]:
+    def splits(self, recipe: FieldRecipe, *excused: type[Exception]) -> Iterator[Source]:
         """All that have the field, in their own order, so that each is given the same classes and types.
 
         One that raises an `excused` error as it is opened is passed over.

@@ -9,27 +9,29 @@ from typing import Any, SupportsIndex, overload
 import numpy as np
 from typing_extensions import Self
 
-from converter.dataset.selection.sides import Dividing
+from converter.dataset.selection.sides import SideSettings
 from converter.dataset.view import as_origins, open_view
 from converter.errors import UsageError, counted, printable
 from converter.options import OPEN_OPTIONS, Options, parse_for
-from converter.process.decoding import Sample, Values
-from converter.readers.base import Opened, Source
+from converter.process.decoding import Sample, ValueDecoder
+from converter.readers.base import OpenedDataset, Source
 from converter.schema.fields import Field, Schema
 
 
 def open_samples(source: Any, **options: Any) -> Samples:
     """For loaders. Their seed differs from run to run, so it has no say in `val_share`."""
     parsed = parse_for("converter.open", OPEN_OPTIONS, options)
-    return Samples(open_view(as_origins(source), parsed, dividing=Dividing(seed=Options.seed)), parsed)
+    return Samples(
+        open_view(as_origins(source), parsed, side_settings=SideSettings(seed=Options.seed)), parsed
+    )
 
 
-class Samples(Opened):
+class Samples(OpenedDataset):
     """A `converter.Dataset` without its preview, which is what loaders and reports build on."""
 
     def __init__(self, source: Source, options: Options | None = None) -> None:
         self._options = options or Options()
-        self._values: Values | None = Values(source, source.schema, self._options)
+        self._values: ValueDecoder | None = ValueDecoder(source, source.schema, self._options)
 
     @property
     def source(self) -> Source:
@@ -37,7 +39,7 @@ class Samples(Opened):
         return self._opened.source
 
     @property
-    def _opened(self) -> Values:
+    def _opened(self) -> ValueDecoder:
         if self._values is None:
             raise UsageError("This dataset has been closed. Open it again.")
         return self._values
@@ -117,9 +119,9 @@ class Samples(Opened):
         return position % length
 
 
-def undecoded(data: Samples, fields: Iterable[Field]) -> Values:
+def undecoded(data: Samples, fields: Iterable[Field]) -> ValueDecoder:
     """Some fields of a dataset, with images left as they are so that they can be decoded at a small scale."""
-    return Values(data.source, Schema(fields), data._options, decodes_images=False)
+    return ValueDecoder(data.source, Schema(fields), data._options, decodes_images=False)
 
 
 class _OnePassError(UsageError, TypeError):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from converter.dataset.fields.recipe import Recipe
+from converter.dataset.fields.recipe import FieldRecipe
 from converter.readers.base import Source
 from converter.readers.wrappers import EndToEnd, Wrapper
 from converter.schema.batches import Batch, Column, Indices
@@ -17,7 +17,7 @@ from converter.schema.fields import Schema
 class Shaped(Wrapper):
     """The fields that recipes make. Only the columns that they need are read."""
 
-    def __init__(self, inner: Source, recipes: Sequence[Recipe]) -> None:
+    def __init__(self, inner: Source, recipes: Sequence[FieldRecipe]) -> None:
         super().__init__(inner)
         self.schema = Schema(recipe.field for recipe in recipes)
         self._recipes = {recipe.field.name: recipe for recipe in recipes}
@@ -35,7 +35,7 @@ class Shaped(Wrapper):
 
     def with_columns(self, names: Sequence[str]) -> Shaped:
         """Also these columns of `inner`, as they are."""
-        added = (Recipe.copy_of(self.inner.schema[name]) for name in names)
+        added = (FieldRecipe.copy_of(self.inner.schema[name]) for name in names)
         return Shaped(self.inner, [*self._recipes.values(), *added])
 
     def _needed(self, names: Sequence[str]) -> list[str]:
@@ -79,7 +79,7 @@ class Filtered(Wrapper):
                 yield batch.only(columns).take(rows)
 
 
-class Joined(EndToEnd):
+class JoinedSources(EndToEnd):
     """Sources end to end. A key begins with its source's position, as in `1:cat/7.jpg`."""
 
     def read_part(self, number: int, indices: Indices, columns: Sequence[str]) -> Batch:

@@ -22,7 +22,7 @@ _PEEKED_SAMPLES = 64
 _MEANINGS = {"xyxy": "they are corners", "xywh": "they end in width and height"}
 
 
-class _Request(NamedTuple):
+class _FieldOption(NamedTuple):
     """One `--field`."""
 
     name: str
@@ -36,7 +36,7 @@ def check_resizing(view: Source, options: Options) -> Source:
         return view
     view = Replayed(view) if view.length is None else copy.copy(view)
     requests = _requests(options.fields if options.map is None else ())
-    requests += [_Request(field.name, field.name, field.type) for field in options.schema or ()]
+    requests += [_FieldOption(field.name, field.name, field.type) for field in options.schema or ()]
     only_scales = not options.size or options.fit == "stretch"
     warnings = []
     for boxes, is_kept in _unmoved(view, view.schema.fields, requests, only_scales):
@@ -67,17 +67,17 @@ def check_loading(view: Source, loaded: Sequence[Field], given: Sequence[str], o
             )
 
 
-def _requests(specs: Sequence[str]) -> list[_Request]:
+def _requests(specs: Sequence[str]) -> list[_FieldOption]:
     found = []
     for spec in specs:
         name, _, rest = spec.rpartition("=")
         columns, kind, dtype = without_types(rest)[-1]
-        found.append(_Request(name.strip() or columns, columns, kind or dtype))
+        found.append(_FieldOption(name.strip() or columns, columns, kind or dtype))
     return found
 
 
 def _unmoved(
-    view: Source, fields: Sequence[Field], requests: list[_Request], only_scales: bool
+    view: Source, fields: Sequence[Field], requests: list[_FieldOption], only_scales: bool
 ) -> Iterator[tuple[LooseBoxes, bool]]:
     """Each by its path in the source, and with whether the user has given it another type on purpose."""
     fields = may_hold_boxes(fields)

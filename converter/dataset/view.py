@@ -21,18 +21,18 @@ from converter.dataset.fields.joining import common_schema, in_one_order
 from converter.dataset.memo import remembering
 from converter.dataset.notes import Notes
 from converter.dataset.opening import without_patterns
-from converter.dataset.part import Part
+from converter.dataset.part import ViewPart
 from converter.dataset.selection.choices import Choices
 from converter.dataset.selection.duplicates import Leaks
 from converter.dataset.selection.labels import KeptClasses, masks_stay
 from converter.dataset.selection.objects import KeptBoxes, masks_of_objects, with_even_boxes
 from converter.dataset.selection.order import shuffle
 from converter.dataset.selection.selection import select
-from converter.dataset.selection.sides import Dividing
+from converter.dataset.selection.sides import SideSettings
 from converter.dataset.selection.splits import reading_options, view_splits
 from converter.dataset.selection.spool import Reorder, Spool, spooled
 from converter.dataset.selection.where import Where, WhereStream
-from converter.dataset.sources import Filtered, Head, Joined, Shaped
+from converter.dataset.sources import Filtered, Head, JoinedSources, Shaped
 from converter.errors import UsageError
 from converter.options import SELECTING, Options, flag
 from converter.readers.base import Source
@@ -97,7 +97,7 @@ def open_view(
     finds_box_labels: bool = True,
     reorder: Reorder | None = None,
     keeps_mask_codes: bool = False,
-    dividing: Dividing = Dividing(),  # noqa: B008
+    side_settings: SideSettings = SideSettings(),  # noqa: B008
 ) -> Source:
     """`listing` is what `listing()` gave for the same options. Any temporary copy goes in `scratch`."""
     given, origins = origins, without_patterns(origins, options)
@@ -111,7 +111,7 @@ def open_view(
     schema = view.schema
     if options.download and options.where:
         view = Where(view, options).source
-    view = _with_samples(view, parts, choices, options, notes, scratch, reorder, dividing)
+    view = _with_samples(view, parts, choices, options, notes, scratch, reorder, side_settings)
     view = View(with_even_boxes(view), parts, notes, choices, options)
     if not options.download:
         return view
@@ -135,12 +135,14 @@ def split_views(origins: list[Any], options: Options) -> dict[str, Callable[[], 
 
 def _open_parts(
     origins: list[Any], options: Options, notes: Notes, scratch: str | None
-) -> tuple[list[Part], Options]:
+) -> tuple[list[ViewPart], Options]:
     """Most SOURCEs have no column of splits, so `--val-share` looks for one only if it meets one."""
     met = notes.remember("columns of splits", list[str])
     reading, shaping = reading_options(origins, options, notes, in_columns=bool(met))
     try:
-        parts = [Part(origin, place, reading[place], notes, scratch) for place, origin in enumerate(origins)]
+        parts = [
+            ViewPart(origin, place, reading[place], notes, scratch) for place, origin in enumerate(origins)
+        ]
     except SeveralSplits as error:
         if met or options.val_share is None:
             raise
@@ -160,12 +162,12 @@ def _refuse_unused(options: Options, sources: Sequence[Source]) -> None:
         )
 
 
-def _changes_fields(parts: list[Part], options: Options) -> bool:
+def _changes_fields(parts: list[ViewPart], options: Options) -> bool:
     has_new_masks = parts[0].reader.manifest is None and bool(parts[0].reader.schema.of_type("mask"))
     return len(parts) > 1 or has_new_masks or bool(options.given(*_FIELD_OPTIONS))
 
 
-def _with_fields(parts: list[Part], options: Options, notes: Notes) -> Source:
+def _with_fields(parts: list[ViewPart], options: Options, notes: Notes) -> Source:
     if not _changes_fields(parts, options):
         return parts[0].source
     if options.limit and list(options.given(*_SAMPLE_OPTIONS)) == ["limit"]:
@@ -180,18 +182,18 @@ def _with_fields(parts: list[Part], options: Options, notes: Notes) -> Source:
         with_class_ids(parts, recipes, options, notes)
     settle_classes(parts, recipes, options, notes)
     shaped = [Shaped(part.source, own) for part, own in zip(parts, recipes, strict=True)]
-    return shaped[0] if len(parts) == 1 else Joined(shaped, common_schema(parts, recipes))
+    return shaped[0] if len(parts) == 1 else JoinedSources(shaped, common_schema(parts, recipes))
 
 
 def _with_samples(
     view: Source,
-    parts: list[Part],
+    parts: list[ViewPart],
     choices: Choices,
     options: Options,
     notes: Notes,
     scratch: str | None,
     reorder: Reorder | None,
-    dividing: Dividing,
+    side_settings: SideSettings,
 ) -> Source:
     if options.val_share is not None and any(part.reader.length is None for part in parts):
         # Were its order to differ the second time, samples would land in both splits.
@@ -216,7 +218,7 @@ def _with_samples(
         view = Spool(view, scratch)
     order: Indices = np.arange(0 if selects else view.length or 0, dtype=np.int64)
     if selects and view.length:
-        view, chosen = select(view, parts, choices, options, notes, dividing)
+        view, chosen = select(view, parts, choices, options, notes, side_settings)
         order = np.flatnonzero(chosen)
     if options.shuffle is not None:
         shuffle(order, options.shuffle)
@@ -234,7 +236,7 @@ class View(Wrapper):
     """The outermost source. It collects the readers' warnings and fingerprints."""
 
     def __init__(
-        self, inner: Source, parts: list[Part], notes: Notes, choices: Choices, options: Options
+        self, inner: Source, parts: list[ViewPart], notes: Notes, choices: Choices, options: Options
     ) -> None:
         super().__init__(inner)
         self._notes = notes

@@ -17,15 +17,15 @@ from converter.jobs.plan import Plan
 from converter.jobs.progress import showing_progress
 from converter.jobs.receipts import Receipt, Tally
 from converter.jobs.space import check_room_for_file
-from converter.jobs.staging import Built, Staging
+from converter.jobs.staging import BuiltOutput, Staging
 from converter.jobs.store import Store
 from converter.storage.writing import flush
-from converter.writers.base import Layout, Placed
+from converter.writers.base import DataLayout, PlacedSamples
 
 REJECTS = "rejects.jsonl"
 
 
-class Builder(ABC):
+class OutputBuilder(ABC):
     """Makes the files of an output in its staging folder, going on from what that holds."""
 
     def __init__(self, plan: Plan, staging: Staging) -> None:
@@ -33,7 +33,7 @@ class Builder(ABC):
         self.resumed = 0
 
     @abstractmethod
-    def build(self) -> Built: ...
+    def build(self) -> BuiltOutput: ...
 
     def store(self, folder: Path, span: Span) -> Store:
         layout = partial(self.plan.writer.layout, span.stop - span.start)
@@ -50,7 +50,7 @@ class Builder(ABC):
     @contextmanager
     def streamed(self, plan: Plan) -> Iterator[Store]:
         """A layout needs the number of samples, so those of a one-pass source go into a part first."""
-        with Store(self.staging.folder / "part", "streamed", Layout) as part, self.progress(0) as show:
+        with Store(self.staging.folder / "part", "streamed", DataLayout) as part, self.progress(0) as show:
             run_part(plan, part, None, show)
         yield part
         shutil.rmtree(part.folder)
@@ -63,10 +63,10 @@ class Builder(ABC):
             )
 
 
-class FileBuilder(Builder):
+class FileBuilder(OutputBuilder):
     """An output without shards."""
 
-    def build(self) -> Built:
+    def build(self) -> BuiltOutput:
         length, folder = self.plan.source.length, self.staging.folder
         if length is None:
             with self.streamed(self.plan) as part:
@@ -81,7 +81,7 @@ class FileBuilder(Builder):
         files = finish(self.plan, store)
         for file in filter(None, files):
             storage.gather(flush, [*file.rglob("*"), file] if file.is_dir() else [file])
-        return Built(files, store.tally)
+        return BuiltOutput(files, store.tally)
 
     def fill(self, store: Store, stop: int) -> None:
         check_room_for_file(self.plan, store.folder, 1 - store.tally.position / stop)
@@ -102,7 +102,7 @@ def finish(plan: Plan, store: Store, watch: Callable[[], None] = lambda: None) -
     tally = store.tally
     check_not_empty(tally)
 
-    def placed() -> Iterator[Placed]:
+    def placed() -> Iterator[PlacedSamples]:
         for run in store.placed():
             watch()
             yield run

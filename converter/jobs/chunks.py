@@ -17,7 +17,7 @@ from converter.errors import FILTERED, SampleError
 from converter.jobs.plan import Plan
 from converter.jobs.receipts import Receipt, checksums_of
 from converter.readers.base import Source
-from converter.readers.python.user_code import run_apart
+from converter.readers.python.user_code import run_in_process
 from converter.schema.batches import Batch, Indices, Prepared, concatenate
 from converter.schema.fields import Schema
 from converter.schema.limits import MAX_SAMPLE_BYTES
@@ -154,7 +154,7 @@ def trial_chunks(plan: Plan, positions: Indices) -> Iterator[tuple[Chunk, float]
         reading = (time.perf_counter() - started) / len(some)
         trial = partial(_timed_chunks, lenient, batch, some, reading)
         if plan.mapper and plan.forkable:
-            yield from run_apart(partial(_listed, trial), batch.keys.__getitem__)
+            yield from run_in_process(partial(_listed, trial), batch.keys.__getitem__)
         else:
             yield from trial(lambda row: None)
 

@@ -16,8 +16,8 @@ from converter.dataset.view import as_origins
 from converter.errors import UsageError
 from converter.jobs.dry_run import dry_run
 from converter.jobs.local import run_locally
-from converter.jobs.outputs import naming_leaks, outputs_of
-from converter.jobs.plan import Plan, Recipe
+from converter.jobs.outputs import outputs_of, with_leak_warnings
+from converter.jobs.plan import Plan, PlanFactory
 from converter.jobs.report import Report
 from converter.jobs.targets import check_apart, names_splits, targets_of
 from converter.options import OPTIONS, Options, listing_options
@@ -35,14 +35,14 @@ def convert(source: Any, dest: str | os.PathLike[str], **options: Unpack[Convert
     `dest` appears only when it is complete, and a repeated call goes on where an interrupted one stopped.
     """
     parsed = Options.parse(options)
-    return run(as_origins(source, parsed.map is not None), os.fsdecode(dest), parsed, Recipe())
+    return run(as_origins(source, parsed.map is not None), os.fsdecode(dest), parsed, PlanFactory())
 
 
 @remembering()
-def run(origins: list[Any], dest: str, options: Options, recipe: Recipe) -> Report:
-    """Carry out the plan that `recipe` makes, for each split that `dest` names."""
+def run(origins: list[Any], dest: str, options: Options, factory: PlanFactory) -> Report:
+    """Carry out the plan that `factory` makes, for each split that `dest` names."""
     dest = storage.absolute(dest) if dest.startswith("file://") else dest
-    recipe = naming_leaks(recipe, dest)
+    factory = with_leak_warnings(factory, dest)
     is_job = options.engine != "local" or options.job or options.parts
     if is_job and options.append:
         raise UsageError(
@@ -52,10 +52,10 @@ def run(origins: list[Any], dest: str, options: Options, recipe: Recipe) -> Repo
     if is_job and not options.dry_run:
         from converter.jobs.cluster.engines import run_job
 
-        return run_job(origins, dest, options, recipe)
+        return run_job(origins, dest, options, factory)
 
     def planner(one_dest: str, its_options: Options, scratch: Path, **more: Any) -> Plan:
-        return recipe.make(origins, one_dest, its_options, scratch=str(scratch), **more)
+        return factory.make(origins, one_dest, its_options, scratch=str(scratch), **more)
 
     planners, outputs = {}, outputs_of(origins, dest, options)
     for one_dest, its_options in outputs.items():

@@ -13,11 +13,11 @@ from converter.dataset.view import as_origins
 from converter.errors import printable
 from converter.jobs.convert import run
 from converter.jobs.extraction import Extraction
-from converter.jobs.plan import Recipe
+from converter.jobs.plan import PlanFactory
 from converter.jobs.report import Report
 from converter.options import OPTIONS, Options, listing_options
 from converter.options.keywords import FeatureKeywords
-from converter.process.features.settings import KEYWORDS, SETTINGS, Settings
+from converter.process.features.settings import KEYWORDS, SETTINGS, FeatureSettings
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class FeatureReport(Report):
     tuple(OPTIONS),
     "",
     "The model and its vectors:",
-    *(f"  {name}={getattr(Settings, name)!r}: {SETTINGS[name].help}" for name in KEYWORDS),
+    *(f"  {name}={getattr(FeatureSettings, name)!r}: {SETTINGS[name].help}" for name in KEYWORDS),
 )
 def extract_features(
     source: Any, dest: str | os.PathLike[str], model: Any, **options: Unpack[FeatureKeywords]
@@ -54,11 +54,11 @@ def extract_features(
     """
     shared = dict(options)
     own = {name: shared.pop(name) for name in KEYWORDS if name in shared}
-    extraction = Extraction(Settings.parse(own | {"model": model}))
+    extraction = Extraction(FeatureSettings.parse(own | {"model": model}))
     with extraction.cleanup:
         parsed = Options.parse(shared)
         origins = as_origins(source, parsed.map is not None)
-        report = run(origins, os.fsdecode(dest), parsed, Recipe.of_features(extraction))
+        report = run(origins, os.fsdecode(dest), parsed, PlanFactory.of_features(extraction))
         return FeatureReport(
             **vars(report), model=extraction.extractor.to_json(), summary=extraction.extractor.summary()
         )

@@ -10,7 +10,7 @@ from converter.dataset.view import view_splits
 from converter.errors import UsageError
 from converter.options import Options, flag
 from converter.process.features.extractor import Extractor
-from converter.process.features.settings import Settings
+from converter.process.features.settings import FeatureSettings
 from converter.process.features.step import FeatureStep
 from converter.schema.batches import ImageEncodings
 from converter.schema.fields import Schema
@@ -21,7 +21,7 @@ _FOR_STORED_IMAGES = ("max_side", "min_side", "size", "image_format", "quality",
 class Extraction:
     """Loads the model when the first plan needs it, and shares it among splits."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: FeatureSettings) -> None:
         self.settings = settings
         self.cleanup = ExitStack()
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from converter import storage
 from converter.errors import OutputError, SampleError, printable
-from converter.jobs.assembly import Builder, FileBuilder
+from converter.jobs.assembly import FileBuilder, OutputBuilder
 from converter.jobs.plan import Plan
 from converter.jobs.receipts import Tally
 from converter.jobs.renaming import DiskStaging
@@ -68,7 +68,7 @@ def staging_for(targets: Targets, overwrite: bool, appends: bool = False) -> Sta
     return RemoteStaging(targets, overwrite, appends)
 
 
-def converting(plan: Plan, staging: Staging) -> Builder:
+def converting(plan: Plan, staging: Staging) -> OutputBuilder:
     if not plan.options.shard_size:
         return FileBuilder(plan, staging)
     from converter.jobs.shards.sets import SetBuilder
@@ -80,7 +80,7 @@ class Output:
     """One DEST, from its lock to its report."""
 
     def __init__(
-        self, dest: str, options: Options, planner: Planner, builder: Callable[[Plan, Staging], Builder]
+        self, dest: str, options: Options, planner: Planner, builder: Callable[[Plan, Staging], OutputBuilder]
     ) -> None:
         self.targets = targets_of(dest, options)
         self._planner, self._builder = planner, builder

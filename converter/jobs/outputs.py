@@ -6,20 +6,20 @@ from typing import Any
 from converter.dataset.selection.overlap import same_files
 from converter.dataset.view import Leaks, View, view_splits
 from converter.errors import UsageError
-from converter.jobs.plan import Plan, Recipe
+from converter.jobs.plan import Plan, PlanFactory
 from converter.jobs.targets import dest_of_split, names_splits
 from converter.options import Options
 from converter.readers.base import Source
 
 
-def naming_leaks(recipe: Recipe, dest: str) -> Recipe:
-    """The same recipe, whose plans warn of splits that are the same files, or that share duplicates."""
+def with_leak_warnings(factory: PlanFactory, dest: str) -> PlanFactory:
+    """The same factory, whose plans warn of splits that are the same files, or that share duplicates."""
     if not names_splits(dest):
-        return recipe
+        return factory
     leaks, sources = Leaks(), dict[str, Source]()
 
     def make(*arguments: Any, **keywords: Any) -> Plan:
-        plan = recipe.make(*arguments, **keywords)
+        plan = factory.make(*arguments, **keywords)
         if split := plan.options.split:
             source = sources[split] = plan.source
             if isinstance(source, View):
@@ -27,7 +27,7 @@ def naming_leaks(recipe: Recipe, dest: str) -> Recipe:
             source.warnings = [*source.warnings, *same_files(sources, split)]
         return plan
 
-    return replace(recipe, make=make)
+    return replace(factory, make=make)
 
 
 def outputs_of(origins: list[Any], dest: str, options: Options) -> dict[str, Options]:

@@ -18,8 +18,8 @@ from converter.errors import ConverterError, DataError
 from converter.jobs.chunks import INPUT_BUDGET, Task
 from converter.jobs.plan import Plan
 from converter.jobs.receipts import Receipt
-from converter.jobs.store import Placement, Store
-from converter.jobs.workers import Made, Worker, started_workers, worker_count
+from converter.jobs.store import ChunkOffsets, Store
+from converter.jobs.workers import ChunkWorker, TaskResult, started_workers, worker_count
 from converter.readers.python.user_code import crash
 from converter.schema.batches import Batch, Indices
 from converter.storage.workers import WorkerError
@@ -46,7 +46,7 @@ class Sink(Protocol):
     def can_place(self, receipt: Receipt) -> bool:
         """If not, `place` waits, and may be called only once all that was placed is committed."""
 
-    def place(self, receipt: Receipt) -> Placement: ...
+    def place(self, receipt: Receipt) -> ChunkOffsets: ...
 
     def commit(self, receipt: Receipt, offsets: Indices) -> None: ...
 
@@ -98,7 +98,7 @@ class _Coordinator:
         self,
         plan: Plan,
         sink: Sink,
-        workers: list[Worker],
+        workers: list[ChunkWorker],
         spans: Sequence[Span] | None,
         is_ready: Callable[[], bool],
     ) -> None:
@@ -108,7 +108,7 @@ class _Coordinator:
         self._start_after = {one.stop: other.start for one, other in pairwise(spans or ())}
         self._waiting: list[Task] = []
         self._committed = self._next_to_place = spans[0].start if spans else 0
-        self._made: dict[int, tuple[Worker, Receipt | Exception]] = {}
+        self._made: dict[int, tuple[ChunkWorker, Receipt | Exception]] = {}
         self._placed: deque[tuple[Receipt, Indices]] = deque()
         self._written: set[int] = set()
 
@@ -170,12 +170,12 @@ class _Coordinator:
             return heapq.heappop(self._waiting)
         return next(self._new_tasks, None) if has_room else None
 
-    def _receive(self, worker: Worker) -> None:
+    def _receive(self, worker: ChunkWorker) -> None:
         try:
             answer = worker.running.connection.recv()
         except (EOFError, OSError):
             raise self._death(worker) from None
-        if isinstance(answer, Made):
+        if isinstance(answer, TaskResult):
             self._take(worker, answer)
         elif answer is None:
             self._written.update(worker.writing)
@@ -183,7 +183,7 @@ class _Coordinator:
         else:
             raise answer
 
-    def _death(self, worker: Worker) -> ConverterError:
+    def _death(self, worker: ChunkWorker) -> ConverterError:
         ending = worker.running.stop()
         if self._plan.runs_user_code:
             in_batch = " or a later one of its batch" if self._plan.options.map_batch else ""
@@ -198,7 +198,7 @@ class _Coordinator:
             "fewer --workers; if it happens there again, remove or replace that sample."
         )
 
-    def _take(self, worker: Worker, made: Made) -> None:
+    def _take(self, worker: ChunkWorker, made: TaskResult) -> None:
         task, outcome = worker.task, made.outcome
         assert task is not None
         if isinstance(outcome, WorkerError):
@@ -241,7 +241,7 @@ class _Coordinator:
             self._sink.commit(receipt, offsets)
             self._committed = receipt.stop
 
-    def _whereabouts(self, worker: Worker) -> str:
+    def _whereabouts(self, worker: ChunkWorker) -> str:
         """The first sample that a worker was writing, or else the one that it had in hand."""
         if worker.writing:
             position = min(worker.writing)

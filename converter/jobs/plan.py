@@ -11,7 +11,7 @@ from converter.dataset.all_splits import open_all_splits
 from converter.dataset.download.links import refusing_urls
 from converter.dataset.format_table import writer_class
 from converter.dataset.masks.ids import take_ids
-from converter.dataset.selection.sides import Dividing
+from converter.dataset.selection.sides import SideSettings
 from converter.dataset.selection.spool import Reorder
 from converter.dataset.unmoved_boxes import check_resizing
 from converter.dataset.view import open_view
@@ -120,7 +120,7 @@ def make_plan(
     scratch: str | None = None,
     reorder: Reorder | None = None,
     extraction: Extraction | None = None,
-    dividing: Dividing = Dividing(),  # noqa: B008
+    side_settings: SideSettings = SideSettings(),  # noqa: B008
 ) -> Plan:
     kind = writer_class(dest, options.to)
     if extraction:
@@ -130,7 +130,10 @@ def make_plan(
     if kind.holds_splits:
         source, splits = open_all_splits(origins, reading, listing, scratch)
     else:
-        source, splits = open_view(origins, reading, listing, scratch, reorder=reorder, dividing=dividing), []
+        source, splits = (
+            open_view(origins, reading, listing, scratch, reorder=reorder, side_settings=side_settings),
+            [],
+        )
     if source.length == 0:
         raise DataError("The source has no samples. Check the path and the options that choose samples.")
     about = getattr(source, "about", {}) | (
@@ -159,7 +162,7 @@ def make_plan(
 
 
 @dataclass(frozen=True)
-class Recipe:
+class PlanFactory:
     """How plans are made, in a form that a job folder can store."""
 
     name: str = "convert"
@@ -169,19 +172,19 @@ class Recipe:
     make: Callable[..., Plan] = make_plan
 
     @classmethod
-    def of_features(cls, extraction: Extraction) -> Recipe:
+    def of_features(cls, extraction: Extraction) -> PlanFactory:
         return cls("features", extraction.settings.to_json(), partial(make_plan, extraction=extraction))
 
     @classmethod
-    def restore(cls, name: str, settings: dict[str, Any]) -> Recipe:
+    def restore(cls, name: str, settings: dict[str, Any]) -> PlanFactory:
         if name == "convert":
             return cls()
         if name != "features":
             raise DataError(f"This converter does not know jobs of the kind {name!r}. Upgrade converter.")
         from converter.jobs.extraction import Extraction
-        from converter.process.features.settings import Settings
+        from converter.process.features.settings import FeatureSettings
 
-        return cls.of_features(Extraction(Settings.parse(settings)))
+        return cls.of_features(Extraction(FeatureSettings.parse(settings)))
 
 
 def differences(before: dict[str, Any], now: dict[str, Any]) -> list[str]:

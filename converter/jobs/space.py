@@ -62,7 +62,7 @@ def room_for_shards(plan: Plan, folder: Path, spans: Sequence[Span], written: in
     samples = sum(span.stop - span.start for span in spans)
     is_sent = storage.is_url(plan.dest)
 
-    def in_hand(guess: Estimate) -> float:
+    def while_open(guess: Estimate) -> float:
         """What a shard takes only until it is finished."""
         share = size / length if isinstance(size, int) else int(str(size)[:-1]) / max(guess.bytes, 1)
         staying = 0 if is_sent else guess.lasting_bytes
@@ -72,10 +72,10 @@ def room_for_shards(plan: Plan, folder: Path, spans: Sequence[Span], written: in
         return (0 if is_sent else guess.lasting_bytes * samples / length) - written
 
     found = check_room(
-        plan, folder, lambda guess: lasting(guess) + in_hand(guess), Span(spans[0].start, spans[-1].stop)
+        plan, folder, lambda guess: lasting(guess) + while_open(guess), Span(spans[0].start, spans[-1].stop)
     )
     if found is None:
         return most
     guess, free = found
     # Shards differ, and the estimate may rest on few samples.
-    return max(1, min(most, int((free - lasting(guess)) / max(2 * in_hand(guess), 1))))
+    return max(1, min(most, int((free - lasting(guess)) / max(2 * while_open(guess), 1))))

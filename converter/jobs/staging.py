@@ -34,7 +34,7 @@ _PATIENCE_WITH_ORPHANS = 120
 _MARKS = ("plan.json", "publishing", "ready.json", "tally.json")
 
 
-class Built(NamedTuple):
+class BuiltOutput(NamedTuple):
     """A complete output, safe on the disk."""
 
     files: Sequence[Path | None]
@@ -217,7 +217,7 @@ class Staging(ABC):
         """Of a shard's file that an interrupted run has gathered."""
         return size_if_present(self.set_folder / name)
 
-    def mark_ready(self, built: Built) -> None:
+    def mark_ready(self, built: BuiltOutput) -> None:
         write_file(self.folder / "tally.json", json.dumps(built.tally.to_json()).encode())
         names = [file and os.path.relpath(file, self.folder) for file in built.files]
         write_file(self.folder / "ready.json", json.dumps(names).encode())

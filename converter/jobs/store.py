@@ -15,13 +15,13 @@ import numpy as np
 from converter.jobs.receipts import Receipt, Tally, read_receipts
 from converter.schema.batches import Indices
 from converter.storage.cores import deferred_interrupts
-from converter.writers.base import Layout, Placed, restore_start
+from converter.writers.base import DataLayout, PlacedSamples, restore_start
 
 _FLUSH_SECONDS = 0.2
 _BUFFERS_PER_CALL = 1024
 
 
-class Placement(NamedTuple):
+class ChunkOffsets(NamedTuple):
     """Where a chunk's payloads belong."""
 
     file: str
@@ -47,7 +47,7 @@ class Placement(NamedTuple):
 class Store:
     """Takes the chunks of consecutive positions, from `start` on, and whatever it holds already."""
 
-    def __init__(self, folder: Path, plan: str, new_layout: Callable[[], Layout], start: int = 0) -> None:
+    def __init__(self, folder: Path, plan: str, new_layout: Callable[[], DataLayout], start: int = 0) -> None:
         self.folder = folder.absolute()
         self.data, self.journal = self.folder / "data", self.folder / "receipts"
         self.plan, self.start = plan, start
@@ -106,8 +106,8 @@ class Store:
     def can_place(self, receipt: Receipt) -> bool:
         return True
 
-    def place(self, receipt: Receipt) -> Placement:
-        return Placement(str(self.data), self.layout.place(receipt.sizes))
+    def place(self, receipt: Receipt) -> ChunkOffsets:
+        return ChunkOffsets(str(self.data), self.layout.place(receipt.sizes))
 
     def commit(self, receipt: Receipt, offsets: Indices) -> None:
         """Count the next chunk as done. Its payloads, and all before them, have been written."""
@@ -128,13 +128,15 @@ class Store:
         with self.journal.open("rb") as journal:
             yield from read_receipts(journal, self.plan)
 
-    def placed(self) -> Iterator[Placed]:
+    def placed(self) -> Iterator[PlacedSamples]:
         """Where the samples lie. Raises if the journal no longer holds all that was committed."""
         layout, samples = self._new_layout(), 0
         for receipt in self.receipts():
             if len(receipt.sizes):
                 samples += len(receipt.sizes)
-                yield Placed(layout.place(receipt.sizes), receipt.sizes, receipt.checksums, receipt.notes)
+                yield PlacedSamples(
+                    layout.place(receipt.sizes), receipt.sizes, receipt.checksums, receipt.notes
+                )
         if samples != self.tally.samples:
             raise OSError(f"{self.journal} was damaged while the conversion ran")
 

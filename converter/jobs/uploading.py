@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from converter import storage
 from converter.errors import OutputError
 from converter.jobs.ownership import are_our_side_files, files_below, foreign_files
-from converter.jobs.staging import Built, Staging, read_json
+from converter.jobs.staging import BuiltOutput, Staging, read_json
 from converter.jobs.targets import Targets, check_replaceable, last_file_of, stamp_of
 from converter.schema.limits import MAX_MANIFEST_BYTES
 from converter.schema.manifest import fingerprint
@@ -118,7 +118,7 @@ class RemoteStaging(Staging):
     def _had_cleared(self) -> bool:
         return self._note is not None and self._note.plan == self.plan_id and self._note.is_cleared
 
-    def mark_ready(self, built: Built) -> None:
+    def mark_ready(self, built: BuiltOutput) -> None:
         sent = {upload.url: upload.state() for upload in built.uploads}
         write_file(self.folder / "sent.json", json.dumps(sent).encode())
         super().mark_ready(built)

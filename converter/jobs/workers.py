@@ -17,34 +17,34 @@ from typing import NamedTuple
 from converter.jobs.chunks import Task, make_chunk
 from converter.jobs.plan import Plan
 from converter.jobs.receipts import Receipt
-from converter.jobs.store import Placement
-from converter.readers.python.user_code import can_run_apart, enter_own_process
+from converter.jobs.store import ChunkOffsets
+from converter.readers.python.user_code import can_run_in_process, enter_own_process
 from converter.storage import workers
 from converter.storage.cores import can_fork, usable_cpus
 
 
-class Order(NamedTuple):
+class WorkOrder(NamedTuple):
     """Each half has its own answer, so that finished writes never wait for a slow or stuck next sample."""
 
-    writes: dict[int, Placement]
+    writes: dict[int, ChunkOffsets]
     """Places for chunks that the worker holds, by their start. The answer is None or an OSError."""
     task: Task | None
-    """The answer is a `Made`."""
+    """The answer is a `TaskResult`."""
 
 
-class Made(NamedTuple):
+class TaskResult(NamedTuple):
     outcome: Receipt | Exception
     cpu_seconds: float = 0
 
 
-class Worker:
+class ChunkWorker:
     """What the coordinator knows of one."""
 
     def __init__(self, running: workers.Worker) -> None:
         self.running = running
         self.held = 0
         """Chunks that it has made, or is making, and that have no place yet."""
-        self.to_write: dict[int, Placement] = {}
+        self.to_write: dict[int, ChunkOffsets] = {}
         """Chunks with a place, for its next order."""
         self.writing: list[int] = []
         self.task: Task | None = None
@@ -55,7 +55,7 @@ class Worker:
         return bool(self.writing or self.task)
 
     def send(self, task: Task | None) -> None:
-        order, self.to_write = Order(self.to_write, task), {}
+        order, self.to_write = WorkOrder(self.to_write, task), {}
         self.writing, self.task = list(order.writes), task
         self.held += task is not None
         self.running.watch(0)
@@ -90,10 +90,10 @@ def _serve(plan: Plan, is_forked: bool, connection: Connection, watch: workers.W
                 continue
         if task:
             started = time.thread_time()
-            connection.send(Made(workers.outcome_of(partial(make, task)), time.thread_time() - started))
+            connection.send(TaskResult(workers.outcome_of(partial(make, task)), time.thread_time() - started))
 
 
-def _write(writes: dict[int, Placement], held: dict[int, list[bytes]]) -> OSError | None:
+def _write(writes: dict[int, ChunkOffsets], held: dict[int, list[bytes]]) -> OSError | None:
     try:
         for start, placement in writes.items():
             placement.write(held.pop(start))
@@ -103,11 +103,11 @@ def _write(writes: dict[int, Placement], held: dict[int, list[bytes]]) -> OSErro
 
 
 @contextlib.contextmanager
-def started_workers(plan: Plan, count: int) -> Iterator[list[Worker]]:
-    fork = plan.forkable and (can_run_apart() if plan.runs_user_code else can_fork())
+def started_workers(plan: Plan, count: int) -> Iterator[list[ChunkWorker]]:
+    fork = plan.forkable and (can_run_in_process() if plan.runs_user_code else can_fork())
     serves = [partial(_serve, plan, fork)] * workers.within_open_files(count, fork)
     with workers.started(serves, fork) as running:
-        yield list(map(Worker, running))
+        yield list(map(ChunkWorker, running))
 
 
 def worker_count(plan: Plan) -> int:

@@ -68,7 +68,7 @@ def _mirror(rows: Array, layout: str, width: int) -> None:
     rows[:, 0], rows[:, 2] = in_type(np.array(mirrored), rows.dtype, "mirrored boxes")
 
 
-class Placed(NamedTuple):
+class LoaderMove(NamedTuple):
     """What a field's type is given in order to follow its image."""
 
     placement: Placement

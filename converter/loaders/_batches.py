@@ -19,7 +19,7 @@ from converter.loaders._annotations import padded
 from converter.loaders._arguments import Arguments, DefaultSize, Size
 from converter.loaders._batch import StoredBatch
 from converter.loaders._buffers import Buffers
-from converter.loaders._columns import Columns
+from converter.loaders._columns import LoadedColumns
 from converter.loaders._framing import Framing, Placements
 from converter.loaders._mixup import Mixup
 from converter.loaders._normalizer import Canvases, Empty, Normalizer
@@ -36,7 +36,7 @@ class BatchMaker(ABC):
     def __init__(self, data: Samples, arguments: Arguments) -> None:
         self.schema, self.device = data.schema, _checked_device(arguments.device)
         self.views = Views(arguments, ("operations", "dtype", "channels_last"))
-        self.columns = Columns(data, self.views, arguments)
+        self.columns = LoadedColumns(data, self.views, arguments)
         self.fields, self.image = self.columns.fields, self.columns.image
         self._as_dict, self._has_buckets = arguments.as_dict, arguments.buckets is not None
         self._size = int(arguments.size) if isinstance(arguments.size, DefaultSize) else arguments.size

@@ -13,16 +13,16 @@ from converter.dataset.masks.ids import ids_of
 from converter.dataset.samples import Samples, chosen_with
 from converter.dataset.unmoved_boxes import check_loading
 from converter.errors import SampleError, UsageError, field_option
-from converter.loaders._annotations import Placed, padding_of, placed_boxes
+from converter.loaders._annotations import LoaderMove, padding_of, placed_boxes
 from converter.loaders._arguments import Arguments
 from converter.loaders._batch import StoredBatch
 from converter.loaders._framing import Framing
 from converter.loaders._text import Texts
-from converter.loaders._views import View, Views
+from converter.loaders._views import ImageView, Views
 from converter.schema.fields import Field, Schema, followers
 
 
-class Columns:
+class LoadedColumns:
     def __init__(self, data: Samples, views: Views, arguments: Arguments) -> None:
         self._schema, self._views = data.schema, views
         self._texts = Texts(data, arguments)
@@ -91,13 +91,13 @@ class Columns:
         )
 
     def _placed(
-        self, batch: StoredBatch, field: Field, values: Any, image: Field, view: View, framing: Framing
+        self, batch: StoredBatch, field: Field, values: Any, image: Field, view: ImageView, framing: Framing
     ) -> Any:
         if framing.changes_nothing and view.min_visibility is None:
             return values
         placements = batch.placements(image, framing)
         if field.kind.lies_on_image and not field.boxes:
-            moves = [Placed(placement, field, view.mask_fill) for placement in placements]
+            moves = [LoaderMove(placement, field, view.mask_fill) for placement in placements]
             values = batch.map(field, field.kind.follow, values, moves)
         boxes = field if field.boxes else self._boxes_of.get(field.name)
         if boxes is None:

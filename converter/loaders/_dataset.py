@@ -9,11 +9,11 @@ from typing import Any, SupportsIndex
 from typing_extensions import Self
 
 from converter.loaders._arguments import Size, checked_whole
-from converter.loaders._samples import Samples
+from converter.loaders._samples import LoadedSamples
 
 
 class SampleDataset:
-    def __init__(self, samples: Samples) -> None:
+    def __init__(self, samples: LoadedSamples) -> None:
         self._samples = samples
         self.schema, self.classes = samples.data.schema, samples.data.classes
         self.fields = [field.name for field in samples.fields]

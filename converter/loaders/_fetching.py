@@ -8,7 +8,7 @@ from concurrent.futures import CancelledError, Future, InvalidStateError, Thread
 from contextlib import suppress
 from functools import partial
 
-from converter.storage.cache import Cache, Copy, Entry, Original
+from converter.storage.cache import Cache, CacheEntry, Copy, Original
 
 _SHARDS_AT_ONCE, _REQUESTS_AT_ONCE = 4, 8
 
@@ -34,7 +34,7 @@ class Fetching:
                 self._first.setdefault(shard, batch)
                 self._last[shard] = batch
         self._copies: dict[int, Future[Copy | None]] = {shard: Future() for shard in self._first}
-        self._held: dict[int, tuple[Entry, Future[Copy]]] = {}
+        self._held: dict[int, tuple[CacheEntry, Future[Copy]]] = {}
         self._unread, self._read_early = 0, set[int]()
         self._changed, self._stop = threading.Condition(), threading.Event()
         self._fills = ThreadPoolExecutor(_SHARDS_AT_ONCE, "converter-shard")

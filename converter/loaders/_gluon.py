@@ -12,7 +12,7 @@ from converter.errors import SampleError, UsageError
 from converter.loaders._annotations import padded
 from converter.loaders._arguments import Arguments
 from converter.loaders._dataset import SampleDataset
-from converter.loaders._samples import Samples
+from converter.loaders._samples import LoadedSamples
 from converter.loaders._views import PerView
 from converter.process import numpy_bool  # noqa: F401
 from converter.schema.fields import Field
@@ -26,7 +26,7 @@ _WIDER = {"int16": "int32", "uint16": "int32", "uint32": "int64", "uint64": "int
 """MXNet has no arrays of these types."""
 
 
-class Ragged(np.ndarray[Any, Any]):
+class RaggedArray(np.ndarray[Any, Any]):
     """An array whose shape differs from sample to sample, and which is batched as a list."""
 
     padding: int | None = None
@@ -43,7 +43,7 @@ class NamedItems(dict[str, Any]):
 
 class GluonDataset(SampleDataset, mx.gluon.data.Dataset):  # type: ignore[misc]
     def __init__(self, arguments: Arguments) -> None:
-        super().__init__(Samples(arguments))
+        super().__init__(LoadedSamples(arguments))
         self._label = self.schema.label
         for field in self._samples.fields:
             if field.type == "array" and np.dtype(field.dtype).kind == "c":
@@ -86,11 +86,11 @@ class GluonDataset(SampleDataset, mx.gluon.data.Dataset):  # type: ignore[misc]
             )
         return _SCALARS[field.type](value) if field.type in _SCALARS else value
 
-    def _ragged(self, field: Field, value: NDArray[Any]) -> Ragged:
+    def _ragged(self, field: Field, value: NDArray[Any]) -> RaggedArray:
         padding = self._samples.columns.paddings.get(field.name)
         if padding is not None:
             value = _widened(field, value, _WIDER.get(value.dtype.name, value.dtype.name))
-        ragged = value.view(Ragged)
+        ragged = value.view(RaggedArray)
         ragged.padding = padding
         return ragged
 
@@ -125,9 +125,9 @@ def _batchify(values: Sequence[Any], in_worker: bool) -> Any:
         return NamedItems({name: _batchify([each[name] for each in values], in_worker) for name in values[0]})
     if isinstance(values[0], PerView):
         return tuple(_batchify(view, in_worker) for view in zip(*values, strict=True))
-    if isinstance(values[0], Ragged) and values[0].padding is not None:
+    if isinstance(values[0], RaggedArray) and values[0].padding is not None:
         return _STOCK[in_worker](padded(values, values[0].padding))
-    if any(value is None or isinstance(value, (str, bytes, dict, Ragged, JsonList)) for value in values):
+    if any(value is None or isinstance(value, (str, bytes, dict, RaggedArray, JsonList)) for value in values):
         return list(values)
     if type_of_value(values[0]):
         return list(values)

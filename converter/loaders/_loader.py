@@ -29,7 +29,7 @@ _ORDERS = ("sequential", "random", "quasi_random")
 _passes: weakref.WeakSet[Generator[Any, None, None]] = weakref.WeakSet()
 
 
-class Request(NamedTuple):
+class BatchRequest(NamedTuple):
     """One batch that is to be made."""
 
     indices: Indices
@@ -99,7 +99,7 @@ class BatchLoader(ABC):
     def _image_sizes(self, image: Field, indices: Indices) -> Indices: ...
 
     @abstractmethod
-    def _loading(self, requests: list[Request]) -> AbstractContextManager[Loading]: ...
+    def _loading(self, requests: list[BatchRequest]) -> AbstractContextManager[Loading]: ...
 
     @property
     def indices(self) -> Any:
@@ -185,7 +185,7 @@ class BatchLoader(ABC):
             return self._loaded
         return Progress(int(self.next_epoch), self.seed, len(self.indices), self._order.checksum)
 
-    def _requests(self, progress: Progress, deal: Deal) -> list[Request]:
+    def _requests(self, progress: Progress, deal: Deal) -> list[BatchRequest]:
         order, rank, size = self._order, self._rank().number, optional_size(self.size)
         progress.check(order, self.seed)
         self._check_fill(order)
@@ -196,7 +196,9 @@ class BatchLoader(ABC):
             places = own if len(own) else steps.batch(step, 0)[:1]
             repeats = None if order.repeats is None else order.repeats[places]
             canvas = self._buckets[steps.buckets[step]] if self._buckets else size
-            requests.append(Request(order.indices[places], progress.epoch, repeats, canvas, not len(own)))
+            requests.append(
+                BatchRequest(order.indices[places], progress.epoch, repeats, canvas, not len(own))
+            )
         return requests
 
     def _rank(self) -> Rank:

@@ -42,10 +42,10 @@ def mix(
     _check_alike(datasets, compare_items="collate_fn" not in options)
     to_longest = checked_choice("until", until, ("longest", "shortest")) == "longest"
     sampler = MixedBatches(datasets, sizes, shuffle, checked_whole("seed", seed, 0), to_longest)
-    return DataLoader(_Joined(datasets), batch_sampler=sampler, **options)
+    return DataLoader(_MixedDatasets(datasets), batch_sampler=sampler, **options)
 
 
-class _Joined(ConcatDataset[Any]):
+class _MixedDatasets(ConcatDataset[Any]):
     def __getitems__(self, indices: Sequence[int]) -> list[Any]:
         samples = []
         for number, run in itertools.groupby(

@@ -7,7 +7,7 @@ from typing import Any
 
 from converter.errors import UsageError
 from converter.loaders._arguments import Arguments
-from converter.loaders._columns import Columns
+from converter.loaders._columns import LoadedColumns
 from converter.loaders._views import Views
 from converter.schema.batches import Indices
 from converter.schema.fields import Field
@@ -35,7 +35,7 @@ class Operations:
 
 
 def given_operations(
-    columns: Columns, views: Views, arguments: Arguments, label_of: Callable[[Any], Field | None]
+    columns: LoadedColumns, views: Views, arguments: Arguments, label_of: Callable[[Any], Field | None]
 ) -> dict[str, list[list[Any]]]:
     """For each field, those of each view. A field that is the same in all views has the loader's alone.
 

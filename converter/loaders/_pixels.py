@@ -12,7 +12,7 @@ from converter.errors import UsageError
 from converter.loaders._arguments import channel_scaling
 from converter.loaders._buffers import Buffers
 from converter.loaders._framing import Placement
-from converter.loaders._views import View
+from converter.loaders._views import ImageView
 from converter.process.images.loading import render_several
 from converter.process.images.picture import Picture, Pixels, as_rgb, packed
 
@@ -39,7 +39,7 @@ def to_planes(pixels: Pixels, planes: Floats, shift: Floats, divisor: Floats) ->
 class Finisher:
     """From one view's canvases to its items."""
 
-    def __init__(self, view: View, followers: Sequence[str]) -> None:
+    def __init__(self, view: ImageView, followers: Sequence[str]) -> None:
         self._buffers = Buffers()
         self._normalizes = view.arguments.normalize is not None
         self._shift, self._divisor = channel_scaling(view.arguments.normalize)

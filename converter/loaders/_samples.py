@@ -14,18 +14,18 @@ from numpy.typing import NDArray
 from converter.dataset import samples
 from converter.errors import UsageError, counted, printable
 from converter.loaders._arguments import Arguments, DefaultSize, checked_whole, warn
-from converter.loaders._columns import Columns
+from converter.loaders._columns import LoadedColumns
 from converter.loaders._epoch import Epoch
 from converter.loaders._framing import Framing
 from converter.loaders._pixels import Finisher, placed_pixels
 from converter.loaders._random import earlier_equals
 from converter.loaders._source import ReadSamples, all_values, open_source
-from converter.loaders._views import View, Views, optional_size
+from converter.loaders._views import ImageView, Views, optional_size
 from converter.schema.batches import Indices
 from converter.schema.fields import Field
 
 
-class Samples:
+class LoadedSamples:
     """It pickles, and threads and forked processes may share it."""
 
     def __init__(self, arguments: Arguments, view_keys: Sequence[str] = ()) -> None:
@@ -34,7 +34,7 @@ class Samples:
         task_label = arguments.task_label
         self.task_label = None if task_label is None else checked_whole("task_label", task_label, 0)
         self.data = open_source(arguments)
-        self.columns = Columns(self.data, self.views, arguments)
+        self.columns = LoadedColumns(self.data, self.views, arguments)
         self.fields, self.as_dict = self.columns.fields, arguments.as_dict
         self.names = [field.name for field in self.fields] + ["task_label"] * (task_label is not None)
         """Of the items."""
@@ -103,7 +103,7 @@ class Samples:
             self._labels = all_values(self.data, label, chosen)
         return self._labels
 
-    def balanced(self, count: int, seed: int) -> Samples:
+    def balanced(self, count: int, seed: int) -> LoadedSamples:
         """`count` samples, taken from the classes in turn, so that every prefix is balanced too."""
         count = checked_whole("count", count, 1)
         random = np.random.default_rng(checked_whole("seed", seed, 0))
@@ -136,7 +136,7 @@ def _cell(column: Any, row: int) -> Any:
     return column[row]
 
 
-def _crops_for_itself(view: View) -> bool:
+def _crops_for_itself(view: ImageView) -> bool:
     """A torchvision transform gets the whole image, unless a size or a fit is asked for."""
     is_framed = view.framing.fit != "crop" or view.framing.crop_ratio != 1
     return view.arguments.image_transform is not None and not is_framed

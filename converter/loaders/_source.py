@@ -16,7 +16,7 @@ from converter.loaders._arguments import Arguments
 from converter.loaders._batch import StoredBatch
 from converter.loaders._random import Draws
 from converter.options import ALIASES, LOADER_OPTIONS, OPTIONS
-from converter.process.decoding import Values
+from converter.process.decoding import ValueDecoder
 from converter.process.images.cells import open_picture
 from converter.process.images.picture import Picture
 from converter.schema.batches import Column, Indices
@@ -30,7 +30,7 @@ _OF_BATCHES = (
 
 
 class ReadSamples(StoredBatch):
-    def __init__(self, stored: Values, draws: Draws) -> None:
+    def __init__(self, stored: ValueDecoder, draws: Draws) -> None:
         super().__init__(draws)
         self._source, self._samples = stored.source, stored.read(draws.indices.tolist())
         self._pictures: dict[str, deque[Picture]] = {}

@@ -14,9 +14,9 @@ from converter.loaders._accelerate import follow_accelerate
 from converter.loaders._annotations import padded
 from converter.loaders._arguments import Arguments
 from converter.loaders._dataset import SampleDataset
-from converter.loaders._samples import Samples
+from converter.loaders._samples import LoadedSamples
 from converter.loaders._shared_batches import stacked_for_sending
-from converter.loaders._views import PerView, View
+from converter.loaders._views import ImageView, PerView
 from converter.schema.fields import Field
 
 
@@ -75,7 +75,7 @@ default_collate_fn_map.update(
 
 class TorchDataset(SampleDataset, Dataset[Any]):
     def __init__(self, arguments: Arguments) -> None:
-        super().__init__(Samples(arguments, ["transform"]))
+        super().__init__(LoadedSamples(arguments, ["transform"]))
         self.task_label = self._samples.task_label
         columns = self._samples.columns
         self._listed: dict[Any, int | None] = {
@@ -119,7 +119,7 @@ class TorchDataset(SampleDataset, Dataset[Any]):
         return _tensor(field, value, views[0])
 
 
-def _tensor(field: Field, value: Any, view: View) -> Any:
+def _tensor(field: Field, value: Any, view: ImageView) -> Any:
     if field.type == "image":
         image = torch.from_numpy(value) if isinstance(value, np.ndarray) else value
         return view.arguments.transform(image) if view.arguments.transform else image

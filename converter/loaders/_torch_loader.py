@@ -17,14 +17,14 @@ from converter.loaders._arguments import Arguments, checked_bytes, checked_whole
 from converter.loaders._batches import BatchMaker
 from converter.loaders._fetching import Fetching
 from converter.loaders._framing import Placements
-from converter.loaders._loader import BatchLoader, Loading, Request
+from converter.loaders._loader import BatchLoader, BatchRequest, Loading
 from converter.loaders._normalizer import Canvases, Empty
 from converter.loaders._pixels import placed_pixels
 from converter.loaders._random import Draws
 from converter.loaders._shards import COPIES, stored_positions, with_shards
 from converter.loaders._source import ReadSamples, all_values, open_source
 from converter.loaders._workers import Workers, start_method
-from converter.process.decoding import Values
+from converter.process.decoding import ValueDecoder
 from converter.schema.batches import Column, Indices
 from converter.schema.fields import Field
 from converter.storage.cache import Cache, Copy
@@ -39,7 +39,7 @@ _RUN = 64
 """Without shards, this many neighbouring samples count as one."""
 
 
-class _Batch(ReadSamples):
+class _CachedBatch(ReadSamples):
     def values(self, field: Field) -> Column:
         values = super().values(field)
         if field.kind.scalar:
@@ -47,7 +47,7 @@ class _Batch(ReadSamples):
         return np.stack(list(values)) if field.kind.is_dense else values
 
 
-class _Maker(BatchMaker):
+class _TorchBatchMaker(BatchMaker):
     """It pickles, for workers that are spawned."""
 
     def __init__(self, data: samples.Samples, arguments: Arguments) -> None:
@@ -56,11 +56,13 @@ class _Maker(BatchMaker):
         needed = self.columns.needed()
         stored = samples.undecoded(data, (field for field in data.schema if field.name in needed))
         stored.source, self.shards = with_shards(data.source)
-        self.stored: Values = stored
+        self.stored: ValueDecoder = stored
 
-    def prepare(self, request: Request, copies: Mapping[int, Copy], empty: Empty | None = None) -> list[Any]:
+    def prepare(
+        self, request: BatchRequest, copies: Mapping[int, Copy], empty: Empty | None = None
+    ) -> list[Any]:
         COPIES.set(copies)
-        batch = _Batch(self.stored, request.draws)
+        batch = _CachedBatch(self.stored, request.draws)
         return [self.prepared(batch, field, request.size, empty) for field in self.fields]
 
     def image_sizes(self, image: Field, indices: Indices) -> Indices:
@@ -70,12 +72,14 @@ class _Maker(BatchMaker):
         if sizes is None:
             only = samples.undecoded(self._data, [image])
             blocks = (Draws.of(indices[at : at + 256], 0) for at in range(0, len(indices), 256))
-            sizes = np.concatenate([[[1, 1]], *(_Batch(only, each).image_sizes(image) for each in blocks)])[
-                1:
-            ]
+            sizes = np.concatenate(
+                [[[1, 1]], *(_CachedBatch(only, each).image_sizes(image) for each in blocks)]
+            )[1:]
         return sizes
 
-    def _canvases(self, batch: _Batch, field: Field, placements: Sequence[Placements]) -> list[Canvases]:
+    def _canvases(
+        self, batch: _CachedBatch, field: Field, placements: Sequence[Placements]
+    ) -> list[Canvases]:
         return list(zip(*batch.map(field, placed_pixels, batch.pictures(field), *placements), strict=True))
 
     def _largest(self, label: Field) -> int:
@@ -87,11 +91,11 @@ class _Maker(BatchMaker):
 
 class TorchLoader(BatchLoader):
     _name = "torch.loader"
-    _maker: _Maker
+    _maker: _TorchBatchMaker
 
     def __init__(self, arguments: Arguments) -> None:
         data = open_source(arguments)
-        self._maker = _Maker(data, arguments)
+        self._maker = _TorchBatchMaker(data, arguments)
         self._workers: Workers | None = None
         self._cache: Cache | None = None
         self._has_warned = False
@@ -172,7 +176,7 @@ class TorchLoader(BatchLoader):
         return min(share, _MOST_WORKERS, len(self))
 
     @contextmanager
-    def _loading(self, requests: list[Request]) -> Iterator[Loading]:
+    def _loading(self, requests: list[BatchRequest]) -> Iterator[Loading]:
         workers = self._running_workers()
         count = workers.count if workers else self._worker_count() * self._maker.stored.source.shareable
         prepare: Callable[..., list[Any]] = workers.run if workers else self._maker.prepare
@@ -206,7 +210,7 @@ class TorchLoader(BatchLoader):
             self._workers = Workers(count, self._maker.prepare) if count and start_method() else None
         return self._workers
 
-    def _fetching(self, requests: list[Request]) -> Fetching | None:
+    def _fetching(self, requests: list[BatchRequest]) -> Fetching | None:
         if self._cache is None:
             return None
         needs = [np.unique(self._shards_of(each.indices)).tolist() for each in requests]

@@ -23,7 +23,7 @@ class PerView(tuple[Any, ...]):
 
 
 @dataclass(frozen=True)
-class View:
+class ImageView:
     framing: Framing
     has_own_size: bool
     mask_fill: int
@@ -51,7 +51,7 @@ class Views:
                 'fit="random".'
             )
 
-    def __iter__(self) -> Iterator[View]:
+    def __iter__(self) -> Iterator[ImageView]:
         return iter(self._views)
 
     def item(self, values: Iterable[Any]) -> Any:
@@ -91,7 +91,7 @@ def _checked_overrides(views: Any, keys: Sequence[str]) -> Sequence[Mapping[str,
     return views
 
 
-def _view(shared: Arguments, override: Mapping[str, Any], number: int) -> View:
+def _view(shared: Arguments, override: Mapping[str, Any], number: int) -> ImageView:
     arguments = replace(shared, **override)
     if "fit" not in override and ("scale" in override or "ratio" in override):
         arguments = replace(arguments, fit="random")
@@ -102,7 +102,7 @@ def _view(shared: Arguments, override: Mapping[str, Any], number: int) -> View:
         raise UsageError(f"mask_fill cannot be {fill!r}: give the id that the loss ignores, such as 255.")
     if visibility is not None:
         visibility = checks.checked_share("min_visibility", visibility)
-    return View(_framing(arguments, number), "size" in override, int(fill), visibility, arguments)
+    return ImageView(_framing(arguments, number), "size" in override, int(fill), visibility, arguments)
 
 
 def _framing(arguments: Arguments, view: int) -> Framing:

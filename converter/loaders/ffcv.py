@@ -16,7 +16,7 @@ from converter.storage.cores import tbb_would_hang
 
 if TYPE_CHECKING:
     from converter.loaders._ffcv.decoders import BorderPad, PadDecoder
-    from converter.loaders._ffcv.files import Files, Paths
+    from converter.loaders._ffcv.files import BetonFiles, Paths
     from converter.loaders._ffcv.loader import SchemaLoader
 
 __all__ = ["BorderPad", "PadDecoder", "loader", "pipelines"]
@@ -124,11 +124,11 @@ def pipelines(
     return pipeline_specs(FfcvBatchMaker(files, Arguments(path, size=size, fit=fit, **options)))
 
 
-def _open(path: Paths) -> Files:
+def _open(path: Paths) -> BetonFiles:
     _require()
-    from converter.loaders._ffcv.files import Files
+    from converter.loaders._ffcv.files import BetonFiles
 
-    return Files(path)
+    return BetonFiles(path)
 
 
 def _require() -> None:

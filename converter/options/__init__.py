@@ -23,7 +23,7 @@ SELECTING = ("keep_classes", "keys", "exclude_keys", "where", "drop_duplicates",
 """The options that choose among the samples."""
 
 
-class Group(Enum):
+class OptionGroup(Enum):
     """What an option acts on. Commands and functions take whole groups."""
 
     READING = "Reading the source"
@@ -35,13 +35,13 @@ class Group(Enum):
     ENGINE = "Slurm and Dask"
 
 
-READING, SAMPLES, CODE, PREPARING, OUTPUT, JOB, ENGINE = Group
+READING, SAMPLES, CODE, PREPARING, OUTPUT, JOB, ENGINE = OptionGroup
 
 
 @dataclass(frozen=True)
 class Option:
-    group: Group
-    kind: kinds.Kind
+    group: OptionGroup
+    kind: kinds.ValueKind
     metavar: str
     help: str
     alias: str | None = None
@@ -57,7 +57,9 @@ class Option:
     """The engine that it needs."""
 
 
-def _option(default: Any, group: Group, kind: kinds.Kind, metavar: str, help: str, **more: Any) -> Any:
+def _option(
+    default: Any, group: OptionGroup, kind: kinds.ValueKind, metavar: str, help: str, **more: Any
+) -> Any:
     more.setdefault("affects_output", group not in (JOB, ENGINE))
     return dataclasses.field(default=default, metadata={"option": Option(group, kind, metavar, help, **more)})
 
@@ -347,7 +349,7 @@ NOT_PATHS = [("classes", "numeric"), ("mask_classes", "auto")]
 ALIASES = {option.alias: name for name, option in OPTIONS.items() if option.alias}
 
 
-def names_in(*groups: Group) -> tuple[str, ...]:
+def names_in(*groups: OptionGroup) -> tuple[str, ...]:
     return tuple(name for name, option in OPTIONS.items() if option.group in groups)
 
 
@@ -388,7 +390,7 @@ def listing_options(names: tuple[str, ...], *first_lines: str) -> Callable[[Func
 
     def decorate(function: Function) -> Function:
         lines = [textwrap.dedent("    " + (function.__doc__ or "")).rstrip(), *first_lines]
-        for group in Group:
+        for group in OptionGroup:
             if taken := [name for name in names_in(group) if name in names]:
                 lines += ["", f"{group.value}:"]
                 lines += [f"  {name}={getattr(Options, name)!r}: {OPTIONS[name].help}" for name in taken]

@@ -194,7 +194,7 @@ def encoding(value: Any) -> str:
         raise ValueError("give the name of an encoding, such as cp1250, gbk or utf-16-le") from None
 
 
-class Kind(NamedTuple):
+class ValueKind(NamedTuple):
     """A kind of value that options take."""
 
     parse: Callable[[Any], Any]
@@ -204,31 +204,31 @@ class Kind(NamedTuple):
     """What the command line makes of its text. `bool` is a switch, and `list` a flag that repeats."""
 
 
-def number_from(least: int, most: int = 2**63 - 1) -> Kind:
-    return Kind(whole(least, most), "int", int)
+def number_from(least: int, most: int = 2**63 - 1) -> ValueKind:
+    return ValueKind(whole(least, most), "int", int)
 
 
-def one_of(*choices: str) -> Kind:
-    return Kind(choice(*choices), "Literal[{}]".format(", ".join(f'"{each}"' for each in choices)))
+def one_of(*choices: str) -> ValueKind:
+    return ValueKind(choice(*choices), "Literal[{}]".format(", ".join(f'"{each}"' for each in choices)))
 
 
-SWITCH = Kind(switch, "bool", bool)
-SHARE = Kind(share, "float", float)
-NAME = Kind(text, "str")
-PATH = Kind(text, "str | PathLike[str]")
-PATHS = Kind(paths, "str | PathLike[str] | Iterable[str | PathLike[str]]", list)
-NAMES = Kind(texts, "str | Iterable[str | int]", list)
-ASSIGNMENTS = Kind(texts, "str | Iterable[str] | Mapping[str, object]", list)
-PATH_OR_NAMES = Kind(path_or_texts, "str | PathLike[str] | Iterable[str | int]")
-NAMES_OR_PATH = Kind(names_or_path, "str | PathLike[str] | Iterable[str | int]", list)
-COUNT_OR_PERCENTAGE = Kind(count_or_percentage, "int | str")
-EXPRESSIONS = Kind(texts, "str | Iterable[str]", list)
-FUNCTION = Kind(function, "str | Callable[[Any], Any]")
-ENCODING = Kind(encoding, "str")
-SIZE = Kind(size, "int | str | Sequence[int]")
-COLOUR = Kind(colour, "str | Sequence[int]")
-RANGE = Kind(number_range, "str | Sequence[float]")
-SCHEMA = Kind(schema, "Mapping[str, str] | Iterable[Field | Mapping[str, Any]]")
-SHARD_SIZE = Kind(shard_size, "int | str")
-SLURM_VALUE = Kind(slurm_value, "str | int")
-SCHEDULER = Kind(scheduler, "Any")
+SWITCH = ValueKind(switch, "bool", bool)
+SHARE = ValueKind(share, "float", float)
+NAME = ValueKind(text, "str")
+PATH = ValueKind(text, "str | PathLike[str]")
+PATHS = ValueKind(paths, "str | PathLike[str] | Iterable[str | PathLike[str]]", list)
+NAMES = ValueKind(texts, "str | Iterable[str | int]", list)
+ASSIGNMENTS = ValueKind(texts, "str | Iterable[str] | Mapping[str, object]", list)
+PATH_OR_NAMES = ValueKind(path_or_texts, "str | PathLike[str] | Iterable[str | int]")
+NAMES_OR_PATH = ValueKind(names_or_path, "str | PathLike[str] | Iterable[str | int]", list)
+COUNT_OR_PERCENTAGE = ValueKind(count_or_percentage, "int | str")
+EXPRESSIONS = ValueKind(texts, "str | Iterable[str]", list)
+FUNCTION = ValueKind(function, "str | Callable[[Any], Any]")
+ENCODING = ValueKind(encoding, "str")
+SIZE = ValueKind(size, "int | str | Sequence[int]")
+COLOUR = ValueKind(colour, "str | Sequence[int]")
+RANGE = ValueKind(number_range, "str | Sequence[float]")
+SCHEMA = ValueKind(schema, "Mapping[str, str] | Iterable[Field | Mapping[str, Any]]")
+SHARD_SIZE = ValueKind(shard_size, "int | str")
+SLURM_VALUE = ValueKind(slurm_value, "str | int")
+SCHEDULER = ValueKind(scheduler, "Any")

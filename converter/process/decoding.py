@@ -19,7 +19,7 @@ from converter.schema.fields import Field, Schema
 Sample = dict[str, Any]
 
 
-class Values:
+class ValueDecoder:
     """Turns the cells of some of a source's fields into the values that users get."""
 
     def __init__(self, source: Source, schema: Schema, options: Options, decodes_images: bool = True) -> None:

@@ -22,7 +22,7 @@ PICKLE_REMEDY = (
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 
 
-class Rows(Protocol):
+class ArrayColumn(Protocol):
     """A column, whose cells are the rows of an array in a file."""
 
     dtype: np.dtype[Any]
@@ -35,7 +35,7 @@ class Rows(Protocol):
 
 
 @dataclass
-class Array:
+class FileArray:
     file: RandomFile
     offset: int
     dtype: np.dtype[Any]
@@ -65,7 +65,7 @@ def is_idx(head: bytes) -> bool:
     return len(head) >= 8 and head[:2] == b"\0\0" and head[2] in _IDX_TYPES and 1 <= head[3] <= 4
 
 
-def open_array(file: RandomFile) -> Array:
+def open_array(file: RandomFile) -> FileArray:
     name, head, is_fortran = printable(file.location), file.read(0, min(file.size, 20)), False
     try:
         if is_idx(head):
@@ -88,7 +88,7 @@ def open_array(file: RandomFile) -> Array:
         )
     if offset + math.prod(shape) * dtype.itemsize != file.size or min(shape, default=0) < 0:
         raise DataError(f"{name} is cut short or damaged: its size does not fit {shape}. Download it again.")
-    array = Array(file, offset, dtype, tuple(shape))
+    array = FileArray(file, offset, dtype, tuple(shape))
     if is_fortran and len(shape) > 1:
         array.whole = np.frombuffer(file.read(offset, file.size - offset), dtype).reshape(shape, order="F")
     return array

@@ -158,7 +158,7 @@ class Inventory:
     warnings: list[str] = field(default_factory=list)
 
 
-class Opened(ABC):
+class OpenedDataset(ABC):
     """What `converter.open` gives. As a SOURCE, it is read with its images still encoded."""
 
     @property

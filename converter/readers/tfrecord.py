@@ -51,7 +51,7 @@ class Feature(msgspec.Struct):
         self.total += other.total
 
 
-class Survey(msgspec.Struct):
+class RecordIndex(msgspec.Struct):
     """What a pass over some shards has found."""
 
     places: bytes = b""
@@ -69,7 +69,7 @@ class Survey(msgspec.Struct):
         if len(self.features) > MAX_FIELDS:
             raise DataError(f"{shard} has over {MAX_FIELDS:,} features, which is the limit. Write fewer.")
 
-    def add_names(self, other: Survey) -> None:
+    def add_names(self, other: RecordIndex) -> None:
         for name, pairs in other.names.items():
             self.names.setdefault(name, set()).update(pairs)
 
@@ -77,15 +77,15 @@ class Survey(msgspec.Struct):
         return msgspec.msgpack.encode(self)
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> Survey:
+    def from_bytes(cls, data: bytes) -> RecordIndex:
         try:
             return msgspec.msgpack.decode(data, type=cls)
         except msgspec.MsgspecError as error:
             raise DataError(f"The saved list of records is damaged ({error}). Plan the job again.") from error
 
 
-def survey(shards: TarFiles, name_lists: NameLists) -> Survey:
-    whole, places = Survey(), []
+def survey(shards: TarFiles, name_lists: NameLists) -> RecordIndex:
+    whole, places = RecordIndex(), []
     found = _survey_each(shards, name_lists)
     for location, each in zip(shards.locations, found, strict=True):
         whole.add_features(each.features, printable(location))
@@ -97,13 +97,13 @@ def survey(shards: TarFiles, name_lists: NameLists) -> Survey:
 
 # Each split is opened several times, and also to find the classes of the others.
 @lru_cache(maxsize=8)
-def _survey_each(shards: TarFiles, name_lists: NameLists) -> list[Survey]:
+def _survey_each(shards: TarFiles, name_lists: NameLists) -> list[RecordIndex]:
     return storage.gather(lambda shard: _survey(shards, shard, name_lists), range(len(shards.locations)))
 
 
-def _survey(shards: TarFiles, shard: int, name_lists: NameLists) -> Survey:
+def _survey(shards: TarFiles, shard: int, name_lists: NameLists) -> RecordIndex:
     file = shards.open(shard)
-    found, places, name = Survey(), array("q"), printable(file.location)
+    found, places, name = RecordIndex(), array("q"), printable(file.location)
     features = found.features
     for offset, record, stated in _records(file):
         places.extend((shards.place(shard, offset), len(record) + CHECKSUM_BYTES))
@@ -183,7 +183,7 @@ class RecordSource(Source):
     format = "tfrecord"
     length: int
 
-    def __init__(self, shards: TarFiles, found: Survey, key_feature: str | None) -> None:
+    def __init__(self, shards: TarFiles, found: RecordIndex, key_feature: str | None) -> None:
         self._shards, self._survey, self._key_feature = shards, found, key_feature
         self._places = np.frombuffer(found.places, np.int64).reshape(-1, 2)
         self.length, self.paths = len(self._places), shards.locations

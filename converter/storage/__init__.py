@@ -2,13 +2,13 @@
 
 from converter.storage.failures import StorageError, check_surroundings
 from converter.storage.latency import gather
-from converter.storage.locations import Entry, absolute, exists, is_folder, is_url, join, scan, stamp
+from converter.storage.locations import FolderEntry, absolute, exists, is_folder, is_url, join, scan, stamp
 from converter.storage.random_file import RandomFile, open_stream
 from converter.storage.reading import read_file, read_files
 from converter.storage.remote import filesystem
 
 __all__ = [
-    "Entry",
+    "FolderEntry",
     "RandomFile",
     "StorageError",
     "absolute",

@@ -62,7 +62,7 @@ class Cache:
             if folder is None and self.folder.lstat().st_uid != os.getuid():
                 raise PermissionError(errno.EACCES, "it belongs to another user")
 
-    def reserve(self, originals: Sequence[Original]) -> Entry | None:
+    def reserve(self, originals: Sequence[Original]) -> CacheEntry | None:
         """None if the entries that are in use leave no room."""
         size = sum(each.size for each in originals)
         # Without a version, nothing tells whether an earlier copy is still right.
@@ -73,7 +73,7 @@ class Cache:
                 return None
             (folder / "files").mkdir(parents=True, exist_ok=True)
             os.utime(folder)
-            return Entry(self, folder, originals)
+            return CacheEntry(self, folder, originals)
 
     def remove_unused(self) -> None:
         with self._exclusive():
@@ -113,7 +113,7 @@ class Cache:
         return lacking <= 0
 
 
-class Entry:
+class CacheEntry:
     """It stays in the cache until it is released."""
 
     def __init__(self, cache: Cache, folder: Path, originals: Sequence[Original]) -> None:

@@ -14,7 +14,7 @@ FAULTS_OF_A_PATH = (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errn
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 
 
-class Entry(NamedTuple):
+class FolderEntry(NamedTuple):
     name: str
     is_folder: bool
     size: int
@@ -69,7 +69,7 @@ def stamp(location: str) -> tuple[int, int | str]:
     return entry.size, entry.version
 
 
-def scan(folder: str) -> list[Entry]:
+def scan(folder: str) -> list[FolderEntry]:
     """What a folder holds, in no order. Links are followed."""
     if is_url(folder):
         path = filesystem(folder)[1]
@@ -82,23 +82,23 @@ def scan(folder: str) -> list[Entry]:
         os.close(descriptor)
 
 
-def _local_entry(name: str, folder: int) -> Entry:
+def _local_entry(name: str, folder: int) -> FolderEntry:
     try:
         status = os.stat(name, dir_fd=folder)
     except OSError as error:
         if error.errno not in FAULTS_OF_A_PATH:
             raise
-        return Entry(name, False, -1, 0, None)
+        return FolderEntry(name, False, -1, 0, None)
     if stat.S_ISREG(status.st_mode):
-        return Entry(name, False, status.st_size, status.st_mtime_ns, None)
+        return FolderEntry(name, False, status.st_size, status.st_mtime_ns, None)
     if stat.S_ISDIR(status.st_mode):
-        return Entry(name, True, 0, 0, (status.st_dev, status.st_ino))
-    return Entry(name, False, -1, 0, None)
+        return FolderEntry(name, True, 0, 0, (status.st_dev, status.st_ino))
+    return FolderEntry(name, False, -1, 0, None)
 
 
-def _remote_entry(info: dict[str, Any]) -> Entry:
+def _remote_entry(info: dict[str, Any]) -> FolderEntry:
     version = next(
         (info[key] for key in ("ETag", "etag", "mtime", "updated", "created") if info.get(key)), ""
     )
     name = info["name"].rstrip("/").rpartition("/")[2]
-    return Entry(name, info["type"] == "directory", info.get("size") or 0, str(version), None)
+    return FolderEntry(name, info["type"] == "directory", info.get("size") or 0, str(version), None)

@@ -47,7 +47,7 @@ class _Holders:
         files[key] = weakref.ref(file, lambda _: files.pop(key, None))
         for oldest in list(files)[:-most] if len(files) > most else ():
             if (reference := files.pop(oldest, None)) and (holder := reference()):
-                holder.let_go()
+                holder.release()
 
 
 _with_descriptors, _with_downloads = _Holders(), _Holders()
@@ -124,7 +124,7 @@ class RandomFile:
             if (now.size, now.version) != (self.size, self.version):
                 raise changed(self.location)
 
-    def let_go(self) -> None:
+    def release(self) -> None:
         """Free what the next read can get again."""
         self._descriptor = self._download = None
 

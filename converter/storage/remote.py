@@ -105,12 +105,12 @@ def s3_key(url: str) -> str:
     return str(system.split_path(path)[1])
 
 
-def read_range(url: str, start: int, end: int) -> s3_gets.Part:
+def read_range(url: str, start: int, end: int) -> s3_gets.ObjectRange:
     """Its version is empty where the answer does not state it."""
     if is_s3(url) and _server_of(url) not in _given_up and (part := s3_gets.get_range(url, start, end)):
         return part
     data = with_retries(url, lambda system, path: system.cat_file(path, start=start, end=end))
-    return s3_gets.Part(bytes(data), "")
+    return s3_gets.ObjectRange(bytes(data), "")
 
 
 def read_start(url: str, size: int) -> bytes:

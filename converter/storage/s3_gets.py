@@ -23,7 +23,7 @@ _SETTINGS = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_PROFILE", "AWS_ACCE
 _COPIED_HEADERS = ("x-amz-request-payer", "x-amz-server-side-", "x-amz-expected-bucket-owner")
 
 
-class _Pattern(NamedTuple):
+class _RequestTemplate(NamedTuple):
     """Plain data, which forked workers inherit, and so need no client of their own."""
 
     base: str
@@ -36,17 +36,17 @@ class _Pattern(NamedTuple):
     ends: float
 
 
-class Part(NamedTuple):
+class ObjectRange(NamedTuple):
     data: bytes
     version: str
 
 
-_patterns: dict[tuple[Any, ...], _Pattern] = {}
+_patterns: dict[tuple[Any, ...], _RequestTemplate] = {}
 _systems: dict[int, Any] = {}
 """Kept for good: a fork that dropped its parent's would close their connections in the parent too."""
 
 
-def get_range(url: str, start: int, end: int) -> Part | None:
+def get_range(url: str, start: int, end: int) -> ObjectRange | None:
     """None if s3fs has to be asked, because there is no pattern yet or the answer was not the range."""
     bucket, _, key = url.partition("://")[2].partition("/")
     pattern = _patterns.get(_identity(bucket))
@@ -68,7 +68,7 @@ def get_range(url: str, start: int, end: int) -> Part | None:
         return None
     if answer.status != 206 or not answer.headers.get("Content-Range", "").startswith(f"bytes {start}-"):
         return None
-    return Part(answer.data, answer.headers.get("ETag", ""))
+    return ObjectRange(answer.data, answer.headers.get("ETag", ""))
 
 
 def learn_from(system: Any) -> None:
@@ -111,7 +111,7 @@ async def _learn(system: Any, request: Any, request_signer: Any, signature_versi
     verify = system.client_kwargs.get("verify")
     if verify is None:
         verify = system.session.get_config_variable("ca_bundle") or os.environ.get("REQUESTS_CA_BUNDLE", True)
-    _patterns[_identity(names["Bucket"])] = _Pattern(
+    _patterns[_identity(names["Bucket"])] = _RequestTemplate(
         request.url[: -len(key)],
         headers,
         signer,

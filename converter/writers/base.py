@@ -1,7 +1,7 @@
 """What every writer offers.
 
 Writing has three steps, so that workers need not pass data to one another and a cluster can share the
-first. `encode` turns samples into bytes that do not depend on where they will lie. A `Layout` gives them
+first. `encode` turns samples into bytes that do not depend on where they will lie. A `DataLayout` gives them
 their offsets in the data file, in order. `finish` adds the tables once all samples are in place.
 """
 
@@ -32,7 +32,7 @@ class Encoded(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Placed:
+class PlacedSamples:
     """A run of samples that lie in the data file. Where runs begin and end must not affect the output."""
 
     offsets: Indices
@@ -42,7 +42,7 @@ class Placed:
     notes: bytes
 
 
-class Split(NamedTuple):
+class SplitRange(NamedTuple):
     """Consecutive positions of a plan."""
 
     name: str
@@ -51,7 +51,7 @@ class Split(NamedTuple):
     length: int | None
 
 
-class Layout:
+class DataLayout:
     """Lays samples end to end."""
 
     def __init__(self, start: int = 0) -> None:
@@ -96,7 +96,7 @@ class Writer(ABC):
 
     holds_splits: ClassVar[bool] = False
     """Whether one DEST keeps several splits apart."""
-    splits: Sequence[Split] = ()
+    splits: Sequence[SplitRange] = ()
     """If it does: those of the plan, in order. Samples without a split have one called ""."""
 
     compress_masks = False
@@ -122,9 +122,9 @@ class Writer(ABC):
         """A file without samples, for a format whose loaders take a set's classes from its first file."""
         return None
 
-    def layout(self, planned: int) -> Layout:
+    def layout(self, planned: int) -> DataLayout:
         """A fresh layout for `planned` samples. There may be fewer in the end, and with a function more."""
-        return Layout()
+        return DataLayout()
 
     def table_bytes(self, samples: int, notes_bytes: int) -> int:
         """About how much `finish` adds to the output, for estimates."""
@@ -146,8 +146,8 @@ class Writer(ABC):
     def finish(
         self,
         data: Path,
-        layout: Layout,
-        placed: Callable[[], Iterator[Placed]],
+        layout: DataLayout,
+        placed: Callable[[], Iterator[PlacedSamples]],
         manifest: Manifest,
         dest: str,
     ) -> list[Path]:

@@ -19,7 +19,7 @@ from converter.schema.fields import Field, Schema
 from converter.schema.manifest import Manifest
 from converter.storage.formats import beton
 from converter.storage.formats.values import pack_key
-from converter.writers.base import Encoded, Layout, Placed, Writer, keep_start
+from converter.writers.base import DataLayout, Encoded, PlacedSamples, Writer, keep_start
 
 _FIRST_PAGE = 8 << 20
 # A page's unused end is about half a sample, so pages grow to hold eight. FFCV's QUASI_RANDOM keeps
@@ -28,7 +28,7 @@ _ROOMY_PAGE = 32 << 20
 _SAMPLES_PER_PAGE = 8
 
 
-class PagedLayout(Layout):
+class PagedLayout(DataLayout):
     """Keeps each sample within one page.
 
     The page size doubles when a large sample comes. What lies within one page also lies within one of
@@ -76,7 +76,7 @@ class BetonWriter(Writer):
                 "To choose others, give --field '*' --field NAME=COLUMN."
             )
 
-    def layout(self, planned: int) -> Layout:
+    def layout(self, planned: int) -> DataLayout:
         return PagedLayout(beton.rows_offset(len(self.schema)) + planned * self._row.itemsize)
 
     def table_bytes(self, samples: int, notes_bytes: int) -> int:
@@ -108,8 +108,8 @@ class BetonWriter(Writer):
     def finish(
         self,
         data: Path,
-        layout: Layout,
-        placed: Callable[[], Iterator[Placed]],
+        layout: DataLayout,
+        placed: Callable[[], Iterator[PlacedSamples]],
         manifest: Manifest,
         dest: str,
     ) -> list[Path]:
@@ -122,12 +122,12 @@ class BetonWriter(Writer):
             file.truncate(layout.end)
             file.seek(beton.rows_offset(len(self.schema)))
             tables = {
-                name: _Section(
+                name: _SectionWriter(
                     stack.enter_context(tempfile.SpooledTemporaryFile(1 << 22, dir=str(data.parent)))
                 )
                 for name in ("keys", "key_ends", "checksums", "allocations")
             }
-            rows = _Section(file)
+            rows = _SectionWriter(file)
             first_sample = 0
             for run in placed():
                 self._tabulate(run, first_sample, rows, tables)
@@ -145,7 +145,11 @@ class BetonWriter(Writer):
         return [data]
 
     def _tabulate(
-        self, run: Placed, first_sample: int, rows: "_Section", tables: dict[str, "_Section"]
+        self,
+        run: PlacedSamples,
+        first_sample: int,
+        rows: "_SectionWriter",
+        tables: dict[str, "_SectionWriter"],
     ) -> None:
         count = len(run.sizes)
         bounds = np.cumsum([count * self._row.itemsize, count * self._values * 4, count * 4])
@@ -173,7 +177,7 @@ class BetonWriter(Writer):
         page: int,
         manifest: Manifest,
         sections: dict[str, Any],
-        allocations: "_Section",
+        allocations: "_SectionWriter",
     ) -> bytes:
         """Write the manifest and footer, and return the file's head, whose checksum they hold."""
         descriptors = b"".join(map(beton.pack_descriptor, self.schema, self._names))
@@ -193,8 +197,8 @@ class BetonWriter(Writer):
 
 
 def _moved_behind(
-    rows_end: int, data: Path, layout: PagedLayout, placed: Callable[[], Iterator[Placed]]
-) -> tuple[PagedLayout, Callable[[], Iterator[Placed]]]:
+    rows_end: int, data: Path, layout: PagedLayout, placed: Callable[[], Iterator[PlacedSamples]]
+) -> tuple[PagedLayout, Callable[[], Iterator[PlacedSamples]]]:
     """Make room for more rows than were planned, by moving the samples that lie there to the end."""
     longer, moved = copy.copy(layout), []
     longer.end = max(layout.end, rows_end)
@@ -209,7 +213,7 @@ def _moved_behind(
                 file.seek(new)
                 file.write(payload)
 
-    def placed_anew() -> Iterator[Placed]:
+    def placed_anew() -> Iterator[PlacedSamples]:
         for number, run in enumerate(placed()):
             yield replace(run, offsets=moved[number]) if number < len(moved) else run
 
@@ -233,7 +237,7 @@ def _fill_cells(
     return values
 
 
-class _Section:
+class _SectionWriter:
     """A table that is measured and checksummed as it is written."""
 
     def __init__(self, file: IO[bytes]) -> None:

@@ -12,7 +12,7 @@ from converter.schema.fields import Field, Schema, labels_of, pixel_corners
 from converter.storage.formats.recordio import NO_OBJECT
 
 
-class Objects(NamedTuple):
+class BoxFields(NamedTuple):
     """Boxes in pixels on the main image, and their classes if they have any."""
 
     boxes: Field
@@ -21,7 +21,7 @@ class Objects(NamedTuple):
     """VOC's flag. GluonCV takes it from a sixth column, and leaves those objects out of its mAP."""
 
     @classmethod
-    def of(cls, schema: Schema) -> Objects | None:
+    def of(cls, schema: Schema) -> BoxFields | None:
         found = [
             cls(field, labels_of(schema, field), _flag(schema, field))
             for field in schema

@@ -10,7 +10,7 @@ from pathlib import Path
 from converter import storage
 from converter.errors import printable
 from converter.storage.formats.signatures import IMAGE_SUFFIXES
-from converter.writers.base import Placed
+from converter.writers.base import PlacedSamples
 
 MAX_DEPTH = 5
 SOURCE_NUMBERS = re.compile("^([0-9]+:)+")
@@ -42,7 +42,7 @@ def empty_folder(data: Path) -> Path:
     return top
 
 
-def stored_payloads(data: Path, placed: Iterable[Placed]) -> Iterator[list[bytes]]:
+def stored_payloads(data: Path, placed: Iterable[PlacedSamples]) -> Iterator[list[bytes]]:
     """A few at a time."""
     stored = storage.RandomFile(str(data))
     for run in placed:

@@ -16,7 +16,7 @@ from converter.schema.batches import Batch, Indices
 from converter.schema.fields import Schema
 from converter.schema.manifest import Manifest
 from converter.storage.formats import loose
-from converter.writers.base import Encoded, Layout, Placed, Writer
+from converter.writers.base import DataLayout, Encoded, PlacedSamples, Writer
 from converter.writers.folders import (
     MAX_DEPTH,
     SOURCE_NUMBERS,
@@ -89,8 +89,8 @@ class FolderWriter(Writer):
     def finish(
         self,
         data: Path,
-        layout: Layout,
-        placed: Callable[[], Iterator[Placed]],
+        layout: DataLayout,
+        placed: Callable[[], Iterator[PlacedSamples]],
         manifest: Manifest,
         dest: str,
     ) -> list[Path]:

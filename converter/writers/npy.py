@@ -16,7 +16,7 @@ from converter.schema.fields import Field, Schema
 from converter.schema.manifest import Manifest
 from converter.storage.formats.recordio import escape_key, side_file
 from converter.storage.formats.values import little_endian
-from converter.writers.base import Encoded, Layout, Placed, Writer
+from converter.writers.base import DataLayout, Encoded, PlacedSamples, Writer
 
 _MAGIC = b"\x93NUMPY\x01\x00"
 _ALIGNMENT = 64
@@ -53,8 +53,8 @@ class NpyWriter(Writer):
         line = text.ljust(size - len(_MAGIC) - 3).encode() + b"\n"
         return _MAGIC + struct.pack("<H", len(line)) + line
 
-    def layout(self, planned: int) -> Layout:
-        return Layout(self._start)
+    def layout(self, planned: int) -> DataLayout:
+        return DataLayout(self._start)
 
     def table_bytes(self, samples: int, notes_bytes: int) -> int:
         return self._start
@@ -72,8 +72,8 @@ class NpyWriter(Writer):
     def finish(
         self,
         data: Path,
-        layout: Layout,
-        placed: Callable[[], Iterator[Placed]],
+        layout: DataLayout,
+        placed: Callable[[], Iterator[PlacedSamples]],
         manifest: Manifest,
         dest: str,
     ) -> list[Path]:

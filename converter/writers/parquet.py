@@ -22,7 +22,7 @@ from converter.schema.fields import Field, Schema
 from converter.schema.manifest import Manifest
 from converter.schema.types.arrays import unpack_array
 from converter.storage.formats import loose, parquet
-from converter.writers.base import Encoded, Layout, Placed, Writer
+from converter.writers.base import DataLayout, Encoded, PlacedSamples, Writer
 
 # Readers decode a whole row group to reach one row, and hold a whole page.
 _GROUP_BYTES = 8 << 20
@@ -77,8 +77,8 @@ class ParquetWriter(Writer):
     def finish(
         self,
         data: Path,
-        layout: Layout,
-        placed: Callable[[], Iterator[Placed]],
+        layout: DataLayout,
+        placed: Callable[[], Iterator[PlacedSamples]],
         manifest: Manifest,
         dest: str,
     ) -> list[Path]:
@@ -120,7 +120,7 @@ def _values(field: Field, column: Column) -> list[bytes]:
     return list(map(field.kind.to_file, column)) if field.kind.is_text else field.kind.pack_column(column)
 
 
-def _row_groups(runs: Iterator[Placed], width: int) -> Iterator[Indices]:
+def _row_groups(runs: Iterator[PlacedSamples], width: int) -> Iterator[Indices]:
     """The lengths of each group's values, a row for each sample. Only the samples decide the borders."""
     waiting: list[Indices] = []
     filled, full = 0, max(_GROUP_BYTES, _LEAST_GROUP_BYTES_OF_A_COLUMN * width)

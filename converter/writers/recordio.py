@@ -16,8 +16,8 @@ from converter.schema.batches import Batch, ImageEncodings, Indices
 from converter.schema.fields import Schema
 from converter.schema.manifest import Manifest
 from converter.storage.formats import recordio
-from converter.writers.base import Encoded, Layout, Placed, Writer, replace_start
-from converter.writers.detection_label import Objects, detection_label
+from converter.writers.base import DataLayout, Encoded, PlacedSamples, Writer, replace_start
+from converter.writers.detection_label import BoxFields, detection_label
 
 _SIDE_FILES = (".idx", ".lst", ".manifest.json")
 # Only chooses whom to warn: nobody expects a caption to be the label.
@@ -34,7 +34,7 @@ class RecordIOWriter(Writer):
     def __init__(self, schema: Schema) -> None:
         super().__init__(schema)
         self._image, self._label = schema.image, schema.label
-        objects = Objects.of(schema)
+        objects = BoxFields.of(schema)
         if objects and objects.boxes == self._label:
             self._label = None
         self._objects = None if self._label else objects
@@ -51,7 +51,7 @@ class RecordIOWriter(Writer):
         elif self._objects and label[1] == len(recordio.NO_OBJECT):
             self._objects = self._objects._replace(difficult=None)
 
-    def _doubt_about_the_objects(self, objects: Objects) -> str | None:
+    def _doubt_about_the_objects(self, objects: BoxFields) -> str | None:
         if self._label and self._label.boxes:
             return None
         if self._label:
@@ -152,8 +152,8 @@ class RecordIOWriter(Writer):
     def finish(
         self,
         data: Path,
-        layout: Layout,
-        placed: Callable[[], Iterator[Placed]],
+        layout: DataLayout,
+        placed: Callable[[], Iterator[PlacedSamples]],
         manifest: Manifest,
         dest: str,
     ) -> list[Path]:
@@ -182,7 +182,7 @@ class RecordIOWriter(Writer):
         return [data, idx, lst, manifest_file]
 
 
-def _beginning_with_id_0(data: Path, run: Placed) -> Placed:
+def _beginning_with_id_0(data: Path, run: PlacedSamples) -> PlacedSamples:
     """Give the file's first record the id 0, and return its run. InsightFace's training begins there.
 
     Only now is it known which record is the first: samples may have been skipped, or this may be a shard.

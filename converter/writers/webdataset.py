@@ -11,7 +11,7 @@ from converter.schema.batches import Batch, Column, Indices
 from converter.schema.fields import Field, Schema
 from converter.schema.manifest import Manifest
 from converter.storage.formats import loose, tar
-from converter.writers.base import Encoded, Layout, Placed, Writer
+from converter.writers.base import DataLayout, Encoded, PlacedSamples, Writer
 
 
 class WebDatasetWriter(Writer):
@@ -23,8 +23,8 @@ class WebDatasetWriter(Writer):
         super().__init__(schema)
         self._stems = [f"{stem}." if stem else "" for stem in loose.member_stems(schema)]
 
-    def layout(self, planned: int) -> Layout:
-        return Layout(tar.BLOCK)
+    def layout(self, planned: int) -> DataLayout:
+        return DataLayout(tar.BLOCK)
 
     def table_bytes(self, samples: int, notes_bytes: int) -> int:
         return notes_bytes + 8 * tar.BLOCK
@@ -52,8 +52,8 @@ class WebDatasetWriter(Writer):
     def finish(
         self,
         data: Path,
-        layout: Layout,
-        placed: Callable[[], Iterator[Placed]],
+        layout: DataLayout,
+        placed: Callable[[], Iterator[PlacedSamples]],
         manifest: Manifest,
         dest: str,
     ) -> list[Path]:

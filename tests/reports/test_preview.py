@@ -11,7 +11,7 @@ from PIL import Image
 import converter
 from converter import Field
 from converter.reports.preview import lettering
-from converter.reports.preview.cards import Card
+from converter.reports.preview.cards import SampleCard
 from converter.reports.preview.drawing import SIDE, colour_of
 from converter.reports.preview.sheet import _caption
 from tests import detection
@@ -165,7 +165,7 @@ def test_no_latin_letter_is_drawn_as_a_box(monkeypatch, has_fonts):
 def test_a_fault_is_written_out_on_the_sheet():
     fault = "field 'image': a HEIC image needs a decoder that is not installed. " + "x" * 60 + " Install it."
     letters = lettering.Lettering(12)
-    lines = [text for text, _ in _caption(Card("key", faults=[fault]), letters)]
+    lines = [text for text, _ in _caption(SampleCard("key", faults=[fault]), letters)]
     assert "".join(lines).replace(" ", "") == fault.replace(" ", "") + "key"
     assert max(map(letters.font.getlength, lines)) <= SIDE
 

@@ -12,10 +12,10 @@ _RECORD = ("status", "error_message")
 
 def naming_failed_downloads(source: Source) -> Source:
     is_download = source.schema.image and source.length and all(name in source.schema for name in _RECORD)
-    return _Downloads(source) if is_download and source.manifest is None else source
+    return _FailedDownloads(source) if is_download and source.manifest is None else source
 
 
-class _Downloads(Wrapper):
+class _FailedDownloads(Wrapper):
     def read(self, indices: Indices, columns: Sequence[str]) -> Batch:
         image = self.schema.image
         if image is None or image.name not in columns:

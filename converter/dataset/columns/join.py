@@ -61,7 +61,7 @@ def join_table(source: Source, location: str, split: str, options: Options) -> S
     if options.group:
         firsts, groups = np.unique(match.firsts, return_inverse=True)
         typed, rows = Grouped(typed, groups, list(typed.schema.names)), np.searchsorted(firsts, rows)
-    joined = _Joined(source if len(kept) == len(keys) else Picked(source, kept), typed, rows)
+    joined = _WithTable(source if len(kept) == len(keys) else Picked(source, kept), typed, rows)
     replaced = [name for name in side.columns if name in source.schema]
     what = f"{table.location} is joined by {match.column!r}" + (
         f", and replaces {quote_names(replaced)}" if replaced else ""
@@ -184,7 +184,7 @@ def _bare_name(value: Any) -> str:
 _KEY_FORMS = (_path, _stem, _bare_name)
 
 
-class _Joined(Wrapper):
+class _WithTable(Wrapper):
     warnings: list[str]
     decisions: list[Decision]
 

@@ -15,7 +15,7 @@ from converter.dataset.detect.box_columns import label_column
 from converter.dataset.detect.describing import around
 from converter.dataset.detect.label_files import (
     DEFAULT_CONFIG,
-    LabelFile,
+    LabelCandidate,
     choose_tables,
     patterns_for,
     split_in,
@@ -38,13 +38,13 @@ _LEAST_COVERAGE = 0.5
 
 
 @dataclass
-class _Objects:
+class _AnnotationSet:
     """One set of annotations, such as all the XML files."""
 
     layout: str
     links: list[Link] = field(default_factory=list)
-    files: list[LabelFile] = field(default_factory=list)
-    spare: list[LabelFile] = field(default_factory=list)
+    files: list[LabelCandidate] = field(default_factory=list)
+    spare: list[LabelCandidate] = field(default_factory=list)
     decisions: list[Decision] = field(default_factory=list)
 
 
@@ -59,7 +59,7 @@ def propose(survey: Survey) -> list[Proposal]:
             # Those that differ only in their split's name go together.
             split = split_in(each.path, known)
             families[each.path.replace(split, "")].append(each)
-        first = next(iter(sets), _Objects("lists"))
+        first = next(iter(sets), _AnnotationSet("lists"))
         raise UnclearReading(
             f"{quote_names(each.path for each in rivals)} in {survey.folder.tree.name('')} each give other "
             "labels.",
@@ -72,16 +72,18 @@ def propose(survey: Survey) -> list[Proposal]:
             ],
         )
     tables = tables if _cover_enough(survey, tables) else []
-    return [_proposal(survey, each, tables, spare) for each in sets or [_Objects("lists")] * bool(tables)]
+    return [
+        _proposal(survey, each, tables, spare) for each in sets or [_AnnotationSet("lists")] * bool(tables)
+    ]
 
 
-def with_table(survey: Survey, table: LabelFile) -> Proposal:
+def with_table(survey: Survey, table: LabelCandidate) -> Proposal:
     """For a table that is not taken unasked."""
-    objects = _Objects("lists", files=[table] if table.has_objects else [])
+    objects = _AnnotationSet("lists", files=[table] if table.has_objects else [])
     return _proposal(survey, objects, [] if table.has_objects else [table], [])
 
 
-def _of_each_image(survey: Survey) -> Iterator[_Objects]:
+def _of_each_image(survey: Survey) -> Iterator[_AnnotationSet]:
     by_format: dict[str, list[Link]] = defaultdict(list)
     has_settings = bool(class_lists.settings(survey))
     for link in survey.sidecars:
@@ -114,27 +116,27 @@ def _of_each_image(survey: Survey) -> Iterator[_Objects]:
             if (own := next(free, None)) is None:
                 sets.append(own := [])
             own.append(link)
-        yield from (_Objects(name, own) for own in sets)
+        yield from (_AnnotationSet(name, own) for own in sets)
 
 
-def _of_whole_files(survey: Survey) -> Iterator[_Objects]:
-    by_format: dict[str, list[LabelFile]] = defaultdict(list)
+def _of_whole_files(survey: Survey) -> Iterator[_AnnotationSet]:
+    by_format: dict[str, list[LabelCandidate]] = defaultdict(list)
     for each in survey.tables:
         if each.has_objects:
             by_format[each.parser.name if isinstance(each.parser, Parser) else each.parser or "lists"].append(
                 each
             )
     for name, files in by_format.items():
-        spare, decisions = list[LabelFile](), list[Decision]()
+        spare, decisions = list[LabelCandidate](), list[Decision]()
         if name == COCO:
             files, spare, decisions = _of_one_config(survey, files)
         for own, repeated in _without_overlap(survey, files):
-            yield _Objects(name, files=own, spare=[*spare, *repeated], decisions=decisions)
+            yield _AnnotationSet(name, files=own, spare=[*spare, *repeated], decisions=decisions)
 
 
 def _of_one_config(
-    survey: Survey, files: list[LabelFile]
-) -> tuple[list[LabelFile], list[LabelFile], list[Decision]]:
+    survey: Survey, files: list[LabelCandidate]
+) -> tuple[list[LabelCandidate], list[LabelCandidate], list[Decision]]:
     """COCO has files for several tasks, of which `--config` chooses one."""
     configs, wanted = sorted({each.config for each in files}), survey.options.config
     wanted = "person_keypoints" if wanted == "keypoints" and wanted not in configs else wanted
@@ -153,8 +155,8 @@ def _of_one_config(
 
 
 def _without_overlap(
-    survey: Survey, files: list[LabelFile]
-) -> Iterator[tuple[list[LabelFile], list[LabelFile]]]:
+    survey: Survey, files: list[LabelCandidate]
+) -> Iterator[tuple[list[LabelCandidate], list[LabelCandidate]]]:
     """Sets of files in which no split has an image twice, each with the files that it makes needless."""
     split = {each: split_in(each.path, survey.label_files.splits) for each in files}
     whole = [each for each in files if not split[each]]
@@ -164,10 +166,10 @@ def _without_overlap(
     spare = [
         each for each in whole if is_split_up and np.isin(each.files, named_files).mean() > _LEAST_COVERAGE
     ]
-    sets: list[list[LabelFile]] = []
+    sets: list[list[LabelCandidate]] = []
     for file in [each for each in files if each not in spare]:
 
-        def clashes(other: LabelFile, file: LabelFile = file) -> bool:
+        def clashes(other: LabelCandidate, file: LabelCandidate = file) -> bool:
             is_same_split = (
                 not split[file] or not split[other] or kind_of(split[file]) == kind_of(split[other])
             )
@@ -179,11 +181,11 @@ def _without_overlap(
     yield from ((own, spare) for own in sets)
 
 
-def _folders_named(survey: Survey, files: Sequence[LabelFile]) -> set[int]:
+def _folders_named(survey: Survey, files: Sequence[LabelCandidate]) -> set[int]:
     return {at for each in files for at in np.unique(survey.listing.folder_of(each.files)).tolist()}
 
 
-def _cover_enough(survey: Survey, tables: Sequence[LabelFile]) -> bool:
+def _cover_enough(survey: Survey, tables: Sequence[LabelCandidate]) -> bool:
     """A list of a few images, such as the hard ones, must not take the place of the dataset."""
     if not tables:
         return False
@@ -199,7 +201,7 @@ def _cover_enough(survey: Survey, tables: Sequence[LabelFile]) -> bool:
 
 
 def _proposal(
-    survey: Survey, objects: _Objects, tables: Sequence[LabelFile], spare: Sequence[LabelFile]
+    survey: Survey, objects: _AnnotationSet, tables: Sequence[LabelCandidate], spare: Sequence[LabelCandidate]
 ) -> Proposal:
     listing, known = survey.listing, survey.label_files.splits
     settings = class_lists.settings(survey) if objects.layout == "yolo" else None
@@ -269,7 +271,7 @@ def _proposal(
     )
 
 
-def _has_text(tables: Sequence[LabelFile]) -> bool:
+def _has_text(tables: Sequence[LabelCandidate]) -> bool:
     """Then the files of captions only repeat the table."""
     return any(not each.parser and "text" in each.columns for each in tables)
 
@@ -289,7 +291,7 @@ def _wants_classes(survey: Survey) -> bool:
     return Requests(survey.options).names("label")
 
 
-def _lacks_labels(survey: Survey, tables: Sequence[LabelFile], folders: Sequence[int]) -> bool:
+def _lacks_labels(survey: Survey, tables: Sequence[LabelCandidate], folders: Sequence[int]) -> bool:
     """Whether the folders are the classes although there are tables: in all splits, or in one that they
     leave out.
     """
@@ -301,14 +303,14 @@ def _lacks_labels(survey: Survey, tables: Sequence[LabelFile], folders: Sequence
     return _has_folders_beyond(survey, labelled, folders)
 
 
-def _has_folders_beyond(survey: Survey, tables: Sequence[LabelFile], folders: Sequence[int]) -> bool:
+def _has_folders_beyond(survey: Survey, tables: Sequence[LabelCandidate], folders: Sequence[int]) -> bool:
     """Whether a split that these tables do not describe has several folders."""
     splits = {survey.split_of.get(at) for at in _folders_named(survey, tables)}
     rest = [survey.split_of.get(at) for at in folders if survey.split_of.get(at) not in splits]
     return len(rest) > len(set(rest))
 
 
-def _has_ids(survey: Survey, table: LabelFile) -> bool:
+def _has_ids(survey: Survey, table: LabelCandidate) -> bool:
     return (
         "id" in table.columns
         and not table.sheet.table.has_header

@@ -15,7 +15,7 @@ from converter.dataset.detect.splits import is_split, split_rank
 from converter.errors import DataError, printable, quote_names
 from converter.options import Options
 from converter.readers import hdf5
-from converter.readers.arrays import Rows, open_array
+from converter.readers.arrays import ArrayColumn, open_array
 from converter.readers.base import Inventory, Source, Untyped
 from converter.readers.tables.source import TableSource
 from converter.schema.batches import as_list
@@ -65,14 +65,14 @@ def find(origin: str, options: Options, listing: bytes | None) -> Inventory:
 
 def find_in_tree(tree: Tree, paths: Sequence[str]) -> Inventory:
     """`paths` are files of arrays, as `array_files` gives them."""
-    found = _Found(tree, paths)
+    found = _ArrayFiles(tree, paths)
     splits = sorted(filter(None, found.arrays), key=split_rank)
     return Inventory(lambda split, _: _table(tree, paths, found, split), dict.fromkeys(splits, ()))
 
 
-class _Found:
+class _ArrayFiles:
     def __init__(self, tree: Tree, paths: Sequence[str]) -> None:
-        self.arrays: dict[str, dict[str, Callable[[], Rows]]] = {}
+        self.arrays: dict[str, dict[str, Callable[[], ArrayColumn]]] = {}
         """For each split, how to open each array, by what remains of its name."""
         self.format = "arrays"
         self.class_names: list[str] = []
@@ -92,7 +92,7 @@ class _Found:
             for name, opener in members.items():
                 self._add(own if is_named_by_file else f"{prefix} {name}", opener, tree)
 
-    def _members(self, tree: Tree, path: str) -> dict[str, Callable[[], Rows]] | None:
+    def _members(self, tree: Tree, path: str) -> dict[str, Callable[[], ArrayColumn]] | None:
         """None for a file that is one array."""
         if path.lower().endswith(".npz"):
             members = ZipTree(tree.open(path), None)
@@ -108,7 +108,7 @@ class _Found:
         )
         return {name: partial(datasets.__getitem__, name) for name in datasets}
 
-    def _add(self, name: str, opener: Callable[[], Rows], tree: Tree) -> None:
+    def _add(self, name: str, opener: Callable[[], ArrayColumn], tree: Tree) -> None:
         words = _words(name)
         split = next((word for word in words if is_split(word) or word == "t10k"), "")
         own = self.arrays.setdefault("test" if split == "t10k" else split, {})
@@ -123,11 +123,11 @@ def _words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"(?i)^(\W*[xy])(train|val|test)", r"\1 \2", name).lower())
 
 
-def _open(tree: Tree, path: str) -> Rows:
+def _open(tree: Tree, path: str) -> ArrayColumn:
     return open_array(decompressed(tree.open(path)))
 
 
-def _table(tree: Tree, paths: Sequence[str], found: _Found, split: str) -> Source:
+def _table(tree: Tree, paths: Sequence[str], found: _ArrayFiles, split: str) -> Source:
     arrays = {name: opener() for name, opener in found.arrays.get(split, {}).items()}
     shared = {name: opener for name, opener in found.arrays.get("", {}).items() if split}
     listed = arrays.pop(min(_CLASS_NAMES & arrays.keys(), default="\0"), None)
@@ -171,7 +171,7 @@ def _table(tree: Tree, paths: Sequence[str], found: _Found, split: str) -> Sourc
     return source
 
 
-def _columns(arrays: dict[str, Rows], tree: Tree) -> dict[str, Rows]:
+def _columns(arrays: dict[str, ArrayColumn], tree: Tree) -> dict[str, ArrayColumn]:
     """By their fields' names, the image and the label first."""
     arrays = {name: array for name, array in arrays.items() if array.shape and array.shape[0]}
     if not arrays:

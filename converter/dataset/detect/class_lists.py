@@ -10,7 +10,7 @@ from contextlib import suppress
 from converter import storage
 from converter.dataset.detect import files as named
 from converter.dataset.detect.box_columns import label_column
-from converter.dataset.detect.label_files import LabelFile, may_hold_text
+from converter.dataset.detect.label_files import LabelCandidate, may_hold_text
 from converter.dataset.detect.names import words_of
 from converter.dataset.detect.namesakes import Link
 from converter.dataset.detect.pictures import looks, spread
@@ -107,7 +107,7 @@ def lists_in(survey: Survey, path: str | None) -> set[str]:
 def completed(
     survey: Survey,
     reading: Reading,
-    tables: Sequence[LabelFile],
+    tables: Sequence[LabelCandidate],
     numbered: Sequence[Link],
     is_stated: bool = False,
 ) -> Reading:
@@ -146,7 +146,7 @@ def completed(
     return reading
 
 
-def _has_as_many_lines(survey: Survey, path: str, tables: Sequence[LabelFile]) -> bool:
+def _has_as_many_lines(survey: Survey, path: str, tables: Sequence[LabelCandidate]) -> bool:
     """CUB's list of attributes has millions of lines, which need not be parsed to see that they are too
     many.
     """

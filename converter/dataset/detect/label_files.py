@@ -110,7 +110,7 @@ def mentions_images(folder: Folder, text: str, also_bare: bool = True) -> int:
 
 
 @dataclass(eq=False)
-class LabelFile:
+class LabelCandidate:
     """A file whose rows name images."""
 
     folder: Folder
@@ -206,7 +206,7 @@ class LabelFiles:
             self._matchers[kind] = Matcher(self._folder, files)
         return self._matchers[kind]
 
-    def judge(self, path: str, is_stated: bool = False) -> LabelFile | None:
+    def judge(self, path: str, is_stated: bool = False) -> LabelCandidate | None:
         """None unless it is a table of these images, in a format that can be read."""
         folder = self._folder
         if not (is_stated or named.suffix(path) == ".parquet" or _speaks_of_images(folder, path)):
@@ -223,7 +223,7 @@ class LabelFiles:
                 return None
             split = split_in(path, self.splits)
             for kind in dict.fromkeys([split if split in self.splits else kind_of(split) or "", ""]):
-                found = LabelFile(folder, path, self._matcher(kind), format_of(folder, path))
+                found = LabelCandidate(folder, path, self._matcher(kind), format_of(folder, path))
                 if not found.parser and isinstance(found.sheet.refusal, EncodingError):
                     raise found.sheet.refusal
                 if len(found.files) and (found.parser or _has_a_row_on_each_line(found)):
@@ -245,7 +245,7 @@ def _speaks_of_images(folder: Folder, path: str) -> bool:
         return False
 
 
-def _has_a_row_on_each_line(file: LabelFile) -> bool:
+def _has_a_row_on_each_line(file: LabelCandidate) -> bool:
     """Some of its images may be missing, but lines of numbers between the names are another format."""
     table = file.sheet.table
     values = table.columns[next(iter(file.sheet.linked))].take(np.arange(min(len(table), 200)))
@@ -294,8 +294,8 @@ def _matched(listing: Listing, pattern: str) -> set[str]:
 
 
 def choose_tables(
-    tables: Sequence[LabelFile], known: Sequence[str]
-) -> tuple[list[LabelFile], list[LabelFile], list[LabelFile]]:
+    tables: Sequence[LabelCandidate], known: Sequence[str]
+) -> tuple[list[LabelCandidate], list[LabelCandidate], list[LabelCandidate]]:
     """Those that are joined, those that repeat what the others say, and rivals, of which at most one is
     meant.
     """
@@ -323,8 +323,8 @@ def choose_tables(
         and named.suffix(each.path) == ".txt"
         and len(each.columns) <= 1
     ]
-    kept: list[LabelFile] = []
-    rivals: list[LabelFile] = []
+    kept: list[LabelCandidate] = []
+    rivals: list[LabelCandidate] = []
     for table in sorted(
         (each for each in tables if each not in spare),
         key=lambda each: (not split[each], -len(each.columns), -len(each.files)),
@@ -358,7 +358,7 @@ def choose_tables(
     return sorted(kept, key=order.__getitem__), spare, list(dict.fromkeys(rivals))
 
 
-def _says_nothing(table: LabelFile) -> bool:
+def _says_nothing(table: LabelCandidate) -> bool:
     """As a tool's list of the files that are done, each with a 1."""
     columns = [table.sheet.table.columns[name] for name in table.sheet.values]
     return (
@@ -369,7 +369,7 @@ def _says_nothing(table: LabelFile) -> bool:
     )
 
 
-def _is_covered(table: LabelFile, others: Sequence[LabelFile]) -> bool:
+def _is_covered(table: LabelCandidate, others: Sequence[LabelCandidate]) -> bool:
     """Whether tables for the splits hold all that this one does."""
     others = [each for each in others if each.columns or not table.columns]
     is_alike = any(each.sheet.table.has_header == table.sheet.table.has_header for each in others)
@@ -381,19 +381,19 @@ def _is_covered(table: LabelFile, others: Sequence[LabelFile]) -> bool:
     )
 
 
-def _values(table: LabelFile, column: str) -> list[tuple[int, str]]:
+def _values(table: LabelCandidate, column: str) -> list[tuple[int, str]]:
     sheet = table.sheet
     name = next(each for each in sheet.values if each.lower() == column)
     cells = sheet.table.columns[name].take(np.arange(len(sheet.table)))
     return sorted(zip(sheet.images.listed.tolist(), map(str, cells), strict=True))
 
 
-def _say_the_same(table: LabelFile, other: LabelFile) -> bool:
+def _say_the_same(table: LabelCandidate, other: LabelCandidate) -> bool:
     if not table.columns <= other.columns or set(table.files.tolist()) != set(other.files.tolist()):
         return False
     return all(_values(table, column) == _values(other, column) for column in table.columns)
 
 
-def _clash(table: LabelFile, other: LabelFile) -> bool:
+def _clash(table: LabelCandidate, other: LabelCandidate) -> bool:
     is_alike = table.columns == other.columns or "label" in table.columns & other.columns
     return is_alike or (repeats(table.files) and repeats(other.files)) or not (table.columns or other.columns)

@@ -30,7 +30,7 @@ class _Colour(NamedTuple):
 _Cell = str | int | _Colour | None
 
 
-class _Class(NamedTuple):
+class _MaskClass(NamedTuple):
     name: str
     value: int | None
     colour: int | None
@@ -73,7 +73,7 @@ def is_list_of_names(text: str) -> bool:
     return all(isinstance(cell, (str, type(None))) for cell in cells) and not re.search(r"(\b\d+ +){2}", text)
 
 
-def _numbered(classes: list[_Class], location: str) -> MaskClasses:
+def _numbered(classes: list[_MaskClass], location: str) -> MaskClasses:
     """Values that count up are the ids. Others, such as 0, 128 and 255, give way to the order of the rows."""
     classes = [each for each in classes if each.value is None or each.value >= 0]
     if not classes or any(has_image_suffix(word) for each in classes for word in each.name.split(",")):
@@ -115,7 +115,7 @@ def _cell(value: Any) -> _Cell:
     return int(float(text)) if _NUMBER.fullmatch(text) else text or None
 
 
-def _from_json(text: str) -> list[_Class]:
+def _from_json(text: str) -> list[_MaskClass]:
     try:
         content = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -153,7 +153,7 @@ def _records(content: Any) -> tuple[list[str], list[list[_Cell]]]:
     ]
 
 
-def _from_lines(text: str) -> list[_Class]:
+def _from_lines(text: str) -> list[_MaskClass]:
     text = _BRACKETS.sub(lambda found: _spelled(found[0]), text)
     lines = [line.strip(" \u00a0") for line in re.split(r"\r\n?|\n", text)]
     lines = [line for line in lines if line and not _is_remark(line)]
@@ -207,7 +207,7 @@ def _with_header(texts: list[list[str]]) -> tuple[list[str], list[list[_Cell]]]:
     return header, rows
 
 
-def _best(tables: list[tuple[list[str], list[list[_Cell]]]], complaint: str) -> list[_Class]:
+def _best(tables: list[tuple[list[str], list[list[_Cell]]]], complaint: str) -> list[_MaskClass]:
     """The first reading that has colours, or else the first."""
     found, complaints = [], []
     for header, rows in tables:
@@ -220,7 +220,7 @@ def _best(tables: list[tuple[list[str], list[list[_Cell]]]], complaint: str) -> 
     return max(found, key=lambda classes: classes[0].colour is not None)
 
 
-def _classes(header: Sequence[str], rows: list[list[_Cell]]) -> list[_Class]:
+def _classes(header: Sequence[str], rows: list[list[_Cell]]) -> list[_MaskClass]:
     """Columns are told apart by what they hold, and by their names only where that is alike."""
     if not rows:
         raise _NoTable("it gives no class a colour or a number")
@@ -263,7 +263,7 @@ def _classes(header: Sequence[str], rows: list[list[_Cell]]) -> list[_Class]:
     elif not any(map(str.isalpha, "".join(names))):
         raise _NoTable("not every row has a name")
     blank = [None] * len(rows)
-    return list(map(_Class, names, values or blank, colours or blank))
+    return list(map(_MaskClass, names, values or blank, colours or blank))
 
 
 def _are_mostly_text(column: Sequence[_Cell]) -> bool:

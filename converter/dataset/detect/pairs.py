@@ -46,7 +46,7 @@ _PAIR_WORDS = {
 }
 
 
-class _Verdict(Enum):
+class _PairVerdict(Enum):
     PAIRS = auto()
     PERHAPS = auto()
     UNRELATED = auto()
@@ -63,7 +63,7 @@ def find_partners(folder: Folder, is_plain: bool, takes_doubtful: bool) -> tuple
     sure = [
         link
         for link, verdict in judged
-        if verdict is _Verdict.PAIRS or (verdict is _Verdict.PERHAPS and takes_doubtful)
+        if verdict is _PairVerdict.PAIRS or (verdict is _PairVerdict.PERHAPS and takes_doubtful)
     ]
     kept: list[Link] = []
     partners = {other for link in sure if not link.is_beside for other, _ in link.folders.values()}
@@ -77,7 +77,7 @@ def find_partners(folder: Folder, is_plain: bool, takes_doubtful: bool) -> tuple
         link.folders = {own: to for own, to in link.folders.items() if link.is_beside or to[0] not in samples}
         kept += _from_samples([link], kept)
     sure = _nearest(listing, _from_samples(kept, kept))
-    doubtful = [link for link, verdict in judged if verdict is _Verdict.PERHAPS]
+    doubtful = [link for link, verdict in judged if verdict is _PairVerdict.PERHAPS]
     doubtful = [each for each in _from_samples(doubtful, sure) if _from_samples([each.flipped()], sure)]
     others = [each for each in found if not each.theirs.is_image and not _are_tables(folder, each)]
     for link in others:
@@ -241,7 +241,7 @@ def _names_a_target(link: Link) -> bool:
     return named_like_mask(name) or names_depth(name)
 
 
-def _judged(folder: Folder, link: Link, is_asked: bool) -> tuple[Link, _Verdict]:
+def _judged(folder: Folder, link: Link, is_asked: bool) -> tuple[Link, _PairVerdict]:
     """The link from the image to the other picture, by content, and by names where that does not tell."""
     examples = [link.examples[at] for at in spread(range(len(link.examples)), _PAIRS_JUDGED)]
     seen = (pictures.looks(folder, pair) for pair in examples)
@@ -251,9 +251,9 @@ def _judged(folder: Folder, link: Link, is_asked: bool) -> tuple[Link, _Verdict]
     both = link, link.flipped()
     named = [_holds_photographs(each) and _names_a_target(each) for each in both]
     if scale and flat[0] != flat[1] and not named[flat[0] is False]:
-        return both[flat[0]], _Verdict.PAIRS
+        return both[flat[0]], _PairVerdict.PAIRS
     if named[0] != named[1]:
-        return both[named[1]], _Verdict.PAIRS
+        return both[named[1]], _PairVerdict.PAIRS
     words = [set(_words(each)) for each in both]
     main = both[
         bool(words[1] & _MAIN_WORDS) > bool(words[0] & _MAIN_WORDS)
@@ -261,11 +261,11 @@ def _judged(folder: Folder, link: Link, is_asked: bool) -> tuple[Link, _Verdict]
     ]
     is_one_scene = pictures.show_one_scene(pairs)
     if any(pair & words[0] and pair & words[1] for pair in _CERTAIN_PAIRS):
-        return main, _Verdict.PAIRS
+        return main, _PairVerdict.PAIRS
     if scale and not 0.7 < scale < 1.4 and (is_one_scene or "lr" in words[0] | words[1]):
-        return both[scale < 1], _Verdict.PAIRS
+        return both[scale < 1], _PairVerdict.PAIRS
     if scale and all(flat) and _names_a_target(link) != _names_a_target(both[1]):
-        return both[_names_a_target(both[1])], _Verdict.PAIRS
+        return both[_names_a_target(both[1])], _PairVerdict.PAIRS
     is_named = all(each & _PAIR_WORDS for each in words) or (
         sorted(map(list, words)) == [["a"], ["b"]] and _have_case(link)
     )
@@ -283,9 +283,9 @@ def _judged(folder: Folder, link: Link, is_asked: bool) -> tuple[Link, _Verdict]
             for each in both
         ]
         is_one_scene |= min(shares) > 0.9 and len(link.examples) > _PAIRS_JUDGED
-    return main, _Verdict.PERHAPS if (
+    return main, _PairVerdict.PERHAPS if (
         is_one_scene and not is_copy
-    ) or is_named or is_asked else _Verdict.UNRELATED
+    ) or is_named or is_asked else _PairVerdict.UNRELATED
 
 
 def _are_equal(folder: Folder, one: int, other: int) -> bool:

@@ -14,7 +14,7 @@ from converter import storage
 from converter.dataset.columns.requests import Requests
 from converter.dataset.detect import files as named
 from converter.dataset.detect.describing import describe, split_places, without_repeats
-from converter.dataset.detect.label_files import LabelFile, LabelFiles
+from converter.dataset.detect.label_files import LabelCandidate, LabelFiles
 from converter.dataset.detect.namesakes import Link, share_with_partner
 from converter.dataset.detect.pairs import field_names, find_partners, overlays_among
 from converter.dataset.detect.pictures import spread
@@ -237,7 +237,7 @@ class Survey:
         return bytes([len(MANIFEST_KEY)]) + MANIFEST_KEY in self.folder.ends(path, 1 << 20)
 
     @cached_property
-    def tables(self) -> list[LabelFile]:
+    def tables(self) -> list[LabelCandidate]:
         """The loose files whose rows name the images."""
         return list(filter(None, map(self.label_files.judge, self.loose)))
 

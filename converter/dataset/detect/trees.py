@@ -136,7 +136,7 @@ def _of_records(tree: Tree, paths: list[str], options: Options) -> Inventory:
     from converter.readers.recordio.source import SIDE_SUFFIXES
     from converter.storage.formats.recordio import side_file
 
-    class Found(RecordIOSource):
+    class FoundRecordIO(RecordIOSource):
         def listing(self) -> None:
             """A job's workers would take the list of records for the folder's list of files."""
 
@@ -150,10 +150,10 @@ def _of_records(tree: Tree, paths: list[str], options: Options) -> Inventory:
     def open_split(split: str, _: object) -> Source:
         path = splits[split]
         if not tree.is_archive:
-            return Found(storage.join(tree.location, path), None, encoding=options.encoding)
+            return FoundRecordIO(storage.join(tree.location, path), None, encoding=options.encoding)
         own = list(filter(tree.holds, [path, *(side_file(path, each) for each in SIDE_SUFFIXES)]))
         copies = unpacked(tree, own)
-        source = Found(f"{copies.name}/{named.base_name(path)}", None, encoding=options.encoding)
+        source = FoundRecordIO(f"{copies.name}/{named.base_name(path)}", None, encoding=options.encoding)
         weakref.finalize(source, copies.cleanup)
         # Each process has its own copy, and all must take it for the same source.
         source.fingerprint = fingerprint([list(map(int, each[:2])) for each in tree.look_up(own)])

@@ -21,7 +21,7 @@ def is_link(cell: Any) -> bool:
     return type(cell) is SampleError and cell.kind == NOT_FETCHED
 
 
-class _Row(NamedTuple):
+class _WaitingRow(NamedTuple):
     key: str
     cells: list[Any]
     downloads: list[Download]
@@ -37,7 +37,7 @@ class _Row(NamedTuple):
         return next((error for error in errors if error and type(error) is not SampleError), None)
 
 
-class Queue:
+class RowQueue:
     def __init__(self, batches: Iterator[Batch], names: Sequence[str], downloads: Downloads) -> None:
         self._names, self._downloads = names, downloads
         self._coming = (
@@ -45,7 +45,7 @@ class Queue:
             for batch in batches
             for row in zip(batch.keys, *(as_list(batch.columns[name]) for name in names), strict=True)
         )
-        self._rows = deque[_Row]()
+        self._rows = deque[_WaitingRow]()
 
     def is_ready(self) -> bool:
         """Whether a row can be taken at once."""
@@ -86,7 +86,7 @@ class Queue:
         while self._wants_more() and (coming := next(self._coming, None)):
             key, *cells = coming
             cells = [self._downloads.start(cell.cause) if is_link(cell) else cell for cell in cells]
-            self._rows.append(_Row(key, cells, [cell for cell in cells if type(cell) is Download]))
+            self._rows.append(_WaitingRow(key, cells, [cell for cell in cells if type(cell) is Download]))
 
     def _wants_more(self) -> bool:
         rows, downloads = self._rows, self._downloads

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from converter.dataset.download.queue import Queue, is_link
+from converter.dataset.download.queue import RowQueue, is_link
 from converter.dataset.selection.where import Where
 from converter.errors import FILTERED, WHOLE_SAMPLE, SampleError
 from converter.options import Options
@@ -34,7 +34,7 @@ class Downloading(Wrapper):
         self._options, self._scratch = options, scratch
         self._pictures = [each.name for each in inner.schema.of_type("image", "bytes")]
         self.about = getattr(inner, "about", {})
-        self._ahead: Queue | None = None
+        self._ahead: RowQueue | None = None
 
     def estimated_bytes(self, indices: Indices) -> Indices:
         return self.inner.estimated_bytes(indices) + _BYTES_OF_AN_IMAGE
@@ -83,9 +83,9 @@ class Downloading(Wrapper):
                 start += len(rows)
 
     @contextmanager
-    def _queue(self, batches: Iterator[Batch], names: list[str]) -> Iterator[Queue]:
+    def _queue(self, batches: Iterator[Batch], names: list[str]) -> Iterator[RowQueue]:
         with Downloads(self._options.allow_private_urls, self._examples, self._scratch) as downloads:
-            yield Queue(batches, names, downloads)
+            yield RowQueue(batches, names, downloads)
 
     @cached_property
     def _examples(self) -> list[str]:

@@ -9,10 +9,10 @@ from typing import Any
 
 from converter.dataset.fields import cells
 from converter.dataset.fields.lists import in_class_order
-from converter.dataset.fields.recipe import Recipe
+from converter.dataset.fields.recipe import FieldRecipe
 from converter.dataset.fields.specs import Spec
 from converter.dataset.notes import Notes
-from converter.dataset.part import Part
+from converter.dataset.part import ViewPart
 from converter.errors import SampleError, field_option
 from converter.process.boxes import row_count
 from converter.readers.base import Source
@@ -25,7 +25,9 @@ _NAME = "labels"
 _PROBED_SAMPLES = 1000
 
 
-def with_box_labels(recipes: list[Recipe], specs: Sequence[Spec], part: Part, notes: Notes) -> list[Recipe]:
+def with_box_labels(
+    recipes: list[FieldRecipe], specs: Sequence[Spec], part: ViewPart, notes: Notes
+) -> list[FieldRecipe]:
     by_name = {recipe.field.name: recipe for recipe in recipes}
     boxes = next((recipe for recipe in recipes if recipe.field.boxes in ("xyxy", "xywh")), None)
     spec = next((spec for spec in specs if spec.name == _NAME and spec.kind in (None, "ragged")), None)
@@ -64,15 +66,15 @@ def _may_follow(field: Field) -> bool:
     return is_list and not field.follows and not field.boxes
 
 
-def _side_by_side(recipes: Sequence[Recipe], batch: Batch) -> Column:
+def _side_by_side(recipes: Sequence[FieldRecipe], batch: Batch) -> Column:
     return list(zip(*(as_list(recipe(batch)) for recipe in recipes), strict=True))
 
 
-def _probe(boxes: Recipe, labels: Recipe, others: list[Recipe], part: Part) -> list[Any]:
+def _probe(boxes: FieldRecipe, labels: FieldRecipe, others: list[FieldRecipe], part: ViewPart) -> list[Any]:
     """What the labels hold, or None if they are not the boxes'; and the other per-box fields."""
     recipes = [boxes, labels, *others]
     columns = tuple(dict.fromkeys(column for recipe in recipes for column in recipe.columns))
-    together = Recipe(labels.field, columns, partial(_side_by_side, recipes))
+    together = FieldRecipe(labels.field, columns, partial(_side_by_side, recipes))
     samples = [row for row in itertools.islice(part.values(together), _PROBED_SAMPLES) if row_count(row[0])]
     fitting = [row for row in samples if row_count(row[1]) == len(row[0])]
     # A few that do not fit are bad samples. But a vector of one size may well be the image's own label.
@@ -100,13 +102,13 @@ def _kind_of_items(items: list[Any]) -> str | None:
     return "names" if any(isinstance(item, str) for item in items) else "numbers"
 
 
-def _as_numbers(labels: Recipe, classes: Sequence[str] | None) -> Recipe:
+def _as_numbers(labels: FieldRecipe, classes: Sequence[str] | None) -> FieldRecipe:
     had = labels.field.dtype or ""
     dtype = had if had.startswith("int") else "int64"
     return labels.giving(Field(_NAME, "ragged", dtype, (-1,), tuple(classes) if classes else None))
 
 
-def _numbered(labels: Recipe, part: Part) -> Recipe:
+def _numbered(labels: FieldRecipe, part: ViewPart) -> FieldRecipe:
     labels = labels.then_each(cells.class_names, None)
 
     def scan() -> list[str]:

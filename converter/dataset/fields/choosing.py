@@ -14,11 +14,11 @@ import numpy as np
 from converter.dataset.fields import cells
 from converter.dataset.fields.box_labels import with_box_labels
 from converter.dataset.fields.following import still_following
-from converter.dataset.fields.recipe import Recipe
+from converter.dataset.fields.recipe import FieldRecipe
 from converter.dataset.fields.retype import retype
 from converter.dataset.fields.specs import Spec, parse_spec
 from converter.dataset.notes import Notes
-from converter.dataset.part import Part
+from converter.dataset.part import ViewPart
 from converter.dataset.selection.labels import is_called_label
 from converter.errors import SampleError, UsageError, quote_names
 from converter.options import Options
@@ -31,7 +31,7 @@ _WHOLE = re.compile(r"-?(0|[1-9][0-9]{0,17})")
 _DECIMAL = re.compile(r"-?((0|[1-9][0-9]*)?\.[0-9]+([eE][+-]?[0-9]+)?|[1-9][eE][+-][0-9]+)")
 
 
-def choose_fields(parts: Sequence[Part], options: Options, notes: Notes) -> list[list[Recipe]]:
+def choose_fields(parts: Sequence[ViewPart], options: Options, notes: Notes) -> list[list[FieldRecipe]]:
     """The recipes of each SOURCE. Class lists are settled afterwards, over all of them."""
     added = _constants(parts, options, notes)
     return [_recipes(part, extra, options, notes) for part, extra in zip(parts, added, strict=True)]
@@ -49,10 +49,10 @@ def _label_names(schema: Schema) -> set[str]:
     }
 
 
-def _recipes(part: Part, added: list[Recipe], options: Options, notes: Notes) -> list[Recipe]:
+def _recipes(part: ViewPart, added: list[FieldRecipe], options: Options, notes: Notes) -> list[FieldRecipe]:
     schema = part.source.schema
     dropped = _label_names(schema) if options.no_labels else set()
-    columns = {field.name: Recipe.copy_of(field) for field in schema if field.name not in dropped}
+    columns = {field.name: FieldRecipe.copy_of(field) for field in schema if field.name not in dropped}
     columns |= {recipe.field.name: recipe for recipe in added if recipe.field.name not in columns}
     fields = {name: recipe.field for name, recipe in columns.items()}
     source = f"{part.name} without its labels" if options.no_labels else part.name
@@ -91,7 +91,7 @@ def _spelled_out(specs: list[Spec]) -> list[Spec]:
     return result
 
 
-def _recipe(spec: Spec, columns: Mapping[str, Recipe], part: Part) -> Recipe:
+def _recipe(spec: Spec, columns: Mapping[str, FieldRecipe], part: ViewPart) -> FieldRecipe:
     assert spec.name is not None
     if spec.paths:
         parts = [
@@ -110,7 +110,7 @@ def _recipe(spec: Spec, columns: Mapping[str, Recipe], part: Part) -> Recipe:
     return retype(recipe, spec.kind, spec.dtype, part)
 
 
-def _missing_path(whole: Recipe, path: Sequence[str], part: Part) -> str | None:
+def _missing_path(whole: FieldRecipe, path: Sequence[str], part: ViewPart) -> str | None:
     """A misspelt key would otherwise give a column of nulls."""
 
     def holds_value(found: Any) -> bool:
@@ -133,13 +133,13 @@ def _missing_path(whole: Recipe, path: Sequence[str], part: Part) -> str | None:
     )
 
 
-def _gathered_lists(name: str, sources: list[Recipe]) -> Recipe:
+def _gathered_lists(name: str, sources: list[FieldRecipe]) -> FieldRecipe:
     needed = tuple(dict.fromkeys(column for source in sources for column in source.columns))
     field = Field(name, "ragged", "float32", (-1, len(sources)))
-    return Recipe(field, needed, partial(cells.gather_lists, sources))
+    return FieldRecipe(field, needed, partial(cells.gather_lists, sources))
 
 
-def _gathered(name: str, sources: list[Recipe], spec: Spec) -> Recipe:
+def _gathered(name: str, sources: list[FieldRecipe], spec: Spec) -> FieldRecipe:
     makers = {}
     needed = tuple(column for source in sources for column in source.columns)
     if all(source.field.type == "ragged" and source.field.shape == (-1,) for source in sources):
@@ -154,17 +154,17 @@ def _gathered(name: str, sources: list[Recipe], spec: Spec) -> Recipe:
         makers[field.name] = source.then_each(cells.parsed, Field(field.name, "float")) if textual else source
     guard = spec.dtype is None and spec.kind in (None, "array", "ragged")
     field = Field(name, "array", "float32", (len(makers),), classes=tuple(makers))
-    return Recipe(field, needed, partial(cells.gather, makers, guard))
+    return FieldRecipe(field, needed, partial(cells.gather, makers, guard))
 
 
-def _constants(parts: Sequence[Part], options: Options, notes: Notes) -> list[list[Recipe]]:
+def _constants(parts: Sequence[ViewPart], options: Options, notes: Notes) -> list[list[FieldRecipe]]:
     given: dict[str, list[str]] = {}
     for item in options.constants:
         name, equals, text = item.partition("=")
         if not name.strip() or not equals:
             raise UsageError(f"--constant {quote_names([item])} is not NAME=VALUE. Write it as in task=0.")
         given.setdefault(name.strip(), []).append(text)
-    added: list[list[Recipe]] = [[] for _ in parts]
+    added: list[list[FieldRecipe]] = [[] for _ in parts]
     for name, texts in given.items():
         having = [part for part in parts if name in part.source.schema]
         lacking = [part for part in parts if part not in having]
@@ -218,14 +218,14 @@ def _field_by_look(name: str, texts: list[str]) -> Field:
     return Field(name, "array", array.dtype.name, array.shape[1:]) if numeric else Field(name, "json")
 
 
-def _constant_per_box(field: Field, text: str) -> Recipe:
+def _constant_per_box(field: Field, text: str) -> FieldRecipe:
     """The one number fills each box's value."""
     number = _constant(Field(field.name, "float" if "float" in (field.dtype or "") else "int"), text)
     value = number(Batch([""], {}))[0]
-    return Recipe(field, (field.follows or "",)).then_each(cells.for_each_box, field, value)
+    return FieldRecipe(field, (field.follows or "",)).then_each(cells.for_each_box, field, value)
 
 
-def _constant(field: Field, text: str) -> Recipe:
+def _constant(field: Field, text: str) -> FieldRecipe:
     if field.type == "class" and text not in (field.classes or ()) and not _WHOLE.fullmatch(text):
         field = Field(field.name, "class", classes=(text,))
     try:
@@ -239,6 +239,6 @@ def _constant(field: Field, text: str) -> Recipe:
         raise UsageError(
             f"--constant {quote_names([f'{field.name}={text}'])} does not suit {field}: {error.cause}."
         ) from None
-    return Recipe(
+    return FieldRecipe(
         field, (), partial(cells.constant, value if field.type == "json" else as_list(exact.column)[0])
     )

@@ -11,10 +11,10 @@ from converter.dataset.fields import cells
 from converter.dataset.fields.given_classes import NUMERIC, Renaming, check_list, wanted_classes
 from converter.dataset.fields.lists import INTEGER, all_integers, in_class_order
 from converter.dataset.fields.numbering import Labels, are_box_labels, has_several, with_numbers
-from converter.dataset.fields.recipe import Recipe
+from converter.dataset.fields.recipe import FieldRecipe
 from converter.dataset.fields.retype import retype
 from converter.dataset.notes import Notes
-from converter.dataset.part import Part
+from converter.dataset.part import ViewPart
 from converter.dataset.selection.labels import follows_boxes, lacking_label, main_classes
 from converter.errors import DataError, UsageError, field_option, printable, quote_names
 from converter.options import Options
@@ -27,7 +27,7 @@ MOST_NUMBERED = 1 << 20
 
 
 def settle_classes(
-    parts: Sequence[Part], recipes: list[list[Recipe]], options: Options, notes: Notes
+    parts: Sequence[ViewPart], recipes: list[list[FieldRecipe]], options: Options, notes: Notes
 ) -> None:
     """Give the fields in `recipes` their lists. Each SOURCE has the same fields in the same order."""
     schema, renaming = Schema(recipe.field for recipe in recipes[0]), Renaming(options.rename_classes)
@@ -55,7 +55,7 @@ def settle_classes(
     renaming.check_all_met()
 
 
-def _of_masks(parts: Sequence[Part], column: list[Recipe]) -> list[Labels]:
+def _of_masks(parts: Sequence[ViewPart], column: list[FieldRecipe]) -> list[Labels]:
     """Masks that follow the boxes get the list of those, behind their background."""
     pairs = list(zip(parts, column, strict=True))
     bare = [part for part, recipe in pairs if recipe.field.classes is None]
@@ -90,7 +90,7 @@ def _main_label(schema: Schema) -> Field:
     return label
 
 
-def _as_label(part: Part, recipe: Recipe, wanted: Sequence[str]) -> Recipe:
+def _as_label(part: ViewPart, recipe: FieldRecipe, wanted: Sequence[str]) -> FieldRecipe:
     field = recipe.field
     if are_box_labels(field):
         return recipe
@@ -104,7 +104,7 @@ def _as_label(part: Part, recipe: Recipe, wanted: Sequence[str]) -> Recipe:
     return recipe.with_field(classes=tuple(wanted))
 
 
-def _own(part: Part, recipe: Recipe, wanted: Sequence[str] | None, options: Options) -> Labels:
+def _own(part: ViewPart, recipe: FieldRecipe, wanted: Sequence[str] | None, options: Options) -> Labels:
     field = recipe.field
     given = () if wanted is None or wanted == NUMERIC else tuple(wanted)
     # Bare numbers are places in the given list, unless the list itself is of numbers.
@@ -126,7 +126,7 @@ def _own(part: Part, recipe: Recipe, wanted: Sequence[str] | None, options: Opti
     return Labels(part, recipe, part.remember(f"classes of {field.name}", lambda: _scan(part, recipe)))
 
 
-def _separator(part: Part, recipe: Recipe) -> str | None:
+def _separator(part: ViewPart, recipe: FieldRecipe) -> str | None:
     texts = {cell.strip() for column in part.scan(recipe) for cell in column if isinstance(cell, str)}
     if separator := next((each for each in "|;," if any(each in text for text in texts)), None):
         return separator
@@ -135,7 +135,7 @@ def _separator(part: Part, recipe: Recipe) -> str | None:
     return " " if all_integers(words) or max(words.values()) > 1 else None
 
 
-def _scan(part: Part, recipe: Recipe) -> list[str]:
+def _scan(part: ViewPart, recipe: FieldRecipe) -> list[str]:
     names: set[str] = set()
     lengths: set[int] = set()
     for column in part.scan(recipe):
@@ -157,7 +157,7 @@ def _scan(part: Part, recipe: Recipe) -> list[str]:
 
 def _settle(
     found: list[Labels], wanted: Sequence[str] | None, options: Options, notes: Notes
-) -> list[Recipe]:
+) -> list[FieldRecipe]:
     name = found[0].recipe.field.name
     own = list(dict.fromkeys(each for labels in found for each in labels.names or ()))
     nameless = [labels for labels in found if labels.names is None]

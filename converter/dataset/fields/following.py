@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from converter.dataset.fields.recipe import Recipe
+from converter.dataset.fields.recipe import FieldRecipe
 from converter.errors import UsageError
 from converter.schema.fields import Schema
 
 
-def still_following(schema: Schema, recipes: list[Recipe]) -> list[Recipe]:
+def still_following(schema: Schema, recipes: list[FieldRecipe]) -> list[FieldRecipe]:
     """Masks and boxes keep to their image, per-box values to their boxes, and tokens to their text."""
     leaders = [
         recipe
@@ -32,7 +32,7 @@ def still_following(schema: Schema, recipes: list[Recipe]) -> list[Recipe]:
     return result
 
 
-def _leader_before(schema: Schema, recipe: Recipe, renamed: dict[str, str]) -> str | None:
+def _leader_before(schema: Schema, recipe: FieldRecipe, renamed: dict[str, str]) -> str | None:
     """Keypoints whose boxes are left out belong to the image of those."""
     field = recipe.field
     if field.follows in renamed or not field.kind.lies_on_image or not recipe.columns:

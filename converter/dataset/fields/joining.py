@@ -6,15 +6,15 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 
-from converter.dataset.fields.recipe import Recipe
-from converter.dataset.part import Part
+from converter.dataset.fields.recipe import FieldRecipe
+from converter.dataset.part import ViewPart
 from converter.errors import UsageError, field_option, printable, quote_names
 from converter.schema.fields import Field, Schema
 
 _MOST_SPELLED_OUT = 12
 
 
-def in_one_order(parts: Sequence[Part], recipes: list[list[Recipe]]) -> list[list[Recipe]]:
+def in_one_order(parts: Sequence[ViewPart], recipes: list[list[FieldRecipe]]) -> list[list[FieldRecipe]]:
     """Each SOURCE's recipes in the order of the first's."""
     names = [Schema(recipe.field for recipe in each).names for each in recipes]
     every = list(dict.fromkeys(name for each in names for name in each))
@@ -35,7 +35,7 @@ def in_one_order(parts: Sequence[Part], recipes: list[list[Recipe]]) -> list[lis
     return [sorted(each, key=lambda recipe: places[recipe.field.name]) for each in recipes]
 
 
-def common_schema(parts: Sequence[Part], recipes: list[list[Recipe]]) -> Schema:
+def common_schema(parts: Sequence[ViewPart], recipes: list[list[FieldRecipe]]) -> Schema:
     fields = [recipe.field for recipe in recipes[0]]
     for part, own in zip(parts[1:], recipes[1:], strict=True):
         for place, recipe in enumerate(own):

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from converter.dataset.fields import cells
-from converter.dataset.fields.recipe import Recipe
+from converter.dataset.fields.recipe import FieldRecipe
 from converter.dataset.notes import Notes
-from converter.dataset.part import Part
+from converter.dataset.part import ViewPart
 from converter.dataset.selection.labels import masks_stay
 from converter.errors import UsageError, quote_names
 from converter.schema.class_lists import renumber
@@ -22,8 +22,8 @@ from converter.schema.fields import Field
 class Labels(NamedTuple):
     """A field with classes in one SOURCE."""
 
-    part: Part
-    recipe: Recipe
+    part: ViewPart
+    recipe: FieldRecipe
     names: Sequence[str] | None
     """Its own classes."""
     background: str | None = None
@@ -46,13 +46,13 @@ def are_box_labels(field: Field) -> bool:
     return is_label and field.type == "ragged" and field.follows is not None and not field.boxes
 
 
-def has_several(recipe: Recipe) -> bool:
+def has_several(recipe: FieldRecipe) -> bool:
     return recipe.unlisted in ("lists", "joined") or recipe.field.type == "array"
 
 
 def with_numbers(
     labels: Labels, numbers: dict[str, int], final: Sequence[str] | None, notes: Notes
-) -> Recipe:
+) -> FieldRecipe:
     recipe, had = labels.recipe, labels.recipe.field
     classes = None if final is None else tuple(final)
     if labels.names is None or (not recipe.unlisted and had.classes == classes and labels.before is None):
@@ -92,7 +92,7 @@ def with_numbers(
     return recipe.then_each(cells.rearranged, places, len(classes), gap).giving(field)
 
 
-def _of_mask(labels: Labels, places: list[int], classes: tuple[str, ...] | None) -> Recipe:
+def _of_mask(labels: Labels, places: list[int], classes: tuple[str, ...] | None) -> FieldRecipe:
     from converter.dataset.masks.mapping import renumbered_mask, renumbering
 
     if labels.background is not None:

@@ -12,7 +12,7 @@ from converter.schema.fields import Field
 
 
 @dataclass(frozen=True)
-class Recipe:
+class FieldRecipe:
     """Its functions are module-level ones, or partials of them, so that a view pickles."""
 
     field: Field
@@ -24,7 +24,7 @@ class Recipe:
     """What the cells of a class field hold while its list of classes is yet to be settled."""
 
     @classmethod
-    def copy_of(cls, field: Field) -> Recipe:
+    def copy_of(cls, field: Field) -> FieldRecipe:
         return cls(field, (field.name,))
 
     def __call__(self, batch: Batch) -> Column:
@@ -33,27 +33,27 @@ class Recipe:
             column = step(column)
         return column
 
-    def giving(self, field: Field) -> Recipe:
+    def giving(self, field: Field) -> FieldRecipe:
         """The same cells, taken as `field`."""
         return replace(self, field=field, unlisted=None)
 
-    def with_field(self, **changes: Any) -> Recipe:
+    def with_field(self, **changes: Any) -> FieldRecipe:
         """The same cells, with some attributes of the field changed."""
         return replace(self, field=replace(self.field, **changes))
 
-    def then(self, step: Callable[..., Column], *arguments: Any) -> Recipe:
+    def then(self, step: Callable[..., Column], *arguments: Any) -> FieldRecipe:
         """Followed by `step(*arguments, column)`."""
         return replace(self, steps=(*self.steps, partial(step, *arguments)))
 
-    def then_each(self, convert: Callable[..., Any], *arguments: Any) -> Recipe:
+    def then_each(self, convert: Callable[..., Any], *arguments: Any) -> FieldRecipe:
         """Followed by `convert(*arguments, cell)` for each cell that holds a value."""
         return self.then(for_each_value, partial(convert, *arguments))
 
-    def then_as_mask(self, to_ids: Callable[[Any], Any]) -> Recipe:
+    def then_as_mask(self, to_ids: Callable[[Any], Any]) -> FieldRecipe:
         """With `to_ids(picture)` for each mask, which runs only when the mask is decoded."""
-        return Recipe(self.field, self.columns, partial(_as_masks, self, to_ids))
+        return FieldRecipe(self.field, self.columns, partial(_as_masks, self, to_ids))
 
 
-def _as_masks(recipe: Recipe, to_ids: Callable[[Any], Any], batch: Batch) -> Column:
+def _as_masks(recipe: FieldRecipe, to_ids: Callable[[Any], Any], batch: Batch) -> Column:
     cells, name = zip(batch.keys, as_list(recipe(batch)), strict=True), recipe.field.name
     return [MappedMask(cell, to_ids, key, name) if is_value(cell) else cell for key, cell in cells]

@@ -9,8 +9,8 @@ from typing import Any, cast
 import numpy as np
 
 from converter.dataset.fields import cells
-from converter.dataset.fields.recipe import Recipe
-from converter.dataset.part import Part
+from converter.dataset.fields.recipe import FieldRecipe
+from converter.dataset.part import ViewPart
 from converter.errors import DataError, SampleError, UsageError
 from converter.process.values import is_image
 from converter.schema.fields import BOX_LAYOUTS, SCALAR_DTYPES, Field
@@ -22,7 +22,7 @@ _PROBED_VALUES = 1000
 _PROBED_IMAGES = 16
 
 
-def retype(recipe: Recipe, kind: str | None, dtype: str | None, part: Part) -> Recipe:
+def retype(recipe: FieldRecipe, kind: str | None, dtype: str | None, part: ViewPart) -> FieldRecipe:
     had = recipe.field.type
     if dtype and kind not in (None, *_ARRAYS, *BOX_LAYOUTS):
         if kind not in ("int", "float"):
@@ -52,7 +52,7 @@ def retype(recipe: Recipe, kind: str | None, dtype: str | None, part: Part) -> R
     return result
 
 
-def _kind_for(recipe: Recipe, dtype: str, part: Part) -> str:
+def _kind_for(recipe: FieldRecipe, dtype: str, part: ViewPart) -> str:
     """The type that a bare dtype stands for: a cast keeps the field's form."""
     had = recipe.field.type
     if had in _ARRAYS:
@@ -62,7 +62,7 @@ def _kind_for(recipe: Recipe, dtype: str, part: Part) -> str:
     return {"b": "bool", "i": "int", "u": "int", "f": "float"}.get(np.dtype(dtype).kind, "array")
 
 
-def _holds_lists(recipe: Recipe, part: Part) -> bool:
+def _holds_lists(recipe: FieldRecipe, part: ViewPart) -> bool:
     def is_list(cell: Any) -> bool:
         if isinstance(cell, str):
             return cell.strip().startswith("[") and cell.strip().endswith("]")
@@ -73,7 +73,7 @@ def _holds_lists(recipe: Recipe, part: Part) -> bool:
     )
 
 
-def _to_classes(recipe: Recipe, kind: str, part: Part) -> Recipe | None:
+def _to_classes(recipe: FieldRecipe, kind: str, part: ViewPart) -> FieldRecipe | None:
     had = recipe.field
     if had.type == "array" and had.classes is not None:
         return recipe
@@ -97,7 +97,7 @@ def _to_classes(recipe: Recipe, kind: str, part: Part) -> Recipe | None:
     return replace(recipe, field=label, unlisted="numbers" if had.type in ("int", "float") else "names")
 
 
-def _to_number(recipe: Recipe, field: Field) -> Recipe | None:
+def _to_number(recipe: FieldRecipe, field: Field) -> FieldRecipe | None:
     had = recipe.field
     if field.dtype == "float64":
         field = replace(field, dtype=None)
@@ -108,7 +108,7 @@ def _to_number(recipe: Recipe, field: Field) -> Recipe | None:
     return recipe.giving(field) if had.kind.scalar else None
 
 
-def _to_other(recipe: Recipe, field: Field) -> Recipe | None:
+def _to_other(recipe: FieldRecipe, field: Field) -> FieldRecipe | None:
     had = recipe.field
     if field.kind.is_picture:
         if had.type == "json" and field.type == "mask":
@@ -128,7 +128,7 @@ def _to_other(recipe: Recipe, field: Field) -> Recipe | None:
     return recipe.then_each(cells.as_text).giving(field)
 
 
-def _to_arrays(recipe: Recipe, kind: str, dtype: str | None, part: Part) -> Recipe | None:
+def _to_arrays(recipe: FieldRecipe, kind: str, dtype: str | None, part: ViewPart) -> FieldRecipe | None:
     had = recipe.field
     if had.type == "json" and kind in BOX_LAYOUTS:
         recipe = recipe.then_each(cells.by_named_sides, kind)
@@ -157,7 +157,7 @@ def _to_arrays(recipe: Recipe, kind: str, dtype: str | None, part: Part) -> Reci
     return recipe.giving(replace(had, dtype=dtype or had.dtype))
 
 
-def _to_boxes(recipe: Recipe, had: Field, layout: str, dtype: str | None) -> Recipe:
+def _to_boxes(recipe: FieldRecipe, had: Field, layout: str, dtype: str | None) -> FieldRecipe:
     shape = had.shape or ()
     width = 4 if shape[-1] == -1 else shape[-1]
     if had.boxes == "mxnet":
@@ -171,7 +171,7 @@ def _to_boxes(recipe: Recipe, had: Field, layout: str, dtype: str | None) -> Rec
     return recipe.then_each(cells.as_boxes, dtype, width, turn).giving(field)
 
 
-def _probe(recipe: Recipe, part: Part) -> list[Any]:
+def _probe(recipe: FieldRecipe, part: ViewPart) -> list[Any]:
     """The dtype and the shape of the first values, with -1 on each axis that varies among them."""
     forms: list[tuple[np.dtype[Any], tuple[int, ...]]] = []
     empty, cause = False, "none has a value"

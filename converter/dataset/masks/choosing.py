@@ -12,7 +12,7 @@ import numpy as np
 
 from converter.dataset.masks.levels import levels_of
 from converter.dataset.masks.mapping import MaskMapping, Palette
-from converter.dataset.masks.survey import MOST_CLASSES, FieldMasks, Survey
+from converter.dataset.masks.survey import MOST_CLASSES, FieldMasks, MaskValues
 from converter.errors import SampleError, field_option
 from converter.process.images.annotations import COLOUR, MaskError, code_name, code_of
 from converter.schema.mask_classes import IGNORED, MaskClasses
@@ -26,7 +26,7 @@ class Choice(NamedTuple):
     classes: Sequence[str] | None = None
 
 
-class NoFit(MaskError):
+class TableMismatch(MaskError):
     """The masks have nothing to do with the table."""
 
 
@@ -44,7 +44,7 @@ def without_table(masks: FieldMasks, numbers_greys: bool) -> Choice:
     is_open = len(few.codes()) == 1 and bool(few.colours) and not levels
     if not (numbers_greys or has_colours or is_open or (few.indexed and palette is None)):
         return Choice(MaskMapping(palette=palette if _are_indices_ids(few) else None, levels=levels))
-    splits, whole = masks.survey_splits(levels), Survey()
+    splits, whole = masks.survey_splits(levels), MaskValues()
     for survey in splits:
         whole.add(survey)
     palette = (palette or _used_palette(whole)) if _are_indices_ids(whole) else None
@@ -94,7 +94,7 @@ def with_table(masks: FieldMasks, table: MaskClasses) -> Choice:
     code = max(found.keys() - (mapping.ids or {}).keys())
     error = mapping.refusal(code).at(found[code], masks.name)
     if max(found) < COLOUR or not (found.keys() - {0}) & colours.keys():
-        raise NoFit(error.cause, error.remedy, error.key, error.field)
+        raise TableMismatch(error.cause, error.remedy, error.key, error.field)
     raise error
 
 
@@ -124,7 +124,7 @@ def _levels(masks: FieldMasks, listed: Sequence[int]) -> list[int]:
         raise error.at(lossy[0].key, masks.name) from None
 
 
-def _are_indices_ids(survey: Survey) -> bool:
+def _are_indices_ids(survey: MaskValues) -> bool:
     """Not beside masks in colours, nor where a palette only packs the values that other masks have."""
     if not survey.indexed or max(survey.colours, default=0) >= COLOUR:
         return False
@@ -132,13 +132,13 @@ def _are_indices_ids(survey: Survey) -> bool:
     return is_alone or (max(code for _, code in survey.indexed) >= COLOUR and not any(survey.colours))
 
 
-def _used_palette(survey: Survey) -> Palette | None:
+def _used_palette(survey: MaskValues) -> Palette | None:
     """Palettes may differ where no mask uses them."""
     palette = dict(survey.indexed.keys())
     return palette if len(set(palette.values())) == len(survey.indexed) == len(palette) else None
 
 
-def _check_greys_are_colours(splits: list[Survey], whole: Survey, name: str) -> None:
+def _check_greys_are_colours(splits: list[MaskValues], whole: MaskValues, name: str) -> None:
     """Some tools save a mask that happens to have only greys with one channel. Other greys are ids."""
     colours = replace(whole, greys={}).codes()
     for survey in splits:

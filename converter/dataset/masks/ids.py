@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from converter.dataset.fields.recipe import Recipe
+from converter.dataset.fields.recipe import FieldRecipe
 from converter.errors import SampleError, UsageError, printable
 from converter.readers.base import Source
 from converter.readers.wrappers import Picked
@@ -145,7 +145,7 @@ def with_other_ids(batch: Batch, tables: Mapping[str, Mapping[int, int]]) -> Bat
     for name, table in tables.items():
         from converter.dataset.masks.mapping import renumbered_mask
 
-        as_it_is = Recipe.copy_of(Field(name, "mask"))
+        as_it_is = FieldRecipe.copy_of(Field(name, "mask"))
         columns[name] = as_it_is.then_as_mask(partial(renumbered_mask, table))(batch)
     return Batch(batch.keys, columns)
 

@@ -10,14 +10,14 @@ from typing import Any
 from converter import storage
 from converter.dataset.detect.mask_kinds import holds_no_classes
 from converter.dataset.detect.mask_tables import MAX_TABLE_BYTES
-from converter.dataset.fields.recipe import Recipe
-from converter.dataset.masks.choosing import Choice, NoFit, are_ids, with_table, without_table
+from converter.dataset.fields.recipe import FieldRecipe
+from converter.dataset.masks.choosing import Choice, TableMismatch, are_ids, with_table, without_table
 from converter.dataset.masks.ids import PALETTES, check_palette, pack_palette
 from converter.dataset.masks.mapping import MaskMapping, panoptic_ids
 from converter.dataset.masks.survey import FieldMasks
 from converter.dataset.masks.tables import mask_classes_in
 from converter.dataset.notes import Notes
-from converter.dataset.part import Part
+from converter.dataset.part import ViewPart
 from converter.dataset.selection.labels import follows_boxes
 from converter.errors import DataError, UsageError, printable, quote_names
 from converter.options import Options
@@ -33,7 +33,7 @@ Found = dict[str, Any]
 
 
 def with_class_ids(
-    parts: Sequence[Part], recipes: list[list[Recipe]], options: Options, notes: Notes
+    parts: Sequence[ViewPart], recipes: list[list[FieldRecipe]], options: Options, notes: Notes
 ) -> None:
     """Change the mask fields in `recipes`. Each SOURCE has the same fields in the same order."""
     places = {
@@ -45,7 +45,7 @@ def with_class_ids(
         for own, place in itertools.product(recipes, places.values()):
             own[place] = own[place].then_as_mask(mask_codes).with_field(classes=None)
         return
-    fields: dict[str, dict[Part, Recipe]] = {}
+    fields: dict[str, dict[ViewPart, FieldRecipe]] = {}
     for (name, place), (part, own) in itertools.product(places.items(), zip(parts, recipes, strict=True)):
         if _is_open(part, own[place], options):
             fields.setdefault(name, {})[part] = own[place]
@@ -76,7 +76,7 @@ def with_class_ids(
         )
 
 
-def _own_tables(parts: Sequence[Part], options: Options) -> dict[Part, MaskClasses]:
+def _own_tables(parts: Sequence[ViewPart], options: Options) -> dict[ViewPart, MaskClasses]:
     """Those within the SOURCEs. A given file is for the SOURCEs that have none, or else replaces them."""
     tables = {part: part.reader.mask_classes for part in parts if part.reader.mask_classes}
     given = options.mask_classes
@@ -84,7 +84,7 @@ def _own_tables(parts: Sequence[Part], options: Options) -> dict[Part, MaskClass
     return {} if is_replaced else tables
 
 
-def _check_option(parts: Sequence[Part], masks: list[str], is_any_open: bool) -> None:
+def _check_option(parts: Sequence[ViewPart], masks: list[str], is_any_open: bool) -> None:
     """Masks that --field leaves out need no table, and are no reason to refuse one."""
     if not masks and not any(part.reader.schema.of_type("mask") for part in parts):
         raise UsageError(
@@ -98,7 +98,7 @@ def _check_option(parts: Sequence[Part], masks: list[str], is_any_open: bool) ->
         )
 
 
-def _is_open(part: Part, recipe: Recipe, options: Options) -> bool:
+def _is_open(part: ViewPart, recipe: FieldRecipe, options: Options) -> bool:
     """Masks that were drawn, stored or described have their ids. An option may name or map them anew."""
     columns = [part.source.schema[column] for column in recipe.columns]
     is_stored = part.reader.manifest is not None and all(column.type == "mask" for column in columns)
@@ -112,7 +112,9 @@ def _is_open(part: Part, recipe: Recipe, options: Options) -> bool:
 
 
 def _choose(
-    fields: dict[str, dict[Part, Recipe]], own_tables: dict[Part, MaskClasses], options: Options
+    fields: dict[str, dict[ViewPart, FieldRecipe]],
+    own_tables: dict[ViewPart, MaskClasses],
+    options: Options,
 ) -> dict[str, dict[str, Found]]:
     """For each field and SOURCE. Those SOURCEs that have the same table, or none, share one mapping."""
     given = cache(partial(_given_table, options))
@@ -121,7 +123,7 @@ def _choose(
         for name, by_part in fields.items()
         if not any(holds_no_classes(each) for recipe in by_part.values() for each in (name, *recipe.columns))
     ]
-    groups: dict[MaskClasses | None, list[Part]] = {}
+    groups: dict[MaskClasses | None, list[ViewPart]] = {}
     for part in dict.fromkeys(part for by_part in fields.values() for part in by_part):
         table = None if options.mask_classes == AUTO else own_tables.get(part) or given()
         groups.setdefault(table, []).append(part)
@@ -146,7 +148,7 @@ def _by_table(fields: list[FieldMasks], table: MaskClasses, hold_classes: bool) 
         try:
             chosen[masks.name] = _to_json(with_table(masks, table)) | {"table": True}
         except MaskError as error:
-            if hold_classes and not isinstance(error, NoFit):
+            if hold_classes and not isinstance(error, TableMismatch):
                 raise
             misfits.append(error)
     if hold_classes and misfits and not chosen:
@@ -189,7 +191,7 @@ def _to_json(choice: Choice) -> Found:
     }
 
 
-def _applied(found: Found, recipe: Recipe, table: str | None) -> Recipe:
+def _applied(found: Found, recipe: FieldRecipe, table: str | None) -> FieldRecipe:
     to_ids: Callable[[Any], Any] = panoptic_ids
     if not found.get("panoptic"):
         ids, palette = (None if found[part] is None else dict(found[part]) for part in ("ids", "palette"))

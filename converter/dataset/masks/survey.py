@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from converter.dataset.fields.recipe import Recipe
+from converter.dataset.fields.recipe import FieldRecipe
 from converter.dataset.masks.mapping import MaskMapping, agree, distinct, palette_of
-from converter.dataset.part import Part
+from converter.dataset.part import ViewPart
 from converter.errors import ConverterError, SampleError
 from converter.process.images.annotations import MaskError, mask_codes, open_mask
 from converter.process.images.picture import Picture
@@ -29,17 +29,17 @@ _LEAST_SIDE = 16
 """Of a mask in which every class can be expected to cover an area."""
 _AT_ONCE = 16
 _REMEMBERED = 16
-_surveys: dict[Any, Survey] = {}
+_surveys: dict[Any, MaskValues] = {}
 """Of the latest splits, since each split's conversion asks for all of them."""
 
 
-class Mask(NamedTuple):
+class OpenedMask(NamedTuple):
     key: str
     picture: Picture
 
 
 @dataclass
-class Survey:
+class MaskValues:
     """What some masks hold. Each code comes with the key of a sample that has it."""
 
     greys: dict[int, str] = field(default_factory=dict)
@@ -51,7 +51,7 @@ class Survey:
     solid: set[int] = field(default_factory=set)
     """The codes that somewhere cover an area, and not just a line."""
 
-    def add(self, other: Survey) -> None:
+    def add(self, other: MaskValues) -> None:
         self.greys, self.colours = other.greys | self.greys, other.colours | self.colours
         self.indexed = other.indexed | self.indexed
         self.solid |= other.solid
@@ -64,7 +64,7 @@ class Survey:
 class FieldMasks:
     """The masks of one field in all SOURCEs."""
 
-    def __init__(self, recipes: Mapping[Part, Recipe]) -> None:
+    def __init__(self, recipes: Mapping[ViewPart, FieldRecipe]) -> None:
         self._pairs = list(recipes.items())
         self.name = self._pairs[0][1].field.name
         self.few = [mask for part, recipe in self._pairs for mask in _few(part.peekable(), recipe)]
@@ -99,10 +99,10 @@ class FieldMasks:
                 shared |= own
         return shared
 
-    def survey_few(self, levels: Sequence[int]) -> Survey:
+    def survey_few(self, levels: Sequence[int]) -> MaskValues:
         return self._survey(self.few, levels)
 
-    def survey_splits(self, levels: Sequence[int]) -> list[Survey]:
+    def survey_splits(self, levels: Sequence[int]) -> list[MaskValues]:
         """Decodes every mask."""
         found = []
         for part, recipe in self._pairs:
@@ -117,8 +117,8 @@ class FieldMasks:
                     _surveys.pop(oldest, None)
         return found
 
-    def _survey(self, masks: Iterable[Mask], levels: Sequence[int]) -> Survey:
-        whole, rest = Survey(), iter(masks)
+    def _survey(self, masks: Iterable[OpenedMask], levels: Sequence[int]) -> MaskValues:
+        whole, rest = MaskValues(), iter(masks)
         with ThreadPoolExecutor(usable_cpus()) as pool:
             while some := list(itertools.islice(rest, _AT_ONCE * usable_cpus())):
                 for survey in pool.map(partial(self._survey_one, levels), some):
@@ -127,13 +127,13 @@ class FieldMasks:
                     break
         return whole
 
-    def _survey_one(self, levels: Sequence[int], mask: Mask) -> Survey:
+    def _survey_one(self, levels: Sequence[int], mask: OpenedMask) -> MaskValues:
         key, picture = mask
         try:
             values = MaskMapping(levels=levels).codes(picture) if picture.lossy else mask_codes(picture)
             palette = palette_of(picture)
         except SampleError:
-            return Survey()  # The conversion reports it.
+            return MaskValues()  # The conversion reports it.
         except MaskError as error:
             raise error.at(key, self.name) from None
         present = solid = distinct(values)[: MOST_CLASSES + 1]
@@ -145,13 +145,13 @@ class FieldMasks:
             solid = distinct(corners[is_solid])[: MOST_CLASSES + 1]
         if palette is not None:
             indexed = {(index, palette.get(index, 0)): key for index in present}
-            return Survey(indexed=indexed, solid={palette.get(index, 0) for index in solid})
+            return MaskValues(indexed=indexed, solid={palette.get(index, 0) for index in solid})
         found = dict.fromkeys(present, key)
         is_grey = picture.is_grey and not picture.lossy
-        return Survey(found, solid=set(solid)) if is_grey else Survey(colours=found, solid=set(solid))
+        return MaskValues(found, solid=set(solid)) if is_grey else MaskValues(colours=found, solid=set(solid))
 
 
-def _masks(batches: Iterable[Batch], recipe: Recipe) -> Iterator[Mask]:
+def _masks(batches: Iterable[Batch], recipe: FieldRecipe) -> Iterator[OpenedMask]:
     for batch in batches:
         for key, cell in zip(batch.keys, as_list(recipe(batch)), strict=True):
             try:
@@ -159,10 +159,10 @@ def _masks(batches: Iterable[Batch], recipe: Recipe) -> Iterator[Mask]:
             except SampleError:
                 continue
             if picture:
-                yield Mask(key, picture)
+                yield OpenedMask(key, picture)
 
 
-def _few(source: Source, recipe: Recipe) -> list[Mask]:
+def _few(source: Source, recipe: FieldRecipe) -> list[OpenedMask]:
     if source.length is None:
         first = source.first if isinstance(source, Replayed) else source.stream(recipe.columns)
         return list(itertools.islice(_masks(first, recipe), _LOOKED_AT))

@@ -15,7 +15,7 @@ from converter.dataset.detect.files import suffix
 from converter.dataset.detect.names import plain_name
 from converter.dataset.detect.pictures import holds_masks
 from converter.dataset.reading import objects
-from converter.dataset.reading.columns import Decoded, Files, ImageTable
+from converter.dataset.reading.columns import DecodedFiles, FileColumn, ImageTable
 from converter.dataset.reading.engine import Engine, has_any
 from converter.dataset.reading.matches import Matches
 from converter.dataset.reading.options import is_outside
@@ -38,10 +38,10 @@ _TYPES = {".json": "json", ".xml": "json", ".npy": "array"} | dict.fromkeys(
 
 
 def build(engine: Engine, split: str) -> ImageTable:
-    return _Builder(engine, split).table
+    return _TableBuilder(engine, split).table
 
 
-class _Builder:
+class _TableBuilder:
     def __init__(self, engine: Engine, split: str) -> None:
         self._engine, self._split, self._options = engine, split, engine.folder.options
         self._requests = Requests(self._options)
@@ -127,13 +127,13 @@ class _Builder:
                 f"Images without a file for {name!r} are bad samples: {self._keys(lacking)}."
             )
 
-    def _add_decoded(self, name: str, matches: Matches, files: Files) -> None:
+    def _add_decoded(self, name: str, matches: Matches, files: FileColumn) -> None:
         type = _TYPES.get(suffix(matches.listing.path(matches.files[0])), "bytes")
         type = (
             "text" if type == "bytes" and (name == "text" or "text" in self._requests.types(name)) else type
         )
         is_guarded = isinstance(files.tree, LocalTree) and not self._options.allow_outside_paths
-        column = Decoded(files, type, self._options.encoding, self.table.images if is_guarded else None)
+        column = DecodedFiles(files, type, self._options.encoding, self.table.images if is_guarded else None)
         name = name if files is self.table.images else self.table.free_name(name)
         self.table.add(name, Untyped() if type == "array" else Field(name, type), column)
 
@@ -215,7 +215,7 @@ class _Builder:
         if table.manifest:
             table.put_first(table.manifest.schema.names)
 
-    def _add_link(self, field: Field, files: Files) -> None:
+    def _add_link(self, field: Field, files: FileColumn) -> None:
         engine, listed = self._engine, files.listed[files.listed >= 0]
         is_read = any(np.isin(listed[:8], matches.files).any() for matches, _ in engine.further.values())
         if is_read or (engine.further and not len(listed)):
@@ -309,7 +309,7 @@ class _Builder:
         paths = [*(each.path for each in engine.sheets.files), *engine.sheets.settings_paths]
         columns = (getattr(each, "files", each) for each in table.columns.values())
         checksums = [
-            *(each.checksum() for each in columns if isinstance(each, Files)),
+            *(each.checksum() for each in columns if isinstance(each, FileColumn)),
             *(engine.folder.checksums.get(path) for path in paths),
             *(each.checksum for each in engine.sheets.parsed),
         ]

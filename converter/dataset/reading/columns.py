@@ -30,7 +30,7 @@ from converter.storage.trees.folders import LocalTree
 
 
 @dataclass
-class Files:
+class FileColumn:
     """A column of files, whose cells are their bytes."""
 
     tree: Tree
@@ -46,17 +46,17 @@ class Files:
         return len(self.listed)
 
     @classmethod
-    def joined(cls, parts: Sequence[Files]) -> Files:
+    def joined(cls, parts: Sequence[FileColumn]) -> FileColumn:
         starts = np.cumsum([0, *map(len, parts)]).tolist()
         pairs = zip(starts, parts, strict=False)
         others = {start + row: each for start, part in pairs for row, each in part.others.items()}
         return cls(parts[0].tree, parts[0].listing, np.concatenate([part.listed for part in parts]), others)
 
-    def at(self, rows: Indices) -> Files:
+    def at(self, rows: Indices) -> FileColumn:
         """-1 stands for a row without a file."""
         kept = np.flatnonzero(np.isin(rows, list(self.others))).tolist()
         others = {at: self.others[int(rows[at])] for at in kept}
-        return Files(self.tree, self.listing, np.append(self.listed, -1)[rows], others, self.blank)
+        return FileColumn(self.tree, self.listing, np.append(self.listed, -1)[rows], others, self.blank)
 
     def checksum(self) -> list[Any]:
         """This also finds their sizes."""
@@ -116,13 +116,13 @@ def _piece(piece: tuple[str, int, int]) -> bytes:
 
 
 @dataclass
-class Decoded:
+class DecodedFiles:
     """A column of files whose cells are their text, their JSON or their array."""
 
-    files: Files
+    files: FileColumn
     type: str
     encoding: str | None
-    images: Files | None = None
+    images: FileColumn | None = None
     """If given, a file may be a link out of the tree only where its image is one too."""
 
     def sizes(self, rows: Indices) -> Indices:
@@ -166,7 +166,7 @@ class ImageTable(TableSource):
     warnings: list[str]
     decisions: list[Decision]
 
-    def __init__(self, images: Files, name: str) -> None:
+    def __init__(self, images: FileColumn, name: str) -> None:
         super().__init__(len(images), images.keys)
         self.images, self._image_name = images, name
         self._from_image: dict[str, Callable[[int, Any], Any]] = {}
@@ -214,7 +214,7 @@ class ImageTable(TableSource):
 
     def image_files(self, column: str) -> ImageFiles | None:
         files = self.columns[column]
-        if not isinstance(files, Files):
+        if not isinstance(files, FileColumn):
             return None
         return ImageFiles(files.sizes, files.pieces if isinstance(files.tree, LocalTree) else None)
 

@@ -12,7 +12,7 @@ from converter.dataset.detect.files import parent
 from converter.dataset.detect.list_columns import numbered_splits
 from converter.dataset.detect.splits import split_rank
 from converter.dataset.reading import numbering
-from converter.dataset.reading.columns import Files
+from converter.dataset.reading.columns import FileColumn
 from converter.dataset.reading.folder import Folder
 from converter.dataset.reading.labels import Sheet
 from converter.dataset.reading.matches import Matches, join, match
@@ -80,8 +80,8 @@ class Engine:
             self.saved[topic] = find()
         return self.saved[topic]
 
-    def files(self, listed: Any, blank: SampleError | None = None) -> Files:
-        return Files(self.folder.tree, self.folder.listing, listed, blank=blank)
+    def files(self, listed: Any, blank: SampleError | None = None) -> FileColumn:
+        return FileColumn(self.folder.tree, self.folder.listing, listed, blank=blank)
 
     def members(self, split: str) -> Indices | slice:
         """The rows of `samples` that a split may take."""
@@ -138,7 +138,7 @@ class Engine:
             self._number_as_folders()
         return self.sheets.of_split(split or None)
 
-    def rows(self, split: str, members: Files) -> Rows:
+    def rows(self, split: str, members: FileColumn) -> Rows:
         sheets = self._sheets_of(split)
         if self._folder_splits or self.sheets.stated:
             # A table for all splits may leave one without labels.
@@ -154,7 +154,7 @@ class Engine:
 
         return Rows(members, stacked(sheets), is_of_split)
 
-    def rows_of_samples(self, images: Files) -> Indices:
+    def rows_of_samples(self, images: FileColumn) -> Indices:
         row_of = np.full(len(self.folder.listing) + 1, -1, np.int64)
         row_of[self.samples.files] = np.arange(len(self.samples))
         return np.asarray(row_of[images.listed])

@@ -13,7 +13,7 @@ from converter.dataset.columns.requests import Requests
 from converter.dataset.detect.file_columns import file_columns
 from converter.dataset.detect.files import METADATA_NAMES, base_name, parent
 from converter.dataset.detect.names import mirrored_places
-from converter.dataset.reading.columns import Files
+from converter.dataset.reading.columns import FileColumn
 from converter.dataset.reading.folder import Folder
 from converter.dataset.reading.lists import read_rows
 from converter.dataset.reading.objects import wants_masks, with_all_corners
@@ -48,7 +48,7 @@ class Sheet:
     refusal: DataError | None = None
     """Why no column was taken for the images."""
     manifest: Manifest | None = None
-    links: dict[str, Files] = field(default_factory=dict)
+    links: dict[str, FileColumn] = field(default_factory=dict)
     pattern: str = ""
     split: str | None = None
     is_in_order: bool = False
@@ -57,7 +57,7 @@ class Sheet:
     """Whether images that it has no row for are left out."""
 
     @property
-    def images(self) -> Files:
+    def images(self) -> FileColumn:
         return next(iter(self.links.values()))
 
     @property
@@ -146,7 +146,7 @@ def _annotations(folder: Folder, path: str, kind: Parser | str) -> tuple[Table, 
     return table, None if has_only_tags and not objects.counts.any() else objects
 
 
-def link(folder: Folder, table: Table, column: str, base: str, matcher: Matcher) -> Files:
+def link(folder: Folder, table: Table, column: str, base: str, matcher: Matcher) -> FileColumn:
     """The files that a column names. A row that has none gets its key and its line here."""
     cells = table.columns[column]
     found = matcher.find(cells.values, base, table.warnings)
@@ -163,7 +163,7 @@ def link(folder: Folder, table: Table, column: str, base: str, matcher: Matcher)
             others[row] = _placed(
                 file, value, base, f"{table.location.rpartition('/')[2]}, line {table.lines[row]}"
             )
-    return Files(folder.tree, folder.listing, listed, others)
+    return FileColumn(folder.tree, folder.listing, listed, others)
 
 
 def _by_folder_column(table: Table, column: str, rows: Indices, matcher: Matcher) -> list[int]:

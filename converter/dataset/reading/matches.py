@@ -22,7 +22,7 @@ from converter.storage.formats.values import pack_key
 
 
 @dataclass
-class _Run:
+class _FolderMatches:
     """The files of one folder that one pattern matches."""
 
     pattern: Pattern
@@ -34,13 +34,13 @@ class _Run:
 class Matches:
     """A row for each file. Values in names are matched anew when they are needed, so that none is held."""
 
-    def __init__(self, listing: Listing, patterns: Sequence[Pattern], runs: list[_Run]) -> None:
+    def __init__(self, listing: Listing, patterns: Sequence[Pattern], runs: list[_FolderMatches]) -> None:
         self.listing, self.patterns = listing, patterns
         self._runs = sorted((run for run in runs if len(run.files)), key=self._order)
         self._bounds = np.cumsum([0, *(len(run.files) for run in self._runs)])
         self.placeholders = list(dict.fromkeys(name for each in patterns for name in each.placeholders))
 
-    def _order(self, run: _Run) -> tuple[str, str, int]:
+    def _order(self, run: _FolderMatches) -> tuple[str, str, int]:
         """torchvision's, within each split."""
         path = self.listing.folders[run.folder][:-1]
         if LABEL in run.known:
@@ -109,13 +109,13 @@ def _array(files: NDArray[Any] | range) -> NDArray[Any]:
     return np.arange(files.start, files.stop) if isinstance(files, range) else files
 
 
-def _runs(listing: Listing, pattern: Pattern, images: bool) -> Iterator[_Run]:
+def _runs(listing: Listing, pattern: Pattern, images: bool) -> Iterator[_FolderMatches]:
     for folder, path in enumerate(listing.folders):
         files = listing.images_in(folder) if images else listing.others_in(folder)
         if not files or (known := pattern.folder(path)) is None:
             continue
         if pattern.takes_any_name:
-            yield _Run(pattern, folder, known, files)
+            yield _FolderMatches(pattern, folder, known, files)
             continue
         pieces = (files[start : start + FILES_AT_ONCE] for start in range(0, len(files), FILES_AT_ONCE))
         found = [
@@ -124,7 +124,9 @@ def _runs(listing: Listing, pattern: Pattern, images: bool) -> Iterator[_Run]:
         ]
         count = sum(map(len, found))
         if count:
-            yield _Run(pattern, folder, known, files if count == len(files) else np.concatenate(found))
+            yield _FolderMatches(
+                pattern, folder, known, files if count == len(files) else np.concatenate(found)
+            )
 
 
 def match(listing: Listing, groups: Sequence[Sequence[str]], images: bool = True) -> list[Matches]:
@@ -133,8 +135,8 @@ def match(listing: Listing, groups: Sequence[Sequence[str]], images: bool = True
     A pattern takes images, and other files only if it matches no image or `images` is false.
     """
     patterns = [list(map(Pattern, group)) for group in groups]
-    runs: list[list[_Run]] = [[] for _ in groups]
-    taken: dict[int, list[_Run]] = {}
+    runs: list[list[_FolderMatches]] = [[] for _ in groups]
+    taken: dict[int, list[_FolderMatches]] = {}
     every = [(number, pattern) for number, group in enumerate(patterns) for pattern in group]
     for number, pattern in sorted(every, key=lambda each: -each[1].literals):
         for run in (images and list(_runs(listing, pattern, True))) or _runs(listing, pattern, False):

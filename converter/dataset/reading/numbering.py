@@ -13,7 +13,7 @@ from converter.dataset.detect.box_columns import label_column
 from converter.dataset.detect.files import names_classes
 from converter.dataset.detect.list_columns import as_values_of_ids, class_column
 from converter.dataset.detect.names import is_heading
-from converter.dataset.reading.columns import Files
+from converter.dataset.reading.columns import FileColumn
 from converter.dataset.reading.labels import Sheet
 from converter.errors import DataError, SampleError, quote_names
 from converter.readers.annotations.class_names import ClassNames, order_in
@@ -55,7 +55,7 @@ def join_by_id(sheet: Sheet, indexes: Sequence[Sheet]) -> bool:
     return False
 
 
-def name_objects(objects: Objects, names: ClassNames, files: Files) -> Objects:
+def name_objects(objects: Objects, names: ClassNames, files: FileColumn) -> Objects:
     """`files` are those of the objects' rows."""
     objects = replace(objects, mirrored=objects.mirrored or names.mirrored)
     if not names.names:
@@ -123,7 +123,7 @@ def _set_classes(table: Table, column: str, labels: list[Any], classes: Sequence
     table.fields[column] = Field(column, "class", classes=tuple(classes))
 
 
-def in_order(path: str, names: ClassNames, images: Files) -> Sheet:
+def in_order(path: str, names: ClassNames, images: FileColumn) -> Sheet:
     """A list with a label for each image, in the order of their names, where 2 comes before 10."""
     labels = names.names or []
     labels = labels[1:] if labels and is_heading(labels[0]) else labels
@@ -173,7 +173,7 @@ def number_as_folders(sheet: Sheet, classes: Sequence[str], orders: Sequence[byt
     table.decisions = [Decision(what, evidence, "--classes FILE")]
 
 
-def _covers_its_folder(images: Files) -> bool:
+def _covers_its_folder(images: FileColumn) -> bool:
     listing = images.listing
     own = listing.images_in(int(listing.folder_of(images.listed[:1])[0]))
     return np.array_equal(np.sort(images.listed), np.arange(own.start, own.stop))

@@ -27,7 +27,7 @@ _OVERHANG = 0.02
 
 
 @dataclass
-class _Placed:
+class _PlacedObjects:
     """Puts annotations on their images, in pixels and upright."""
 
     objects: Objects
@@ -89,7 +89,7 @@ class _Placed:
 
 @dataclass
 class _PerBox:
-    placed: _Placed
+    placed: _PlacedObjects
     name: str
 
     def take(self, rows: Indices) -> list[Any]:
@@ -118,7 +118,7 @@ def with_all_corners(objects: Objects, are_stated: bool) -> Objects:
 
 
 def add_objects(table: ImageTable, objects: Objects, requests: Requests) -> None:
-    placed, classes = _Placed(objects), None if objects.classes is None else tuple(objects.classes)
+    placed, classes = _PlacedObjects(objects), None if objects.classes is None else tuple(objects.classes)
     table.add_from_image(BOXES, placed.boxes)
     table.add("labels", replace(per_box_field("labels", "int64"), classes=classes), _PerBox(placed, "labels"))
     for name, values in objects.each.items():

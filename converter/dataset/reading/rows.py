@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from converter.dataset.columns.tables import joined_column
 from converter.dataset.detect.files import bare_name
-from converter.dataset.reading.columns import Files
+from converter.dataset.reading.columns import FileColumn
 from converter.dataset.reading.labels import Sheet
 from converter.dataset.reading.matches import repeats
 from converter.errors import DataError, SampleError, quote_names
@@ -30,8 +30,8 @@ class Stack:
     sheets: list[Sheet]
 
     @cached_property
-    def images(self) -> Files:
-        return Files.joined([each.images for each in self.sheets])
+    def images(self) -> FileColumn:
+        return FileColumn.joined([each.images for each in self.sheets])
 
     @cached_property
     def files(self) -> NDArray[Any]:
@@ -41,7 +41,7 @@ class Stack:
     def columns(self) -> list[str]:
         return list(dict.fromkeys(name for each in self.sheets for name in each.values))
 
-    def rows_of(self, images: Files) -> Indices:
+    def rows_of(self, images: FileColumn) -> Indices:
         """The row that names each of these, or -1."""
         if repeats(self.files):
             raise DataError(
@@ -53,11 +53,11 @@ class Stack:
         row_of[-1] = -1
         return np.asarray(row_of[images.listed])
 
-    def links(self, column: str, rows: Indices) -> Files:
+    def links(self, column: str, rows: Indices) -> FileColumn:
         own = [
             each.links.get(column) or each.images.at(np.full(len(each.images), -1)) for each in self.sheets
         ]
-        return Files.joined(own).at(rows)
+        return FileColumn.joined(own).at(rows)
 
     def column(self, name: str, rows: Indices, others: Sequence[Sheet]) -> tuple[Field | Untyped, Cells]:
         """Its type is that of all splits, whose sheets are `others`."""
@@ -103,7 +103,7 @@ class Rows:
     """The samples of a split, with each stack's row for each."""
 
     def __init__(
-        self, members: Files, stacks: list[Stack], is_of_split: Callable[[SampleError], bool]
+        self, members: FileColumn, stacks: list[Stack], is_of_split: Callable[[SampleError], bool]
     ) -> None:
         """`members` are the images that the split may take. `is_of_split` judges a row that has no file."""
         self.stacks = stacks
@@ -141,7 +141,7 @@ class Rows:
     def keep(self, rows: Indices) -> None:
         self.images, self.rows = self.images.at(rows), [each[rows] for each in self.rows]
 
-    def faults(self, members: Files) -> list[str]:
+    def faults(self, members: FileColumn) -> list[str]:
         """Warnings of rows without a file. It is an error if all are so."""
         failed = [each for each in self.images.others.values() if isinstance(each, SampleError)]
         if self.leader and len(failed) == len(self.images):

@@ -13,7 +13,7 @@ from converter.dataset.detect.files import is_for_people, is_order_of_classes, n
 from converter.dataset.detect.names import plain_name
 from converter.dataset.detect.splits import matching_split
 from converter.dataset.reading import numbering, per_image
-from converter.dataset.reading.columns import Files
+from converter.dataset.reading.columns import FileColumn
 from converter.dataset.reading.folder import Folder
 from converter.dataset.reading.labels import COCO, Sheet, format_of, load_sheet
 from converter.dataset.reading.matches import Matches, join, match
@@ -235,8 +235,8 @@ class Sheets:
         made.split = split
         return made
 
-    def _files(self, listed: Indices) -> Files:
-        return Files(self._folder.tree, self._folder.listing, listed)
+    def _files(self, listed: Indices) -> FileColumn:
+        return FileColumn(self._folder.tree, self._folder.listing, listed)
 
     def _of_own_files(self, names: ClassNames | None) -> Iterator[Sheet]:
         folder, is_covered = self._folder, sum(rows >= 0 for _, rows in self.own_files)

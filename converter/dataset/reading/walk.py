@@ -28,7 +28,7 @@ _SNIFFED_IN_VAIN = 64
 _Lineage = frozenset[tuple[int, int]]
 
 
-class _Folder(NamedTuple):
+class _ListedFolder(NamedTuple):
     path: str
     names: bytes
     images: int
@@ -47,7 +47,7 @@ class _Walk:
 
     def __init__(self, tree: Tree, ignored: list[Pattern]) -> None:
         self._tree, self._ignored, self._unused = tree, ignored, {each.text for each in ignored}
-        self._folders: list[_Folder] = []
+        self._folders: list[_ListedFolder] = []
         self._empty: list[str] = []
         self._outputs: list[str] = []
         self._passed_over: dict[str, list[str]] = {}
@@ -125,7 +125,7 @@ class _Walk:
                     infos: tuple[Any, ...] = unzipped(self._tree.look_up([folder + name for name in names]))
                     for column, values in zip(self._info, infos, strict=True):
                         column.frombytes(values.tobytes())
-            self._folders.append(_Folder(folder, b"".join(packed), count, self._count, len(images)))
+            self._folders.append(_ListedFolder(folder, b"".join(packed), count, self._count, len(images)))
             self._count += len(images)
 
     def _by_suffix(self, folder: str, contents: Contents) -> tuple[list[str], list[str]]:
@@ -188,7 +188,7 @@ class _Walk:
             *(self._empty, self._outputs, self._hidden_files, [*self._tree.warnings, *warnings]),
         )
 
-    def _columns(self, folders: list[_Folder]) -> list[Any]:
+    def _columns(self, folders: list[_ListedFolder]) -> list[Any]:
         if not self._tree.lists_sizes:
             count = self._count
             return [

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from converter.dataset.fields.lists import read_list
 from converter.dataset.notes import Notes
-from converter.dataset.part import Part
+from converter.dataset.part import ViewPart
 from converter.dataset.selection.key_lists import read_keys
 from converter.options import Options
 
@@ -18,7 +18,7 @@ class Choices(NamedTuple):
     exclude_keys: Sequence[str] | None
 
     @classmethod
-    def read(cls, origins: list[Any], parts: Sequence[Part], options: Options, notes: Notes) -> Choices:
+    def read(cls, origins: list[Any], parts: Sequence[ViewPart], options: Options, notes: Notes) -> Choices:
         classes: Sequence[str] = options.keep_classes
         if isinstance(classes, str):
             notes.files.append(classes)

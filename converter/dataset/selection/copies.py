@@ -9,7 +9,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from converter.dataset.selection.digests import digests
-from converter.dataset.selection.stored_images import Stored, by_source
+from converter.dataset.selection.stored_images import SourceImages, by_source
 from converter.readers.base import UNKNOWN_SIZE, Source
 from converter.readers.wrappers import Picked
 from converter.schema.batches import Indices
@@ -32,7 +32,7 @@ def firsts(values: NDArray[Any]) -> Indices:
     return places[groups].astype(np.int64)
 
 
-def image_codes(parts: list[Stored]) -> Codes:
+def image_codes(parts: list[SourceImages]) -> Codes:
     """Of the SOURCEs end to end. An image that cannot have a copy may get none."""
     contents = [part.reader.fingerprint for part in parts]
     name = fingerprint([contents, [(part.column, part.reader.length) for part in parts]])
@@ -51,7 +51,7 @@ def gives_the_same_twice(reader: Source, column: str) -> bool:
     return np.array_equal(first, second)
 
 
-def _codes(parts: list[Stored]) -> Codes:
+def _codes(parts: list[SourceImages]) -> Codes:
     every = np.arange(sum(part.reader.length or 0 for part in parts), dtype=np.int64)
     codes, sizes = np.zeros(len(every), np.uint64), np.full(len(every), UNKNOWN_SIZE, np.int64)
     compared = np.zeros(len(every), bool)
@@ -73,7 +73,7 @@ def _codes(parts: list[Stored]) -> Codes:
     return codes
 
 
-def _pieces(parts: list[Stored], indices: Indices, sizes: Indices) -> Indices:
+def _pieces(parts: list[SourceImages], indices: Indices, sizes: Indices) -> Indices:
     """A hash of the bytes in the middle of each file."""
     hashes = np.zeros(len(indices), np.int64)
     middles = sizes // 2
@@ -87,7 +87,7 @@ def _pieces(parts: list[Stored], indices: Indices, sizes: Indices) -> Indices:
     return hashes
 
 
-def _read(parts: list[Stored], indices: Indices) -> tuple[Codes, Indices]:
+def _read(parts: list[SourceImages], indices: Indices) -> tuple[Codes, Indices]:
     """The codes and sizes of whole images."""
     codes, sizes = np.zeros(len(indices), np.uint64), np.zeros(len(indices), np.int64)
     for part, rows, own in by_source(parts, indices):

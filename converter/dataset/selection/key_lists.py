@@ -12,7 +12,7 @@ from converter.dataset.detect.splits import matching_split
 from converter.dataset.fields.lists import Comment, as_line, read_list
 from converter.dataset.notes import Notes
 from converter.dataset.opening import list_splits, without_patterns
-from converter.dataset.part import Part
+from converter.dataset.part import ViewPart
 from converter.errors import DataError, printable, quote_names
 from converter.options import Options
 from converter.storage.formats.recordio import escape_key, unescape_key
@@ -43,7 +43,7 @@ def key_line(key: str) -> str:
 def read_keys(
     given: str | Sequence[str] | None,
     origins: list[Any],
-    parts: Sequence[Part],
+    parts: Sequence[ViewPart],
     options: Options,
     notes: Notes,
 ) -> Sequence[str] | None:
@@ -68,7 +68,7 @@ def read_keys(
 
 
 def _of_parts(
-    scoped: dict[Scope, list[str]], file: str, origins: list[Any], parts: Sequence[Part]
+    scoped: dict[Scope, list[str]], file: str, origins: list[Any], parts: Sequence[ViewPart]
 ) -> list[str]:
     sources = list(dict.fromkeys(scope.source for scope in scoped))
     keys: list[str] = []
@@ -96,7 +96,7 @@ def _is_same(one: str, other: str) -> bool:
     return os.path.realpath(one) == os.path.realpath(other)
 
 
-def _of_split(scopes: list[Scope], part: Part, file: str) -> list[Scope]:
+def _of_split(scopes: list[Scope], part: ViewPart, file: str) -> list[Scope]:
     listed = [scope.split for scope in scopes if scope.split]
     if not listed:
         return scopes

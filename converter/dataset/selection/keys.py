@@ -10,14 +10,14 @@ import numpy as np
 
 from converter.dataset.fields.lists import Comment
 from converter.dataset.opening import list_splits, open_source
-from converter.dataset.part import Part
+from converter.dataset.part import ViewPart
 from converter.dataset.selection.labels import Mask
 from converter.errors import ConverterError, DataError, printable, quote_names
 from converter.readers.base import Source
 from converter.schema.class_lists import composed
 
 
-def with_keys(view: Source, parts: Sequence[Part], keys: Sequence[str], warnings: list[str]) -> Mask:
+def with_keys(view: Source, parts: Sequence[ViewPart], keys: Sequence[str], warnings: list[str]) -> Mask:
     if not keys:
         raise DataError("--keys has no key for this source and split. Add some, or choose another --split.")
     chosen, missing, holders, example = _search(view, parts, keys)
@@ -37,7 +37,7 @@ def with_keys(view: Source, parts: Sequence[Part], keys: Sequence[str], warnings
     return chosen
 
 
-def excluded(view: Source, parts: Sequence[Part], keys: Sequence[str], warnings: list[str]) -> Mask:
+def excluded(view: Source, parts: Sequence[ViewPart], keys: Sequence[str], warnings: list[str]) -> Mask:
     listed, missing, _, example = _search(view, parts, keys)
     if missing:
         warnings.append(
@@ -47,7 +47,7 @@ def excluded(view: Source, parts: Sequence[Part], keys: Sequence[str], warnings:
     return listed
 
 
-class _Found(NamedTuple):
+class _KeyMatches(NamedTuple):
     listed: Mask
     missing: list[str]
     """The keys that no split has."""
@@ -56,8 +56,8 @@ class _Found(NamedTuple):
     example: str
 
 
-def _search(view: Source, parts: Sequence[Part], keys: Sequence[str]) -> _Found:
-    wanted = _Wanted(keys, [part.origin for part in parts])
+def _search(view: Source, parts: Sequence[ViewPart], keys: Sequence[str]) -> _KeyMatches:
+    wanted = _ListedKeys(keys, [part.origin for part in parts])
     listed, example = [], ""
     for batch in view.stream([]):
         example = example or next(iter(batch.keys), "")
@@ -67,10 +67,10 @@ def _search(view: Source, parts: Sequence[Part], keys: Sequence[str]) -> _Found:
         mark = f"{position}:" if len(parts) > 1 else ""
         if sum(sum(wanted.find(mark + key for key in batch.keys)) for batch in source.stream([])):
             holders.append(split)
-    return _Found(np.array(listed, bool), wanted.missing(), holders, example)
+    return _KeyMatches(np.array(listed, bool), wanted.missing(), holders, example)
 
 
-def _other_splits(parts: Sequence[Part]) -> Iterator[tuple[str, int, Source]]:
+def _other_splits(parts: Sequence[ViewPart]) -> Iterator[tuple[str, int, Source]]:
     for part in parts:
         for split in list_splits(part.origin, part.options) if part.split else ():
             if split == part.split:
@@ -84,7 +84,7 @@ def _other_splits(parts: Sequence[Part]) -> Iterator[tuple[str, int, Source]]:
                 yield split, part.position, source
 
 
-class _Wanted:
+class _ListedKeys:
     """The listed keys, and which of them have been met."""
 
     def __init__(self, keys: Sequence[str], origins: list[Any]) -> None:

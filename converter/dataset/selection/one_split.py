@@ -30,7 +30,7 @@ def by_split_column(name: str, source: Source, stated: Sequence[str], wanted: st
     if not column or len(stated) > 1 or (stated and len(column.rows) < 2):
         choose_split(name, stated, wanted, [])
         is_unseen = source.length is None and not is_settled and len(stated) < 2
-        return _Watched(source) if is_unseen else source
+        return _OneSplitStream(source) if is_unseen else source
     if wanted is None and len(column.rows) == 1:
         return source
     split = choose_split(name, list(column.rows), wanted, [column.decision()])
@@ -40,7 +40,7 @@ def by_split_column(name: str, source: Source, stated: Sequence[str], wanted: st
     return picked
 
 
-class _Watched(Wrapper):
+class _OneSplitStream(Wrapper):
     def stream(self, columns: Sequence[str]) -> Iterator[Batch]:
         return watching_for_splits(self.inner, columns)
 
@@ -57,10 +57,10 @@ def all_together(
         header, _, listing = listing.removeprefix(_MARK).partition(b"\n")
         names = json.loads(header)
     notes = Notes(listing, len(names))
-    return _Together(dict(zip(names, map(open_split, names, notes.listings), strict=True)), notes)
+    return _MergedSplits(dict(zip(names, map(open_split, names, notes.listings), strict=True)), notes)
 
 
-class _Together(EndToEnd):
+class _MergedSplits(EndToEnd):
     """Each sample once. A field that a split lacks, as a test split does its labels, holds nulls there."""
 
     def __init__(self, splits: Mapping[str, Source], notes: Notes) -> None:

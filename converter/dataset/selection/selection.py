@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from converter.dataset.notes import Notes
-from converter.dataset.part import Part
+from converter.dataset.part import ViewPart
 from converter.dataset.selection.choices import Choices
 from converter.dataset.selection.duplicates import drop_duplicates
 from converter.dataset.selection.keys import excluded, with_keys
 from converter.dataset.selection.labels import KeptClasses, Mask
 from converter.dataset.selection.per_class import per_class
-from converter.dataset.selection.sides import SIDES, Dividing, one_side
-from converter.dataset.selection.where import Faulty, Where
+from converter.dataset.selection.sides import SIDES, SideSettings, one_side
+from converter.dataset.selection.where import Where, WithRowErrors
 from converter.errors import DataError, quote_names
 from converter.options import Options, flag
 from converter.readers.base import Source
@@ -29,18 +29,23 @@ _UNDECIDED = "undecided by where"
 
 
 def select(
-    view: Source, parts: Sequence[Part], choices: Choices, options: Options, notes: Notes, dividing: Dividing
+    view: Source,
+    parts: Sequence[ViewPart],
+    choices: Choices,
+    options: Options,
+    notes: Notes,
+    side_settings: SideSettings,
 ) -> tuple[Source, Mask]:
     """The view, with any samples marked that turned out to be bad, and true for each sample that stays."""
     assert view.length is not None
-    divides = options.val_share is not None and not dividing.is_skipped
+    divides = options.val_share is not None and not side_settings.is_skipped
 
     def find() -> list[Any]:
         warnings: list[str] = []
         decisions: list[Decision] = []
         chosen = _filtered(view, parts, choices, options, notes, warnings)
         if divides:
-            chosen, decisions = one_side(view, parts, chosen, options, dividing, warnings)
+            chosen, decisions = one_side(view, parts, chosen, options, side_settings, warnings)
         if options.per_class is not None:
             chosen = per_class(view, chosen, options.per_class, options.seed, warnings)
         packed = base64.b64encode(np.packbits(chosen).tobytes()).decode()
@@ -51,14 +56,19 @@ def select(
     notes.decisions += [Decision(**each) for each in decisions]
     if divides:
         notes.identity[SIDES] = fingerprint(packed)
-        notes.about |= {} if dividing.stored else {SIDES: "by origin"}
+        notes.about |= {} if side_settings.stored else {SIDES: "by origin"}
     chosen = np.unpackbits(np.frombuffer(base64.b64decode(packed), np.uint8), count=view.length).view(bool)
     faults = dict(notes.remember(_UNDECIDED, list[Any])) if options.where else {}
-    return Faulty(view, faults) if faults else view, chosen
+    return WithRowErrors(view, faults) if faults else view, chosen
 
 
 def _filtered(
-    view: Source, parts: Sequence[Part], choices: Choices, options: Options, notes: Notes, warnings: list[str]
+    view: Source,
+    parts: Sequence[ViewPart],
+    choices: Choices,
+    options: Options,
+    notes: Notes,
+    warnings: list[str],
 ) -> Mask:
     where = Where(view, options) if options.where else None
     chosen = np.ones(view.length or 0, bool)

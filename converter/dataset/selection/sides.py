@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from converter.dataset.detect.origins import named_like_group
 from converter.dataset.opening import open_source
-from converter.dataset.part import Part
+from converter.dataset.part import ViewPart
 from converter.dataset.selection.copies import firsts
 from converter.dataset.selection.labels import NO_CLASS, Mask, Memberships, any_label, label_values
 from converter.dataset.selection.quotas import held_out
@@ -28,18 +28,18 @@ from converter.schema.decisions import Decision
 SIDES = "sides"
 """In a manifest's `about`: present if the source and the options alone decide the sides, as they do here."""
 
-Placed: TypeAlias = NDArray[np.int8]
+KnownSides: TypeAlias = NDArray[np.int8]
 """For each kind of tie and each sample: 1 or 0 if it leads to an earlier sample of val or train, else -1."""
 
 _LOOKED_AT, _LOOKED_AT_IN_PYTHON = 100_000, 1000
 
 
-class Dividing(NamedTuple):
+class SideSettings(NamedTuple):
     """What a caller adds to the options."""
 
     seed: int | None = None
     """In place of `--seed`."""
-    stored: Callable[[Source, Origins, Mask], Placed] | None = None
+    stored: Callable[[Source, Origins, Mask], KnownSides] | None = None
     """Where the splits that are appended to hold the origins of the view's chosen samples."""
     is_skipped: bool = False
     """For a caller that has the keys of one side."""
@@ -49,7 +49,7 @@ class EmptySide(DataError):
     """`--val-share` gives this split no sample."""
 
 
-class _Run(NamedTuple):
+class _SourceRange(NamedTuple):
     """Samples that came together: a SOURCE, or what one append added to it."""
 
     rows: slice
@@ -61,17 +61,17 @@ class _Run(NamedTuple):
 
 def one_side(
     view: Source,
-    parts: Sequence[Part],
+    parts: Sequence[ViewPart],
     chosen: Mask,
     options: Options,
-    dividing: Dividing,
+    side_settings: SideSettings,
     warnings: list[str],
 ) -> tuple[Mask, list[Decision]]:
     """Those of `chosen` that lie on the side that `options.split` names."""
     assert options.val_share is not None
     origins = find_origins(view, parts, options, warnings)
-    placed = dividing.stored(view, origins, chosen) if dividing.stored else None
-    seed = options.seed if dividing.seed is None else dividing.seed
+    placed = side_settings.stored(view, origins, chosen) if side_settings.stored else None
+    seed = options.seed if side_settings.seed is None else side_settings.seed
     val, is_torn, count = _sides(origins, parts, placed, options.val_share, seed)
     if options.split_by:
         _refuse(
@@ -97,7 +97,7 @@ def one_side(
 
 
 def _sides(
-    origins: Origins, parts: Sequence[Part], placed: Placed | None, share: float, seed: int
+    origins: Origins, parts: Sequence[ViewPart], placed: KnownSides | None, share: float, seed: int
 ) -> tuple[Mask, Mask, int]:
     """Which samples are in val, which are tied to both sides, and how many origins there are.
 
@@ -129,7 +129,7 @@ def _sides(
     return val, is_torn, count
 
 
-def _drawn(run: _Run, origin: Indices, origins: Origins, share: float, seed: int) -> Mask:
+def _drawn(run: _SourceRange, origin: Indices, origins: Origins, share: float, seed: int) -> Mask:
     """For each origin. It counts once, under the rarest class among its samples."""
     count = int(origin.max()) + 1
     identities = np.full(count, np.iinfo(np.uint64).max, np.uint64)
@@ -141,7 +141,7 @@ def _drawn(run: _Run, origin: Indices, origins: Origins, share: float, seed: int
     return held_out(identities + np.uint64(run.start), classes, share, seed, spare=spare, exact=not run.start)
 
 
-def _runs(parts: Sequence[Part]) -> Iterator[_Run]:
+def _runs(parts: Sequence[ViewPart]) -> Iterator[_SourceRange]:
     offset = 0
     for part in parts:
         source, length = _with_labels(part), part.reader.length or 0
@@ -158,11 +158,11 @@ def _runs(parts: Sequence[Part]) -> Iterator[_Run]:
             elif label and label.type not in ("ragged", "image", "mask"):
                 values = [label_values(label, each.columns[label.name]) for each in own.stream([label.name])]
                 classes = np.unique(np.concatenate(values), return_inverse=True)[1]
-            yield _Run(slice(offset + start, offset + stop), classes, spares, start)
+            yield _SourceRange(slice(offset + start, offset + stop), classes, spares, start)
         offset += length
 
 
-def _with_labels(part: Part) -> Source:
+def _with_labels(part: ViewPart) -> Source:
     """`--no-labels` must not change the sides. Labels that cannot be read have no say under any option."""
     if part.options.no_labels and isinstance(part.origin, str):
         with suppress(ConverterError):
@@ -179,7 +179,7 @@ def _refuse(view: Source, faulty: Mask, fault: str, remedy: str) -> None:
         raise DataError(f"The sample {key} {fault}.{others} {remedy} with --exclude-keys or --where.")
 
 
-def _groups_on_both_sides(parts: Sequence[Part], val: Mask) -> Iterator[Decision]:
+def _groups_on_both_sides(parts: Sequence[ViewPart], val: Mask) -> Iterator[Decision]:
     reader = parts[0].reader
     count = min(reader.length or 0, _LOOKED_AT if reader.shareable else _LOOKED_AT_IN_PYTHON)
     for field in reader.schema.of_type("int", "float", "text", "class"):

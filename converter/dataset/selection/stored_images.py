@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from converter.dataset.selection.objects import KeptBoxes
-from converter.dataset.sources import Joined, Shaped
+from converter.dataset.sources import JoinedSources, Shaped
 from converter.readers.base import ImageFiles, Source
 from converter.schema.batches import Indices
 
 
-class Stored(NamedTuple):
+class SourceImages(NamedTuple):
     """The images of one SOURCE."""
 
     reader: Source
@@ -21,17 +21,19 @@ class Stored(NamedTuple):
     files: ImageFiles | None
 
 
-def stored_images(view: Source, name: str) -> list[Stored]:
+def stored_images(view: Source, name: str) -> list[SourceImages]:
     """For each SOURCE of the view, in order."""
     view = view.inner if isinstance(view, KeptBoxes) else view
-    parts = view.parts if isinstance(view, Joined) else [view]
+    parts = view.parts if isinstance(view, JoinedSources) else [view]
     columns = [
         (part.inner, part.column_of(name)) if isinstance(part, Shaped) else (part, name) for part in parts
     ]
-    return [Stored(reader, column, files_of(reader, column, len(parts) == 1)) for reader, column in columns]
+    return [
+        SourceImages(reader, column, files_of(reader, column, len(parts) == 1)) for reader, column in columns
+    ]
 
 
-def by_source(parts: list[Stored], indices: Indices) -> Iterator[tuple[Stored, Indices, Indices]]:
+def by_source(parts: list[SourceImages], indices: Indices) -> Iterator[tuple[SourceImages, Indices, Indices]]:
     """Each SOURCE that is concerned, with the rows of `indices` that lie in it and their places there."""
     start = 0
     for part in parts:

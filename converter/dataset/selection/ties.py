@@ -9,10 +9,10 @@ import numpy as np
 import xxhash
 
 from converter.dataset.detect.origins import origin_of
-from converter.dataset.part import Part
+from converter.dataset.part import ViewPart
 from converter.dataset.selection.copies import Codes, firsts, gives_the_same_twice, image_codes
 from converter.dataset.selection.labels import Mask
-from converter.dataset.selection.stored_images import Stored, files_of, stored_images
+from converter.dataset.selection.stored_images import SourceImages, files_of, stored_images
 from converter.errors import UsageError, quote_names
 from converter.options import Options
 from converter.readers.base import Source
@@ -41,7 +41,7 @@ class Origins(NamedTuple):
     """Whether its key is a bare number, which says nothing outside its own source."""
 
 
-def find_origins(view: Source, parts: Sequence[Part], options: Options, warnings: list[str]) -> Origins:
+def find_origins(view: Source, parts: Sequence[ViewPart], options: Options, warnings: list[str]) -> Origins:
     """From the SOURCEs as they are, whichever of their fields `view` has."""
     names, files, is_numbered = map(np.concatenate, zip(*(name_codes(p.reader) for p in parts), strict=True))
     stored = list(_images(view, parts, warnings))
@@ -110,12 +110,12 @@ def _as_text(field: Field, cell: Any) -> str:
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
 
 
-def _is_data(part: Part) -> bool:
+def _is_data(part: ViewPart) -> bool:
     """Whether no code of the user's makes the samples."""
     return isinstance(part.origin, (list, tuple)) or (part.reader.shareable and not part.options.parallel)
 
 
-def _images(view: Source, parts: Sequence[Part], warnings: list[str]) -> Iterator[Stored]:
+def _images(view: Source, parts: Sequence[ViewPart], warnings: list[str]) -> Iterator[SourceImages]:
     """Each SOURCE's main image, or else the column that `--field` makes one of."""
     made = [each.column for each in stored_images(view, view.schema.image.name)] if view.schema.image else []
     for part in parts:
@@ -129,10 +129,10 @@ def _images(view: Source, parts: Sequence[Part], warnings: list[str]) -> Iterato
                     f"{part.name} gives other pixels each time, so --val-share cannot tell which samples "
                     "show one image. If some do, name their image in a field, and give it to --split-by."
                 )
-        yield Stored(reader, column, files_of(reader, column, alone=len(parts) == 1))
+        yield SourceImages(reader, column, files_of(reader, column, alone=len(parts) == 1))
 
 
-def _holders(view: Source, parts: Sequence[Part], column: str) -> list[Source]:
+def _holders(view: Source, parts: Sequence[ViewPart], column: str) -> list[Source]:
     """The SOURCEs, where the column need not be among the fields; or else the view."""
     if all(column in part.reader.schema for part in parts):
         return [part.reader for part in parts]

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from converter import storage
 from converter.jobs.appending.planning import AppendPlan
-from converter.jobs.assembly import Builder, FileBuilder, check_not_empty, copy_chunks
+from converter.jobs.assembly import FileBuilder, OutputBuilder, check_not_empty, copy_chunks
 from converter.jobs.parts import Span
 from converter.jobs.progress import showing_progress
 from converter.jobs.receipts import Tally
@@ -19,15 +19,15 @@ from converter.jobs.shards.bounds import check_shard_count
 from converter.jobs.shards.names import ShardNames
 from converter.jobs.shards.sets import SetBuilder
 from converter.jobs.space import check_room
-from converter.jobs.staging import Built, Staging
+from converter.jobs.staging import BuiltOutput, Staging
 from converter.jobs.store import Store
 from converter.readers.shard_set import ShardSet
 from converter.storage.formats.shards import SHARD_INDEX, head_of, pack_index, parse_index
 from converter.storage.writing import write_file
-from converter.writers.base import Layout
+from converter.writers.base import DataLayout
 
 
-def builder_of(plan: AppendPlan, staging: Staging) -> Builder:
+def builder_of(plan: AppendPlan, staging: Staging) -> OutputBuilder:
     return _LongerSet(plan, staging) if plan.old.shards else _LongerFile(plan, staging)
 
 
@@ -42,7 +42,7 @@ class _LongerSet(SetBuilder):
         check_shard_count(first + len(bounds) - 1)
         return ShardNames(name, type(self.plan.writer), bounds, first)
 
-    def build(self) -> Built:
+    def build(self) -> BuiltOutput:
         built, old = super().build(), self.plan.old.shards
         index = self.staging.set_folder / SHARD_INDEX
         new = [
@@ -63,7 +63,7 @@ class _LongerSet(SetBuilder):
 class _LongerFile(FileBuilder):
     plan: AppendPlan
 
-    def build(self) -> Built:
+    def build(self) -> BuiltOutput:
         built = super().build()
         built = built._replace(tally=self._without_old(built.tally))
         check_not_empty(built.tally)
@@ -84,7 +84,7 @@ class _StoreAfterOld(Store):
     """Once open, it holds the samples of DEST, and the plan's follow them."""
 
     def __init__(
-        self, folder: Path, plan_id: str, new_layout: Callable[[], Layout], plan: AppendPlan
+        self, folder: Path, plan_id: str, new_layout: Callable[[], DataLayout], plan: AppendPlan
     ) -> None:
         super().__init__(folder, plan_id, new_layout)
         self._plan = plan
@@ -119,7 +119,7 @@ class _StoreAfterOld(Store):
         self.pause()
 
 
-def _with_old_rejects(built: Built, staging: Staging) -> Built:
+def _with_old_rejects(built: BuiltOutput, staging: Staging) -> BuiltOutput:
     *files, new = built.files
     old = staging.targets.sides[-1]
     if not storage.exists(old):

@@ -68,7 +68,7 @@ class Existing:
             )
         self.manifest, self.samples = self.source.manifest, self.source.manifest.samples
 
-    def handing_on(self, options: Options) -> Options:
+    def inherited_options(self, options: Options) -> Options:
         """`options` with the image and token options that DEST was made with."""
         recorded = {name: self.manifest.options[name] for name in _INHERITED if name in self.manifest.options}
         made_with = Options.parse(recorded)

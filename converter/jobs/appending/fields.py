@@ -22,7 +22,7 @@ Change = Callable[[Column], Column]
 """Of a prepared column."""
 
 
-class Fit(NamedTuple):
+class FittedFields(NamedTuple):
     schema: Schema
     """DEST's, with any new classes."""
     changes: dict[str, list[Change]]
@@ -31,11 +31,11 @@ class Fit(NamedTuple):
     """For each mask whose ids change, the new ones."""
 
 
-class _Misfit(Exception):
+class _FieldMismatch(Exception):
     """Why a field does not fit, and the remedy."""
 
 
-def fit_fields(dest: str, manifest: Manifest, new: Schema) -> Fit:
+def fit_fields(dest: str, manifest: Manifest, new: Schema) -> FittedFields:
     old, problems = manifest.schema, []
     if lacking := [name for name in old.names if name not in new]:
         problems.append(
@@ -58,13 +58,15 @@ def fit_fields(dest: str, manifest: Manifest, new: Schema) -> Fit:
                 if places is not None and field.type == "ragged":
                     warnings += masks_stay(new, "the classes get other numbers")
             fields.append(replace(field, classes=classes))
-        except _Misfit as misfit:
+        except _FieldMismatch as misfit:
             problems.append(str(misfit))
     if problems:
         if specs := manifest.options.get("fields"):
             problems.append(f"DEST was made with {' '.join(f'--field {spec!r}' for spec in specs)}.")
         raise UsageError(printable(f"The fields of SOURCE do not fit {dest}. {' '.join(problems)}"))
-    return Fit(Schema(fields), changes, warnings, {name: ids for name, ids in mask_ids.items() if ids})
+    return FittedFields(
+        Schema(fields), changes, warnings, {name: ids for name, ids in mask_ids.items() if ids}
+    )
 
 
 def _with_leader(schema: Schema, field: Field) -> Field:
@@ -100,7 +102,7 @@ def _cast(old: Field, new: Field) -> list[Change]:
         if can_retype
         else "make it alike"
     )
-    raise _Misfit(f"DEST has {ours}, and SOURCE has {theirs}: {remedy}.")
+    raise _FieldMismatch(f"DEST has {ours}, and SOURCE has {theirs}: {remedy}.")
 
 
 def _holds(old: Field, new: Field) -> bool:
@@ -138,11 +140,11 @@ def _of_masks(
         classes, count = old.classes and (old.classes[0], *(labels or ())), len(labels or ()) + 1
     elif old.classes and not new.classes:
         made = "auto" if all(name.isdecimal() or name.startswith("#") for name in old.classes) else "FILE"
-        raise _Misfit(
+        raise _FieldMismatch(
             f"DEST names the ids in {old.name!r}, and SOURCE does not: name them with --mask-classes {made}."
         )
     elif new.classes and not old.classes and list(new.classes) != list(map(str, range(len(new.classes)))):
-        raise _Misfit(
+        raise _FieldMismatch(
             f"SOURCE names the ids in {old.name!r}, and DEST does not: convert DEST to a new file with "
             "--mask-classes, and append to that."
         )
@@ -160,14 +162,14 @@ def _classes(
     if ours is None and theirs is None:
         return None, None
     if theirs is None:
-        raise _Misfit(
+        raise _FieldMismatch(
             f"DEST names the classes of {old.name!r}, and SOURCE has bare numbers: if they are DEST's "
             f"labels, give --classes {dest}, and otherwise name them in order with --classes FILE."
         )
     if ours is None:
         if list(theirs) == list(map(str, range(len(theirs)))):
             return None, None
-        raise _Misfit(
+        raise _FieldMismatch(
             f"SOURCE names the classes of {old.name!r}, and DEST has bare numbers: if SOURCE's labels are "
             f"the same numbers, give {field_option(old.name, 'int' if old.type != 'ragged' else 'ragged')}."
         )
@@ -182,7 +184,7 @@ def _classes(
     else:
         twice = [name for names in (ours, theirs) for name, n in Counter(names).items() if n > 1]
         if unclear := [name for name in twice if name in theirs]:
-            raise _Misfit(
+            raise _FieldMismatch(
                 f"Several classes of {old.name!r} are called {quote_names(unclear[:1])}, so they cannot be "
                 "matched by name: give SOURCE the class list of DEST, in the same order."
             )
@@ -190,7 +192,7 @@ def _classes(
         places = class_lists.places(theirs, final)
     if old.type == "array":
         if len(final) > len(ours):
-            raise _Misfit(
+            raise _FieldMismatch(
                 f"The vectors of {old.name!r} have no place for {quote_names(final[len(ours) :])}: give "
                 "DEST and SOURCE together as the sources of a new dataset."
             )
@@ -202,7 +204,7 @@ def _by_number(old: Field, theirs: tuple[str, ...]) -> tuple[list[str], list[int
     """Under `--classes numeric` a class's label is its name."""
     ours = old.classes or ()
     if others := [name for name in theirs if not name.strip().isdecimal() or int(name) >= MOST_NUMBERED]:
-        raise _Misfit(
+        raise _FieldMismatch(
             f"DEST was made with --classes numeric, and {quote_names(others)} of {old.name!r} is no such "
             "number."
         )
@@ -219,9 +221,11 @@ def _renumbering(field: Field, places: list[int]) -> Change:
     if field.type == "array":
         return partial(_spread, field, places)
     if field.type != "ragged" or field.boxes:
-        raise _Misfit(f"The ids in {field.name!r} stand for other classes than DEST's: renumber them.")
+        raise _FieldMismatch(f"The ids in {field.name!r} stand for other classes than DEST's: renumber them.")
     if field.dtype and np.dtype(field.dtype).kind in "iu" and max(places) > np.iinfo(field.dtype).max:
-        raise _Misfit(f"{field} is too narrow for the label {max(places)}: convert DEST to a wider type.")
+        raise _FieldMismatch(
+            f"{field} is too narrow for the label {max(places)}: convert DEST to a wider type."
+        )
     return partial(_of_boxes, table)
 
 

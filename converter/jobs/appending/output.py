@@ -14,7 +14,7 @@ from converter.jobs.appending.building import builder_of
 from converter.jobs.appending.existing import Existing, holds_data, is_set
 from converter.jobs.appending.planning import AppendPlan, plan_append, plan_new_split, request_in
 from converter.jobs.appending.sides import StoredSides
-from converter.jobs.assembly import Builder
+from converter.jobs.assembly import OutputBuilder
 from converter.jobs.dry_run import dry_run
 from converter.jobs.local import Output, converting, published
 from converter.jobs.plan import Plan
@@ -29,7 +29,9 @@ Planner = Callable[..., Plan]
 
 def append(outputs: Mapping[str, Options], planner: Planner) -> list[Report]:
     sides = StoredSides(outputs)
-    requests = [_Request(dest, options, planner, list(outputs), sides) for dest, options in outputs.items()]
+    requests = [
+        _AppendArguments(dest, options, planner, list(outputs), sides) for dest, options in outputs.items()
+    ]
     while True:
         try:
             return _carry_out(requests)
@@ -41,7 +43,7 @@ def append(outputs: Mapping[str, Options], planner: Planner) -> list[Report]:
             requests = rest
 
 
-def _carry_out(requests: list[_Request]) -> list[Report]:
+def _carry_out(requests: list[_AppendArguments]) -> list[Report]:
     if requests[0].options.dry_run:
         return list(map(_dry_run, requests))
     appends: list[Output] = []
@@ -51,7 +53,7 @@ def _carry_out(requests: list[_Request]) -> list[Report]:
 
 
 @dataclass
-class _Request:
+class _AppendArguments:
     dest: str
     options: Options
     planner: Planner
@@ -70,9 +72,9 @@ class _Request:
             options.replace(append=False, allow_repeats=False).check_together()
             return self.planner(self.dest, options, scratch)
         self.old = Existing(found, options if found == self.dest else options.replace(shard_size=None))
-        options = self.old.handing_on(options)
+        options = self.old.inherited_options(options)
         try:
-            return self.planner(self.dest, options, scratch, dividing=self.sides.dividing(options))
+            return self.planner(self.dest, options, scratch, side_settings=self.sides.side_settings(options))
         except EmptySide:
             self.gains_nothing = True
             raise
@@ -83,17 +85,17 @@ class _Request:
         return plan_append(alone, self.old) if self.old.dest == self.dest else plan_new_split(alone, self.old)
 
 
-def _dry_run(request: _Request) -> Report:
+def _dry_run(request: _AppendArguments) -> Report:
     plan = request.fitted(request.plan_alone(Path(tempfile.gettempdir())))
     return replace(dry_run(plan), samples_before=plan.old.samples if isinstance(plan, AppendPlan) else 0)
 
 
-def _builder(plan: Plan, staging: Staging) -> Builder:
+def _builder(plan: Plan, staging: Staging) -> OutputBuilder:
     return builder_of(plan, staging) if isinstance(plan, AppendPlan) else converting(plan, staging)
 
 
 class _Append(Output):
-    def __init__(self, request: _Request, splits: list[Output]) -> None:
+    def __init__(self, request: _AppendArguments, splits: list[Output]) -> None:
         self._request, self._splits, options = request, splits, request.options
         if is_set(request.dest):
             # The targets depend only on whether there are shards.

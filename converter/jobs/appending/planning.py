@@ -19,7 +19,7 @@ from converter.dataset.masks.ids import (
 )
 from converter.errors import UsageError, printable
 from converter.jobs.appending.existing import Existing
-from converter.jobs.appending.fields import Fit, fit_fields
+from converter.jobs.appending.fields import FittedFields, fit_fields
 from converter.jobs.appending.keys import KnownKeys, batches_of_keys, last_mark
 from converter.jobs.appending.repeats import check_repeats
 from converter.jobs.plan import Plan, Step
@@ -65,7 +65,9 @@ def request_in(identity: dict[str, Any]) -> dict[str, Any]:
 class _FittingStep:
     """Another step, whose samples get the labels and types of DEST, and keys that it does not have."""
 
-    def __init__(self, inner: Step, fit: Fit, known: KnownKeys | None = None, mark: str = "") -> None:
+    def __init__(
+        self, inner: Step, fit: FittedFields, known: KnownKeys | None = None, mark: str = ""
+    ) -> None:
         self._inner, self._changes, self._known, self._mark = inner, fit.changes, known, mark
         self.schema, self.about, self.warnings = fit.schema, inner.about, [*inner.warnings, *fit.warnings]
         self._mask_ids = fit.mask_ids
@@ -137,7 +139,7 @@ def plan_new_split(plan: Plan, other: Existing) -> Plan:
     return _FittedPlan(**parts, request=plan.identity())
 
 
-def _writer_for(plan: Plan, fit: Fit) -> Writer:
+def _writer_for(plan: Plan, fit: FittedFields) -> Writer:
     writer = type(plan.writer)(fit.schema)
     writer.compress_masks = plan.writer.compress_masks
     return writer

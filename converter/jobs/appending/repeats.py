@@ -20,7 +20,7 @@ from converter.jobs.appending.keys import KnownKeys, bare
 from converter.jobs.chunks import INPUT_BUDGET
 from converter.jobs.plan import Plan
 from converter.process.values import coerce
-from converter.readers.python.user_code import run_apart
+from converter.readers.python.user_code import run_in_process
 from converter.readers.wrappers import Replayed
 from converter.schema.batches import Batch, Indices, Prepared
 from converter.schema.fields import Field
@@ -70,7 +70,7 @@ def _prepared(plan: Plan, positions: Indices) -> Iterator[Prepared]:
         some, positions = np.split(positions, [count])
         task = partial(_prepare_each, plan, some)
         if plan.runs_user_code and plan.forkable:
-            yield from run_apart(task, partial(_key_at, plan, some))
+            yield from run_in_process(task, partial(_key_at, plan, some))
         else:
             yield from task(lambda row: None)
 

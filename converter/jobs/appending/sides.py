@@ -14,7 +14,7 @@ import xxhash
 from converter.dataset.format_table import writer_class
 from converter.dataset.selection.copies import Codes
 from converter.dataset.selection.labels import Mask
-from converter.dataset.selection.sides import Dividing, Placed
+from converter.dataset.selection.sides import KnownSides, SideSettings
 from converter.dataset.selection.splits import MADE
 from converter.dataset.selection.ties import Origins, Ties, name_codes, value_codes
 from converter.errors import UsageError, printable, quote_names
@@ -23,7 +23,7 @@ from converter.jobs.chunks import INPUT_BUDGET
 from converter.options import Options
 from converter.process.preparer import Preparer
 from converter.readers.base import UNKNOWN_SIZE, Source
-from converter.readers.python.user_code import run_apart
+from converter.readers.python.user_code import run_in_process
 from converter.readers.shard_set import ShardSet
 from converter.readers.wrappers import Picked
 from converter.schema.batches import Batch, Indices
@@ -41,20 +41,20 @@ class StoredSides:
 
     def __init__(self, outputs: Mapping[str, Options]) -> None:
         self._dests = {options.split: dest for dest, options in outputs.items()}
-        self._placed: Placed | None = None
+        self._placed: KnownSides | None = None
 
-    def dividing(self, options: Options) -> Dividing:
+    def side_settings(self, options: Options) -> SideSettings:
         """`options` are those that DEST hands on."""
         if options.val_share is None or options.split not in MADE:
-            return Dividing()
+            return SideSettings()
         if not self._dests.keys() >= set(MADE):
             raise UsageError(
                 "--append with --val-share must see both train and val, to keep copies on one side. "
                 "Put {split} in DEST."
             )
-        return Dividing(stored=partial(self._find, options))
+        return SideSettings(stored=partial(self._find, options))
 
-    def _find(self, options: Options, view: Source, origins: Origins, chosen: Mask) -> Placed:
+    def _find(self, options: Options, view: Source, origins: Origins, chosen: Mask) -> KnownSides:
         if self._placed is not None:
             return self._placed
         dests = {side: dest for side, split in enumerate(MADE) if holds_data(dest := self._dests[split])}
@@ -133,7 +133,7 @@ def _as_stored(view: Source, rows: Indices, olds: list[Existing], options: Optio
     for batch in Picked(view, rows).stream(view.schema.names if mapper else [image.name]):
         positions, rows = np.split(rows, [len(batch)])
         task = partial(of_batch, batch, positions)
-        found += run_apart(task, batch.keys.__getitem__) if mapper else task(_unwatched)
+        found += run_in_process(task, batch.keys.__getitem__) if mapper else task(_unwatched)
     return found
 
 

@@ -17,7 +17,7 @@ from converter.jobs.cluster.planning import make_job
 from converter.jobs.cluster.status import status_of
 from converter.jobs.cluster.working import work
 from converter.jobs.local import warn
-from converter.jobs.plan import Plan, Recipe
+from converter.jobs.plan import Plan, PlanFactory
 from converter.jobs.progress import showing_progress
 from converter.jobs.report import Report
 from converter.jobs.targets import names_splits
@@ -25,12 +25,12 @@ from converter.options import Options
 from converter.storage.writing import remove
 
 
-def run_job(origins: list[Any], dest: str, options: Options, recipe: Recipe) -> Report:
+def run_job(origins: list[Any], dest: str, options: Options, factory: PlanFactory) -> Report:
     started = time.monotonic()
     if options.engine == "slurm":
         slurm.check_available()
     with dask.connected(options) as client:
-        job, plans = make_job(origins, dest, options, recipe, dask.slots(client) if client else 1)
+        job, plans = make_job(origins, dest, options, factory, dask.slots(client) if client else 1)
         before = status_of(job)
         if before.assembled:
             pass
@@ -38,7 +38,7 @@ def run_job(origins: list[Any], dest: str, options: Options, recipe: Recipe) -> 
             with dask.submitted(client, job, before.unfinished, options) as has_ended:
                 _wait(job, before.samples_done, options, has_ended)
         elif options.engine == "slurm":
-            queue = slurm.Queue(job, options)
+            queue = slurm.SlurmQueue(job, options)
             submitted = queue.submit(before.unfinished)
             if options.detach:
                 return replace(

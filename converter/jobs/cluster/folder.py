@@ -17,7 +17,7 @@ from converter import storage
 from converter.dataset.format_table import writer_class
 from converter.dataset.selection.spool import Reorder
 from converter.errors import DataError, UsageError
-from converter.jobs.plan import JOB_VERSION, Plan, Recipe, differences
+from converter.jobs.plan import JOB_VERSION, Plan, PlanFactory, differences
 from converter.jobs.shards.names import ShardNames
 from converter.jobs.targets import targets_of
 from converter.options import Options
@@ -59,7 +59,7 @@ class Job:
     sources: list[str]
     dest: str
     options: Options
-    recipe: tuple[str, dict[str, Any]]
+    factory: tuple[str, dict[str, Any]]
     outputs: list[JobOutput]
     parts: list[list[Piece]]
     version: int = JOB_VERSION
@@ -129,7 +129,7 @@ class Job:
             "sources": self.sources,
             "dest": self.dest,
             "options": self.options.to_json(),
-            "recipe": dict(zip(("name", "settings"), self.recipe, strict=True)),
+            "recipe": dict(zip(("name", "settings"), self.factory, strict=True)),
             "outputs": list(map(vars, self.outputs)),
             "parts": [[piece[2:] for piece in pieces] for pieces in self.parts],
         }
@@ -201,7 +201,7 @@ class Job:
         """The plan of an output, from the saved listing. It must be the plan that was saved."""
         output = self.outputs[number]
         options = self.options.replace(split=output.split, **run_options)
-        plan = self._restored_recipe.make(
+        plan = self._restored_factory.make(
             list(self.sources),
             output.dest,
             options,
@@ -213,9 +213,9 @@ class Job:
         return plan
 
     @cached_property
-    def _restored_recipe(self) -> Recipe:
+    def _restored_factory(self) -> PlanFactory:
         """One for all outputs, which so share a model."""
-        return Recipe.restore(*self.recipe)
+        return PlanFactory.restore(*self.factory)
 
     def _listing(self, number: int) -> bytes | None:
         checksum, path = self.outputs[number].listing, self.at(f"listing-{number}")

@@ -11,21 +11,21 @@ from typing import NoReturn
 
 from converter import storage
 from converter.errors import DataError, OutputError
-from converter.jobs.assembly import Builder, FileBuilder, copy_chunks
+from converter.jobs.assembly import FileBuilder, OutputBuilder, copy_chunks
 from converter.jobs.cluster.folder import Job, Piece, parts_are
 from converter.jobs.cluster.pieces import DamageError, Mark, discard, home_of, is_sound, read_chunks
 from converter.jobs.estimate import estimate
 from converter.jobs.parts import run_part
 from converter.jobs.plan import Plan
 from converter.jobs.report import in_units
-from converter.jobs.shards.gathering import Member, gather_set, is_whole
-from converter.jobs.staging import Built, Staging
+from converter.jobs.shards.gathering import GatheredShard, gather_set, is_whole
+from converter.jobs.staging import BuiltOutput, Staging
 from converter.jobs.store import Store
 
 _LOST = "missing, having gone into an unfinished output that is lost"
 
 
-def builder_of(job: Job, marks: dict[Piece, Mark], plan: Plan, staging: Staging) -> Builder:
+def builder_of(job: Job, marks: dict[Piece, Mark], plan: Plan, staging: Staging) -> OutputBuilder:
     """`marks` are those of one output's pieces, in order."""
     if job.makes_shards:
         return _GatheredSet(plan, staging, job, marks)
@@ -39,17 +39,17 @@ def refusal(job: Job, why: str) -> DataError:
     )
 
 
-class _GatheredSet(Builder):
+class _GatheredSet(OutputBuilder):
     """The workers have written the shards."""
 
     def __init__(self, plan: Plan, staging: Staging, job: Job, marks: dict[Piece, Mark]) -> None:
         super().__init__(plan, staging)
         self._job, self._marks = job, marks
 
-    def build(self) -> Built:
+    def build(self) -> BuiltOutput:
         job = self._job
         members = [
-            Member(mark.shard, home_of(job, piece, mark.attempt), job.shard_names(piece))
+            GatheredShard(mark.shard, home_of(job, piece, mark.attempt), job.shard_names(piece))
             for piece, mark in self._marks.items()
             if mark.shard
         ]

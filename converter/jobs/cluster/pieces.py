@@ -20,7 +20,7 @@ from converter.jobs.shards.finished import FinishedShard
 from converter.jobs.store import Store
 from converter.storage.uploads import Upload
 from converter.storage.writing import download, flush, remove, size_if_present, upload, write_file
-from converter.writers.base import Layout, Writer
+from converter.writers.base import DataLayout, Writer
 
 Chunks = Iterator[tuple[Receipt, list[memoryview]]]
 
@@ -51,7 +51,7 @@ class DamageError(Exception):
 
 def piece_store(job: Job, piece: Piece, folder: Path, writer: Writer | None = None) -> Store:
     """With a writer, the samples lie as they will in the shard, and otherwise end to end."""
-    layout = partial(writer.layout, piece.stop - piece.start) if writer else Layout
+    layout = partial(writer.layout, piece.stop - piece.start) if writer else DataLayout
     return Store(folder, f"{job.id}/{piece.part}/{piece.number}", layout, piece.start)
 
 
@@ -108,7 +108,7 @@ def measured_mark(job: Job, piece: Piece) -> Mark:
     return now if (now := read_mark(job, piece)) != mark else Mark("damaged")
 
 
-def hand_in(job: Job, piece: Piece, store: Store) -> None:
+def commit_piece(job: Job, piece: Piece, store: Store) -> None:
     """Make a full, closed store the finished piece."""
     sizes = (store.data.stat().st_size, store.journal.stat().st_size)
     mark = Mark("done", new_attempt(), store.tally.skipped, *sizes)

@@ -21,9 +21,9 @@ from converter.jobs.cluster.pieces import remove_pieces
 from converter.jobs.cluster.shuffling import Shuffling
 from converter.jobs.cluster.status import JobStatus, status_of
 from converter.jobs.local import explaining_failed_writes, staging_for, warn
-from converter.jobs.outputs import naming_leaks, outputs_of
+from converter.jobs.outputs import outputs_of, with_leak_warnings
 from converter.jobs.parts import Span
-from converter.jobs.plan import Plan, Recipe, differences
+from converter.jobs.plan import Plan, PlanFactory, differences
 from converter.jobs.shards.bounds import shard_bounds
 from converter.jobs.space import check_room, check_room_for_file, room_for_shards
 from converter.jobs.targets import check_apart, targets_of
@@ -53,14 +53,16 @@ def plan(source: Any, dest: str | os.PathLike[str], **options: Unpack[PlanKeywor
     """
     parsed = parse_for("converter.plan", PLAN_OPTIONS, options)
     dest = os.fsdecode(dest)
-    job, _ = make_job(as_origins(source, parsed.map is not None), dest, parsed, naming_leaks(Recipe(), dest))
+    job, _ = make_job(
+        as_origins(source, parsed.map is not None), dest, parsed, with_leak_warnings(PlanFactory(), dest)
+    )
     return status_of(job)
 
 
 def make_job(
-    origins: list[Any], dest: str, options: Options, recipe: Recipe, least_parts: int = 1
+    origins: list[Any], dest: str, options: Options, factory: PlanFactory, least_parts: int = 1
 ) -> tuple[Job, list[Plan]]:
-    if recipe.settings is None or not all(isinstance(origin, str) for origin in origins):
+    if factory.settings is None or not all(isinstance(origin, str) for origin in origins):
         raise UsageError(
             "Other machines cannot reach a Python object. Save it and give its path, or convert it here. "
             "A list of paths or ids can be a text file, with --from items."
@@ -74,11 +76,11 @@ def make_job(
         if old is None:
             _check_replaceable(list(outputs), options)
         shuffling = Shuffling()
-        make = partial(recipe.make, scratch=tempfile.gettempdir(), reorder=shuffling)
+        make = partial(factory.make, scratch=tempfile.gettempdir(), reorder=shuffling)
         plans = [_checked(make(sources, one, its_options), location) for one, its_options in outputs.items()]
         listings = [each.source.listing() for each in plans]
         described = list(map(_described, plans, listings))
-        job = Job(location, sources, dest, options, (recipe.name, recipe.settings), described, [])
+        job = Job(location, sources, dest, options, (factory.name, factory.settings), described, [])
         changes = _changes(old, job) if old else []
         goes_on = old is not None and not changes and _has_the_cuts(old, count)
         if old and goes_on:

@@ -21,7 +21,7 @@ from converter.storage.uploads import Upload
 from converter.storage.writing import flush, remove, size_if_present, write_file
 
 
-def hand_in_shard(job: Job, piece: Piece, plan: Plan, store: Store, watch: Callable[[], None]) -> None:
+def commit_shard(job: Job, piece: Piece, plan: Plan, store: Store, watch: Callable[[], None]) -> None:
     """Make a full, closed store the finished shard: on DEST's disk, or in its bucket but still unseen."""
     shard, attempt = finish_shard(plan, store, watch), new_attempt()
     home, dest = home_of(job, piece, attempt), plan.dest.rstrip("/")

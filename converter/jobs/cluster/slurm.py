@@ -36,7 +36,7 @@ _FLAGS = {
 _MOST_FAILED_LOOKS = 10
 
 
-class _Task(NamedTuple):
+class _SlurmTask(NamedTuple):
     job: str
     part: int | None
     """None for the assembly."""
@@ -53,7 +53,7 @@ def check_available() -> None:
             )
 
 
-class Queue:
+class SlurmQueue:
     """A job's tasks. They are known by their names in the queue, so nothing is lost if this process dies."""
 
     def __init__(self, job: Job, options: Options) -> None:
@@ -115,7 +115,7 @@ class Queue:
         logs = sorted(Path(self._logs).glob("assemble-*.log"), key=os.path.getmtime)
         return logs[-1].read_text(errors="replace").strip().rpartition("\n")[2] if logs else ""
 
-    def _tasks(self) -> list[_Task]:
+    def _tasks(self) -> list[_SlurmTask]:
         # Asked for certain states, squeue would hide a task that is also held or stopped.
         listed = _run(
             "squeue", "-h", "-r", "-a", f"--user={os.getuid()}", "--states=all", "-o", "%F %K %T %j %r"
@@ -127,7 +127,7 @@ class Queue:
             if state not in _ENDED:
                 part = int(kind) + (int(index) if index.isdigit() else 0) if kind.isdigit() else None
                 is_pending = state == "PENDING" or state in _HELD
-                tasks.append(_Task(job, part, is_pending, _remedy(job, state, reason)))
+                tasks.append(_SlurmTask(job, part, is_pending, _remedy(job, state, reason)))
         new = sorted({task.remedy for task in tasks if task.remedy} - self._advised)
         warn(f"Slurm has held or stopped a task, and the job waits for it. To go on: {each}" for each in new)
         self._advised.update(new)

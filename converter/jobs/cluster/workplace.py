@@ -19,8 +19,8 @@ from converter import storage
 from converter.errors import DataError
 from converter.jobs.assembly import copy_chunks
 from converter.jobs.cluster.folder import Job, Piece
-from converter.jobs.cluster.pieces import discard, hand_in, is_sound, new_attempt, piece_store, read_mark
-from converter.jobs.cluster.shard_pieces import hand_in_shard, is_sound_shard
+from converter.jobs.cluster.pieces import commit_piece, discard, is_sound, new_attempt, piece_store, read_mark
+from converter.jobs.cluster.shard_pieces import commit_shard, is_sound_shard
 from converter.jobs.local import warn
 from converter.jobs.locks import Lock
 from converter.jobs.parts import Span, run_part
@@ -132,7 +132,7 @@ class Workplace:
             self.resumed[piece] = store.tally.samples
             run_part(plan, store, piece.stop, show)
         if self._is_still_wanted(piece):
-            hand_in(self._job, piece, store)
+            commit_piece(self._job, piece, store)
 
     def _convert_shards(self, pieces: list[Piece], plan: Plan, show: Callable[[int], None]) -> None:
         piece_at = {piece.start: piece for piece in pieces}
@@ -140,7 +140,7 @@ class Workplace:
         def finish(store: Store, watch: Callable[[], None]) -> None:
             piece = piece_at[store.start]
             if self._is_still_wanted(piece):
-                hand_in_shard(self._job, piece, plan, store, watch)
+                commit_shard(self._job, piece, plan, store, watch)
             self._handed_in.add(piece)
 
         spans = [Span(piece.start, piece.stop) for piece in pieces]

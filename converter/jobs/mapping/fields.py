@@ -13,7 +13,7 @@ import numpy as np
 from converter.dataset.columns.cells import to_cells
 from converter.dataset.columns.types import as_numbers, infer_field
 from converter.errors import SampleError
-from converter.process.mapping.results import Made
+from converter.process.mapping.results import ReturnedSample
 from converter.readers.python.snapshots import ImageFile
 from converter.schema.batches import Batch, as_list, is_value
 from converter.schema.fields import Field, Schema
@@ -73,7 +73,11 @@ def rounded(field: Field, values: list[Any]) -> list[Any]:
 
 
 def warnings_of_changes(
-    before: Schema, after: Schema, batch: Batch, outcomes: Sequence[list[Made]], renumbered: list[str]
+    before: Schema,
+    after: Schema,
+    batch: Batch,
+    outcomes: Sequence[list[ReturnedSample]],
+    renumbered: list[str],
 ) -> Iterator[str]:
     """Of labels that have lost their class names."""
     if before.classes and not after.classes:
@@ -92,7 +96,7 @@ def warnings_of_changes(
         )
 
 
-def renumbered_fields(before: Schema, batch: Batch, outcomes: Sequence[list[Made]]) -> list[str]:
+def renumbered_fields(before: Schema, batch: Batch, outcomes: Sequence[list[ReturnedSample]]) -> list[str]:
     """The classes whose names no longer hold. A few changed labels are corrections, and keep them."""
     names = []
     for field in (each for each in before.of_type("class") if each.classes):
@@ -104,7 +108,7 @@ def renumbered_fields(before: Schema, batch: Batch, outcomes: Sequence[list[Made
 
 
 def _old_and_new(
-    batch: Batch, outcomes: Sequence[list[Made]], name: str, new_name: str
+    batch: Batch, outcomes: Sequence[list[ReturnedSample]], name: str, new_name: str
 ) -> list[tuple[Any, Any]]:
     cells = as_list(batch.columns[name])
     return [

@@ -15,7 +15,7 @@ from converter.dataset.columns.cells import to_cells
 from converter.dataset.columns.types import as_numbers
 from converter.errors import SampleError, UsageError
 from converter.process.images import decode_rgb, image_size
-from converter.process.mapping.results import Made
+from converter.process.mapping.results import ReturnedSample
 from converter.schema.batches import Batch, as_list, is_value
 from converter.schema.fields import Field, Schema
 
@@ -23,14 +23,18 @@ from converter.schema.fields import Field, Schema
 class _Resized(NamedTuple):
     """A sample whose image has changed its size, with one field that lies on that image."""
 
-    made: Made
+    made: ReturnedSample
     old_value: Any
     old_image: Any
     new_image: Any
 
 
 def check_followers(
-    before: Schema, after: Schema, batch: Batch, outcomes: Sequence[list[Made]], is_trial: bool = False
+    before: Schema,
+    after: Schema,
+    batch: Batch,
+    outcomes: Sequence[list[ReturnedSample]],
+    is_trial: bool = False,
 ) -> None:
     """Equal numbers may be chance in one sample, so a copy counts as unmoved only in the whole trial."""
     for field in after:
@@ -46,7 +50,7 @@ def check_followers(
 
 
 def _resized(
-    before: Schema, after: Schema, field: Field, batch: Batch, outcomes: Sequence[list[Made]]
+    before: Schema, after: Schema, field: Field, batch: Batch, outcomes: Sequence[list[ReturnedSample]]
 ) -> Iterator[_Resized]:
     if (image := after.image_of(field)) is None:
         return

@@ -18,11 +18,11 @@ from converter.options import Options
 from converter.process.images.cells import is_lossy
 from converter.process.mapping.calling import Caller
 from converter.process.mapping.function import load_function
-from converter.process.mapping.results import Made
+from converter.process.mapping.results import ReturnedSample
 from converter.process.values import fills_for
 from converter.readers.base import Source
 from converter.readers.python import items
-from converter.readers.python.samples import Columns
+from converter.readers.python.samples import SampleColumns
 from converter.readers.python.user_code import taking_turns
 from converter.readers.wrappers import Replayed
 from converter.schema.batches import Batch, Column, Indices, Photograph, is_value
@@ -58,7 +58,7 @@ class Mapper:
         """The values of `--fill`, but for those of fields that the function drops."""
         self.log: Path | None = None
         """Where the files that the function reads are listed, if its work may be resumed."""
-        self._columns = Columns([dict.fromkeys(self.schema.names)], ())
+        self._columns = SampleColumns([dict.fromkeys(self.schema.names)], ())
 
     def __call__(self, batch: Batch, positions: Indices, *, budget: int, watch: Watch) -> Mapped:
         """Map the first rows, until their samples pass `budget` bytes. A model's batch is taken whole."""
@@ -82,7 +82,7 @@ class Mapper:
                 self._caller.function.files.add_to(self.log)
 
     def _mark_photographs(
-        self, name: str, cells: list[Any], made: list[Made], batch: Batch, rows: Indices
+        self, name: str, cells: list[Any], made: list[ReturnedSample], batch: Batch, rows: Indices
     ) -> None:
         """Pixels that come from a lossy file are stored as JPEG, but for new fields that may hold labels."""
         source = self.source.schema

@@ -18,11 +18,11 @@ from converter.jobs.mapping.fields import kept_field, renumbered_fields, warning
 from converter.jobs.mapping.following import check_followers
 from converter.options import Options
 from converter.process.mapping.calling import Caller
-from converter.process.mapping.results import Made
+from converter.process.mapping.results import ReturnedSample
 from converter.readers.base import Source
 from converter.readers.python import items
 from converter.readers.python.sources import SnapshotSource, spread_over
-from converter.readers.python.user_code import run_apart
+from converter.readers.python.user_code import run_in_process
 from converter.readers.wrappers import Replayed
 from converter.schema.batches import Batch, Indices
 from converter.schema.decisions import Decision
@@ -47,7 +47,7 @@ def try_function(caller: Caller, source: Source, options: Options) -> Trial:
     tried = 0
     for batch, positions in _batches(source, options):
         task = partial(_try, caller, source, options, batch, positions)
-        found = run_apart(task, batch.keys.__getitem__)
+        found = run_in_process(task, batch.keys.__getitem__)
         if isinstance(found, Trial):
             return found
         errors += found
@@ -144,7 +144,7 @@ def _interpreted(
 
 
 def _works_with_stand_ins(
-    caller: Caller, batch: Batch, positions: Indices, outcomes: Sequence[list[Made]], watch: Watch
+    caller: Caller, batch: Batch, positions: Indices, outcomes: Sequence[list[ReturnedSample]], watch: Watch
 ) -> bool:
     """A library may take a stand-in for something else than an array, without an error."""
     caller.uses_stand_ins = True
@@ -153,7 +153,7 @@ def _works_with_stand_ins(
     return list(map(_comparable, again)) == list(map(_comparable, outcomes))
 
 
-def _comparable(outcome: list[Made]) -> list[Any]:
+def _comparable(outcome: list[ReturnedSample]) -> list[Any]:
     return [
         (each.key, str(each.values))
         if isinstance(each.values, SampleError)

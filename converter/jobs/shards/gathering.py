@@ -12,12 +12,12 @@ from converter.jobs.assembly import REJECTS, check_not_empty
 from converter.jobs.plan import Plan
 from converter.jobs.receipts import Tally
 from converter.jobs.shards.finished import FinishedShard
-from converter.jobs.staging import Built, Staging
+from converter.jobs.staging import BuiltOutput, Staging
 from converter.storage.formats.shards import SHARD_INDEX, Shard, pack_index
 from converter.storage.writing import flush, move, size_if_present
 
 
-class Member(NamedTuple):
+class GatheredShard(NamedTuple):
     """A finished shard on its way into the set."""
 
     shard: FinishedShard
@@ -27,7 +27,7 @@ class Member(NamedTuple):
     """Of its files, within the set."""
 
 
-def is_whole(member: Member, staging: Staging) -> bool:
+def is_whole(member: GatheredShard, staging: Staging) -> bool:
     """Whether each of its files is where it was left, or on its way into DEST. None is read."""
     shard, folder, names = member
     if shard.tally.skipped and not size_if_present(storage.join(folder, REJECTS)):
@@ -42,7 +42,7 @@ def is_whole(member: Member, staging: Staging) -> bool:
     return True
 
 
-def gather_set(plan: Plan, staging: Staging, members: Sequence[Member]) -> Built:
+def gather_set(plan: Plan, staging: Staging, members: Sequence[GatheredShard]) -> BuiltOutput:
     """This can be repeated."""
     tally = Tally()
     for member in members:
@@ -60,16 +60,16 @@ def gather_set(plan: Plan, staging: Staging, members: Sequence[Member]) -> Built
     flush(top)
     rejects = _join_rejects(members, staging.folder / REJECTS) if tally.skipped else None
     uploads = [upload for shard, _, names in filled for upload in shard.uploads(staging.targets.dest, names)]
-    return Built([top, rejects], tally, uploads)
+    return BuiltOutput([top, rejects], tally, uploads)
 
 
-def _move_files(member: Member, top: Path) -> None:
+def _move_files(member: GatheredShard, top: Path) -> None:
     for file, name in zip(member.shard.files, member.names, strict=True):
         if not file.upload and (made := Path(member.folder, file.name)).exists():
             move(made, top / name)
 
 
-def _join_rejects(members: Sequence[Member], path: Path) -> Path:
+def _join_rejects(members: Sequence[GatheredShard], path: Path) -> Path:
     lists = [storage.join(member.folder, REJECTS) for member in members if member.shard.tally.skipped]
     at_once = 64
     with path.open("wb") as joined:

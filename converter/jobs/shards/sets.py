@@ -11,15 +11,15 @@ from pathlib import Path
 
 from converter import storage
 from converter.errors import UsageError
-from converter.jobs.assembly import Builder, copy_chunks
+from converter.jobs.assembly import OutputBuilder, copy_chunks
 from converter.jobs.parts import Span
 from converter.jobs.shards.bounds import check_shard_count, shard_bounds
 from converter.jobs.shards.finished import FinishedShard, finish_shard, free_room, send_shard
-from converter.jobs.shards.gathering import Member, gather_set, is_whole
+from converter.jobs.shards.gathering import GatheredShard, gather_set, is_whole
 from converter.jobs.shards.names import ShardNames
 from converter.jobs.shards.writing import MOST_IN_FLIGHT, ShardWriter
 from converter.jobs.space import room_for_shards
-from converter.jobs.staging import Built, read_json
+from converter.jobs.staging import BuiltOutput, read_json
 from converter.jobs.store import Store
 from converter.readers.base import Source
 from converter.schema.batches import Batch, Indices
@@ -27,10 +27,10 @@ from converter.schema.batches import Batch, Indices
 _RECORD = "shard.json"
 
 
-class SetBuilder(Builder):
+class SetBuilder(OutputBuilder):
     """Each shard is written in place. Once it is full it is finished, and sent if DEST is remote."""
 
-    def build(self) -> Built:
+    def build(self) -> BuiltOutput:
         self._finished: dict[int, FinishedShard] = {}
         if self.plan.source.length is None:
             bounds: Sequence[int] = self._write_streamed()
@@ -79,8 +79,8 @@ class SetBuilder(Builder):
     def _folder_of(self, span: Span) -> Path:
         return self.staging.folder / "shards" / f"{span.start}-{span.stop}"
 
-    def _member(self, span: Span, shard: FinishedShard) -> Member:
-        return Member(shard, str(self._folder_of(span)), self._names.at(span.start))
+    def _member(self, span: Span, shard: FinishedShard) -> GatheredShard:
+        return GatheredShard(shard, str(self._folder_of(span)), self._names.at(span.start))
 
     def _take_over(self, spans: list[Span]) -> None:
         """Keep the shards that an earlier run finished, as far as they are still there."""

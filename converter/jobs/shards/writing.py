@@ -11,7 +11,7 @@ from contextlib import suppress
 from converter.jobs.parts import Span, run_spans
 from converter.jobs.plan import Plan
 from converter.jobs.receipts import Receipt, Tally
-from converter.jobs.store import Placement, Store
+from converter.jobs.store import ChunkOffsets, Store
 from converter.schema.batches import Indices
 from converter.storage.cores import deferred_interrupts
 
@@ -76,7 +76,7 @@ class ShardWriter:
         in_flight = len(self._stores) + len(self._finishing)
         return self._span_of(receipt) in self._stores or in_flight < self._most_in_flight
 
-    def place(self, receipt: Receipt) -> Placement:
+    def place(self, receipt: Receipt) -> ChunkOffsets:
         while not self.can_place(receipt) and self._finishing:
             wait(self._finishing, return_when=FIRST_COMPLETED)
         span = self._span_of(receipt)

@@ -14,7 +14,7 @@ from converter.loaders._arguments import Arguments
 from converter.loaders._batches import BatchMaker
 from converter.loaders._buffers import Buffers
 from converter.loaders._ffcv.canvases import Bytes, Undecodable, canvas_bytes, decode_stored
-from converter.loaders._ffcv.files import Files, sizes_in
+from converter.loaders._ffcv.files import BetonFiles, sizes_in
 from converter.loaders._ffcv.kernels import look_up
 from converter.loaders._ffcv.operation_checks import check_operations
 from converter.loaders._ffcv.operations import FfcvOperations
@@ -48,7 +48,7 @@ class FfcvBatchMaker(BatchMaker):
     _normalizer = _CompiledNormalizer
     operations: dict[str, list[FfcvOperations]]  # type: ignore[assignment]
 
-    def __init__(self, files: Files, arguments: Arguments) -> None:
+    def __init__(self, files: BetonFiles, arguments: Arguments) -> None:
         self.files, self._memory = files, Buffers()
         self._stored_sizes: dict[str, geometry.Size] = {}
         super().__init__(files.data, arguments)

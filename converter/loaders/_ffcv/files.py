@@ -34,7 +34,7 @@ _LIBC.mmap.restype = ctypes.c_ssize_t
 _LIBC.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
 
 
-class Files:
+class BetonFiles:
     def __init__(self, paths: Paths) -> None:
         self.paths = _file_paths(paths)
         self._stamps = [_stamp(os.stat(path)) for path in self.paths]
@@ -58,7 +58,7 @@ class Files:
                 "`converter convert` it to a new .beton, which loads."
             )
         self._ends = np.cumsum([len(reader.metadata) for reader in readers])
-        self.data = last if len(readers) == 1 else Samples(_Joined(self.paths, self._ends, last.source))
+        self.data = last if len(readers) == 1 else Samples(_JoinedBetons(self.paths, self._ends, last.source))
         """The same samples through our own reader, for a look at a few."""
         self.reader = readers[0]
         self.spans = np.concatenate([_spans(*each) for each in zip(self.paths, readers, strict=True)])
@@ -163,7 +163,7 @@ def sizes_in(cells: Any) -> Indices:
     return np.stack([cells["height"], cells["width"]], axis=1, dtype=np.int64).clip(min=1)
 
 
-class _Joined(Concatenation):
+class _JoinedBetons(Concatenation):
     def __init__(self, paths: list[str], ends: Indices, last: Source) -> None:
         super().__init__(np.diff(ends, prepend=0).tolist())
         self._paths, self.format, self.schema = paths, last.format, last.schema

@@ -17,10 +17,10 @@ from ffcv.pipeline.compiler import Compiler
 from converter.errors import UsageError
 from converter.loaders._arguments import Arguments, checked_whole
 from converter.loaders._ffcv.batches import FfcvBatchMaker
-from converter.loaders._ffcv.files import Files, sizes_in
+from converter.loaders._ffcv.files import BetonFiles, sizes_in
 from converter.loaders._ffcv.pipelines import pipeline_specs
 from converter.loaders._ffcv.stored import BetonBatch
-from converter.loaders._loader import BatchLoader, Loading, Request
+from converter.loaders._loader import BatchLoader, BatchRequest, Loading
 from converter.schema.batches import Indices
 from converter.schema.fields import Field
 
@@ -38,7 +38,7 @@ class SchemaLoader(BatchLoader, Loader):  # type: ignore[misc]
     _name = "ffcv.loader"
     _maker: FfcvBatchMaker
 
-    def __init__(self, files: Files, arguments: Arguments) -> None:
+    def __init__(self, files: BetonFiles, arguments: Arguments) -> None:
         self._files = files
         if not arguments.os_cache and len(files.paths) > 1:
             raise UsageError("os_cache=False takes a single file. Leave it out, or use torch.loader.")
@@ -97,7 +97,7 @@ class SchemaLoader(BatchLoader, Loader):  # type: ignore[misc]
         return sizes_in(self._files.cells(image.name)[indices])
 
     @contextlib.contextmanager
-    def _loading(self, requests: list[Request]) -> Iterator[Loading]:
+    def _loading(self, requests: list[BatchRequest]) -> Iterator[Loading]:
         if self.recompile:
             self._maker.forget_code()
         memory = self.memory_manager.schedule_epoch([each.indices for each in requests])

@@ -14,7 +14,7 @@ from ffcv.pipeline.operation import Operation
 
 from converter.errors import UsageError
 from converter.loaders._ffcv.compiling import compiled
-from converter.loaders._ffcv.files import Files
+from converter.loaders._ffcv.files import BetonFiles
 from converter.loaders._operations import Operations
 from converter.schema.batches import Indices
 from converter.schema.fields import Field
@@ -23,7 +23,7 @@ _Step = Callable[[Any, Indices], Any]
 
 
 class FfcvOperations(Operations):
-    def __init__(self, files: Files, field: Field, operations: Sequence[Any]) -> None:
+    def __init__(self, files: BetonFiles, field: Field, operations: Sequence[Any]) -> None:
         self._files, self._field = files, field
         self.native: list[Any] = []
         self._steps: dict[tuple[Any, ...], list[_Step]] = {}

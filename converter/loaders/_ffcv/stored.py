@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from converter.errors import SampleError
 from converter.loaders._batch import StoredBatch
-from converter.loaders._ffcv.files import Files, sizes_in
+from converter.loaders._ffcv.files import BetonFiles, sizes_in
 from converter.loaders._ffcv.kernels import find_plain
 from converter.loaders._random import Draws
 from converter.process.images.jpeg import check_jpeg
@@ -27,7 +27,7 @@ DAMAGE_REMEDY = "Copy or convert the file again; `converter verify --deep` lists
 
 
 class BetonBatch(StoredBatch):
-    def __init__(self, files: Files, storage: Storage, draws: Draws) -> None:
+    def __init__(self, files: BetonFiles, storage: Storage, draws: Draws) -> None:
         super().__init__(draws)
         self._files, self.storage = files, storage
 

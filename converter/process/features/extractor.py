@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 
 from converter.errors import ConverterError, SampleError, UsageError
 from converter.process.features.models import load_model
-from converter.process.features.models.base import gist
+from converter.process.features.models.base import briefly
 from converter.process.features.pooling import Pooling
 from converter.process.features.preprocessing import Floats, noise
-from converter.process.features.settings import Settings
+from converter.process.features.settings import FeatureSettings
 from converter.process.images.picture import WHITE
 from converter.storage.cores import usable_cpus
 
@@ -28,7 +28,7 @@ _POOLING_WORDS = {"mean": "averaged", "max": "max-pooled", "cls": "its first tok
 class Extractor:
     """Any number of threads may call it. `cleanup` undoes what it did to the process and to a live model."""
 
-    def __init__(self, settings: Settings, cleanup: ExitStack) -> None:
+    def __init__(self, settings: FeatureSettings, cleanup: ExitStack) -> None:
         self._settings = settings
         self.model = model = load_model(settings, cleanup)
         self.warnings = list(model.warnings)
@@ -60,7 +60,7 @@ class Extractor:
             if model.backend == "function":
                 remedy = "A function is given a NumPy array: convert it, or pass the module itself."
             raise UsageError(
-                f"{model.name} cannot run on images of shape {image.shape}: {gist(error)}. {remedy}"
+                f"{model.name} cannot run on images of shape {image.shape}: {briefly(error)}. {remedy}"
             ) from error
         if outputs.shape[:1] != (2,) or not outputs.size:
             raise UsageError(
@@ -120,7 +120,7 @@ class Extractor:
             vectors = self._pooling(self._run(images))
         except Exception as error:
             raise ConverterError(
-                f"{name} failed on a batch of shape {images.shape}: {gist(error)}. "
+                f"{name} failed on a batch of shape {images.shape}: {briefly(error)}. "
                 "If memory ran out, give a smaller --batch-size or fewer --workers."
             ) from error
         if vectors.shape != (len(images), *self.shape):

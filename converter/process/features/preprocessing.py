@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from converter.errors import SampleError
-from converter.process.features.settings import Settings, Triple
+from converter.process.features.settings import FeatureSettings, Triple
 from converter.process.images import decode_rgb
 from converter.process.images.cells import open_picture
 from converter.process.images.geometry import Geometry, Size, Window, stored_window, turn, turn_size
-from converter.process.images.picture import Colour, Decoded, Pixels, as_rgb
+from converter.process.images.picture import Colour, DecodedPixels, Pixels, as_rgb
 from converter.process.images.resize import resize as simd_resize
 
 Floats: TypeAlias = NDArray[np.float32]
@@ -34,7 +34,7 @@ class Preprocessing(Protocol):
 
 
 @dataclass(frozen=True)
-class Standard:
+class StandardPreprocessing:
     """Resize, cut the centre and normalise, which is what nearly every model asks for.
 
     The defaults are the usual evaluation on ImageNet.
@@ -49,7 +49,7 @@ class Standard:
     std: Triple = (0.229, 0.224, 0.225)
     origin: str = "ImageNet's convention"
 
-    def with_size(self, size: Size, crop_share: float | None = None) -> Standard:
+    def with_size(self, size: Size, crop_share: float | None = None) -> StandardPreprocessing:
         """For another input size. The crop keeps its share of the picture unless one is given."""
         if isinstance(self.resize, int):
             return replace(
@@ -61,7 +61,7 @@ class Standard:
         )
         return replace(self, resize=(height, width), crop=size)
 
-    def overridden(self, settings: Settings) -> Standard:
+    def overridden(self, settings: FeatureSettings) -> StandardPreprocessing:
         if not settings.overrides:
             return self
         resized = self
@@ -82,7 +82,7 @@ class Standard:
         rows += shift
         return rows.reshape(*self.crop, 3).transpose(2, 0, 1)
 
-    def _resized(self, decoded: Decoded, window: Window, size: Size) -> Pixels:
+    def _resized(self, decoded: DecodedPixels, window: Window, size: Size) -> Pixels:
         """With the model's own filter: by SIMD where there is one, and otherwise by Pillow."""
         if self.resample in ("bicubic", "lanczos"):
             return simd_resize(decoded, window, size, sharp=self.resample == "lanczos")
@@ -124,7 +124,7 @@ class Standard:
 
 
 @dataclass(frozen=True)
-class Custom:
+class CustomPreprocessing:
     """A function of the full-size, upright PIL image."""
 
     function: Callable[[Image.Image], Any]

@@ -12,8 +12,8 @@ from typing import Any
 from PIL import Image
 
 from converter.errors import UsageError
-from converter.process.features.preprocessing import Standard
-from converter.process.features.settings import Settings
+from converter.process.features.preprocessing import StandardPreprocessing
+from converter.process.features.settings import FeatureSettings
 
 CONFIG_FILE = "preprocessor_config.json"
 
@@ -25,7 +25,7 @@ _PLAIN_PROCESSORS = {
 _CONVNEXT_STRETCHES_FROM = 384
 
 
-def from_config(config: Mapping[str, Any]) -> Standard | None:
+def from_config(config: Mapping[str, Any]) -> StandardPreprocessing | None:
     """The standard steps that `config` describes, or None if it describes others."""
     try:
         return _read(config)
@@ -33,7 +33,7 @@ def from_config(config: Mapping[str, Any]) -> Standard | None:
         return None
 
 
-def beside(model_file: Path, settings: Settings) -> Standard | None:
+def beside(model_file: Path, settings: FeatureSettings) -> StandardPreprocessing | None:
     """From a configuration beside an exported model, or above its `onnx` folder as on the Hub."""
     folder = model_file.absolute().parent
     places = [folder, folder.parent] if folder.name == "onnx" else [folder]
@@ -58,7 +58,7 @@ def _family(config: Mapping[str, Any]) -> str:
     return re.sub("(ImageProcessor|FeatureExtractor).*", "", str(name))
 
 
-def _read(config: Mapping[str, Any]) -> Standard | None:
+def _read(config: Mapping[str, Any]) -> StandardPreprocessing | None:
     family, size = _family(config), config["size"]
     resize: int | tuple[int, int]
     if isinstance(size, int):
@@ -81,7 +81,7 @@ def _read(config: Mapping[str, Any]) -> Standard | None:
     std = _three(config["image_std"] if normalised else 1)
     scale = float(config.get("rescale_factor", 1 / 255)) if config.get("do_rescale", True) else 1.0
     resample = Image.Resampling(config["resample"]).name.lower()
-    return Standard(resize, crop, resample, scale, mean, std, "the model's configuration")
+    return StandardPreprocessing(resize, crop, resample, scale, mean, std, "the model's configuration")
 
 
 def _pair(size: Any) -> tuple[int, int]:

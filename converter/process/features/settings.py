@@ -12,19 +12,19 @@ from typing import Any, NamedTuple
 from converter.errors import UsageError
 from converter.options import flag
 from converter.options import values as kinds
-from converter.options.values import Kind
+from converter.options.values import ValueKind
 
 Triple = tuple[float, float, float]
 
 
 class Setting(NamedTuple):
-    kind: Kind
+    kind: ValueKind
     metavar: str | None
     """None if it has no flag."""
     help: str
 
 
-def _setting(default: Any, kind: Kind, metavar: str | None, help: str) -> Any:
+def _setting(default: Any, kind: ValueKind, metavar: str | None, help: str) -> Any:
     return field(default=default, metadata={"setting": Setting(kind, metavar, help)})
 
 
@@ -83,10 +83,10 @@ _NUMBERS = "float | str | Sequence[float]"
 
 # fmt: off
 @dataclass(frozen=True)
-class Settings:
-    """Checked values. Build one with `Settings.parse`; docs/features.md describes each."""
+class FeatureSettings:
+    """Checked values. Build one with `FeatureSettings.parse`; docs/features.md describes each."""
 
-    model: Any = _setting(MISSING, Kind(_model, "Any"), "NAME_OR_PATH", "The pretrained model.")
+    model: Any = _setting(MISSING, ValueKind(_model, "Any"), "NAME_OR_PATH", "The pretrained model.")
 
     layer: str | None = _setting(
         None, kinds.NAME, "NAME", "An inner output; a wrong name lists them. Default: the pooled embedding.")
@@ -102,24 +102,24 @@ class Settings:
     batch_size: int | None = _setting(
         None, kinds.number_from(1, 4096), "N", "Images in each forward pass. Default: to suit the device.")
     device: str = _setting(
-        "auto", Kind(_device, "str"), "auto|cpu|cuda[:N]|mps", "Default: a GPU when there is one.")
+        "auto", ValueKind(_device, "str"), "auto|cpu|cuda[:N]|mps", "Default: a GPU when there is one.")
 
     input_size: tuple[int, int] | None = _setting(
         None, kinds.SIZE, "HxW", "The size that the model sees. Default: its own.")
     crop_share: float | None = _setting(
-        None, Kind(_above_zero(kinds.share), "float", float), "P",
+        None, ValueKind(_above_zero(kinds.share), "float", float), "P",
         "The share of the resized image that the centre crop keeps.")
     mean: Triple | None = _setting(
-        None, Kind(_mean, _NUMBERS), "R,G,B", "Subtracted from the pixels. Default: the model's own.")
+        None, ValueKind(_mean, _NUMBERS), "R,G,B", "Subtracted from the pixels. Default: the model's own.")
     std: Triple | None = _setting(
-        None, Kind(_above_zero(_triple), _NUMBERS), "R,G,B",
+        None, ValueKind(_above_zero(_triple), _NUMBERS), "R,G,B",
         "Divides the pixels then. Default: the model's own.")
     preprocess: Callable[[Any], Any] | None = _setting(
-        None, Kind(_function, "Callable[[Any], Any]"), None,
+        None, ValueKind(_function, "Callable[[Any], Any]"), None,
         "A function from an upright RGB PIL image to one input of the model.")
 
     weights: str | None = _setting(
-        None, Kind(_path, kinds.PATH.annotation), "FILE", "The .params file of a Gluon model.")
+        None, ValueKind(_path, kinds.PATH.annotation), "FILE", "The .params file of a Gluon model.")
     trust_remote_code: bool = _setting(
         False, kinds.SWITCH, "", "Run the code that comes with a Hugging Face model.")
     allow_pickle: bool = _setting(
@@ -127,7 +127,7 @@ class Settings:
     # fmt: on
 
     @classmethod
-    def parse(cls, given: Mapping[str, Any]) -> Settings:
+    def parse(cls, given: Mapping[str, Any]) -> FeatureSettings:
         """Check keywords as users give them. None stands for the default."""
         values = {}
         for name, value in given.items():
@@ -164,6 +164,6 @@ class Settings:
         return {name: list(value) if isinstance(value, tuple) else value for name, value in plain.items()}
 
 
-SETTINGS: dict[str, Setting] = {each.name: each.metadata["setting"] for each in fields(Settings)}
+SETTINGS: dict[str, Setting] = {each.name: each.metadata["setting"] for each in fields(FeatureSettings)}
 KEYWORDS = tuple(name for name in SETTINGS if name != "model")
 """Those that `extract_features` takes as keywords."""

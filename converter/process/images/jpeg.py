@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from converter.errors import SampleError
 from converter.process.images.picture import (
     Colour,
-    Decoded,
+    DecodedPixels,
     Picture,
     Pixels,
     check_memory,
@@ -54,15 +54,19 @@ class JpegPicture(Picture):
     def shown(self, background: Colour) -> Pixels:
         return self._pixels(8)
 
-    def reduced(self, background: Colour, at_least: tuple[float, float], *, quick: bool = False) -> Decoded:
+    def reduced(
+        self, background: Colour, at_least: tuple[float, float], *, quick: bool = False
+    ) -> DecodedPixels:
         height, width = self.stored_size
         # Only these scales have SIMD code; the others take as long as a full decode, or longer.
         for eighths in (1, 2, 4) if self._ordinary and max(height, width) >= 16 else ():
             extent = (height * eighths / 8, width * eighths / 8)
             if extent[0] >= at_least[0] and extent[1] >= at_least[1]:
                 pixels = self._pixels(eighths)
-                return Decoded(pixels, self.stored_size if pixels.shape[:2] == self.stored_size else extent)
-        return Decoded(self._pixels(8, quick), self.stored_size)
+                return DecodedPixels(
+                    pixels, self.stored_size if pixels.shape[:2] == self.stored_size else extent
+                )
+        return DecodedPixels(self._pixels(8, quick), self.stored_size)
 
     def check(self) -> None:
         """Read all of the coded data, which the smallest scale does as well as the full one."""

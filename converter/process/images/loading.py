@@ -10,7 +10,7 @@ from converter.process.images.cells import open_picture
 from converter.process.images.depth import PixelRange
 from converter.process.images.geometry import Geometry, Size, plan_geometry, stored_window, turn, turn_size
 from converter.process.images.jpeg import JpegPicture
-from converter.process.images.picture import WHITE, Colour, Decoded, Picture, Pixels, as_rgb, packed
+from converter.process.images.picture import WHITE, Colour, DecodedPixels, Picture, Pixels, as_rgb, packed
 from converter.schema.batches import MappedMask
 
 # A scaled decode averages blocks, which aliases. Resizing from this much above the target hides that.
@@ -54,7 +54,7 @@ def render(picture: Picture, geometry: Geometry, background: Colour, *, quick: b
     does, or than the bilinear filter of the usual loaders.
     """
     if geometry.scaled == geometry.source:
-        decoded = Decoded(picture.shown(background), picture.stored_size)
+        decoded = DecodedPixels(picture.shown(background), picture.stored_size)
     else:
         height, width = turn_size(geometry.scaled, picture.orientation)
         headroom = 1 if quick else _HEADROOM
@@ -79,7 +79,7 @@ def render_several(picture: Picture, geometries: Sequence[Geometry]) -> list[Pix
 
 
 def _on_canvas(
-    picture: Picture, decoded: Decoded, geometry: Geometry, quick: bool, trim: bool = False
+    picture: Picture, decoded: DecodedPixels, geometry: Geometry, quick: bool, trim: bool = False
 ) -> Pixels:
     window = stored_window(geometry.window, picture.orientation)
     rows, columns = size = turn_size(geometry.visible, picture.orientation)

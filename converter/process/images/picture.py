@@ -24,7 +24,7 @@ _DECODER_BYTES = 64 << 20
 _DECODER_BYTES_OF_A_PIXEL = 24
 
 
-class Decoded(NamedTuple):
+class DecodedPixels(NamedTuple):
     pixels: Pixels
     extent: tuple[float, float]
     """The picture's height and width in `pixels`. A scaled JPEG's last row and column lie partly outside."""
@@ -76,9 +76,11 @@ class Picture(ABC):
         """What `shown` gives, with an unused fourth channel. None unless the pixels lie so in memory."""
         return None
 
-    def reduced(self, background: Colour, at_least: tuple[float, float], *, quick: bool = False) -> Decoded:
+    def reduced(
+        self, background: Colour, at_least: tuple[float, float], *, quick: bool = False
+    ) -> DecodedPixels:
         """Like `shown`, but smaller where that saves time. `quick` also allows a rougher decode."""
-        return Decoded(self.shown(background), self.stored_size)
+        return DecodedPixels(self.shown(background), self.stored_size)
 
 
 class ArrayPicture(Picture):

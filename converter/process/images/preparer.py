@@ -134,7 +134,7 @@ class ImagePreparer:
             return owned(fit_mask(mask_ids(picture), self._storer.plan(*picture.size)), cell)
         geometry = _geometry_of(leader)
         if not field.boxes:
-            return field.kind.follow(cell, _Move(geometry, leader[3], tallies))
+            return field.kind.follow(cell, _ImageMove(geometry, leader[3], tallies))
         if isinstance(cell, SampleError):
             raise cell
         if cell is None:
@@ -144,7 +144,7 @@ class ImagePreparer:
         return fit_boxes(cell, field.boxes, geometry)
 
 
-class _Move(NamedTuple):
+class _ImageMove(NamedTuple):
     geometry: Geometry
     orientation: int
     """That of the image's file."""

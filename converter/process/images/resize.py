@@ -5,7 +5,7 @@ import threading
 import numpy as np
 
 from converter.process.images.geometry import Size, Window
-from converter.process.images.picture import Decoded, Pixels, packed
+from converter.process.images.picture import DecodedPixels, Pixels, packed
 
 try:
     import cykooz_resizer as simd
@@ -18,7 +18,7 @@ _NUDGE = 1e-5
 """In pixels: too little to see, and far more than a float's error."""
 
 
-def resize(decoded: Decoded, window: Window, size: Size, *, sharp: bool, trim: bool = False) -> Pixels:
+def resize(decoded: DecodedPixels, window: Window, size: Size, *, sharp: bool, trim: bool = False) -> Pixels:
     """`sharp` picks Lanczos, which takes half as long again as the cubic filter.
 
     `trim` copies only the pixels near the window. That can round differently, so conversions do without.

@@ -41,7 +41,7 @@ def open_file(data: bytes, kind: str) -> Picture:
             raise SampleError("the TIFF is truncated or has no size", "Copy or download the file again.")
         picture = _TiffPicture(data, page)
         if len(pages := _pages(stream, page)) > 1:
-            return _Stack(data, picture, pages)
+            return _PageStack(data, picture, pages)
         return pillow.open_file(data, kind) if picture.suits_pillow() else picture
 
 
@@ -66,7 +66,7 @@ def _pages(stream: io.BytesIO, first: tags.ImageFileDirectory_v2) -> list[int]:
     return pages
 
 
-class _Stack(Picture):
+class _PageStack(Picture):
     """Its values have the page as their first axis."""
 
     def __init__(self, data: bytes, first: "_TiffPicture", pages: list[int]) -> None:

@@ -10,11 +10,11 @@ from typing import Any
 from converter import storage
 from converter.errors import WHOLE_SAMPLE, DataError, SampleError, UsageError
 from converter.options import Options
-from converter.process.decoding import Values
+from converter.process.decoding import ValueDecoder
 from converter.process.mapping.function import Function
 from converter.process.mapping.lazy import LazyValue, SampleWithArrays, SampleWithStandIns, StandIn, raising
 from converter.process.mapping.opened_files import hear_opencv
-from converter.process.mapping.results import Input, Made, made_of, made_of_batch
+from converter.process.mapping.results import GivenSample, ReturnedSample, made_of, made_of_batch
 from converter.process.values import fills_for
 from converter.readers.base import Source
 from converter.readers.python import items
@@ -30,15 +30,17 @@ class Caller:
         self.function, self._options = function, options
         self._schema, self._takes_items = source.schema, source.format == items.FORMAT
         fill = fills_for(source.schema, options.fill)
-        self._values = Values(source, source.schema, options.replace(fill=fill))
+        self._values = ValueDecoder(source, source.schema, options.replace(fill=fill))
         self._on_images = [field.name for field in source.schema if field.kind.lies_on_image]
         self.uses_stand_ins = False
         self._warmed_up_in = 0
         self._generators: list[Any] = []
 
-    def __call__(self, batch: Batch, positions: Indices, budget: int, watch: Watch) -> list[list[Made]]:
+    def __call__(
+        self, batch: Batch, positions: Indices, budget: int, watch: Watch
+    ) -> list[list[ReturnedSample]]:
         """What becomes of each of the first rows, until that passes `budget` bytes."""
-        outcomes: list[list[Made]] = []
+        outcomes: list[list[ReturnedSample]] = []
         size = self._options.map_batch or 1
         with taking_turns(), self.function.files.listening():
             inputs = self._inputs(batch, positions, self.uses_stand_ins)
@@ -62,9 +64,9 @@ class Caller:
             hear_opencv()
 
     def _outcomes(
-        self, batch: Batch, positions: Indices, rows: range, inputs: list[Input], watch: Watch
-    ) -> list[list[Made]]:
-        def try_again(some: range) -> list[list[Made]] | SampleError:
+        self, batch: Batch, positions: Indices, rows: range, inputs: list[GivenSample], watch: Watch
+    ) -> list[list[ReturnedSample]]:
+        def try_again(some: range) -> list[list[ReturnedSample]] | SampleError:
             watch(some[0])
             return self._try(list(self._inputs(batch.take(some), positions[some.start :], stand_ins=False)))
 
@@ -80,16 +82,16 @@ class Caller:
                 "of those samples alone. Mend it, or give a smaller --map-batch."
             )
         return [
-            [Made(one.key, each)] if isinstance(each, SampleError) else each[0]
+            [ReturnedSample(one.key, each)] if isinstance(each, SampleError) else each[0]
             for one, each in zip(inputs, alone, strict=True)
         ]
 
-    def _inputs(self, batch: Batch, positions: Indices, stand_ins: bool) -> Iterator[Input]:
+    def _inputs(self, batch: Batch, positions: Indices, stand_ins: bool) -> Iterator[GivenSample]:
         if self._takes_items:
             for key, position, item in zip(
                 batch.keys, positions.tolist(), *batch.columns.values(), strict=False
             ):
-                yield Input(key, position, item, [])
+                yield GivenSample(key, position, item, [])
             return
         columns = [
             (field, as_list(batch.columns[field.name]), *self._values.cells(field, batch.columns[field.name]))
@@ -113,9 +115,9 @@ class Caller:
                     continue
                 sample[field.name] = StandIn(lazy_values[-1])
             given = {name: dict.get(sample, name) for name in self._on_images}
-            yield Input(key, position, sample, lazy_values, given)
+            yield GivenSample(key, position, sample, lazy_values, given)
 
-    def _try(self, inputs: list[Input]) -> list[list[Made]] | SampleError:
+    def _try(self, inputs: list[GivenSample]) -> list[list[ReturnedSample]] | SampleError:
         seed_generators("map", self._options.seed, inputs[0].position, self._generators)
         try:
             if self._options.map_batch:

@@ -17,7 +17,7 @@ from converter.schema.manifest import fingerprint
 _IMPORT = re.compile(r"(?:from[ \t]+([.\w]+)[ \t]+)?import[ \t]*(\([^()]*\)|(?:\\\r?\n|[^\n#;])*)")
 
 
-class Files:
+class SourceFiles:
     """Reads each source file once."""
 
     def __init__(self) -> None:

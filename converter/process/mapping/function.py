@@ -12,9 +12,9 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from converter.errors import UsageError
-from converter.process.mapping.files import Files
+from converter.process.mapping.files import SourceFiles
 from converter.process.mapping.opened_files import OpenedFiles
-from converter.process.mapping.survey import Survey
+from converter.process.mapping.survey import FunctionWalker
 from converter.readers.python.user_code import described
 
 
@@ -30,7 +30,7 @@ class Function(NamedTuple):
 def load_function(given: str | Callable[[Any], Any]) -> Function:
     """`given` is `FILE.py:NAME`, `MODULE:NAME` or the function itself."""
     if not isinstance(given, str):
-        survey = Survey(given)
+        survey = FunctionWalker(given)
         return Function(given, survey.checksum, survey.catches_errors, OpenedFiles())
     place, _, name = given.rpartition(":")
     files = OpenedFiles()
@@ -42,7 +42,9 @@ def load_function(given: str | Callable[[Any], Any]) -> Function:
         raise UsageError(f"{place} has no {name!r}. Give --map one of: {', '.join(own) or 'none'}.") from None
     if not callable(function) or isinstance(function, type):
         raise UsageError(f"{given} is no function. Give --map one that takes a sample.")
-    return Function(function, Files().checksum(module, name), Survey(function).catches_errors, files)
+    return Function(
+        function, SourceFiles().checksum(module, name), FunctionWalker(function).catches_errors, files
+    )
 
 
 def importable_name(given: str | Callable[[Any], Any]) -> str:

@@ -18,14 +18,14 @@ from converter.readers.python.held import held_by
 from converter.readers.python.user_code import has_own_process, is_library
 
 LOG = "opened-files"
-"""Beside the work: a line of JSON for each `Opened`."""
+"""Beside the work: a line of JSON for each `OpenedFile`."""
 
 _WRITING = os.O_WRONLY | os.O_APPEND | os.O_TRUNC
 _NOT_DATA = re.compile(r"^/(proc|sys|dev)/|\.pyc?$")
 _FILE_NAME = re.compile(r"[^\0\n]{1,1000}\.\w{1,12}")
 
 
-class Opened(NamedTuple):
+class OpenedFile(NamedTuple):
     path: str
     stamp: list[int] | None
     """Its size and time of change. None if it was looked for in vain."""
@@ -34,14 +34,14 @@ class Opened(NamedTuple):
     """The inode of its folder, by which another machine knows that it sees the same file."""
 
     @classmethod
-    def now(cls, path: str) -> Opened:
+    def now(cls, path: str) -> OpenedFile:
         file, folder = _status(path), _status(os.path.dirname(path))
         stamp = [file.st_size, file.st_mtime_ns] if file and stat.S_ISREG(file.st_mode) else None
         return cls(path, stamp, os.uname().nodename, folder and folder.st_ino)
 
     def has_changed(self) -> bool:
         """Another machine's own copy, such as that of a model's weights, cannot be judged here."""
-        now = Opened.now(self.path)
+        now = OpenedFile.now(self.path)
         return now.stamp != self.stamp and (now.machine == self.machine or now.folder == self.folder)
 
 
@@ -58,7 +58,7 @@ class OpenedFiles:
     _listening: OpenedFiles | None = None
 
     def __init__(self) -> None:
-        self._new: dict[str, Opened] = {}
+        self._new: dict[str, OpenedFile] = {}
         self._known: set[str] = set()
         self._thread = 0
 
@@ -79,7 +79,7 @@ class OpenedFiles:
             # Its own logs and caches are no input.
             self._new.pop(path, None)
         elif path not in self._known and not is_library(path) and not _NOT_DATA.search(path):
-            self._new[path] = Opened.now(path)
+            self._new[path] = OpenedFile.now(path)
         self._known.add(path)
 
     def note_named(self, function: Any) -> None:
@@ -139,6 +139,6 @@ def changes_in(log: bytes) -> list[str]:
     for line in log.splitlines():
         # The chunk of a torn line has no receipt.
         with contextlib.suppress(ValueError, TypeError):
-            if (opened := Opened(*json.loads(line))).has_changed():
+            if (opened := OpenedFile(*json.loads(line))).has_changed():
                 return [f"{opened.path}, which the function of --map reads, has changed"]
     return []

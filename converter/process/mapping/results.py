@@ -15,7 +15,7 @@ _SEVERAL = (list, tuple, Iterator)
 """Their items are taken as they come, since a generator may reuse its dict and its pixels."""
 
 
-class Input(NamedTuple):
+class GivenSample(NamedTuple):
     key: str
     position: int
     argument: Any
@@ -24,7 +24,7 @@ class Input(NamedTuple):
     """The boxes and the like that the sample held when the function got it."""
 
 
-class Made(NamedTuple):
+class ReturnedSample(NamedTuple):
     """One of the samples that the function returned."""
 
     key: str
@@ -36,12 +36,12 @@ class Made(NamedTuple):
     """Likewise, the boxes and the like that are the very objects that the function got."""
 
 
-def made_of_batch(inputs: list[Input], returned: Any) -> list[list[Made]]:
+def made_of_batch(inputs: list[GivenSample], returned: Any) -> list[list[ReturnedSample]]:
     """The samples that it was given are known again, so those may come back filtered or sorted."""
     if not isinstance(returned, _SEVERAL):
         raise _not_one_for_each(inputs, f"a {type(returned).__name__}")
     places = {id(each.argument): place for place, each in enumerate(inputs)}
-    found: dict[int, list[Made]] = {}
+    found: dict[int, list[ReturnedSample]] = {}
     are_known = True
     for number, item in enumerate(returned):
         place = places.get(id(item), number)
@@ -54,14 +54,14 @@ def made_of_batch(inputs: list[Input], returned: Any) -> list[list[Made]]:
     return [found.get(place, []) for place in range(len(inputs))]
 
 
-def _not_one_for_each(inputs: list[Input], what: str) -> UsageError:
+def _not_one_for_each(inputs: list[GivenSample], what: str) -> UsageError:
     return UsageError(
         f"The function got a list of {len(inputs)} samples and returned {what}. With --map-batch it returns "
         "a list with one item for each sample: a mapping, None to drop it, or a list of mappings."
     )
 
 
-def made_of(source: Input, returned: Any) -> list[Made]:
+def made_of(source: GivenSample, returned: Any) -> list[ReturnedSample]:
     is_several = isinstance(returned, _SEVERAL)
     made = []
     for number, each in enumerate(returned if is_several else [returned]):
@@ -76,7 +76,7 @@ def made_of(source: Input, returned: Any) -> list[Made]:
     return made
 
 
-def _made(key: str, returned: Mapping[str, Any], source: Input) -> Made:
+def _made(key: str, returned: Mapping[str, Any], source: GivenSample) -> ReturnedSample:
     values: dict[str | int, Any] = {}
     unchanged = {}
     passed_on: dict[str, str] = {}
@@ -88,7 +88,7 @@ def _made(key: str, returned: Mapping[str, Any], source: Input) -> Made:
         else:
             values[str(name)] = snapshot_or_error(loaded(value))
             passed_on |= {str(name): old for old, given in source.on_images.items() if given is value}
-    return Made(key, values, unchanged, passed_on)
+    return ReturnedSample(key, values, unchanged, passed_on)
 
 
 def _origin_of(value: Any, lazy_values: list[LazyValue]) -> LazyValue | None:

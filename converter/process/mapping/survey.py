@@ -14,7 +14,7 @@ from typing import Any
 
 import xxhash
 
-from converter.process.mapping.files import Files
+from converter.process.mapping.files import SourceFiles
 from converter.readers.python.held import enclosed_by, is_generator, is_users, named_by
 from converter.readers.python.snapshots import snapshot
 from converter.readers.python.user_code import is_library
@@ -24,13 +24,13 @@ _HANDLERS = {dis.opmap.get(name) for name in ("PUSH_EXC_INFO", "SETUP_FINALLY", 
 """The instructions of `try` and `with`; the latter two up to Python 3.10."""
 
 
-class Survey(pickle.Pickler):
+class FunctionWalker(pickle.Pickler):
     """Walks an object as pickling does, but into the user's code. What it writes is only ever hashed."""
 
     def __init__(self, function: Any) -> None:
         hashed = xxhash.xxh3_128()
         super().__init__(SimpleNamespace(write=hashed.update), protocol=4)
-        self._files = Files()
+        self._files = SourceFiles()
         self.catches_errors = False
         try:
             self.dump(function)
@@ -45,7 +45,9 @@ class Survey(pickle.Pickler):
         # The order of a set changes from process to process.
         if type(value) not in (set, frozenset):
             return None
-        return sorted(repr(each) if isinstance(each, (str, int)) else Survey(each).checksum for each in value)
+        return sorted(
+            repr(each) if isinstance(each, (str, int)) else FunctionWalker(each).checksum for each in value
+        )
 
     def reducer_override(self, value: Any) -> Any:
         if value is str:

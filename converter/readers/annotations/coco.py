@@ -13,7 +13,7 @@ import numpy as np
 
 from converter.errors import DataError, counted
 from converter.readers.annotations import coco_types
-from converter.readers.annotations.coco_types import Annotation, Category, Dataset
+from converter.readers.annotations.coco_types import Annotation, Category, CocoFile
 from converter.readers.annotations.objects import Objects
 from converter.readers.annotations.parsers import FILE_COLUMN
 from converter.readers.tables.table import Cells, Table
@@ -22,7 +22,7 @@ from converter.schema.fields import Field
 
 def read(text: str, location: str, with_outlines: bool) -> tuple[Table, Objects | None, list[str]]:
     """A row for each image, their objects, and the names of the keypoints."""
-    dataset = coco_types.decode(text, Dataset, location)
+    dataset = coco_types.decode(text, CocoFile, location)
     if any(len(each.segments_info) for each in dataset.annotations[:1]):
         raise DataError(
             f"{location} is panoptic, which converter does not parse. Choose another --config, or read its "
@@ -66,7 +66,7 @@ def _add(table: Table, field: Field, values: Sequence[Any]) -> None:
     table.columns[field.name], table.fields[field.name] = Cells.of(values), field
 
 
-def _by_image(dataset: Dataset, table: Table) -> tuple[Any, list[Annotation]]:
+def _by_image(dataset: CocoFile, table: Table) -> tuple[Any, list[Annotation]]:
     """The annotations in the order of their images, and within an image in the file's, with their rows."""
     row_of = {str(each.id): row for row, each in enumerate(dataset.images)}
     if len(row_of) < len(dataset.images):
@@ -97,7 +97,7 @@ def _real(categories: Sequence[Category]) -> list[Category]:
 
 
 def _objects(
-    dataset: Dataset, categories: list[Category], annotations: list[Annotation], rows: Any, counts: Any
+    dataset: CocoFile, categories: list[Category], annotations: list[Annotation], rows: Any, counts: Any
 ) -> Objects:
     label_of: dict[Any, int] = {
         key: place for place, each in enumerate(categories) for key in (each.id, str(each.id))

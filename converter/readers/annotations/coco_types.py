@@ -9,7 +9,7 @@ from converter.errors import DataError
 Id = int | str
 
 
-class Image(msgspec.Struct, gc=False):
+class CocoImage(msgspec.Struct, gc=False):
     id: Id
     file_name: str | None = None
     coco_url: str = ""
@@ -41,13 +41,13 @@ class Categories(msgspec.Struct):
     categories: list[Category] = []
 
 
-class Dataset(msgspec.Struct):
-    images: list[Image]
+class CocoFile(msgspec.Struct):
+    images: list[CocoImage]
     annotations: list[Annotation] = []
     categories: list[Category] = []
 
 
-Part = TypeVar("Part", Categories, Dataset)
+Part = TypeVar("Part", Categories, CocoFile)
 
 
 def decode(text: str, part: type[Part], location: str) -> Part:

@@ -10,16 +10,16 @@ import numpy as np
 from converter.errors import DataError, UsageError, printable
 from converter.schema.fields import Field, Schema
 from converter.storage.formats import beton
-from converter.storage.formats.beton import Kind
+from converter.storage.formats.beton import FfcvType
 
-_TYPE_OF_KIND: dict[Kind, str] = {
-    Kind.FLOAT: "float",
-    Kind.INT: "int",
-    Kind.IMAGE: "image",
-    Kind.BYTES: "bytes",
-    Kind.JSON: "json",
-    Kind.ARRAY: "array",
-    Kind.TENSOR: "array",
+_TYPE_OF_KIND: dict[FfcvType, str] = {
+    FfcvType.FLOAT: "float",
+    FfcvType.INT: "int",
+    FfcvType.IMAGE: "image",
+    FfcvType.BYTES: "bytes",
+    FfcvType.JSON: "json",
+    FfcvType.ARRAY: "array",
+    FfcvType.TENSOR: "array",
 }
 
 
@@ -27,14 +27,14 @@ class StoredField(NamedTuple):
     """A field as FFCV sees it."""
 
     name: str
-    kind: Kind
+    kind: FfcvType
     dtype: np.dtype[Any] | None = None
     shape: tuple[int, ...] | None = None
 
     @property
     def in_pages(self) -> bool:
         """Whether its values lie in the data pages. Numbers lie in the sample's row."""
-        return self.kind not in (Kind.FLOAT, Kind.INT)
+        return self.kind not in (FfcvType.FLOAT, FfcvType.INT)
 
 
 def parse_descriptors(data: bytes, location: str) -> list[StoredField]:
@@ -42,7 +42,7 @@ def parse_descriptors(data: bytes, location: str) -> list[StoredField]:
     for type_id, raw_name, arguments in beton.DESCRIPTOR.iter_unpack(data):
         name = raw_name.partition(b"\0")[0].decode("ascii", "replace")
         place = f"Field '{printable(name)}' of {location}"
-        if type_id == Kind.CUSTOM:
+        if type_id == FfcvType.CUSTOM:
             raise DataError(
                 f"{place} is a custom FFCV field, which only the code that wrote it can read. Convert the "
                 "data that the file was made from, or write it again with FFCV's built-in fields."
@@ -50,10 +50,10 @@ def parse_descriptors(data: bytes, location: str) -> list[StoredField]:
         if type_id not in _TYPE_OF_KIND:
             raise DataError(f"{place} has the unknown type {type_id}: the file is damaged, or is no .beton.")
         if _TYPE_OF_KIND[type_id] != "array":
-            fields.append(StoredField(name, Kind(type_id)))
+            fields.append(StoredField(name, FfcvType(type_id)))
             continue
         try:
-            fields.append(StoredField(name, Kind(type_id), *_parse_array(arguments)))
+            fields.append(StoredField(name, FfcvType(type_id), *_parse_array(arguments)))
         except (ValueError, TypeError, KeyError, RecursionError, struct.error) as error:
             raise DataError(
                 f"{place} is no array of numbers, or is damaged ({printable(error)}). Write the file again."

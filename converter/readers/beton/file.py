@@ -17,7 +17,7 @@ from converter.schema.batches import Indices
 from converter.schema.limits import MAX_FIELDS, MAX_MANIFEST_BYTES, MAX_SAMPLE_BYTES
 from converter.schema.manifest import Manifest
 from converter.storage.formats import beton
-from converter.storage.formats.beton import Kind
+from converter.storage.formats.beton import FfcvType
 from converter.storage.formats.values import unpack_key
 
 _U64 = np.dtype("<u8")
@@ -134,7 +134,7 @@ class BetonFile:
             return
         described = [
             (beton.kind_of(field), beton.stored_dtype(field), field.shape)
-            if beton.kind_of(field) == beton.Kind.ARRAY
+            if beton.kind_of(field) == beton.FfcvType.ARRAY
             else (beton.kind_of(field), None, None)
             for field in self.schema
         ]
@@ -190,7 +190,7 @@ class BetonFile:
             cells, field, size = self.cells(rows, position), self.stored[position], sizes[:, column]
             if field.dtype is not None:
                 pointer, fits = cells, size == math.prod(field.shape or ()) * field.dtype.itemsize
-            elif field.kind == Kind.IMAGE:
+            elif field.kind == FfcvType.IMAGE:
                 raw_size = 3 * cells["width"].astype(np.int64) * cells["height"]
                 pointer, mode = cells["pointer"], cells["mode"]
                 fits = (mode == beton.JPEG_MODE) | (

@@ -21,19 +21,19 @@ class Config(NamedTuple):
 
 
 @dataclass
-class Card:
+class DatasetCard:
     configs: dict[str, Config] = field(default_factory=dict)
     default: str | None = None
     features: dict[str, Features] = field(default_factory=dict)
     """For each config, as far as they say more than the files' types."""
 
 
-def read_card(location: str) -> Card:
+def read_card(location: str) -> DatasetCard:
     match = _FRONT_MATTER.match(
         storage.read_file(location, MAX_MANIFEST_BYTES).decode("utf-8-sig", "replace")
     )
     if not match or not re.search("configs|dataset_info", match[1]):
-        return Card()
+        return DatasetCard()
     content = load_yaml(match[1], f"The top of {location}")
     try:
         return _card(content)
@@ -54,8 +54,8 @@ def _text(value: Any) -> str:
     return value
 
 
-def _card(content: dict[str, Any]) -> Card:
-    card = Card()
+def _card(content: dict[str, Any]) -> DatasetCard:
+    card = DatasetCard()
     # Cards of 2022 list only the configs' names.
     for config in (each for each in _listed(content.get("configs")) if isinstance(each, dict)):
         name = _text(config.get("config_name", "default"))

@@ -12,7 +12,7 @@ from converter.errors import DataError, UsageError
 from converter.readers.huggingface import arrays
 from converter.readers.huggingface import features as mapping
 from converter.readers.huggingface.features import Features
-from converter.readers.huggingface.shards import Shard, drop_cursor, reading
+from converter.readers.huggingface.shards import ArrowShard, drop_cursor, reading
 from converter.schema import class_lists
 from converter.schema.batches import Indices
 from converter.schema.fields import Schema
@@ -42,7 +42,7 @@ class Description:
 
 
 def describe(
-    shards: Sequence[Shard],
+    shards: Sequence[ArrowShard],
     features: Sequence[Features],
     all_splits: Sequence[Features],
     *,
@@ -72,8 +72,8 @@ def describe(
         {name: places for name in classes if (places := class_lists.renumbering(names[name], classes[name]))}
         for names in own
     ]
-    head = _Head(shards, list(types), order)
-    probe = mapping.Probe(
+    head = _FirstRows(shards, list(types), order)
+    probe = mapping.ColumnProbe(
         head.first, lambda name, items: all(_may_hold(each, name, items) for each in shards)
     )
     if schema is None:
@@ -99,15 +99,15 @@ def describe(
     return described
 
 
-def _may_hold(shard: Shard, name: str, items: int) -> bool:
+def _may_hold(shard: ArrowShard, name: str, items: int) -> bool:
     with reading(shard.name):
         return pa.types.is_null(shard.schema.field(name).type) or shard.may_hold(name, items)
 
 
-class _Head:
+class _FirstRows:
     """The first rows, read once for all columns, because that may mean decoding a large page."""
 
-    def __init__(self, shards: Sequence[Shard], columns: list[str], order: Indices | None) -> None:
+    def __init__(self, shards: Sequence[ArrowShard], columns: list[str], order: Indices | None) -> None:
         self._shards, self._columns, self._order = shards, columns, order
         self._pieces: list[dict[str, Any]] | None = None
 
@@ -155,7 +155,7 @@ def _by_path(array: Any) -> bool:
     return arrays.is_text(array.type)
 
 
-def _column_types(shards: Sequence[Shard]) -> Mapping[str, Any]:
+def _column_types(shards: Sequence[ArrowShard]) -> Mapping[str, Any]:
     first = shards[0]
     with reading(first.name):
         types = {each.name: each.type for each in first.schema}

@@ -62,7 +62,7 @@ def _is_image_struct(kind: Any) -> bool:
     return arrays.is_bytes(data) or pa.types.is_null(data)
 
 
-class Probe:
+class ColumnProbe:
     """The few looks at a column's values that settle what its type leaves open."""
 
     def __init__(self, first: Callable[[str, int], list[Any]], may_hold: Callable[[str, int], bool]) -> None:
@@ -83,7 +83,7 @@ class Probe:
 
 
 def map_columns(
-    types: Mapping[str, Any], features: Features, classes: Mapping[str, list[str]], probe: Probe
+    types: Mapping[str, Any], features: Features, classes: Mapping[str, list[str]], probe: ColumnProbe
 ) -> tuple[list[Field], list[str]]:
     """A field for each column, and warnings."""
     fields = [
@@ -104,7 +104,7 @@ def holds_unknown_files(kind: Any, feature: Any) -> bool:
     return (arrays.is_bytes(kind) and declared != "Image") or (_is_image_struct(kind) and declared is None)
 
 
-def _field(name: str, kind: Any, feature: Any, classes: list[str] | None, probe: Probe) -> Field:
+def _field(name: str, kind: Any, feature: Any, classes: list[str] | None, probe: ColumnProbe) -> Field:
     declared = kind_of(feature)
     if _is_image_struct(kind) or arrays.is_bytes(kind):
         if declared == "Image":
@@ -122,7 +122,7 @@ def _field(name: str, kind: Any, feature: Any, classes: list[str] | None, probe:
     return Field(name, "json", classes=tuple(classes)) if classes else _list_field(name, kind, feature, probe)
 
 
-def _list_field(name: str, kind: Any, feature: Any, probe: Probe) -> Field:
+def _list_field(name: str, kind: Any, feature: Any, probe: ColumnProbe) -> Field:
     axes, items = arrays.list_axes(kind)
     dtype = arrays.number_dtype(items)
     if not dtype or not 0 < len(axes) <= MAX_DIMENSIONS:

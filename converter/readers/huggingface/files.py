@@ -11,7 +11,7 @@ from converter.readers.base import Inventory, Source, Splits
 from converter.readers.huggingface.cells import ImagePaths
 from converter.readers.huggingface.description import Description, describe
 from converter.readers.huggingface.features import Features, class_names, kind_of, stored_features
-from converter.readers.huggingface.folders import Found, Split, check_shard_names, find_files
+from converter.readers.huggingface.folders import DatasetFiles, SplitFiles, check_shard_names, find_files
 from converter.readers.huggingface.ipc import IpcShard
 from converter.readers.huggingface.partitions import with_partitions
 from converter.readers.huggingface.shards import FileShard, reading
@@ -70,7 +70,9 @@ def find_in_files(origin: str, options: Options, listing: bytes | None) -> Inven
     found = find_files(origin, options.config)
 
     def open_split(name: str, splits: Splits) -> Source:
-        every = found.splits or {each: Split(list(files), found.features) for each, files in splits.items()}
+        every = found.splits or {
+            each: SplitFiles(list(files), found.features) for each, files in splits.items()
+        }
         chosen = options.replace(split=name or None)
         if listing is None:
             source = _open(origin, replace(found, splits=every), chosen)
@@ -86,7 +88,7 @@ def open_file(location: str) -> Source:
     return _open(location, find_files(location, None), Options())
 
 
-def _open(origin: str, found: Found, options: Options) -> FileSource:
+def _open(origin: str, found: DatasetFiles, options: Options) -> FileSource:
     split = found.splits[options.split or ""]
     if not split.files:
         raise DataError(f"{origin} has no samples{f' in {options.split!r}' if options.split else ''}.")
@@ -115,7 +117,9 @@ def _open(origin: str, found: Found, options: Options) -> FileSource:
     return source
 
 
-def _relisted(origin: str, found: Found, split: Split, listing: bytes, options: Options) -> FileSource:
+def _relisted(
+    origin: str, found: DatasetFiles, split: SplitFiles, listing: bytes, options: Options
+) -> FileSource:
     try:
         listed = json.loads(listing)
         if listed["files"] != split.files:
@@ -128,7 +132,7 @@ def _relisted(origin: str, found: Found, split: Split, listing: bytes, options: 
         raise DataError(f"The job's listing of {origin} is damaged ({error}). Plan it again.") from error
 
 
-def _features(shard: FileShard, split: Split) -> Features:
+def _features(shard: FileShard, split: SplitFiles) -> Features:
     """A file's own features, and those described beside it where it states no more than a type."""
     with reading(shard.name):
         own = stored_features(shard.schema)
@@ -138,11 +142,11 @@ def _features(shard: FileShard, split: Split) -> Features:
     return own | split.features if split.saved else own | split.features | telling | named
 
 
-def _features_of_splits(found: Found, chosen: Split, features: Features) -> list[Features]:
+def _features_of_splits(found: DatasetFiles, chosen: SplitFiles, features: Features) -> list[Features]:
     if not any(map(class_names, features.values())):
         return []
 
-    def features_of(split: Split) -> Features:
+    def features_of(split: SplitFiles) -> Features:
         if split is chosen:
             return features
         if not split.files or (split.saved and split.features):

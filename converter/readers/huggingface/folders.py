@@ -22,7 +22,7 @@ _SHARD_COUNT = re.compile(r"(.*)(\d{5})-of-(\d{5})")
 
 
 @dataclass
-class Split:
+class SplitFiles:
     files: list[str]
     """Below the root, in order."""
     features: Features = field(default_factory=dict)
@@ -34,9 +34,9 @@ class Split:
 
 
 @dataclass
-class Found:
+class DatasetFiles:
     root: str
-    splits: dict[str, Split]
+    splits: dict[str, SplitFiles]
     """Those that the dataset states. One without splits has one called ""."""
     side_files: list[str] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
@@ -46,20 +46,22 @@ class Found:
     """Those described beside `files`."""
 
 
-def find_files(origin: str, config: str | None) -> Found:
+def find_files(origin: str, config: str | None) -> DatasetFiles:
     root = origin.rstrip("/") if storage.is_url(origin) else os.path.abspath(origin)
     if is_pattern(root):
         folder = root.partition("{")[0].rpartition("/")[0]
-        found = Found(folder or "/", {"": Split([path[len(folder) + 1 :] for path in expand(root)])})
+        found = DatasetFiles(
+            folder or "/", {"": SplitFiles([path[len(folder) + 1 :] for path in expand(root)])}
+        )
     elif not storage.is_folder(root):
         folder, _, name = root.rpartition("/")
-        found = Found(folder or "/", {"": Split([name])})
+        found = DatasetFiles(folder or "/", {"": SplitFiles([name])})
     else:
         names = {entry.name for entry in storage.scan(root)}
         if "dataset_dict.json" in names:
             found = _saved_dict(root)
         elif "state.json" in names:
-            found = Found(root, {"": _saved(root, "")}, ["state.json", "dataset_info.json"])
+            found = DatasetFiles(root, {"": _saved(root, "")}, ["state.json", "dataset_info.json"])
         else:
             return _repository(root, names, config)
     if config not in (None, "default"):
@@ -87,16 +89,16 @@ def _inner_names(names: Any, location: str) -> list[str]:
     return names
 
 
-def _saved_dict(root: str) -> Found:
+def _saved_dict(root: str) -> DatasetFiles:
     location = storage.join(root, "dataset_dict.json")
     names = _inner_names(_read_json(location).get("splits"), location)
     if not names:
         raise DataError(f"{root} has no splits, and so no samples.")
     splits = storage.gather(lambda name: _saved(root, name), names)
-    return Found(root, dict(zip(names, splits, strict=True)), ["dataset_dict.json"])
+    return DatasetFiles(root, dict(zip(names, splits, strict=True)), ["dataset_dict.json"])
 
 
-def _saved(root: str, folder: str) -> Split:
+def _saved(root: str, folder: str) -> SplitFiles:
     location = storage.join(root, storage.join(folder, "state.json"))
     state = _read_json(location)
     listed = state.get("_data_files")
@@ -116,7 +118,7 @@ def _saved(root: str, folder: str) -> Split:
     files = [storage.join(folder, name) for name in _inner_names(names, location)]
     info = storage.join(root, storage.join(folder, "dataset_info.json"))
     features = as_features(_read_json(info).get("features")) if storage.exists(info) else {}
-    return Split(files, features, folder, saved=True)
+    return SplitFiles(files, features, folder, saved=True)
 
 
 def _data_files(root: str, folder: str = "", depth: int = 0) -> Iterator[str]:
@@ -131,15 +133,15 @@ def _data_files(root: str, folder: str = "", depth: int = 0) -> Iterator[str]:
             yield name
 
 
-def _repository(root: str, names: set[str], config: str | None) -> Found:
+def _repository(root: str, names: set[str], config: str | None) -> DatasetFiles:
     files = sorted(_data_files(root))
     files = [name for name in files if name.endswith(".parquet")] or files
     if not files:
         raise DataError(
             f"{root} holds no state.json and no Parquet or Arrow files. Check the path and --from."
         )
-    readme = card.read_card(storage.join(root, "README.md")) if "README.md" in names else card.Card()
-    found = Found(root, {}, ["README.md"] if "README.md" in names else [], files, not readme.configs)
+    readme = card.read_card(storage.join(root, "README.md")) if "README.md" in names else card.DatasetCard()
+    found = DatasetFiles(root, {}, ["README.md"] if "README.md" in names else [], files, not readme.configs)
     if readme.configs:
         config = choose_config(root, list(readme.configs), config or readme.default)
     found.features = readme.features.get(config or "default") or _info_features(root, names)
@@ -148,7 +150,7 @@ def _repository(root: str, names: set[str], config: str | None) -> Found:
         found.files = [] if declared.patterns else _matching(files, posixpath.join(declared.folder, "**"))
         if not found.files:
             groups = _declared_splits(root, files, declared)
-            found.splits = {name: Split(group, found.features) for name, group in groups.items()}
+            found.splits = {name: SplitFiles(group, found.features) for name, group in groups.items()}
     return found
 
 

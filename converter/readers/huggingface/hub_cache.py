@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from converter.errors import DataError
-from converter.readers.huggingface.card import Card, read_card
+from converter.readers.huggingface.card import DatasetCard, read_card
 
 _COMMIT = re.compile("[0-9a-f]{40}")
 _NOTE = "converter.json"
@@ -40,7 +40,7 @@ class Cached:
     commit: str
     config: str
 
-    def card(self) -> Card:
+    def card(self) -> DatasetCard:
         return _card(self.name, self.commit)
 
     def summary(self) -> Summary | None:
@@ -100,13 +100,13 @@ def _commit(name: str, revision: str | None) -> str | None:
     return commit if _COMMIT.fullmatch(commit) else None
 
 
-def _card(name: str, commit: str) -> Card:
+def _card(name: str, commit: str) -> DatasetCard:
     path = _downloads(name) / "snapshots" / commit / "README.md"
     try:
         return read_card(str(path))
     except DataError:
         # There may be none, and `datasets` has been the judge of any that there is.
-        return Card()
+        return DatasetCard()
 
 
 def _downloads(name: str) -> Path:

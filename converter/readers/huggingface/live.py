@@ -15,7 +15,7 @@ from converter.readers.huggingface.description import describe
 from converter.readers.huggingface.features import features_json
 from converter.readers.huggingface.mappings import Mappings
 from converter.readers.huggingface.rows import open_rows
-from converter.readers.huggingface.shards import Piece, Shard, bounds_of, pick, runs
+from converter.readers.huggingface.shards import ArrowShard, Piece, bounds_of, pick, runs
 from converter.readers.huggingface.source import ArrowSource
 from converter.schema.batches import Indices
 
@@ -46,7 +46,7 @@ def open_dataset(
     return open_rows(dataset, all_splits, paths, options)
 
 
-class _TableShard(Shard):
+class _TableShard(ArrowShard):
     name = "The Dataset"
 
     def __init__(self, table: Any, order: Indices | None, files: Sequence[str]) -> None:
@@ -106,7 +106,7 @@ class LiveSource(ArrowSource):
         super().__init__(described, paths)
         self.length, self.paths = len(dataset), files
 
-    def shard(self, number: int) -> Shard:
+    def shard(self, number: int) -> ArrowShard:
         return self._shard
 
     def rows_of(self, indices: Indices) -> Indices:

@@ -28,7 +28,7 @@ class PageBytes(ABC):
     def _read(self, start: int, size: int) -> bytes: ...
 
 
-class _Stored(PageBytes):
+class _Uncompressed(PageBytes):
     """As they lie in the file. Remote storage is asked for a window at a time."""
 
     def __init__(self, file: storage.RandomFile, start: int, size: int) -> None:
@@ -45,7 +45,7 @@ class _Stored(PageBytes):
         return self._window[start - self._at : start - self._at + size]
 
 
-class _Whole(PageBytes):
+class _Decompressed(PageBytes):
     """Decompressed at once."""
 
     def __init__(self, stored: PageBytes, size: int, codec: str = "SNAPPY") -> None:
@@ -77,7 +77,7 @@ class _SnappyBlocks(PageBytes):
         self._stored, self.size = stored, size
         self._starts = [varint(stored.read(0, min(stored.size, 10)), 0)[1]]
         self._elements = 0
-        self._whole: _Whole | None = None
+        self._whole: _Decompressed | None = None
         self._last = -1, b""
 
     def _read(self, start: int, size: int) -> bytes:
@@ -87,7 +87,7 @@ class _SnappyBlocks(PageBytes):
                 spans = [(self._block(number), start - number * _BLOCK) for number in numbers]
                 return b"".join([memoryview(block)[max(at, 0) : at + size] for block, at in spans])
             except (OSError, ValueError, IndexError):
-                self._whole = _Whole(self._stored, self.size)
+                self._whole = _Decompressed(self._stored, self.size)
         return self._whole.read(start, size)
 
     def _length(self, number: int) -> int:
@@ -128,9 +128,9 @@ class _SnappyBlocks(PageBytes):
 def page_bytes(file: storage.RandomFile, start: int, stored_size: int, size: int, codec: str) -> PageBytes:
     if not (0 <= stored_size < 2**31 and 0 <= size < 2**31):
         raise ValueError("a page has an impossible size")
-    stored = _Stored(file, start, stored_size)
+    stored = _Uncompressed(file, start, stored_size)
     if codec == "UNCOMPRESSED":
         return stored
     if codec == "SNAPPY" and size > _SMALL_PAGE:
         return _SnappyBlocks(stored, size)
-    return _Whole(stored, size, codec)
+    return _Decompressed(stored, size, codec)

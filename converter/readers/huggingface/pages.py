@@ -39,7 +39,7 @@ def is_paged(chunk: Any) -> bool:
     return bool(is_known and chunk.total_uncompressed_size >= least)
 
 
-class _Values:
+class _PlainValues:
     """Values that lie end to end, each behind its length."""
 
     def __init__(self, content: PageBytes, start: int) -> None:
@@ -71,8 +71,8 @@ class PagedColumn:
         self._bounds = [0]
         self._pages: list[tuple[dict[int, Any], int]] = []
         self._dictionary_page: tuple[dict[int, Any], int] | None = None
-        self._dictionary: _Values | None = None
-        self._current: tuple[int, _Values, list[int | None]] | None = None
+        self._dictionary: _PlainValues | None = None
+        self._current: tuple[int, _PlainValues, list[int | None]] | None = None
 
     def __getitem__(self, row: int) -> bytes | None:
         try:
@@ -124,7 +124,7 @@ class PagedColumn:
         codec = self._codec if packed else "UNCOMPRESSED"
         return page_bytes(self._file, start + skipped, stored - skipped, header[_SIZE] - skipped, codec)
 
-    def _open_page(self, header: dict[int, Any], start: int) -> tuple[_Values, list[int | None]]:
+    def _open_page(self, header: dict[int, Any], start: int) -> tuple[_PlainValues, list[int | None]]:
         """Where the page's values are, and the place there of each row."""
         at, levels = 0, b""
         if header[_TYPE] == _DATA:
@@ -141,7 +141,7 @@ class PagedColumn:
             levels = self._file.read(start + list_bytes, level_bytes)
         present = [level == self._defined for level in _runs(levels, self._defined.bit_length(), count)]
         places: Iterator[int] = iter(range(count))
-        values = _Values(content, at)
+        values = _PlainValues(content, at)
         if encoding in _BY_DICTIONARY and any(present):
             data = content.read(at, content.size - at)
             values, places = self._dictionary_values(), iter(_runs(data[1:], data[0], sum(present)))
@@ -152,10 +152,10 @@ class PagedColumn:
             raise ValueError("a page is in an unknown encoding")
         return values, [next(places) if is_present else None for is_present in present]
 
-    def _dictionary_values(self) -> _Values:
+    def _dictionary_values(self) -> _PlainValues:
         if self._dictionary_page is None:
             raise ValueError("a dictionary is missing")
-        self._dictionary = self._dictionary or _Values(self._content(*self._dictionary_page), 0)
+        self._dictionary = self._dictionary or _PlainValues(self._content(*self._dictionary_page), 0)
         return self._dictionary
 
 

@@ -29,7 +29,7 @@ def open_rows(
         for name in features
         if mapping.class_names(features[name])
     }
-    no_values = mapping.Probe(lambda name, most: [], lambda name, items: False)
+    no_values = mapping.ColumnProbe(lambda name, most: [], lambda name, items: False)
     declared = {field.name: field for field in mapping.map_columns(types, features, classes, no_values)[0]}
     warnings = []
     if hasattr(dataset, "data"):

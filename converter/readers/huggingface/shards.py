@@ -22,7 +22,7 @@ Piece = dict[str, Any]
 """An Arrow array for each column, all for the same rows."""
 
 
-class Shard(ABC):
+class ArrowShard(ABC):
     """Rows in chunks: the record batches of an Arrow file, or the row groups of a Parquet file."""
 
     name: str
@@ -112,7 +112,7 @@ class ArrowFile(io.RawIOBase):
         return data
 
 
-class FileShard(Shard):
+class FileShard(ArrowShard):
     """Holds no descriptor between reads, because a dataset may have more files than a process can open."""
 
     def __init__(self, file: storage.RandomFile) -> None:

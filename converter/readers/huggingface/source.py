@@ -9,7 +9,7 @@ from converter.readers.base import Source, Untyped
 from converter.readers.huggingface import arrays
 from converter.readers.huggingface.cells import ImagePaths, files_with_paths, to_cells
 from converter.readers.huggingface.description import Description
-from converter.readers.huggingface.shards import Shard, bounds_of, reading, runs
+from converter.readers.huggingface.shards import ArrowShard, bounds_of, reading, runs
 from converter.schema.batches import Batch, Column, Indices, as_list, concatenate
 from converter.schema.class_lists import renumber
 from converter.schema.fields import Schema
@@ -45,7 +45,7 @@ class ArrowSource(Source):
         self._row_bytes: Indices = stored + _CELL_BYTES * len(self.schema)
         self.length = int(self._shard_bounds[-1])
 
-    def shard(self, number: int) -> Shard:
+    def shard(self, number: int) -> ArrowShard:
         raise NotImplementedError
 
     def fetch_image(self, path: str) -> bytes:

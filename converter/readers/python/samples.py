@@ -48,7 +48,7 @@ def snapshot_or_error(value: Any) -> Any:
         return SampleError(f"the {type(value).__name__} cannot be read ({error})", "Mend or remove it.")
 
 
-class Columns:
+class SampleColumns:
     """The columns of samples: their keys, or for tuples the numbers of their items."""
 
     def __init__(self, examples: Sequence[dict[str | int, Any]], stated: Sequence[str]) -> None:
@@ -66,7 +66,7 @@ class Columns:
     def of(self, samples: Sequence[Sample], names: Sequence[str]) -> dict[str, list[Any]]:
         known = set(self.places.values())
         checked = [
-            sample if isinstance(sample, SampleError) or sample.keys() == known else self._mended(sample)
+            sample if isinstance(sample, SampleError) or sample.keys() == known else self._filled(sample)
             for sample in samples
         ]
         checked = [each.at(field=WHOLE_SAMPLE) if isinstance(each, SampleError) else each for each in checked]
@@ -75,7 +75,7 @@ class Columns:
             for name in names
         }
 
-    def _mended(self, sample: dict[str | int, Any]) -> Sample:
+    def _filled(self, sample: dict[str | int, Any]) -> Sample:
         """A missing key is a null. An unknown one has no field to go to."""
         known = self.places.values()
         if any(isinstance(place, int) for place in (*known, *sample)):

@@ -15,12 +15,12 @@ from converter.options import Options
 from converter.readers.base import Source, Untyped
 from converter.readers.python.held import generators_of
 from converter.readers.python.opened import OpenedSamples
-from converter.readers.python.samples import Columns, Sample, take_apart
+from converter.readers.python.samples import Sample, SampleColumns, take_apart
 from converter.readers.python.snapshots import read_image, size_of
 from converter.readers.python.user_code import (
     described,
-    results_apart,
-    run_apart,
+    results_from_processes,
+    run_in_process,
     seed_generators,
     state_of,
     taking_turns,
@@ -76,7 +76,7 @@ class ObjectSource(Source):
     format = "python"
     shareable = False
     sample_bytes = 0
-    columns: Columns
+    columns: SampleColumns
 
     def __init__(self) -> None:
         self.fetch: Callable[[str], bytes] = read_image
@@ -85,7 +85,7 @@ class ObjectSource(Source):
 
     def describe(self, examples: list[dict[str | int, Any]], stated: Sequence[str]) -> None:
         """Take the columns from some samples. `stated` are keys that the user expects."""
-        self.columns = Columns(examples, stated)
+        self.columns = SampleColumns(examples, stated)
         self.has_column_names = self.columns.are_named
         if not self.has_column_names:
             examples = [sample for sample in examples if sample.keys() == examples[0].keys()]
@@ -169,7 +169,7 @@ class ParallelSource(SequenceSource):
         indices = spread_over(self.length, _PEEKED_APART)[:_PEEKED_APART]
         count = min(self._workers, len(indices))
         tasks = [partial(self._seeded, indices[first::count]) for first in range(count)]
-        with results_apart(tasks, str) as shares:
+        with results_from_processes(tasks, str) as shares:
             samples = _some(map(next, itertools.cycle(shares)), len(indices), _PEEKED_BYTES)
         self._peeked = {
             index: sample
@@ -182,7 +182,7 @@ class ParallelSource(SequenceSource):
         return Source.stream(self, columns)
 
     def _samples(self, indices: list[int]) -> list[Sample]:
-        return run_apart(lambda watch: list(self._seeded(indices, watch)), str)
+        return run_in_process(lambda watch: list(self._seeded(indices, watch)), str)
 
     def _seeded(self, indices: list[int], watch: Watch) -> Iterator[Sample]:
         for index in indices:

@@ -37,7 +37,7 @@ _has_own_process = False
 _turn = threading.RLock()
 
 
-def can_run_apart() -> bool:
+def can_run_in_process() -> bool:
     """Like a DataLoader, this forks beside the threads of a notebook or of Dask.
 
     Python code is fast only in processes, and those threads would draw from the seeded generators.
@@ -77,21 +77,21 @@ def _unshare_file_positions() -> None:
                 os.close(own)
 
 
-def run_apart(task: Callable[[Watch], Result], key_of: Callable[[int], str]) -> Result:
+def run_in_process(task: Callable[[Watch], Result], key_of: Callable[[int], str]) -> Result:
     """The result of `task`, from a process of its own where that is possible."""
-    with results_apart([lambda watch: [task(watch)]], key_of) as [results]:
+    with results_from_processes([lambda watch: [task(watch)]], key_of) as [results]:
         return next(results)
 
 
 @contextlib.contextmanager
-def results_apart(
+def results_from_processes(
     tasks: Sequence[Callable[[Watch], Iterable[Result]]], key_of: Callable[[int], str]
 ) -> Iterator[list[Iterator[Result]]]:
     """Each task's results as they come, from a process for each where that is possible.
 
     Take no more than a task gives. The processes end with the block.
     """
-    if _has_own_process or not can_run_apart():
+    if _has_own_process or not can_run_in_process():
         yield [iter(task(lambda row: None)) for task in tasks]
         return
     # NumPy imports this on first use, which would be once in each fork.

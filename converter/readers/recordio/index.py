@@ -18,7 +18,7 @@ _PLAIN_LINE = re.compile(rb"[ -~]+\t *[0-9]+[ \t]*")
 _LONGEST_LINE = 4096
 
 
-class Index(NamedTuple):
+class IdxFile(NamedTuple):
     offsets: Indices
     keys: Indices | None
     """None unless all are whole numbers."""
@@ -40,9 +40,9 @@ class Selection:
     """Whether the complaint is of something that makes Gluon fail or misread."""
 
 
-def parse_index(data: bytes, location: str) -> Index:
+def parse_index(data: bytes, location: str) -> IdxFile:
     if (numbers := _plain_numbers(data.replace(b"\r\n", b"\n"))) is not None:
-        return Index(numbers[1::2], numbers[::2], True)
+        return IdxFile(numbers[1::2], numbers[::2], True)
     keys, offsets = [], []
     for number, line in enumerate(decode_text(data, location, "latin1").splitlines(), 1):
         if not line.strip(' \t,;"\x1a'):
@@ -55,7 +55,7 @@ def parse_index(data: bytes, location: str) -> Index:
             raise DataError(f"line {number} is not a key and an offset: '{printable(line[:40])}'")
     whole = all(re.fullmatch("-?[0-9]{1,18}", key) for key in keys)
     plain = all(map(_PLAIN_LINE.fullmatch, data.splitlines()))
-    return Index(
+    return IdxFile(
         np.array(offsets, np.int64), np.array(list(map(int, keys)), np.int64) if whole else None, plain
     )
 
@@ -79,7 +79,7 @@ def repeats(numbers: Indices) -> bool:
     return not np.diff(np.sort(numbers)).all()
 
 
-def select(records: Records, index: Index | None, location: str) -> Selection:
+def select(records: Records, index: IdxFile | None, location: str) -> Selection:
     """Follow an index that points only at records, as Gluon does. Otherwise read the file in order."""
     starts, size = records.starts, int(records.ends[-1])
     everything = np.arange(len(starts), dtype=np.int64)

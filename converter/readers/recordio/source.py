@@ -20,7 +20,7 @@ from converter.readers.recordio.dialects import (
     guess_dialect,
     is_ours,
 )
-from converter.readers.recordio.index import Index, Selection, parse_index, repeats, select
+from converter.readers.recordio.index import IdxFile, Selection, parse_index, repeats, select
 from converter.readers.recordio.scan import CUT, Records, scan
 from converter.readers.recordio.values import REMEDY, unpack_labels, unpack_record
 from converter.schema.batches import Batch, Indices
@@ -123,7 +123,7 @@ class RecordIOSource(Source):
         if not has_company and self.file.read(0, min(self.file.size, 4)) != MAGIC_BYTES:
             raise DataError(f"{self.location} is no RecordIO file: it does not start with a record.")
 
-    def _read_index(self) -> Index | None:
+    def _read_index(self) -> IdxFile | None:
         if not (path := self.side_files.get(".idx")):
             return None
         try:

@@ -3,7 +3,7 @@
 from converter import storage
 from converter.options import Options
 from converter.readers.base import Inventory, Source, Splits
-from converter.readers.webdataset.index import Index, index_shards
+from converter.readers.webdataset.index import MemberIndex, index_shards
 from converter.readers.webdataset.source import WebDatasetSource
 from converter.storage.trees.tar_files import TarFiles, find_tars
 
@@ -14,7 +14,7 @@ def find(origin: str, options: Options, listing: bytes | None) -> Inventory:
 
     def open_split(split: str, splits: Splits) -> Source:
         files = TarFiles.at([top + name for name in splits[split]])
-        index = Index.from_bytes(listing) if listing else index_shards(files)
+        index = MemberIndex.from_bytes(listing) if listing else index_shards(files)
         return WebDatasetSource(files, index, options.encoding)
 
     if not top:

@@ -12,7 +12,7 @@ import numpy as np
 
 from converter import storage
 from converter.errors import DataError, printable, quote_names
-from converter.readers.webdataset.members import Named, samples_of, split_name
+from converter.readers.webdataset.members import NamedMember, samples_of, split_name
 from converter.schema.batches import Indices
 from converter.schema.limits import MAX_FIELDS, MAX_MANIFEST_BYTES
 from converter.schema.manifest import Manifest
@@ -29,7 +29,7 @@ IMAGE = "*"
 
 
 @dataclass
-class Index:
+class MemberIndex:
     parts: list[str]
     """What follows the key in the members' names."""
     members: Indices
@@ -52,7 +52,7 @@ class Index:
         return b"".join([json.dumps(header).encode(), b"\n", *arrays, self.keys])
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> Index:
+    def from_bytes(cls, data: bytes) -> MemberIndex:
         try:
             at = data.index(b"\n") + 1
             count, parts, *rest = json.loads(data[:at])
@@ -69,7 +69,7 @@ class _IndexedTar:
         self.name = printable(self.file.location)
         self.parts: dict[str, array[int]] = {}
         """For each member: its sample, its place and its size."""
-        self.others: dict[str, tar.Member] = {}
+        self.others: dict[str, tar.TarMember] = {}
         self.ignored = 0
         self.has_dotted_keys = False
         keys: list[str] = []
@@ -97,7 +97,7 @@ class _IndexedTar:
         self.keys, self.key_sizes = b"".join(packed), array("q", map(len, packed))
         del self.file
 
-    def _named_members(self) -> Iterator[Named]:
+    def _named_members(self) -> Iterator[NamedMember]:
         for member in tar.members(self.file):
             if named := split_name(member):
                 yield named
@@ -150,7 +150,7 @@ def _check_count(parts: int, name: str) -> None:
         )
 
 
-def index_shards(shards: TarFiles) -> Index:
+def index_shards(shards: TarFiles) -> MemberIndex:
     found = storage.gather(lambda number: _IndexedTar(shards, number), range(len(shards.locations)))
     warnings = []
     if empty := [shard.name for shard in found if not shard.key_sizes]:
@@ -186,4 +186,4 @@ def index_shards(shards: TarFiles) -> Index:
     manifest = first.manifest.to_bytes().decode() if first.manifest else None
     keys = b"".join(shard.keys for shard in found)
     ignored, dotted = sum(shard.ignored for shard in found), any(shard.has_dotted_keys for shard in found)
-    return Index(parts, members, key_ends, keys, manifest, warnings, ignored, dotted)
+    return MemberIndex(parts, members, key_ends, keys, manifest, warnings, ignored, dotted)

@@ -17,14 +17,14 @@ _MOST_ARRAYS = 8
 _WHOLE_ARRAY = re.compile(r"(^|/)[^./]*[^0-9./]\.np[yz]$|-ubyte(\.gz)?$")
 
 
-class Named(NamedTuple):
+class NamedMember(NamedTuple):
     key: str
     part: str
     """What follows the key, such as `jpg` or `seg.png`."""
-    member: tar.Member
+    member: tar.TarMember
 
 
-def split_name(member: tar.Member) -> Named | None:
+def split_name(member: tar.TarMember) -> NamedMember | None:
     """By WebDataset's rule, the key ends at the first dot. None for what is no part of a sample."""
     path = member.name
     folder, slash, name = path.removeprefix("./").rpartition("/")
@@ -32,10 +32,10 @@ def split_name(member: tar.Member) -> Named | None:
     is_reserved = (folder or name).startswith("__") and re.match(r"__[^/]*__(/|$)|__MACOSX/", path)
     if not key or not part or is_reserved or member.kind == "folder":
         return None
-    return Named(folder + slash + key, part, member)
+    return NamedMember(folder + slash + key, part, member)
 
 
-def samples_of(members: Iterable[Named]) -> Iterator[list[Named]]:
+def samples_of(members: Iterable[NamedMember]) -> Iterator[list[NamedMember]]:
     """The members of each sample. Names with dots of their own, such as `scan.v1.jpg`, keep them."""
     groups = (list(group) for _, group in groupby(members, key=lambda named: named.key))
     first = list(islice(groups, _MEMBERS_PROBED))
@@ -49,12 +49,12 @@ def samples_of(members: Iterable[Named]) -> Iterator[list[Named]]:
             yield from _by_longer_keys(group)
 
 
-def _by_longer_keys(group: list[Named]) -> list[list[Named]]:
+def _by_longer_keys(group: list[NamedMember]) -> list[list[NamedMember]]:
     stems = {named.part.rpartition(".")[0] for named in group}
-    samples: dict[str, list[Named]] = {}
+    samples: dict[str, list[NamedMember]] = {}
     for key, part, member in group:
         stem = next(part[: dot.start()] for dot in re.finditer(r"\.", part) if part[: dot.start()] in stems)
-        samples.setdefault(stem, []).append(Named(f"{key}.{stem}", part[len(stem) + 1 :], member))
+        samples.setdefault(stem, []).append(NamedMember(f"{key}.{stem}", part[len(stem) + 1 :], member))
     are_whole = 2 * sum(len(sample) > 1 for sample in samples.values()) > len(samples)
     return list(samples.values()) if are_whole else [group]
 
@@ -86,7 +86,7 @@ def holds_samples(location: str) -> bool:
     return max(map(len, samples)) > 1 and (len(samples) > 1 or "image" in kinds)
 
 
-def _kinds(sample: Sequence[Named]) -> set[str]:
+def _kinds(sample: Sequence[NamedMember]) -> set[str]:
     parts = (named.part.lower() for named in sample)
     return {
         re.sub("[^.]*$", "image", part, count=1) if has_image_suffix(f".{part}") else part for part in parts

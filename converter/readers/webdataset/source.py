@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from converter.errors import DataError, SampleError, printable
 from converter.readers.base import ImageFiles, Source, Untyped
-from converter.readers.webdataset.index import ABSENT, IMAGE, Index
+from converter.readers.webdataset.index import ABSENT, IMAGE, MemberIndex
 from converter.schema.batches import Batch, Column, Indices, is_value
 from converter.schema.decisions import Decision
 from converter.schema.fields import Field, Schema
@@ -39,7 +39,7 @@ class WebDatasetSource(Source):
     format = "webdataset"
     has_column_order = False
 
-    def __init__(self, shards: TarFiles, index: Index, encoding: str | None) -> None:
+    def __init__(self, shards: TarFiles, index: MemberIndex, encoding: str | None) -> None:
         self.shards, self.index, self._encoding = shards, index, encoding
         self.length = len(index.members)
         self.paths = shards.locations

@@ -23,10 +23,10 @@ from converter.options import REPORT_OPTIONS, Options, listing_options, parse_fo
 from converter.options.keywords import ReportKeywords
 from converter.readers.base import Source
 from converter.reports.audit.duplicates import groups_of
-from converter.reports.audit.exclusion import Surveyed, check_replaceable, write_exclusions
+from converter.reports.audit.exclusion import DatasetKeys, check_replaceable, write_exclusions
 from converter.reports.audit.pictures import TRAITS
 from converter.reports.audit.result import Audit, DatasetAudit, Group, Member, Outlier, Spread
-from converter.reports.audit.survey import Survey, details, survey
+from converter.reports.audit.survey import Measurements, details, survey
 from converter.reports.labels import UNLABELLED
 from converter.schema.batches import Indices
 
@@ -69,14 +69,16 @@ def audit(
     )
 
 
-class _Dataset(NamedTuple):
+class _AuditedDataset(NamedTuple):
     name: str
     origin: Any
     options: Options
     view: Source
 
 
-def _check_exclude_list(path: Path, origins: list[Any], opened: list[_Dataset], options: Options) -> None:
+def _check_exclude_list(
+    path: Path, origins: list[Any], opened: list[_AuditedDataset], options: Options
+) -> None:
     if options.val_share is not None:
         raise UsageError("--exclude-list names samples of the source's own splits. Leave out --val-share.")
     if len(origins) > 1 and not all(isinstance(origin, str) for origin in origins):
@@ -88,13 +90,13 @@ def _check_exclude_list(path: Path, origins: list[Any], opened: list[_Dataset], 
     check_replaceable(path)
 
 
-def _surveyed(dataset: _Dataset, found: Survey, traits: NDArray[Any]) -> Surveyed:
+def _surveyed(dataset: _AuditedDataset, found: Measurements, traits: NDArray[Any]) -> DatasetKeys:
     pixels = (traits["height"].astype(np.int64) * traits["width"]).tolist()
     split = split_read(without_patterns([dataset.origin], dataset.options)[0], dataset.options)
-    return Surveyed(Scope.of(dataset.origin, split), dict(zip(found.keys, pixels, strict=True)))
+    return DatasetKeys(Scope.of(dataset.origin, split), dict(zip(found.keys, pixels, strict=True)))
 
 
-def _datasets(origins: list[Any], options: Options) -> Iterator[_Dataset]:
+def _datasets(origins: list[Any], options: Options) -> Iterator[_AuditedDataset]:
     for position, origin in enumerate(origins):
         is_named = isinstance(origin, str) and not any(
             isinstance(o, str) and o == origin for o in origins[:position]
@@ -104,10 +106,10 @@ def _datasets(origins: list[Any], options: Options) -> Iterator[_Dataset]:
         # Training data comes first, since its mean and deviation are the ones to normalise by.
         for split in sorted(views, key=lambda split: split != "train"):
             own = options.replace(split=split or None)
-            yield _Dataset(name + f" [{split}]" * bool(split), origin, own, views[split]())
+            yield _AuditedDataset(name + f" [{split}]" * bool(split), origin, own, views[split]())
 
 
-def _summary(name: str, source: Source, found: Survey, traits: NDArray[Any]) -> DatasetAudit:
+def _summary(name: str, source: Source, found: Measurements, traits: NDArray[Any]) -> DatasetAudit:
     mean = std = heights = widths = None
     outliers: list[Outlier] = []
     if found.histogram.any():
@@ -158,7 +160,7 @@ def _odd(traits: NDArray[Any]) -> list[int]:
 
 def _duplicates(
     sources: Mapping[str, Source],
-    surveys: Mapping[str, Survey],
+    surveys: Mapping[str, Measurements],
     traits: Mapping[str, NDArray[Any]],
     options: Options,
 ) -> Iterator[Group]:

@@ -16,7 +16,7 @@ from converter.storage.writing import write_file
 _MARK = "# converter audit: give this file to --exclude-keys. Delete the line of a sample that is to stay."
 
 
-class Surveyed(NamedTuple):
+class DatasetKeys(NamedTuple):
     scope: Scope
     pixels: Mapping[str, int]
     """Of each readable sample, by its key."""
@@ -34,7 +34,7 @@ def check_replaceable(path: Path) -> None:
         raise OutputError(f"{path} exists, and is no list from an audit. Choose another --exclude-list.")
 
 
-def write_exclusions(path: Path, found: Audit, datasets: Mapping[str, Surveyed]) -> int:
+def write_exclusions(path: Path, found: Audit, datasets: Mapping[str, DatasetKeys]) -> int:
     """Returns the number of keys."""
     reasons = _reasons(found, datasets)
     lines = [_MARK]
@@ -50,7 +50,7 @@ def write_exclusions(path: Path, found: Audit, datasets: Mapping[str, Surveyed])
     return sum(map(len, reasons.values()))
 
 
-def _reasons(found: Audit, datasets: Mapping[str, Surveyed]) -> dict[str, dict[str, str]]:
+def _reasons(found: Audit, datasets: Mapping[str, DatasetKeys]) -> dict[str, dict[str, str]]:
     """For each dataset, why each key is left out. A key that a good or a kept sample has too is not."""
     reasons = {
         each.name: {

@@ -28,7 +28,7 @@ from converter.storage.cores import usable_cpus
 
 
 @dataclass
-class Survey:
+class Measurements:
     """The readable samples, in order, and the sums over them."""
 
     keys: list[str] = field(default_factory=list)
@@ -41,7 +41,7 @@ class Survey:
     text_lengths: dict[str, Counter[int]] = field(default_factory=dict)
     unreadable: list[SampleError] = field(default_factory=list)
 
-    def extend(self, other: Survey) -> None:
+    def extend(self, other: Measurements) -> None:
         self.keys += other.keys
         self.labels += other.labels
         self.traits += other.traits
@@ -53,7 +53,7 @@ class Survey:
             self.text_lengths.setdefault(name, Counter()).update(lengths)
 
 
-def survey(name: str, source: Source, options: Options) -> Survey:
+def survey(name: str, source: Source, options: Options) -> Measurements:
     schema = source.schema
     wanted = [schema.image, counted_label(schema), *schema.of_type("text")]
     for boxes in [each for each in schema if each.boxes]:
@@ -63,7 +63,7 @@ def survey(name: str, source: Source, options: Options) -> Survey:
     # Users' own objects may give a sample once only, or another one each time.
     keep_details = source.length is None or not source.shareable
     work = partial(_survey_batch, schema, fields, options, keep_details)
-    whole = Survey()
+    whole = Measurements()
     with showing_progress(name, source.length, 0, options.quiet) as show:
         for part in scan(source, columns, work, options.workers or usable_cpus(), 128):
             whole.extend(part)
@@ -71,7 +71,7 @@ def survey(name: str, source: Source, options: Options) -> Survey:
     return whole
 
 
-def details(name: str, source: Source, found: Survey, rows: Indices, options: Options) -> NDArray[Any]:
+def details(name: str, source: Source, found: Measurements, rows: Indices, options: Options) -> NDArray[Any]:
     """Those of some readable samples. They are too large to keep for all, so these are read again."""
     image, result, done = source.schema.image, np.zeros(len(rows), DETAIL), 0
     if image is None or not len(rows):
@@ -97,10 +97,10 @@ def _pixels(cell: Any, options: Options) -> NDArray[np.uint8]:
 
 def _survey_batch(
     schema: Schema, fields: list[Field], options: Options, keep_details: bool, indices: Indices, batch: Batch
-) -> Survey:
+) -> Measurements:
     values = {each.name: coerce(each, batch.columns[each.name]) for each in fields}
     image, label = schema.image, counted_label(schema)
-    found = Survey(text_lengths={each.name: Counter() for each in schema.of_type("text")})
+    found = Measurements(text_lengths={each.name: Counter() for each in schema.of_type("text")})
     pictures, digests, readable = Pictures(), [], []
     for row, key in enumerate(batch.keys):
         try:

@@ -21,7 +21,7 @@ from converter.options.keywords import ReportKeywords
 from converter.readers.base import Source
 from converter.reports.inspect import inspect
 from converter.reports.labels import class_name, counted_label
-from converter.reports.preview.cards import Card, draw_cards
+from converter.reports.preview.cards import SampleCard, draw_cards
 from converter.reports.preview.page import page
 from converter.reports.preview.sheet import contact_sheet
 from converter.storage.writing import write_file
@@ -39,7 +39,7 @@ class Preview:
 
     _title: str
     _source: Source
-    _cards: tuple[Card, ...]
+    _cards: tuple[SampleCard, ...]
 
     @property
     def keys(self) -> list[str]:

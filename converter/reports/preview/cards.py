@@ -25,7 +25,7 @@ _MOST_IMAGES, _MOST_CHARACTERS, _RUNS = 4, 400, 8
 
 
 @dataclass
-class Card:
+class SampleCard:
     key: str
     images: list[Image.Image] = field(default_factory=list)
     """With their masks, boxes and keypoints drawn on."""
@@ -37,7 +37,7 @@ class Card:
     faults: list[str] = field(default_factory=list)
 
 
-def draw_cards(source: Source, count: int, seed: int) -> Iterator[Card]:
+def draw_cards(source: Source, count: int, seed: int) -> Iterator[SampleCard]:
     schema = source.schema
     if source.length is None:
         batches = Head(source, count).stream(schema.names)
@@ -60,8 +60,8 @@ def _chosen(source: Source, count: int, seed: int) -> list[int]:
     return [start + step for start in starts for step in range(run)][:count]
 
 
-def _card(schema: Schema, sample: Batch) -> Card:
-    card, values = Card(sample.keys[0]), {}
+def _card(schema: Schema, sample: Batch) -> SampleCard:
+    card, values = SampleCard(sample.keys[0]), {}
     for each in schema:
         result = coerce(each, sample.columns[each.name])
         if result.errors:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from converter.errors import counted, printable
-from converter.reports.preview.cards import Card
+from converter.reports.preview.cards import SampleCard
 from converter.reports.preview.drawing import SIDE
 
 _MOST_BARS = 60
@@ -35,7 +35,7 @@ figure .quiet {{ font-size: 12px; }}
 
 
 def page(
-    title: str, facts: str, cards: Sequence[Card], balance: Mapping[str, int], basis: str, mark: str
+    title: str, facts: str, cards: Sequence[SampleCard], balance: Mapping[str, int], basis: str, mark: str
 ) -> str:
     """`basis` says what the numbers in `balance` are."""
     shown = Counter(name for card in cards for name in card.classes)
@@ -68,7 +68,7 @@ def _safe(text: str) -> str:
     return html.escape("\n".join(map(printable, text.split("\n"))))
 
 
-def _figure(card: Card, numbers: Mapping[str, int]) -> str:
+def _figure(card: SampleCard, numbers: Mapping[str, int]) -> str:
     images = ""
     for image in card.images:
         buffer = io.BytesIO()

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 from PIL import Image, ImageDraw, PngImagePlugin
 
-from converter.reports.preview.cards import Card
+from converter.reports.preview.cards import SampleCard
 from converter.reports.preview.drawing import SIDE
 from converter.reports.preview.lettering import Lettering
 
 _GAP, _LINE, _LINES, _FAULT_LINES = 12, 16, 3, 12
 
 
-def contact_sheet(title: str, cards: Sequence[Card], mark: str) -> bytes:
+def contact_sheet(title: str, cards: Sequence[SampleCard], mark: str) -> bytes:
     columns = max(1, min(len(cards), math.ceil(math.sqrt(len(cards) * 1.6))))
     picture = SIDE if any(card.images for card in cards) else 0
     lettering = Lettering(12)
@@ -41,7 +41,7 @@ def contact_sheet(title: str, cards: Sequence[Card], mark: str) -> bytes:
     return buffer.getvalue()
 
 
-def _caption(card: Card, lettering: Lettering) -> list[tuple[str, str]]:
+def _caption(card: SampleCard, lettering: Lettering) -> list[tuple[str, str]]:
     """Lines with their colours. Only a fault gets several, since its remedy comes at the end."""
     faults = [line for fault in card.faults[:_LINES] for line in lettering.lines(fault, SIDE, _FAULT_LINES)]
     texts = [*filter(None, [", ".join(card.classes), *card.texts])]

@@ -14,7 +14,7 @@ from converter.options import OPEN_OPTIONS, OPTIONS, VERIFY_OPTIONS, Options, fl
 from converter.options.keywords import VerifyKeywords
 from converter.reports.verify.files import File, expanded, files_of, is_missing
 from converter.reports.verify.result import Findings, Problem, Verification
-from converter.reports.verify.run import Run
+from converter.reports.verify.run import Verifier
 
 __all__ = ["Problem", "Verification", "verify"]
 
@@ -47,7 +47,7 @@ def verify(
         findings.warnings.append(f"These options have no effect here: {', '.join(unused)}.")
 
     names_files = len(origins) > 1 or any(file.listed for file in files)
-    run = Run(location or "verify", deep, parsed, findings, names_files)
+    run = Verifier(location or "verify", deep, parsed, findings, names_files)
     if source is None:
         run.check(files)
     else:

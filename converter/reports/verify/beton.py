@@ -15,7 +15,7 @@ from converter.schema.batches import Batch, Indices
 from converter.storage.formats import beton, jpeg
 from converter.storage.formats.signatures import image_suffix
 
-_MEND = "Converting the file to a new .beton mends this."
+_REMEDY = "Converting the file to a new .beton mends this."
 
 
 class BetonChecks(Checks):
@@ -54,14 +54,16 @@ class BetonChecks(Checks):
         findings.warnings.append(NO_CHECKSUMS)
         for name, count in Counter(field.name for field in tables.stored).items():
             if count > 1:
-                findings.fail(f"{count} fields are stored as '{name}', which FFCV's Loader mixes up. {_MEND}")
+                findings.fail(
+                    f"{count} fields are stored as '{name}', which FFCV's Loader mixes up. {_REMEDY}"
+                )
         for field in tables.stored:
             if field.dtype is not None and (field.dtype.name == "float16" or field.dtype.byteorder == ">"):
                 findings.fail(
-                    f"Field '{field.name}' is {field.dtype}, which FFCV's Loader cannot load. {_MEND}"
+                    f"Field '{field.name}' is {field.dtype}, which FFCV's Loader cannot load. {_REMEDY}"
                 )
         if not tables.paged:
-            findings.warnings.append(f"It holds numbers alone, so FFCV needs os_cache=True. {_MEND}")
+            findings.warnings.append(f"It holds numbers alone, so FFCV needs os_cache=True. {_REMEDY}")
         empty = [self._empty_pointers]
         size = tables.file.size - tables.allocations_offset
         for chunk in tables.chunks(tables.allocations_offset, size, beton.ALLOCATION.itemsize):
@@ -69,8 +71,8 @@ class BetonChecks(Checks):
             empty.append(entries["pointer"][entries["size"] == 0].astype(np.int64))
         self._empty_pointers = np.unique(np.concatenate(empty))
 
-    def samples(self, indices: Indices, batch: Batch, noted: Counter[str]) -> Faults:
-        faults = super().samples(indices, batch, noted)
+    def samples(self, indices: Indices, batch: Batch, counts: Counter[str]) -> Faults:
+        faults = super().samples(indices, batch, counts)
         tables = self._tables
         if not tables.paged:
             return faults
@@ -87,22 +89,24 @@ class BetonChecks(Checks):
         ):
             for row, column in np.argwhere(wrong).tolist():
                 faults.setdefault(
-                    row, f"field '{tables.schema[tables.paged[column]].name}': {reason}. {_MEND}"
+                    row, f"field '{tables.schema[tables.paged[column]].name}': {reason}. {_REMEDY}"
                 )
         if tables.manifest is None:
             for position, field in enumerate(tables.schema):
                 if field.type == "image":
-                    self._check_images(field.name, tables.cells(rows, position), batch, faults, noted)
+                    self._check_images(field.name, tables.cells(rows, position), batch, faults, counts)
         return faults
 
-    def _check_images(self, name: str, cells: Any, batch: Batch, faults: Faults, noted: Counter[str]) -> None:
+    def _check_images(
+        self, name: str, cells: Any, batch: Batch, faults: Faults, counts: Counter[str]
+    ) -> None:
         sizes = zip(cells["height"].tolist(), cells["width"].tolist(), strict=True)
         for row, (data, size) in enumerate(zip(batch.columns[name], sizes, strict=True)):
             is_open = row not in faults and isinstance(data, bytes)
-            if is_open and (reason := self._unloadable(data, size, noted)):
-                faults[row] = f"field '{name}': {reason}. {_MEND}"
+            if is_open and (reason := self._unloadable(data, size, counts)):
+                faults[row] = f"field '{name}': {reason}. {_REMEDY}"
 
-    def _unloadable(self, data: bytes, size: tuple[int, int], noted: Counter[str]) -> str | None:
+    def _unloadable(self, data: bytes, size: tuple[int, int], counts: Counter[str]) -> str | None:
         if not data.startswith(jpeg.SIGNATURE):
             kind = (image_suffix(data) or ".not JPEG")[1:].upper()
             return f"it is {kind}, for which FFCV silently gives an earlier image"
@@ -116,12 +120,12 @@ class BetonChecks(Checks):
             return "it is a kind of JPEG that FFCV does not decode reliably"
         if (header.height, header.width) != size:
             return f"it is {header.height}x{header.width}, and FFCV is told {size[0]}x{size[1]}"
-        noted["turned"] += header.orientation != 1
+        counts["turned"] += header.orientation != 1
         return None
 
-    def after(self, findings: Findings, noted: Counter[str]) -> None:
-        if turned := noted["turned"]:
+    def after(self, findings: Findings, counts: Counter[str]) -> None:
+        if turned := counts["turned"]:
             some = counted(turned, "JPEG has", "JPEGs have")
             findings.warnings.append(
-                findings.placed(f"{some} an EXIF orientation, which FFCV ignores. {_MEND}")
+                findings.placed(f"{some} an EXIF orientation, which FFCV ignores. {_REMEDY}")
             )

@@ -51,10 +51,10 @@ class Checks:
                 "A .tar or a folder holds no checksums, so a changed value can go unseen without --source."
             )
 
-    def after(self, findings: Findings, noted: Counter[str]) -> None:
-        """Report the sum of what `samples` noted."""
+    def after(self, findings: Findings, counts: Counter[str]) -> None:
+        """Report the sum of what `samples` counts."""
 
-    def samples(self, indices: Indices, batch: Batch, noted: Counter[str]) -> Faults:
+    def samples(self, indices: Indices, batch: Batch, counts: Counter[str]) -> Faults:
         faults: Faults = {}
         for field in self.source.schema:
             column = batch.columns[field.name]

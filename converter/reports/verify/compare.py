@@ -18,9 +18,9 @@ from converter.reports.verify.checks import BATCH_BYTES, Faults
 from converter.reports.verify.expectation import Expectation
 from converter.reports.verify.exports import apply_record
 from converter.reports.verify.files import File
-from converter.reports.verify.recorded import Recorded
+from converter.reports.verify.recorded import RecordedOptions
 from converter.reports.verify.result import Findings
-from converter.reports.verify.stored import KEYS_AT_ONCE, ONE_PASS, Stored, keys_of
+from converter.reports.verify.stored import KEYS_AT_ONCE, ONE_PASS, StoredDataset, keys_of
 from converter.schema.batches import Batch, ImageEncodings, Indices
 from converter.schema.fields import Field, Schema
 
@@ -44,10 +44,10 @@ _RENAMED = (
 
 
 class Comparison:
-    def __init__(self, stored: Stored, origins: list[Any], given: Options, scratch: str) -> None:
+    def __init__(self, stored: StoredDataset, origins: list[Any], given: Options, scratch: str) -> None:
         self._exported = apply_record(stored)
         self._stored, manifest = stored, stored.manifest
-        recorded = Recorded(manifest, given, origins, stored.keys)
+        recorded = RecordedOptions(manifest, given, origins, stored.keys)
         self._source = recorded.open(scratch)
         self._options = recorded.options
         self._remedy = _CHECK_SOURCE if manifest else _GIVE_OPTIONS
@@ -227,7 +227,9 @@ class Comparison:
             findings.warnings.append(f"{some} skipped.")
 
 
-def comparisons_of(stored: Stored, origins: list[Any], given: Options, scratch: str) -> list[Comparison]:
+def comparisons_of(
+    stored: StoredDataset, origins: list[Any], given: Options, scratch: str
+) -> list[Comparison]:
     """The last sources are those of the appends, one for each."""
     first, *appended = stored.by_append()
     if len(origins) <= len(appended):
@@ -244,7 +246,7 @@ def _follows_image(field: Field) -> bool:
     return field.kind.lies_on_image
 
 
-def _skipped_keys(stored: Stored) -> set[str]:
+def _skipped_keys(stored: StoredDataset) -> set[str]:
     keys = set()
     for dest in {file.set_folder or file.location for file in stored.positions}:
         if dest and storage.exists(rejects := dest.rstrip("/") + ".rejects.jsonl"):

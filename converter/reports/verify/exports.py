@@ -3,12 +3,12 @@
 import posixpath
 from dataclasses import replace
 
-from converter.reports.verify.stored import Stored
+from converter.reports.verify.stored import StoredDataset
 from converter.schema.fields import Field
 from converter.writers.annotated.record import SplitRecord, read_record
 
 
-def apply_record(stored: Stored) -> list[str] | None:
+def apply_record(stored: StoredDataset) -> list[str] | None:
     """If it is ours, this gives it its keys and options, and returns the fields to compare."""
     file = next(iter(stored.positions))
     record = read_record(file.location) if file.location else None

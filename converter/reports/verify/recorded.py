@@ -10,7 +10,7 @@ from converter.dataset.detect.splits import ALL
 from converter.dataset.opening import format_of
 from converter.dataset.reading.patterns import within_source
 from converter.dataset.selection.labels import listed_classes
-from converter.dataset.selection.sides import SIDES, Dividing
+from converter.dataset.selection.sides import SIDES, SideSettings
 from converter.dataset.view import open_view, view_splits
 from converter.errors import DataError, UsageError
 from converter.options import OPTIONS, Options, flag
@@ -21,7 +21,7 @@ from converter.schema.manifest import MASK_IDS, Manifest
 _REPEATED = {name for name, each in OPTIONS.items() if each.recorded and not each.is_path} - {"max_tokens"}
 
 
-class Recorded:
+class RecordedOptions:
     """`given` options come before the recorded ones. `own_keys` are the dataset's keys, if it has any."""
 
     def __init__(
@@ -57,9 +57,9 @@ class Recorded:
             "keep_classes" in recorded and isinstance(self.options.keep_classes, str)
         ):
             raise _give_again("keep_classes")
-        self._dividing = Dividing()
+        self._side_settings = SideSettings()
         if manifest and "val_share" in recorded and own_keys is not None and _sides_are_lost(manifest):
-            self._dividing = Dividing(is_skipped=True)
+            self._side_settings = SideSettings(is_skipped=True)
             self._given["keys"] = tuple(own_keys)
             self._taken.pop("per_class", None)
             self.warnings.append(
@@ -96,7 +96,7 @@ class Recorded:
                 scratch=scratch,
                 finds_box_labels=self._has_box_labels,
                 keeps_mask_codes=self._keeps_mask_codes,
-                dividing=self._dividing,
+                side_settings=self._side_settings,
             )
         except UsageError as error:
             if named := [flag(name) for name in self._taken if flag(name) in str(error)]:

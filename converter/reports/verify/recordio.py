@@ -58,8 +58,8 @@ class RecordIOChecks(Checks):
             findings.fail(fault)
         findings.warnings += [warning for warning in warnings if warning not in faults]
 
-    def samples(self, indices: Indices, batch: Batch, noted: Counter[str]) -> Faults:
-        faults = super().samples(indices, batch, noted)
+    def samples(self, indices: Indices, batch: Batch, counts: Counter[str]) -> Faults:
+        faults = super().samples(indices, batch, counts)
         image = self.source.schema.image
         if image and not self.has_checksums:
             for row, data in enumerate(batch.columns[image.name]):

@@ -26,10 +26,10 @@ _DECODES_AT_ONCE = 64
 _NOT_COMPARED = "It was not compared with the source, as a file is damaged. Mend that, and verify again."
 
 _Outcome = tuple[int, list[tuple[str, int, str]], Counter[str], int]
-"""How many were checked; each bad one's key, position and fault; what was noted; and how many differ."""
+"""How many were checked; each bad one's key, position and fault; the checks' counts; how many differ."""
 
 
-class Run:
+class Verifier:
     def __init__(
         self, title: str, deep: bool, options: Options, findings: Findings, names_files: bool
     ) -> None:
@@ -129,25 +129,25 @@ class Run:
     def _check_samples(
         self, file: File, checks: Checks, comparisons: Sequence[Comparison], show: Callable[[], None]
     ) -> None:
-        source, before, all_noted = checks.source, self.samples, Counter[str]()
+        source, before, all_counts = checks.source, self.samples, Counter[str]()
         compares = [comparison.of_file(file, source.schema) for comparison in comparisons]
 
         def check(indices: Indices, batch: Batch) -> _Outcome:
-            noted = Counter[str]()
-            faults = checks.samples(indices, batch, noted)
+            counts = Counter[str]()
+            faults = checks.samples(indices, batch, counts)
             differing: Faults = {}
             for compare in compares:
                 differing |= compare(indices, batch, faults)
             faults |= differing
             bad = [(batch.keys[row], int(indices[row]), faults[row]) for row in sorted(faults)]
-            return len(batch), bad, noted, len(differing)
+            return len(batch), bad, counts, len(differing)
 
         is_shareable = all(comparison.shareable for comparison in comparisons)
         workers = (self._options.workers or usable_cpus()) if is_shareable else 1
         most = _DECODES_AT_ONCE if checks.deep or comparisons else 4096
         try:
-            for count, bad, noted, differing in scan(source, source.schema.names, check, workers, most):
-                all_noted += noted
+            for count, bad, counts, differing in scan(source, source.schema.names, check, workers, most):
+                all_counts += counts
                 self._differing += differing
                 for key, index, reason in bad:
                     self._findings.fail_sample(key, file.start + index, reason)
@@ -155,4 +155,4 @@ class Run:
                 show()
         except DataError as error:
             self._findings.fail(f"Checking stopped after {counted(self.samples - before, 'sample')}. {error}")
-        checks.after(self._findings, all_noted)
+        checks.after(self._findings, all_counts)

@@ -21,7 +21,7 @@ KEYS_AT_ONCE = 1 << 14
 ONE_PASS = "A one-pass iterable cannot be compared. Give a source that has a length."
 
 
-class Stored:
+class StoredDataset:
     """It keeps the keys of its files, and none of them open."""
 
     def __init__(self, first: Source, open_file: Callable[[File], Checks]) -> None:
@@ -46,7 +46,7 @@ class Stored:
         else:
             self.keys = None
 
-    def by_append(self) -> list[Stored]:
+    def by_append(self) -> list[StoredDataset]:
         """What the first conversion wrote, and what each `--append` added, with the options of each."""
         if not self.manifest or not self.manifest.appends:
             return [self]
@@ -74,9 +74,9 @@ class Stored:
                 yield source.schema, own + positions.start, source.read(own, columns)
 
 
-def datasets_of(files: list[File], open_file: Callable[[File], Checks]) -> list[Stored]:
+def datasets_of(files: list[File], open_file: Callable[[File], Checks]) -> list[StoredDataset]:
     """The shards of a set are one dataset, and so are neighbouring files that were made alike."""
-    datasets: list[Stored] = []
+    datasets: list[StoredDataset] = []
     previous: Any = None
     for file in files:
         checks = open_file(file)
@@ -84,7 +84,7 @@ def datasets_of(files: list[File], open_file: Callable[[File], Checks]) -> list[
         recorded = source.manifest and source.manifest.options
         kind = file.set_folder or (source.format, source.schema.names, recorded, file.split)
         if kind != previous:
-            datasets.append(Stored(source, open_file))
+            datasets.append(StoredDataset(source, open_file))
         datasets[-1].add(file, checks)
         previous = kind
     return datasets

@@ -39,7 +39,7 @@ class Coerced:
                     self.errors[row] = error
 
 
-class Described(Protocol):
+class FieldAttributes(Protocol):
     """What a type is told of its `Field`."""
 
     @property
@@ -96,7 +96,7 @@ class FieldType:
             if vars(cls).get("value_class"):
                 _BY_VALUE_CLASS[cls.value_class] = cls.name
 
-    def __init__(self, field: Described) -> None:
+    def __init__(self, field: FieldAttributes) -> None:
         self.field = field
 
     @property

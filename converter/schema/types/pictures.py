@@ -10,7 +10,7 @@ from converter.schema.types.arrays import pack_array, unpack_array
 from converter.schema.types.base import Coerced, FieldType, Move
 
 
-class _Picture(FieldType):
+class _PictureType(FieldType):
     is_picture = True
 
     def check_column(self, result: Coerced, kinds: set[type], fill: Any) -> None:
@@ -23,7 +23,7 @@ class _Picture(FieldType):
         raise SampleError("nothing can stand in for an image; use --on-error skip")
 
 
-class Image(_Picture):
+class Image(_PictureType):
     name, ffcv_field = "image", "IMAGE"
 
     def pack(self, value: Any) -> bytes:
@@ -33,7 +33,7 @@ class Image(_Picture):
         return data
 
 
-class Mask(_Picture):
+class Mask(_PictureType):
     name = "mask"
 
     def pack(self, value: Any) -> bytes:

@@ -37,7 +37,7 @@ NAME_BYTES = 16
 JPEG_MODE, RAW_MODE = 0, 1
 
 
-class Kind(IntEnum):
+class FfcvType(IntEnum):
     FLOAT = 0
     INT = 1
     IMAGE = 2
@@ -49,22 +49,22 @@ class Kind(IntEnum):
 
 
 _SPAN = np.dtype([("pointer", "<u8"), ("size", "<u8")])
-_CELLS: dict[Kind, np.dtype[Any]] = {
-    Kind.FLOAT: np.dtype("<f8"),
-    Kind.INT: np.dtype("<i8"),
-    Kind.IMAGE: np.dtype([("mode", "u1"), ("width", "<u2"), ("height", "<u2"), ("pointer", "<u8")]),
-    Kind.BYTES: _SPAN,
-    Kind.JSON: _SPAN,
-    Kind.ARRAY: np.dtype("<u8"),
-    Kind.TENSOR: np.dtype("<u8"),
+_CELLS: dict[FfcvType, np.dtype[Any]] = {
+    FfcvType.FLOAT: np.dtype("<f8"),
+    FfcvType.INT: np.dtype("<i8"),
+    FfcvType.IMAGE: np.dtype([("mode", "u1"), ("width", "<u2"), ("height", "<u2"), ("pointer", "<u8")]),
+    FfcvType.BYTES: _SPAN,
+    FfcvType.JSON: _SPAN,
+    FfcvType.ARRAY: np.dtype("<u8"),
+    FfcvType.TENSOR: np.dtype("<u8"),
 }
 
 
-def kind_of(field: Field) -> Kind:
-    return Kind[field.kind.ffcv_field]
+def kind_of(field: Field) -> FfcvType:
+    return FfcvType[field.kind.ffcv_field]
 
 
-def row_dtype(kinds: Sequence[Kind]) -> np.dtype[Any]:
+def row_dtype(kinds: Sequence[FfcvType]) -> np.dtype[Any]:
     """A sample's row, with cells `f0`, `f1`, ... aligned as FFCV aligns them."""
     return np.dtype([(f"f{position}", _CELLS[kind]) for position, kind in enumerate(kinds)], align=True)
 
@@ -80,7 +80,7 @@ def stored_dtype(field: Field) -> np.dtype[Any]:
 
 def pack_descriptor(field: Field, stored_name: str) -> bytes:
     arguments = b""
-    if kind_of(field) == Kind.ARRAY and field.shape:
+    if kind_of(field) == FfcvType.ARRAY and field.shape:
         description = json.dumps(stored_dtype(field).descr).encode()
         shape = field.shape + (0,) * (32 - len(field.shape))
         arguments = ARRAY_ARGUMENTS.pack(*shape, len(description)) + description

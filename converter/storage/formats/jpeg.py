@@ -72,7 +72,7 @@ class Jpeg(NamedTuple):
     """The offset of the first scan's data."""
 
 
-class _Layout(NamedTuple):
+class _Components(NamedTuple):
     """What a frame header says beside the size."""
 
     ids: bytes
@@ -251,7 +251,7 @@ def _unknown_marker(marker: int) -> SampleError:
 
 
 @lru_cache(maxsize=256)
-def _layout(header: bytes) -> _Layout:
+def _layout(header: bytes) -> _Components:
     ids, sampling, quantisers = header[1::3], header[2::3], header[3::3]
     if not header or len(header) != 1 + 3 * header[0] or header[0] not in (1, 3, 4):
         raise damaged("its frame header has a wrong number of components")
@@ -260,7 +260,7 @@ def _layout(header: bytes) -> _Layout:
     if max(quantisers) > 3:
         raise damaged("a quantisation table is missing")
     needed = sum(1 << (_QUANTISERS + table) for table in set(quantisers))
-    return _Layout(ids, needed, sampling in _USUAL_SAMPLING and len(set(ids)) == len(ids))
+    return _Components(ids, needed, sampling in _USUAL_SAMPLING and len(set(ids)) == len(ids))
 
 
 @lru_cache(maxsize=256)

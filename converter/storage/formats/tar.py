@@ -21,7 +21,7 @@ _PAX_RECORD = re.compile(rb"([0-9]{1,9}) ([^=]+)=")
 _KINDS = {b"0": "file", b"\0": "file", b"7": "file", b"5": "folder", b"1": "hard link", b"2": "link"}
 
 
-class Member(NamedTuple):
+class TarMember(NamedTuple):
     name: str
     kind: str
     """file, folder, link, hard link or other."""
@@ -37,7 +37,7 @@ def is_tar(head: bytes) -> bool:
         return False
 
 
-def members(file: RandomFile, start: int = 0, end: int | None = None) -> Iterator[Member]:
+def members(file: RandomFile, start: int = 0, end: int | None = None) -> Iterator[TarMember]:
     """The members of the tar that lies between two offsets of `file`."""
     end = file.size if end is None else end
     # A remote read costs the same for a header and for a megabyte.
@@ -83,7 +83,7 @@ def members(file: RandomFile, start: int = 0, end: int | None = None) -> Iterato
                 extended = {}
             name = _text(path)
             kind = "folder" if name.endswith("/") else kind
-            yield Member(name, kind, at, size, _text(target) if flag in b"12" else "")
+            yield TarMember(name, kind, at, size, _text(target) if flag in b"12" else "")
         at += size + -size % BLOCK
     if not closed:
         raise _damaged(file, f"is cut short after '{printable(name)}'" if name else "is cut short")

@@ -17,7 +17,7 @@ _MAX_DEPTH = 256
 
 
 @dataclass
-class _Folder:
+class _ArchiveFolder:
     folders: set[str] = field(default_factory=set)
     names: bytearray = field(default_factory=bytearray)
     info: array[int] = field(default_factory=lambda: array("q"))
@@ -27,11 +27,11 @@ class Catalogue:
     """Packed like a listing. Nothing is ever unpacked to disk, so no member's name can lead anywhere."""
 
     def __init__(self) -> None:
-        self._folders: defaultdict[str, _Folder] = defaultdict(_Folder, {"": _Folder()})
-        self._by_spelling: dict[str, _Folder] = {}
+        self._folders: defaultdict[str, _ArchiveFolder] = defaultdict(_ArchiveFolder, {"": _ArchiveFolder()})
+        self._by_spelling: dict[str, _ArchiveFolder] = {}
         self.warnings: list[str] = []
 
-    def add_folder(self, path: str) -> _Folder:
+    def add_folder(self, path: str) -> _ArchiveFolder:
         if path not in self._by_spelling:
             parent = ""
             for name in _parts(path):
@@ -83,7 +83,7 @@ class Catalogue:
             )
 
     def index(self, path: str) -> tuple[list[str], dict[str, FileInfo]]:
-        folder = self._folders.get(path) or _Folder()
+        folder = self._folders.get(path) or _ArchiveFolder()
         numbers = iter(folder.info)
         names = unpack_key(bytes(folder.names)).split("\0")
         return list(folder.folders), dict(

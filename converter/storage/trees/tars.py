@@ -48,7 +48,7 @@ def _catalogue(shards: TarFiles, as_folders: bool) -> Catalogue:
     inner: list[tuple[int, str, int, int | None]] = []
     versions = [version_number(version) for _, version in shards.stamps]
 
-    def add(shard: int, folder: str, member: tar.Member) -> None:
+    def add(shard: int, folder: str, member: tar.TarMember) -> None:
         path = folder + member.name
         if member.kind == "folder":
             catalogue.add_folder(path)
@@ -64,7 +64,7 @@ def _catalogue(shards: TarFiles, as_folders: bool) -> Catalogue:
     if as_folders:
         inner = [(shard, posixpath.basename(path), 0, None) for shard, path in enumerate(shards.locations)]
     else:
-        tars: list[tar.Member] = []
+        tars: list[tar.TarMember] = []
         has_images = False
         for member in tar.members(shards.open(0)):
             is_shown = not member.name.rpartition("/")[2].startswith(".")

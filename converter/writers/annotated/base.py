@@ -19,12 +19,12 @@ from converter.schema.manifest import Manifest
 from converter.storage.formats import loose
 from converter.writers import folders
 from converter.writers.annotated.record import SplitRecord, write_record
-from converter.writers.base import Encoded, Layout, Placed, Writer
+from converter.writers.base import DataLayout, Encoded, PlacedSamples, Writer
 
 _MOST_UNNAMED_CLASSES = 1 << 17
 
 
-class Objects(NamedTuple):
+class ImageObjects(NamedTuple):
     """Those of one image, in pixels."""
 
     corners: NDArray[np.float64]
@@ -32,7 +32,7 @@ class Objects(NamedTuple):
     keypoints: NDArray[np.float64] | None
 
 
-class Image(NamedTuple):
+class AnnotatedImage(NamedTuple):
     stem: str
     suffix: str
     width: int
@@ -79,12 +79,12 @@ class AnnotatedWriter(Writer):
     def image_folder(self, split: str) -> str: ...
 
     @abstractmethod
-    def describe(self, objects: Objects, size: tuple[int, int], sample: dict[str, Any]) -> Any:
+    def describe(self, objects: ImageObjects, size: tuple[int, int], sample: dict[str, Any]) -> Any:
         """One image's annotations as plain JSON. `size` is its width and height."""
 
     @abstractmethod
     def write_split(
-        self, top: Path, split: str, images: Iterator[list[Image]], classes: list[str]
+        self, top: Path, split: str, images: Iterator[list[AnnotatedImage]], classes: list[str]
     ) -> None: ...
 
     def write_settings(self, top: Path, splits: list[str], classes: list[str]) -> None:
@@ -97,7 +97,7 @@ class AnnotatedWriter(Writer):
     def copy_bytes(self, payloads: Sequence[bytes]) -> int:
         return folders.room_of_files(payloads, 2)
 
-    def _objects(self, batch: Batch, row: int) -> Objects:
+    def _objects(self, batch: Batch, row: int) -> ImageObjects:
         image, has_class = batch.columns[self._image.name][row], self._boxes.boxes == "mxnet"
         cell = batch.columns[self._boxes.name][row]
         rows = np.atleast_2d(cell).astype(np.float64) if cell.size else np.zeros((0, 5))
@@ -106,9 +106,9 @@ class AnnotatedWriter(Writer):
             # Rows of class -1 are placeholders.
             real = rows[:, 0] != -1
             corners = rows[real, 1:5] * ((image.width, image.height) * 2)
-            return Objects(corners, rows[real, 0], None if keypoints is None else keypoints[real])
+            return ImageObjects(corners, rows[real, 0], None if keypoints is None else keypoints[real])
         labels = batch.columns[self._labels.name][row] if self._labels else np.zeros(len(rows))
-        return Objects(pixel_corners(rows, self._boxes.boxes), labels.astype(np.float64), keypoints)
+        return ImageObjects(pixel_corners(rows, self._boxes.boxes), labels.astype(np.float64), keypoints)
 
     def refuse(self, batch: Batch) -> dict[int, SampleError]:
         count, errors = len(self._classes or ()) or _MOST_UNNAMED_CLASSES, {}
@@ -142,8 +142,8 @@ class AnnotatedWriter(Writer):
     def finish(
         self,
         data: Path,
-        layout: Layout,
-        placed: Callable[[], Iterator[Placed]],
+        layout: DataLayout,
+        placed: Callable[[], Iterator[PlacedSamples]],
         manifest: Manifest,
         dest: str,
     ) -> list[Path]:
@@ -195,8 +195,8 @@ def _unpacked(payload: bytes) -> list[Any]:
 
 def _stored(
     top: Path, folder: str, samples: list[list[Any]], names: folders.FileNames, keys: dict[str, str]
-) -> list[Image]:
-    images = [Image(names.claim_stem(key, folder), *rest) for _, key, *rest, _ in samples]
+) -> list[AnnotatedImage]:
+    images = [AnnotatedImage(names.claim_stem(key, folder), *rest) for _, key, *rest, _ in samples]
     keys.update((image.stem, sample[1]) for image, sample in zip(images, samples, strict=True))
     paths = (f"{folder}/{image.stem}.{image.suffix}" for image in images)
     folders.create_files(top, [(path, sample[-1]) for path, sample in zip(paths, samples, strict=True)])

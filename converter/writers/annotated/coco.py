@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from converter.schema.fields import Field, Schema
-from converter.writers.annotated.base import AnnotatedWriter, Image, Objects, with_visibility
+from converter.writers.annotated.base import AnnotatedImage, AnnotatedWriter, ImageObjects, with_visibility
 
 _DECIMALS = 4
 
@@ -27,7 +27,7 @@ class CocoWriter(AnnotatedWriter):
     def image_folder(self, split: str) -> str:
         return split or "images"
 
-    def describe(self, objects: Objects, size: tuple[int, int], sample: dict[str, Any]) -> Any:
+    def describe(self, objects: ImageObjects, size: tuple[int, int], sample: dict[str, Any]) -> Any:
         boxes = objects.corners.copy()
         boxes[:, 2:] -= boxes[:, :2]
         areas = boxes[:, 2:].clip(0).prod(axis=1)
@@ -50,7 +50,9 @@ class CocoWriter(AnnotatedWriter):
         annotations = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
         return int(sample["image_id"]) if "image_id" in sample else None, annotations
 
-    def write_split(self, top: Path, split: str, images: Iterator[list[Image]], classes: list[str]) -> None:
+    def write_split(
+        self, top: Path, split: str, images: Iterator[list[AnnotatedImage]], classes: list[str]
+    ) -> None:
         path = top / "annotations" / (f"instances_{split}.json" if split else "instances.json")
         path.parent.mkdir(exist_ok=True)
         categories: list[dict[str, Any]] = [

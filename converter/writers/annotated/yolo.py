@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from converter.errors import counted
 from converter.writers import folders
-from converter.writers.annotated.base import AnnotatedWriter, Image, Objects, with_visibility
+from converter.writers.annotated.base import AnnotatedImage, AnnotatedWriter, ImageObjects, with_visibility
 
 _DECIMALS = 10
 """Enough for a float32 to come back as it was."""
@@ -31,7 +31,7 @@ class YoloWriter(AnnotatedWriter):
     def image_folder(self, split: str) -> str:
         return f"images/{split}"
 
-    def describe(self, objects: Objects, size: tuple[int, int], sample: dict[str, Any]) -> Any:
+    def describe(self, objects: ImageObjects, size: tuple[int, int], sample: dict[str, Any]) -> Any:
         """Its file, and how many objects were cut. Ultralytics drops an image with numbers beyond 0..1."""
         corners = objects.corners / (size * 2)
         is_unfit = _is_unfit(_centred(corners))
@@ -49,7 +49,9 @@ class YoloWriter(AnnotatedWriter):
         )
         return "".join(f"{line}\n" for line in lines), int(is_unfit.sum())
 
-    def write_split(self, top: Path, split: str, images: Iterator[list[Image]], classes: list[str]) -> None:
+    def write_split(
+        self, top: Path, split: str, images: Iterator[list[AnnotatedImage]], classes: list[str]
+    ) -> None:
         folder = top / "labels" / split
         folder.mkdir(parents=True)
         for some in images:

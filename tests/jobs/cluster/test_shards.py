@@ -76,8 +76,8 @@ def test_shards_have_a_suffix_although_dest_has_none(photos, tmp_path, dest, nam
 
 
 def test_all_shards_share_one_team_of_workers(photos, tmp_path, monkeypatch):
-    started, start = [], workers.Worker.__init__
-    monkeypatch.setattr(workers.Worker, "__init__", lambda *given: started.append(1) or start(*given))
+    started, start = [], workers.ChunkWorker.__init__
+    monkeypatch.setattr(workers.ChunkWorker, "__init__", lambda *given: started.append(1) or start(*given))
     converter.convert(photos, tmp_path / "d.rec", shard_size=10, workers=2)
     converter.convert(photos, tmp_path / "job.rec", shard_size=10, workers=2, parts=1)
     assert len(started) == 2 + 2

@@ -10,9 +10,9 @@ import pytest
 
 from converter import ConverterError, UsageError
 from converter.jobs.extraction import Extraction
-from converter.jobs.plan import Recipe
+from converter.jobs.plan import PlanFactory
 from converter.options import Options
-from converter.process.features.settings import Settings
+from converter.process.features.settings import FeatureSettings
 from tests.process.features.kit import assert_close, extract, imagenet_inputs, recorded
 from tests.support import ROOT, run_cli
 
@@ -149,10 +149,12 @@ def test_damaged_onnx_and_unknown_processors(photos, dest, tmp_path):
 def test_a_job_makes_the_same_plan_from_another_folder(photos, dest, tmp_path, monkeypatch):
     export(network(), tmp_path / "m.onnx")
     monkeypatch.chdir(tmp_path)
-    recipe = Recipe.of_features(Extraction(Settings.parse({"model": "m.onnx", "l2": True, "mean": 0.5})))
+    recipe = PlanFactory.of_features(
+        Extraction(FeatureSettings.parse({"model": "m.onnx", "l2": True, "mean": 0.5}))
+    )
     identity = recipe.make([str(photos)], str(dest), Options()).identity()
     monkeypatch.chdir(photos)
-    restored = Recipe.restore(recipe.name, json.loads(json.dumps(recipe.settings)))
+    restored = PlanFactory.restore(recipe.name, json.loads(json.dumps(recipe.settings)))
     assert restored.make([str(photos)], str(dest), Options()).identity() == identity
 
 

@@ -7,7 +7,7 @@ import time
 import pytest
 
 import converter
-from converter.process.mapping.survey import Survey
+from converter.process.mapping.survey import FunctionWalker
 from tests.jobs.cluster.conftest import bucket, server  # noqa: F401
 from tests.jobs.cluster.support import finish_job, isolated
 from tests.support import write_files
@@ -104,9 +104,9 @@ def test_each_file_of_a_large_package_is_read_once(tmp_path, monkeypatch):
     modules = [getattr(__import__("large"), name) for name in names]
     read, reads = type(tmp_path).read_bytes, []
     monkeypatch.setattr(type(tmp_path), "read_bytes", lambda file: reads.append(file) or read(file))
-    before = Survey(lambda: modules).checksum
+    before = FunctionWalker(lambda: modules).checksum
     assert sorted(os.path.relpath(file, tmp_path) for file in reads) == sorted(files)
     write_files(tmp_path, {"large/last.py": "N = 2"})
-    assert Survey(lambda: modules).checksum != before
+    assert FunctionWalker(lambda: modules).checksum != before
     for name in [name for name in sys.modules if name.partition(".")[0] == "large"]:
         del sys.modules[name]

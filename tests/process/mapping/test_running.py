@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import converter
-from converter.process.mapping.survey import Survey
+from converter.process.mapping.survey import FunctionWalker
 from tests.jobs.cluster import support
 from tests.jobs.cluster.kills import PHASES, run_until
 from tests.jobs.cluster.support import converted, files_in, finish_job
@@ -139,15 +139,15 @@ def test_a_models_weights_count_as_part_of_the_function():
     import torch
 
     model = torch.nn.Linear(2, 2)
-    checksums = [Survey(lambda sample: model(sample)).checksum for _ in range(2)]
+    checksums = [FunctionWalker(lambda sample: model(sample)).checksum for _ in range(2)]
     model.bias.data += 1
-    assert checksums[0] == checksums[1] != Survey(lambda sample: model(sample)).checksum
+    assert checksums[0] == checksums[1] != FunctionWalker(lambda sample: model(sample)).checksum
 
 
 def test_a_setting_in_a_module_of_the_users_counts_as_part_of_the_function(monkeypatch):
-    before = Survey(lambda: support.SAMPLES).checksum
+    before = FunctionWalker(lambda: support.SAMPLES).checksum
     monkeypatch.setattr(support, "SAMPLES", 1)
-    assert Survey(lambda: support.SAMPLES).checksum != before
+    assert FunctionWalker(lambda: support.SAMPLES).checksum != before
 
 
 @pytest.mark.parametrize("kind", [np.random.default_rng, np.random.RandomState, random.Random])

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from converter import storage
 from converter.dataset.detect.containers import is_named_like_tfrecord
 from converter.dataset.detect.tfrecord.classes import NAME_LISTS, LabelMap, read_label_map
-from converter.dataset.detect.tfrecord.features import Columns, key_feature
+from converter.dataset.detect.tfrecord.features import FeatureColumns, key_feature
 from converter.errors import DataError, printable, quote_names
 from converter.options import Options
 from converter.readers.base import Inventory, Source, Splits
-from converter.readers.tfrecord import RecordSource, Survey, survey
+from converter.readers.tfrecord import RecordIndex, RecordSource, survey
 from converter.schema.manifest import fingerprint
 from converter.storage.patterns import expand, is_pattern
 from converter.storage.trees.folders import folder_tree
@@ -28,12 +28,14 @@ def find(origin: str, options: Options, listing: bytes | None) -> Inventory:
         files = {name: [top + path for path in paths] for name, paths in splits.items()}
         shards = TarFiles.at(files.pop(split))
         label_map = read_label_map(shards.locations[0], top)
-        found = Survey.from_bytes(listing) if listing else _survey(shards, list(files.values()), label_map)
+        found = (
+            RecordIndex.from_bytes(listing) if listing else _survey(shards, list(files.values()), label_map)
+        )
         source = RecordSource(shards, found, key_feature(found))
         if not found.features:
             raise DataError(f"There are no sound records in {printable(origin)}. Check the path.")
         source.warnings = list(_missing_shards(splits[split])) if top else []
-        columns = Columns(source, found, label_map, options)
+        columns = FeatureColumns(source, found, label_map, options)
         source.set_columns(columns.by_name)
         source.decisions = columns.decisions
         source.fingerprint = fingerprint([shards.stamps, source.schema.to_json(), sorted(label_map.items())])
@@ -49,7 +51,7 @@ def find(origin: str, options: Options, listing: bytes | None) -> Inventory:
     return Inventory(open_split, files=names)
 
 
-def _survey(shards: TarFiles, other_splits: Sequence[Sequence[str]], label_map: LabelMap) -> Survey:
+def _survey(shards: TarFiles, other_splits: Sequence[Sequence[str]], label_map: LabelMap) -> RecordIndex:
     found = survey(shards, NAME_LISTS)
     # Where the records alone name the classes, all splits must give the same list.
     for files in other_splits if found.names and not label_map else ():

@@ -8,7 +8,7 @@ import numpy as np
 
 from converter import storage
 from converter.errors import DataError, SampleError, printable, quote_names
-from converter.readers.tfrecord import Survey
+from converter.readers.tfrecord import RecordIndex
 from converter.storage.formats.tfrecord import Example
 from converter.storage.text import decode_text
 
@@ -90,7 +90,7 @@ class Classes(NamedTuple):
         return int(labels[0]) if len(labels := self.labels(example)) else -1
 
 
-def classes_of(found: Survey, features: tuple[str, ...], label_map: LabelMap) -> Classes | None:
+def classes_of(found: RecordIndex, features: tuple[str, ...], label_map: LabelMap) -> Classes | None:
     """`features` are the one that holds the numbers, and those that may hold their names."""
     kinds = {name: feature.kind for name, feature in found.features.items()}
     number = features[0] if kinds.get(features[0]) == "int64" else None

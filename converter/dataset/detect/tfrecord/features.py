@@ -20,7 +20,7 @@ from converter.errors import DataError, SampleError, field_option, quote_names
 from converter.options import Options
 from converter.readers.base import Untyped
 from converter.readers.python.snapshots import as_json
-from converter.readers.tfrecord import Feature, RecordColumn, RecordSource, Survey
+from converter.readers.tfrecord import Feature, RecordColumn, RecordIndex, RecordSource
 from converter.schema.decisions import Decision
 from converter.schema.fields import Field
 from converter.storage.formats.signatures import image_suffix
@@ -39,19 +39,21 @@ _FARTHEST = 2
 """Coordinates are shares of the image. Real files pass 1 a little."""
 
 
-def key_feature(found: Survey) -> str | None:
+def key_feature(found: RecordIndex) -> str | None:
     return next((name for name in _KEYS if _is(found, name, "text")), None)
 
 
-def _is(found: Survey, name: str, kind: str) -> bool:
+def _is(found: RecordIndex, name: str, kind: str) -> bool:
     """Whether the feature is one value of this kind."""
     return name in found.features and (found.features[name].kind, found.features[name].most) == (kind, 1)
 
 
-class Columns:
+class FeatureColumns:
     """A feature that a field is made from, or that describes the file, is a column only on request."""
 
-    def __init__(self, source: RecordSource, found: Survey, label_map: LabelMap, options: Options) -> None:
+    def __init__(
+        self, source: RecordSource, found: RecordIndex, label_map: LabelMap, options: Options
+    ) -> None:
         self._found, self._features = found, found.features
         self._used = {key_feature(found)}
         self.by_name: dict[str, RecordColumn] = {}
@@ -119,7 +121,7 @@ class Columns:
         return f"{short}_" if short in self.by_name else short
 
 
-def _image_feature(found: Survey, examples: list[Example], options: Options) -> str | None:
+def _image_feature(found: RecordIndex, examples: list[Example], options: Options) -> str | None:
     name = next((name for name in _IMAGES if _is(found, name, "bytes") or _is(found, name, "text")), None)
     cells = [_image(name, each) for each in examples if name in each] if name else []
     if any(isinstance(cell, np.ndarray) or image_suffix(cell) for cell in cells):

@@ -12,8 +12,8 @@ from converter.dataset.selection.objects import KeptBoxes
 from converter.dataset.selection.where.expression import Expression
 from converter.dataset.selection.where.operations import REMEDY, has_gaps, known
 from converter.dataset.selection.where.sizes import read_sizes, sizes_of_cells
-from converter.dataset.selection.where.terms import Table, joined
-from converter.dataset.sources import Joined, Shaped
+from converter.dataset.selection.where.terms import ValueTable, joined
+from converter.dataset.sources import JoinedSources, Shaped
 from converter.errors import NOT_FETCHED, SampleError, UsageError, quote_names
 from converter.options import Options
 from converter.process.values import coerce, is_image, parse_fills
@@ -22,7 +22,7 @@ from converter.readers.wrappers import Picked, Wrapper
 from converter.schema.batches import Batch, Column, Indices, as_list, is_value
 from converter.schema.fields import Field, Schema
 
-__all__ = ["Faulty", "Where", "WhereStream"]
+__all__ = ["Where", "WhereStream", "WithRowErrors"]
 
 _ROWS_AT_ONCE = 1 << 16
 
@@ -72,7 +72,7 @@ class Where:
 
     def _test(self, count: int, columns: Mapping[str, list[Any]]) -> tuple[Mask, dict[int, SampleError]]:
         """A sample with an error stays, to be reported."""
-        results = self._condition.values(Table(count, columns))
+        results = self._condition.values(ValueTable(count, columns))
         errors = {}
         if has_gaps(results):
             errors = {row: each for row, each in enumerate(results) if _is_fault(each)}
@@ -112,7 +112,9 @@ class Where:
                 name = str(term.path[0])
                 columns = (self._values(name, batch.columns[name]) for batch in self.source.stream([name]))
                 found = (
-                    cell for column in columns for cell in term.values(Table(len(column), {name: column}))
+                    cell
+                    for column in columns
+                    for cell in term.values(ValueTable(len(column), {name: column}))
                 )
                 if not any(map(_holds_value, found)):
                     path = ".".join(map(str, term.path))
@@ -142,7 +144,7 @@ def _columns_of(view: Source) -> dict[str, Field]:
     """Those that every SOURCE has in the same type, also where `--field` leaves them out."""
     if isinstance(view, KeptBoxes):
         return _columns_of(view.inner)
-    if isinstance(view, Joined):
+    if isinstance(view, JoinedSources):
         first, *others = map(_columns_of, view.parts)
         return {
             name: field for name, field in first.items() if all(each.get(name) == field for each in others)
@@ -155,9 +157,9 @@ def _with_columns(view: Source, names: list[str]) -> Source:
         return view
     if isinstance(view, KeptBoxes):
         return view.around(_with_columns(view.inner, names))
-    if isinstance(view, Joined):
+    if isinstance(view, JoinedSources):
         parts = [_with_columns(part, names) for part in view.parts]
-        return Joined(parts, Schema([*view.schema, *(parts[0].schema[name] for name in names)]))
+        return JoinedSources(parts, Schema([*view.schema, *(parts[0].schema[name] for name in names)]))
     assert isinstance(view, Shaped)
     return view.with_columns(names)
 
@@ -173,7 +175,7 @@ def _spoiled(batch: Batch, reasons: Mapping[int, str]) -> Batch:
     return Batch(batch.keys, dict(columns))
 
 
-class Faulty(Wrapper):
+class WithRowErrors(Wrapper):
     """The samples for which `Where.choose` gave a reason are bad."""
 
     def __init__(self, inner: Source, reasons: Mapping[int, str]) -> None:

@@ -25,7 +25,7 @@ _KINDS: dict[str, Kind] = {
 }
 
 
-class Table(NamedTuple):
+class ValueTable(NamedTuple):
     """Plain values. An image is its height and width, and what cannot be read is a SampleError."""
 
     length: int
@@ -34,7 +34,7 @@ class Table(NamedTuple):
 
 class Term(NamedTuple):
     kind: Kind
-    values: Callable[[Table], list[Any]]
+    values: Callable[[ValueTable], list[Any]]
     field: Field | None = None
     """Set where its numbers are those of a field: they may have class names."""
     axes: int = 0
@@ -75,7 +75,7 @@ def applied(kind: Kind, function: Callable[..., Any], *terms: Term) -> Term:
 
 
 def joined(is_or: bool, conditions: Sequence[Term]) -> Term:
-    def values(table: Table) -> list[Any]:
+    def values(table: ValueTable) -> list[Any]:
         return operations.settled_by(is_or, [each.values(table) for each in conditions])
 
     return conditions[0] if len(conditions) == 1 else Term("true or false", values)

@@ -10,7 +10,7 @@ from typing import Any
 
 from converter.errors import UsageError
 from converter.process.features.models.base import Model
-from converter.process.features.settings import Settings
+from converter.process.features.settings import FeatureSettings
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(@[\w./-]+)?")
 _ZOO_NAME = re.compile(r"(alexnet|densenet|inception|mobilenet|resnet|squeezenet|vgg)[\w.]*")
@@ -23,7 +23,7 @@ _KINDS = (
 _BACKEND_OF_PACKAGE = {"transformers": "huggingface", "torch": "pytorch", "mxnet": "gluon"}
 
 
-def load_model(settings: Settings, cleanup: ExitStack) -> Model:
+def load_model(settings: FeatureSettings, cleanup: ExitStack) -> Model:
     model = settings.model
     backend = _backend_of_name(model) if isinstance(model, str) else _backend_of_object(model)
     if settings.weights and (backend != "gluon" or not isinstance(model, str)):
@@ -31,7 +31,7 @@ def load_model(settings: Settings, cleanup: ExitStack) -> Model:
     return _loader(backend)(settings, cleanup)
 
 
-def _loader(backend: str) -> Callable[[Settings, ExitStack], Model]:
+def _loader(backend: str) -> Callable[[FeatureSettings, ExitStack], Model]:
     if backend == "huggingface":
         from converter.process.features.models.huggingface import load
     elif backend == "onnx":

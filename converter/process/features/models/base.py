@@ -11,8 +11,14 @@ from pathlib import Path
 import xxhash
 
 from converter.errors import UsageError
-from converter.process.features.preprocessing import Custom, Floats, Preprocessing, Standard, name_of
-from converter.process.features.settings import Settings
+from converter.process.features.preprocessing import (
+    CustomPreprocessing,
+    Floats,
+    Preprocessing,
+    StandardPreprocessing,
+    name_of,
+)
+from converter.process.features.settings import FeatureSettings
 
 EMBEDDINGS = ("image_embeds", "pooler_output", "features", "embedding", "embeddings", "last_hidden_state")
 """Names of outputs that serve as the default, best first."""
@@ -52,13 +58,18 @@ class Model(ABC):
         self.warnings = [*self.warnings, warning]
 
     def preprocess_as(
-        self, settings: Settings, own: Standard | None, assumed: Standard | None = None
+        self,
+        settings: FeatureSettings,
+        own: StandardPreprocessing | None,
+        assumed: StandardPreprocessing | None = None,
     ) -> None:
         """Take the user's function, else the model's own steps, else a convention."""
         if settings.preprocess:
-            self.preprocessing = Custom(settings.preprocess, f"the function {name_of(settings.preprocess)}")
+            self.preprocessing = CustomPreprocessing(
+                settings.preprocess, f"the function {name_of(settings.preprocess)}"
+            )
             return
-        self.preprocessing = (own or assumed or Standard()).overridden(settings)
+        self.preprocessing = (own or assumed or StandardPreprocessing()).overridden(settings)
         if own is None and not (settings.mean and settings.std):
             warning = (
                 f"{self.name} does not say how its images are preprocessed, so ImageNet's convention is "
@@ -82,7 +93,7 @@ def no_such_device(device: str, framework: str) -> UsageError:
     )
 
 
-def gist(error: BaseException) -> str:
+def briefly(error: BaseException) -> str:
     """A framework's error on one short line."""
     lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [type(error).__name__]
     return (lines[-1] if "Traceback" in lines[0] else lines[0])[:400].rstrip(". ")

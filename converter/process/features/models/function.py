@@ -7,14 +7,14 @@ import numpy as np
 from converter.errors import UsageError
 from converter.process.features.models.base import Model
 from converter.process.features.preprocessing import Floats, as_floats, name_of
-from converter.process.features.settings import Settings
+from converter.process.features.settings import FeatureSettings
 
 
 class FunctionModel(Model):
     backend = "function"
     layer = "output"
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: FeatureSettings) -> None:
         if settings.layer not in (None, self.layer):
             raise UsageError("A function has no layers. Leave out layer, or pass the module itself.")
         self._function = settings.model
@@ -27,5 +27,5 @@ class FunctionModel(Model):
         return as_floats(self._function(np.ascontiguousarray(images)))
 
 
-def load(settings: Settings, cleanup: ExitStack) -> Model:
+def load(settings: FeatureSettings, cleanup: ExitStack) -> Model:
     return FunctionModel(settings)

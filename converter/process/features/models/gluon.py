@@ -17,10 +17,10 @@ import numpy as np
 import xxhash
 
 from converter.errors import ConverterError, UsageError, require
-from converter.process.features.models.base import HEAD, Model, gist, no_such_device, no_such_layer
-from converter.process.features.preprocessing import Floats, Standard, as_floats
+from converter.process.features.models.base import HEAD, Model, briefly, no_such_device, no_such_layer
+from converter.process.features.preprocessing import Floats, StandardPreprocessing, as_floats
 from converter.process.features.processors import beside
-from converter.process.features.settings import Settings
+from converter.process.features.settings import FeatureSettings
 
 _SYMBOL = "-symbol.json"
 _SOFTMAXES = ("SoftmaxOutput", "SoftmaxActivation", "softmax", "log_softmax")
@@ -29,7 +29,7 @@ _MXNET = threading.Lock()
 """A Dask worker may run several parts, each with a model of its own, in one process."""
 
 
-class _Reached(BaseException):
+class _BlockReached(BaseException):
     """Carries a block's output out of the forward pass."""
 
 
@@ -38,7 +38,7 @@ class GluonModel(Model):
 
     backend = "gluon"
 
-    def __init__(self, mx: Any, settings: Settings, cleanup: ExitStack) -> None:
+    def __init__(self, mx: Any, settings: FeatureSettings, cleanup: ExitStack) -> None:
         self._mx, self._hooked = mx, False
         self._context = self._choose_context(settings.device)
         model = settings.model
@@ -53,7 +53,7 @@ class GluonModel(Model):
         else:
             self.name = model.lower()
             self._adopt(self._from_zoo(settings.weights), settings, cleanup)
-            steps = Standard(origin="Gluon's model zoo")
+            steps = StandardPreprocessing(origin="Gluon's model zoo")
             self.preprocess_as(settings, steps.with_size((299, 299)) if "inception" in self.name else steps)
             if not self._hooked:
                 self._block.hybridize(static_alloc=True)
@@ -89,14 +89,16 @@ class GluonModel(Model):
             block.load_parameters(weights, ctx=self._context)
         except Exception as error:
             if weights:
-                raise ConverterError(f"{weights} holds no weights for {self.name}: {gist(error)}.") from error
+                raise ConverterError(
+                    f"{weights} holds no weights for {self.name}: {briefly(error)}."
+                ) from error
             raise ConverterError(
-                f"The weights of {self.name} cannot be downloaded ({gist(error)}). Check the network, "
+                f"The weights of {self.name} cannot be downloaded ({briefly(error)}). Check the network, "
                 "or give a .params file as --weights."
             ) from error
         return block
 
-    def _adopt(self, block: Any, settings: Settings, cleanup: ExitStack) -> None:
+    def _adopt(self, block: Any, settings: FeatureSettings, cleanup: ExitStack) -> None:
         try:
             values = [each.list_data()[0] for each in block.collect_params().values()]
         except self._mx.gluon.parameter.DeferredInitializationError:
@@ -126,14 +128,14 @@ class GluonModel(Model):
                     cleanup.callback(setattr, part, "_active", True)
                     part._active = False
 
-    def _read_export(self, symbol_file: Path, settings: Settings) -> None:
+    def _read_export(self, symbol_file: Path, settings: FeatureSettings) -> None:
         mx, params_file = self._mx, _params_file(symbol_file, settings)
         try:
             graph = mx.sym.load(str(symbol_file))
             values = {re.sub("^(arg|aux):", "", key): value for key, value in mx.nd.load(params_file).items()}
         except Exception as error:
             raise ConverterError(
-                f"{symbol_file} and {params_file} cannot be loaded: {gist(error)}. Export or copy them again."
+                f"{symbol_file} and {params_file} cannot be loaded: {briefly(error)}. Export them again."
             ) from error
         inner, variables = graph.get_internals(), set(graph.list_inputs())
         names = [name for name in inner.list_outputs() if name not in variables]
@@ -191,13 +193,13 @@ class GluonModel(Model):
             output = self._block(batch)
             if self._hooked:
                 raise UsageError(f"{self.name} never computes {self.layer}. Choose another --layer.")
-        except _Reached as reached:
+        except _BlockReached as reached:
             output = reached.args[0]
         return as_floats(output[0] if isinstance(output, (list, tuple)) else output)
 
 
 def _leave_with_output(block: Any, inputs: Any, output: Any) -> None:
-    raise _Reached(output)
+    raise _BlockReached(output)
 
 
 def _children(block: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -217,7 +219,7 @@ def _symbol_file(model: str) -> Path | None:
     return path if path.is_file() else None
 
 
-def _params_file(symbol_file: Path, settings: Settings) -> str:
+def _params_file(symbol_file: Path, settings: FeatureSettings) -> str:
     if settings.weights or settings.model.endswith(".params"):
         return str(settings.weights or settings.model)
     prefix = str(symbol_file).removesuffix(_SYMBOL)
@@ -229,7 +231,7 @@ def _params_file(symbol_file: Path, settings: Settings) -> str:
     return found[0]
 
 
-def load(settings: Settings, cleanup: ExitStack) -> Model:
+def load(settings: FeatureSettings, cleanup: ExitStack) -> Model:
     from converter.process import numpy_bool  # noqa: F401 (it makes mxnet importable)
 
     with _MXNET:

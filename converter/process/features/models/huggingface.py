@@ -10,8 +10,8 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
 from converter.errors import ConverterError, UsageError, require
-from converter.process.features.models.base import Model, gist
-from converter.process.features.settings import Settings
+from converter.process.features.models.base import Model, briefly
+from converter.process.features.settings import FeatureSettings
 
 _CONFIGS = ["config.json", "preprocessor_config.json", "processor_config.json"]
 _SAFE_WEIGHTS = ["model.safetensors", "model.safetensors.index.json", "model-*-of-*.safetensors"]
@@ -19,7 +19,7 @@ _PICKLED_WEIGHTS = ["pytorch_model.bin", "pytorch_model.bin.index.json", "pytorc
 _NEEDS = ("transformers", "A Hugging Face model")
 
 
-def load(settings: Settings, cleanup: ExitStack) -> Model:
+def load(settings: FeatureSettings, cleanup: ExitStack) -> Model:
     for module in ("transformers", "torch"):
         if importlib.util.find_spec(module) is None:
             require(module, *_NEEDS)
@@ -36,7 +36,7 @@ def load(settings: Settings, cleanup: ExitStack) -> Model:
     return model
 
 
-def _find(settings: Settings) -> tuple[Path, str, str | None]:
+def _find(settings: FeatureSettings) -> tuple[Path, str, str | None]:
     """The folder that holds the model, its name and its commit."""
     folder, name, revision = Path(settings.model), Path(settings.model).resolve().name, None
     if not folder.is_dir():
@@ -76,8 +76,8 @@ def _download(model: str, files: list[str]) -> Path:
     except Exception as error:
         raise ConverterError(
             f"The model {model} is no folder here, is not in the cache, and cannot be downloaded "
-            f"({gist(error.__cause__ or error)}). Check the name and the network, or download it elsewhere "
-            "and give its folder."
+            f"({briefly(error.__cause__ or error)}). Check the name and the network, or download it "
+            "elsewhere and give its folder."
         ) from error
 
 

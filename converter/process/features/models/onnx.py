@@ -14,14 +14,14 @@ from converter.process.features.models.base import (
     EMBEDDINGS,
     HEAD,
     Model,
+    briefly,
     checksum_of_files,
-    gist,
     no_such_device,
     no_such_layer,
 )
-from converter.process.features.preprocessing import Floats, Standard, as_floats
+from converter.process.features.preprocessing import Floats, StandardPreprocessing, as_floats
 from converter.process.features.processors import beside
-from converter.process.features.settings import Settings
+from converter.process.features.settings import FeatureSettings
 
 _DTYPES = {
     "tensor(float)": "float32",
@@ -38,7 +38,7 @@ _CUDA = "CUDAExecutionProvider"
 class OnnxModel(Model):
     backend = "onnxruntime"
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: FeatureSettings) -> None:
         runtime = require("onnxruntime", "onnx", "An ONNX model")
         onnx = require("onnx", "onnx", "An ONNX model")
         path = Path(settings.model)
@@ -57,11 +57,11 @@ class OnnxModel(Model):
             raise
         except Exception as error:
             raise ConverterError(
-                f"{path} cannot be loaded: {gist(error)}. Export or copy it again."
+                f"{path} cannot be loaded: {briefly(error)}. Export or copy it again."
             ) from error
         self._read_input(path, settings)
 
-    def _choose_layer(self, graph: Any, settings: Settings) -> str:
+    def _choose_layer(self, graph: Any, settings: FeatureSettings) -> str:
         outputs: list[str] = [output.name for output in graph.output]
         makers = {
             name: node for node in graph.node if node.op_type != "Constant" for name in node.output if name
@@ -106,7 +106,7 @@ class OnnxModel(Model):
         self.concurrent = self.device == "cpu"
         return session
 
-    def _read_input(self, path: Path, settings: Settings) -> None:
+    def _read_input(self, path: Path, settings: FeatureSettings) -> None:
         inputs = self._session.get_inputs()
         if len(inputs) != 1 or len(inputs[0].shape) != 4 or inputs[0].type not in _DTYPES:
             taken = ", ".join(f"{each.name} {each.type} {each.shape}" for each in inputs)
@@ -118,7 +118,7 @@ class OnnxModel(Model):
         self._fixed_batch = shape[0]
         self._channels_last = shape[3] == 3 and shape[1] != 3
         height, width = shape[1:3] if self._channels_last else shape[2:]
-        own, assumed = beside(path, settings), Standard()
+        own, assumed = beside(path, settings), StandardPreprocessing()
         if height and width:
             assumed = assumed.with_size((height, width))
         if self._dtype == "uint8":
@@ -147,5 +147,5 @@ def _weight_files(graph: Any) -> list[str]:
     return sorted({entry.value for entry in entries if entry.key == "location"})
 
 
-def load(settings: Settings, cleanup: ExitStack) -> Model:
+def load(settings: FeatureSettings, cleanup: ExitStack) -> Model:
     return OnnxModel(settings)

@@ -13,20 +13,20 @@ import xxhash
 
 from converter.errors import UsageError
 from converter.process.features.models.base import EMBEDDINGS, HEAD, Model, no_such_device, no_such_layer
-from converter.process.features.preprocessing import Floats, Standard, as_floats
-from converter.process.features.settings import Settings
+from converter.process.features.preprocessing import Floats, StandardPreprocessing, as_floats
+from converter.process.features.settings import FeatureSettings
 
 _WHOLE = "output"
 
 
-class _Reached(BaseException):
+class _LayerReached(BaseException):
     """Carries a layer's value out of the forward pass. That skips the rest, and threads share no state."""
 
 
 class TorchModel(Model):
     backend = "torch"
 
-    def __init__(self, module: Any, name: str, settings: Settings, cleanup: ExitStack) -> None:
+    def __init__(self, module: Any, name: str, settings: FeatureSettings, cleanup: ExitStack) -> None:
         self.name, self.weights = name, _checksum(module)
         self._module = module = self._placed(module, settings)
         floats = (weight.dtype for weight in module.parameters() if weight.is_floating_point())
@@ -38,7 +38,7 @@ class TorchModel(Model):
         self._hooked = False
         self._choose_layer(settings, cleanup)
 
-    def _placed(self, module: Any, settings: Settings) -> Any:
+    def _placed(self, module: Any, settings: FeatureSettings) -> Any:
         """The user's own module stays where it is; a copy goes to another device."""
         weight = next(module.parameters(), None)
         self.device = "cpu" if weight is None else str(weight.device)
@@ -47,7 +47,7 @@ class TorchModel(Model):
         self.device = choose_device(settings.device)
         return copy.deepcopy(module).to(self.device)
 
-    def _choose_layer(self, settings: Settings, cleanup: ExitStack) -> None:
+    def _choose_layer(self, settings: FeatureSettings, cleanup: ExitStack) -> None:
         # TorchScript takes no hooks.
         scripted = isinstance(self._module, torch.jit.ScriptModule)
         self._layers = {name: part for name, part in self._module.named_modules() if name and not scripted}
@@ -80,7 +80,7 @@ class TorchModel(Model):
         with torch.inference_mode():
             try:
                 output = self._forward(images)
-            except _Reached as reached:
+            except _LayerReached as reached:
                 return as_floats(_first_tensor(reached.args[0]))
             if self._hooked:
                 raise UsageError(f"{self.name} never computes {self.layer}. Choose another --layer.")
@@ -103,11 +103,11 @@ class TorchModel(Model):
 
 
 def _leave_with_output(module: Any, inputs: Any, output: Any) -> None:
-    raise _Reached(output)
+    raise _LayerReached(output)
 
 
 def _leave_with_input(module: Any, inputs: Any) -> None:
-    raise _Reached(inputs)
+    raise _LayerReached(inputs)
 
 
 def _first_tensor(value: Any) -> Any:
@@ -134,7 +134,7 @@ def choose_device(wanted: str) -> str:
     return device
 
 
-def _timm_steps(module: Any) -> Standard | None:
+def _timm_steps(module: Any) -> StandardPreprocessing | None:
     """timm's models carry their preprocessing as `pretrained_cfg`."""
     config = getattr(module, "pretrained_cfg", None)
     keys = {"input_size", "crop_pct", "interpolation", "mean", "std"}
@@ -142,7 +142,7 @@ def _timm_steps(module: Any) -> Standard | None:
         return None
     _, height, width = config["input_size"]
     stretched = config.get("crop_mode") == "squash"
-    steps = Standard(
+    steps = StandardPreprocessing(
         (height, width) if stretched else max(height, width),
         (height, width),
         config["interpolation"],
@@ -153,7 +153,7 @@ def _timm_steps(module: Any) -> Standard | None:
     return steps.with_size((height, width), min(config["crop_pct"], 1))
 
 
-def load(settings: Settings, cleanup: ExitStack) -> Model:
+def load(settings: FeatureSettings, cleanup: ExitStack) -> Model:
     model = TorchModel(settings.model, type(settings.model).__name__, settings, cleanup)
     model.preprocess_as(settings, _timm_steps(settings.model))
     return model

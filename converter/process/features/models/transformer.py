@@ -14,11 +14,17 @@ import transformers
 from PIL import Image
 
 from converter.errors import ConverterError, UsageError
-from converter.process.features.models.base import Model, gist
+from converter.process.features.models.base import Model, briefly
 from converter.process.features.models.pytorch import TorchModel, choose_device
-from converter.process.features.preprocessing import Custom, Floats, Standard, as_floats, noise
+from converter.process.features.preprocessing import (
+    CustomPreprocessing,
+    Floats,
+    StandardPreprocessing,
+    as_floats,
+    noise,
+)
 from converter.process.features.processors import from_config
-from converter.process.features.settings import Settings
+from converter.process.features.settings import FeatureSettings
 from converter.process.images.picture import WHITE
 
 # transformers fills the weights that a checkpoint lacks with random numbers. These ones no image meets.
@@ -29,7 +35,7 @@ class TransformersModel(TorchModel):
     backend = "transformers"
 
     def __init__(
-        self, module: Any, name: str, settings: Settings, cleanup: ExitStack, has_pooler: bool
+        self, module: Any, name: str, settings: FeatureSettings, cleanup: ExitStack, has_pooler: bool
     ) -> None:
         self._avoid_pooler = not has_pooler or settings.pool != "auto"
         super().__init__(module, name, settings, cleanup)
@@ -37,7 +43,7 @@ class TransformersModel(TorchModel):
         self._run = getattr(self._module, "get_image_features", self._module)
         self._channels_last = True
 
-    def _placed(self, module: Any, settings: Settings) -> Any:
+    def _placed(self, module: Any, settings: FeatureSettings) -> Any:
         if not isinstance(settings.model, str):
             return super()._placed(module, settings)
         self.device = choose_device(settings.device)
@@ -61,7 +67,7 @@ class TransformersModel(TorchModel):
         unpooled = self._avoid_pooler and "last_hidden_state" in names
         return "last_hidden_state" if unpooled else super()._default_output(names)
 
-    def read_processor(self, location: str, settings: Settings) -> None:
+    def read_processor(self, location: str, settings: FeatureSettings) -> None:
         if settings.preprocess:
             return self.preprocess_as(settings, None)
         # The name in `transformers` itself can be a stand-in that asks for torchvision.
@@ -75,8 +81,8 @@ class TransformersModel(TorchModel):
             if (settings.mean and settings.std) or not isinstance(settings.model, str):
                 return self.preprocess_as(settings, None)
             raise UsageError(
-                f"{self.name} has no image processor that can be loaded ({gist(error)}). If it is a vision "
-                "model, give --input-size, --mean and --std."
+                f"{self.name} has no image processor that can be loaded ({briefly(error)}). If it is a "
+                "vision model, give --input-size, --mean and --std."
             ) from error
 
         def process(image: Image.Image) -> Any:
@@ -90,11 +96,13 @@ class TransformersModel(TorchModel):
             raise UsageError(
                 f"{self.name} preprocesses in a way of its own. Leave out {settings.overrides[0]}."
             )
-        self.preprocessing = Custom(process, f"the model's own {type(processor).__name__}", config)
+        self.preprocessing = CustomPreprocessing(
+            process, f"the model's own {type(processor).__name__}", config
+        )
         return None
 
 
-def _agree(standard: Standard, process: Any) -> bool:
+def _agree(standard: StandardPreprocessing, process: Any) -> bool:
     """Whether the quick steps give what the processor gives, to within a grey level on average."""
     level = standard.scale / min(standard.std)
     for pixels in (noise(301, 418), noise(523, 190)):
@@ -104,7 +112,9 @@ def _agree(standard: Standard, process: Any) -> bool:
     return True
 
 
-def read(folder: Path, name: str, settings: Settings, cleanup: ExitStack, *, use_safetensors: bool) -> Model:
+def read(
+    folder: Path, name: str, settings: FeatureSettings, cleanup: ExitStack, *, use_safetensors: bool
+) -> Model:
     choose_device(settings.device)
     with _hushed():
         module, missing = _read_module(folder, name, settings, use_safetensors)
@@ -124,7 +134,7 @@ def read(folder: Path, name: str, settings: Settings, cleanup: ExitStack, *, use
     return model
 
 
-def adopt(settings: Settings, cleanup: ExitStack) -> Model:
+def adopt(settings: FeatureSettings, cleanup: ExitStack) -> Model:
     """A model that the user has loaded."""
     module = settings.model
     model = TransformersModel(module, type(module).__name__, settings, cleanup, has_pooler=True)
@@ -133,7 +143,9 @@ def adopt(settings: Settings, cleanup: ExitStack) -> Model:
     return model
 
 
-def _read_module(folder: Path, name: str, settings: Settings, use_safetensors: bool) -> tuple[Any, list[str]]:
+def _read_module(
+    folder: Path, name: str, settings: FeatureSettings, use_safetensors: bool
+) -> tuple[Any, list[str]]:
     wants_scores = settings.layer == "logits"
     kind = transformers.AutoModelForImageClassification if wants_scores else transformers.AutoModel
     try:
@@ -151,7 +163,7 @@ def _read_module(folder: Path, name: str, settings: Settings, use_safetensors: b
                 "If you have read and trust it, give --trust-remote-code."
             ) from error
         raise ConverterError(
-            f"The model {name} cannot be loaded: {gist(error)}. Check that its files are whole, and that "
+            f"The model {name} cannot be loaded: {briefly(error)}. Check that its files are whole, and that "
             f"transformers {transformers.__version__} knows it."
         ) from error
     if getattr(module.config, "mask_ratio", 0):
