@@ -1,1 +1,1 @@
-"""Fuzzing of the binary parsers. See docs/verify.md."""
+"""Fuzzing of the binary parsers. See docs/architecture.md."""

@@ -48,7 +48,7 @@ def _open(file: RandomFile, cached_bytes: int = 0) -> Any:
 def _one_for_each_sample(file: RandomFile) -> DataError:
     return DataError(
         f"{printable(file.location)} has a dataset for each sample, and converter reads datasets with a row "
-        "for each. See the recipe 'HDF5 with a dataset for each sample' in docs/sources.md."
+        "for each. See the recipe 'HDF5 with a dataset for each sample' in docs/recipes.md."
     )
 
 

@@ -16,7 +16,7 @@ FACES = {"one.jpg#0": (40, 30, 90), "two.jpg#0": (10, 20, 70), "two.jpg#1": (130
 
 
 def recipe(output):
-    (block,) = (block for block in BLOCKS if block.page == "recipes.md" and f"out/{output}" in block.code)
+    (block,) = (block for block in BLOCKS if f"out/{output}" in block.code)
     return [block]
 
 
@@ -33,13 +33,9 @@ def distance_to_face(image, key, margin=0):
 
 
 def test_subsets(read, tmp_path):
-    # The audit is to find one copy within the training set, and one of a validation image.
-    splits = tmp_path / "samples/data/splits"
-    (splits / "train/circle/copy.jpg").write_bytes((splits / "train/circle/00.jpg").read_bytes())
-    (splits / "train/square/leak.jpg").write_bytes((splits / "val/square/00.jpg").read_bytes())
-    read(recipe("drop.txt"))
+    read(recipe("wanted.txt"))
 
-    for split, counts in (("train", {"triangle": 3, "circle": 4}), ("val", {"triangle": 1, "circle": 1})):
+    for split, counts in (("train", {"triangle": 3, "circle": 3}), ("val", {"triangle": 1, "circle": 1})):
         path = tmp_path / f"out/wanted-{split}.beton"
         classes, samples = converter.open(path).classes, by_key(path)
         assert classes == ["triangle", "circle"]
@@ -48,8 +44,16 @@ def test_subsets(read, tmp_path):
 
     assert sorted(sample["label"] for sample in converter.open(tmp_path / "out/train-1.beton")) == [0, 1, 2]
 
+
+def test_leaving_out_what_the_audit_found(read, tmp_path):
+    # The audit is to find one copy within the training set, and one of a validation image.
+    splits = tmp_path / "samples/data/splits"
+    (splits / "train/circle/copy.jpg").write_bytes((splits / "train/circle/00.jpg").read_bytes())
+    (splits / "train/square/leak.jpg").write_bytes((splits / "val/square/00.jpg").read_bytes())
+    read(recipe("leave-out.txt"))
+
     for split in ("train", "val"):
-        clean = by_key(tmp_path / f"out/clean-{split}.beton")
+        clean = by_key(tmp_path / f"out/audited-{split}.beton")
         assert list(clean) == [f"{split}/{key}" for key in by_key(DATA / "splits" / split)]
 
 

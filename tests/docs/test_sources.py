@@ -1,4 +1,4 @@
-"""The page on further sources: its commands, and the recipes to which errors point."""
+"""The commands for sources that are not among the samples, and the recipes to which errors point."""
 
 import re
 import shlex

@@ -190,7 +190,7 @@ def _columns(arrays: dict[str, ArrayColumn], tree: Tree) -> dict[str, ArrayColum
         raise DataError(
             f"In {tree.name('')} each array seems to be one image, such as {quote_names([main])}, and "
             "converter reads arrays with a row for each sample. See the recipe 'HDF5 with a dataset for each "
-            "sample' in docs/sources.md."
+            "sample' in docs/recipes.md."
         )
     if unequal := [name for name in labels if arrays[name].shape[0] != length]:
         raise DataError(

@@ -27,5 +27,5 @@ def unread_format(paths: Sequence[str], head: bytes = b"") -> str | None:
 def needs_a_recipe(location: str, format: str) -> DataError:
     return DataError(
         f"{printable(location)} is in a format that converter does not read by itself. A few lines of "
-        f"Python convert it: see the recipe '{format}' in docs/sources.md."
+        f"Python convert it: see the recipe '{format}' in docs/recipes.md."
     )

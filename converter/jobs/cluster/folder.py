@@ -1,4 +1,4 @@
-"""The job folder: plain data, on a shared disk or in object storage. docs/cluster.md gives its format."""
+"""The job folder: plain data, on a shared disk or in object storage. docs/formats.md gives its format."""
 
 from __future__ import annotations
 

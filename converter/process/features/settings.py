@@ -84,7 +84,7 @@ _NUMBERS = "float | str | Sequence[float]"
 # fmt: off
 @dataclass(frozen=True)
 class FeatureSettings:
-    """Checked values. Build one with `FeatureSettings.parse`; docs/features.md describes each."""
+    """Checked values. Build one with `FeatureSettings.parse`; docs/commands.md describes each."""
 
     model: Any = _setting(MISSING, ValueKind(_model, "Any"), "NAME_OR_PATH", "The pretrained model.")
 

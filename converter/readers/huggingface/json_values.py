@@ -1,4 +1,4 @@
-"""Any Arrow array in JSON's types, with nothing lost. docs/huggingface.md lists the forms."""
+"""Any Arrow array in JSON's types, with nothing lost. docs/formats.md lists the forms."""
 
 import json
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""MXNet's RecordIO: ours, im2rec's, and the dialects in docs/recordio.md."""
+"""MXNet's RecordIO: ours, im2rec's, and the dialects in docs/reading.md."""
 
 from converter.options import Options
 from converter.readers.base import Inventory
