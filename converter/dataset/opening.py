@@ -14,10 +14,12 @@ from converter.dataset.columns.downloads import naming_failed_downloads
 from converter.dataset.columns.image_lists import with_listed_images
 from converter.dataset.columns.interpret import interpret
 from converter.dataset.detect import containers as detection
+from converter.dataset.detect.box_columns import label_column
 from converter.dataset.detect.splits import ALL, choose_split, group_files, split_column
 from converter.dataset.format_table import FORMATS, Format, formats_called
 from converter.dataset.selection.one_split import all_together, by_split_column, lists_all_splits
 from converter.dataset.selection.spool import Spool
+from converter.dataset.siblings import are_same_classes, siblings_of
 from converter.dataset.sources import Head
 from converter.errors import ConverterError, DataError, UsageError, quote_names
 from converter.options import SELECTING, Options
@@ -111,7 +113,11 @@ def open_source(
             [*inventory.decisions, *raw.decisions],
         )
         options = options.replace(group=True) if inventory.is_grouped else options
-        others = partial(_other_splits, inventory, split)
+        others = (
+            partial(_other_splits, inventory, split)
+            if names[1:]
+            else partial(_siblings, origin, options, raw)
+        )
         source = interpret(raw, options, others, partial(_copied, options, scratch))
         source = with_listed_images(naming_failed_downloads(source), options)
         if "encoding" in inventory.takes and listing is None:
@@ -193,6 +199,29 @@ def _account_for_tables(folder: str, inventory: Inventory, options: Options) -> 
 
 def _other_splits(inventory: Inventory, chosen: str) -> Iterator[Source]:
     return (inventory.open(name, inventory.splits) for name in inventory.splits if name != chosen)
+
+
+def _siblings(origin: Any, options: Options, raw: Source) -> Iterator[Source]:
+    """The splits beside a SOURCE that has only one, if their labels are from the same classes."""
+    column = label_column(raw.schema.names)
+    if column is None or options.classes is not None or options.labels:
+        return
+    for location, its_options in siblings_of(origin, options):
+        try:
+            inventory = _inventory(location, its_options, None)
+            source = inventory.open(next(iter(inventory.splits), ""), inventory.splits)
+            if column not in source.schema or not are_same_classes(
+                *(_texts(each, column) for each in (raw, source))
+            ):
+                continue
+        except (ConverterError, OSError):
+            continue
+        yield source
+
+
+def _texts(source: Source, column: str) -> set[str]:
+    cells = (cell for batch in source.stream([column]) for cell in batch.columns[column])
+    return {cell for cell in cells if isinstance(cell, str)}
 
 
 def _look_at_captions(source: Source) -> None:

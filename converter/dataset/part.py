@@ -11,7 +11,8 @@ from converter.dataset.fields.recipe import FieldRecipe
 from converter.dataset.notes import Found, Notes
 from converter.dataset.opening import list_splits, open_source
 from converter.dataset.selection.spool import Spool
-from converter.errors import printable
+from converter.dataset.siblings import siblings_of
+from converter.errors import ConverterError, printable
 from converter.options import Options
 from converter.readers.base import Source
 from converter.readers.wrappers import Replayed
@@ -58,6 +59,19 @@ class ViewPart:
         """Every cell."""
         self.make_rereadable()
         return self._columns(recipe)
+
+    def scan_siblings(self, recipe: FieldRecipe) -> Iterator[list[Column]]:
+        """The cells of each split that lies beside the SOURCE, can be read, and has the same columns."""
+        for origin, options in siblings_of(self.origin, self.options):
+            try:
+                source = open_source(origin, options)
+                if all(
+                    name in source.schema and source.schema[name] == self.source.schema[name]
+                    for name in recipe.columns
+                ):
+                    yield list(map(recipe, source.stream(recipe.columns)))
+            except ConverterError:
+                continue
 
     def _columns(self, recipe: FieldRecipe) -> Iterator[Column]:
         for source in self.splits(recipe):

@@ -1,4 +1,4 @@
-"""Refusing to resize images under boxes that have no type, and so would stay where they are."""
+"""Refusing to resize images under boxes and keypoints that have no type, and so would stay where they are."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from converter.dataset.detect.box_columns import LooseBoxes, loose_boxes, may_hold_boxes, point_columns
+from converter.dataset.detect.box_columns import LooseBoxes, loose_boxes, may_hold_boxes
+from converter.dataset.loose_points import LoosePoints, loose_points, may_hold_points
 from converter.errors import UsageError, field_option, printable, quote_names
 from converter.options import Options
 from converter.readers.base import Source
@@ -20,6 +21,10 @@ from converter.schema.fields import BOX_LAYOUTS, Field, without_types
 
 _PEEKED_SAMPLES = 64
 _MEANINGS = {"xyxy": "they are corners", "xywh": "they end in width and height"}
+_MOVE_POINTS = (
+    "To move them along, have a function of map= return them as 'points', rows of x and y in pixels, and "
+    "give schema=[converter.Field('points', 'ragged', 'float32', (-1, 2), points=True)]."
+)
 
 
 class _FieldOption(NamedTuple):
@@ -45,10 +50,16 @@ def check_resizing(view: Source, options: Options) -> Source:
             ways = _by_field(boxes) if options.map is None else _by_schema(boxes)
             raise UsageError(f"{subject} would keep their coordinates while their images are resized. {ways}")
         warnings.append(f"{subject} keep their coordinates while their images are resized.")
-    if points := point_columns(view.schema.fields):
-        warnings.append(
-            f"Points such as {quote_names(points[:1])} keep their coordinates while their images are resized."
+    found, kept = _unmoved_points(view, view.schema.fields, requests, only_scales)
+    if found:
+        keep = _keep_points(found, as_schema=options.map is not None)
+        raise UsageError(
+            f"The points in {quote_names(each.path for each in found)} would keep their coordinates while "
+            f"their images are resized. {_MOVE_POINTS} To keep the numbers as they are, give {keep}."
         )
+    if kept:
+        names = quote_names(each.path for each in kept)
+        warnings.append(f"The points in {names} keep their coordinates while their images are resized.")
     view.warnings = [*view.warnings, *warnings]
     return view
 
@@ -58,13 +69,20 @@ def check_loading(view: Source, loaded: Sequence[Field], given: Sequence[str], o
     recorded = view.manifest.options.get("fields", ()) if view.manifest else ()
     if not any(field.type == "image" for field in loaded):
         return
-    for boxes, is_kept in _unmoved(view, loaded, _requests([*recorded, *given]), only_scales):
+    requests = _requests([*recorded, *given])
+    for boxes, is_kept in _unmoved(view, loaded, requests, only_scales):
         if not is_kept:
             raise UsageError(
                 f"The boxes in {quote_names([boxes.path])} would keep their coordinates while the loader "
                 f"resizes, crops or flips their images. Leave {quote_names(boxes.fields)} out of fields=, or "
                 f"convert the dataset again. {_by_field(boxes)}"
             )
+    if found := _unmoved_points(view, loaded, requests, only_scales)[0]:
+        raise UsageError(
+            f"The points in {quote_names(each.path for each in found)} would keep their coordinates while "
+            "the loader resizes, crops or flips their images. Leave them out of fields=, or convert the "
+            f"dataset again. {_MOVE_POINTS} To keep the numbers as they are, give {_keep_points(found)}."
+        )
 
 
 def _requests(specs: Sequence[str]) -> list[_FieldOption]:
@@ -90,8 +108,32 @@ def _unmoved(
             boxes = boxes._replace(path=columns.get(name, name) + boxes.path.removeprefix(name))
         is_moved = any(each.type in BOX_LAYOUTS and each.columns == boxes.path for each in requests)
         if not is_moved and not (boxes.are_shares and only_scales):
-            typed = (each.name for each in requests if each.type)
-            yield boxes, any(own == each or fnmatchcase(own, each) for each in typed for own in boxes.fields)
+            yield boxes, any(_is_typed(name, requests) for name in boxes.fields)
+
+
+def _unmoved_points(
+    view: Source, fields: Sequence[Field], requests: list[_FieldOption], only_scales: bool
+) -> tuple[list[LoosePoints], list[LoosePoints]]:
+    """Those that would stay by accident, and those that the user has given another type on purpose."""
+    fields = may_hold_points(fields)
+    if not fields or view.length == 0:
+        return [], []
+    every = loose_points(fields, _peek(view, [field.name for field in fields]))
+    found = [each for each in every if not (each.are_shares and only_scales)]
+    kept = [each for each in found if _is_typed(each.field.name, requests)]
+    return [each for each in found if each not in kept], kept
+
+
+def _is_typed(name: str, requests: list[_FieldOption]) -> bool:
+    return any(each.type and (name == each.name or fnmatchcase(name, each.name)) for each in requests)
+
+
+def _keep_points(found: list[LoosePoints], as_schema: bool = False) -> str:
+    types = {each.field.name: each.field.type for each in found}
+    if as_schema:
+        return f"schema={types!r}"
+    flags = (f" --field {printable(shlex.quote(f'{name}:{kind}'))}" for name, kind in types.items())
+    return "--field '*'" + "".join(flags)
 
 
 def _peek(view: Source, columns: list[str]) -> Batch:

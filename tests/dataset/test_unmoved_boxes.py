@@ -89,3 +89,41 @@ def test_a_loader_stops_too(tmp_path, kind):
     assert Loading(kind, dest, size=(30, 40)).data is not None
     boxes = Loading(kind, dest, size=(30, 40), fields=["image", "boxes"], pad_boxes=True).samples()[0][1]
     assert boxes.tolist() == [[10, 7, 20, 15]]
+
+
+POINTS = {
+    "columns": {"nose_x": 20.0, "nose_y": 14.0, "chin_x": 22, "chin_y": 30},
+    "rows": {"keypoints": [[20.0, 14.0, 2], [22, 30, 2]]},
+    "a vector": {"face_landmarks": [20.0, 14, 22, 30]},
+    "a struct": {"people": [{"keypoints": [20.0, 14.0, 2]}]},
+}
+
+
+@pytest.mark.needs("torch")
+@pytest.mark.parametrize("form", POINTS)
+def test_points_stop_a_conversion_and_a_loader(tmp_path, form):
+    source, dest = samples(POINTS[form]), tmp_path / "o.beton"
+    with pytest.raises(converter.UsageError, match=r"The points in .* would keep their coordinates") as error:
+        converter.convert(source, dest, max_side=40)
+    converter.convert(source, dest)
+    with pytest.raises(converter.UsageError, match="while the loader resizes"):
+        Loading("torch", dest, size=(30, 40))
+
+    report = converter.convert(source, dest, max_side=40, fields=ways(error)[1], overwrite=True)
+    assert "keep their coordinates" in report.warnings[0]
+    assert len(Loading("torch", dest, size=(15, 20)).samples()) == 4
+
+
+def test_points_move_as_the_message_says(tmp_path):
+    def with_points(sample):
+        return {"image": sample["image"], "points": [[sample["nose_x"], sample["nose_y"]]]}
+
+    schema = [converter.Field("points", "ragged", "float32", (-1, 2), points=True)]
+    dest = tmp_path / "o.beton"
+    converter.convert(samples(POINTS["columns"]), dest, max_side=40, map=with_points, schema=schema)
+    assert converter.open(dest)[0]["points"].tolist() == [[10, 7]]
+
+
+def test_directions_and_shares_are_not_points_to_move(tmp_path):
+    source = samples({"speed_x": -9.5, "speed_y": 3.0, "landmarks": [0.25, 0.5]})
+    assert not converter.convert(source, tmp_path / "o.beton", max_side=40).warnings

@@ -23,7 +23,7 @@ from converter.errors import ConverterError
 from converter.storage.trees.folders import LocalTree
 
 
-def _alike(location: str) -> list[str]:
+def named_alike(location: str) -> list[str]:
     """Those named as this is but for the split's word, itself among them, in the splits' order."""
     top, name = os.path.split(location)
     if not kind_of(name):
@@ -58,7 +58,7 @@ class Beside:
 
     @property
     def _folders(self) -> list[str]:
-        return _alike(self.folder.tree.location) if isinstance(self.folder.tree, LocalTree) else []
+        return named_alike(self.folder.tree.location) if isinstance(self.folder.tree, LocalTree) else []
 
     def class_folders(self) -> list[str]:
         trains = (each for each in self._folders if kind_of(os.path.basename(each)) == "train")
@@ -74,7 +74,7 @@ class Beside:
             for each in self.labels
             if is_outside(each) or not has_wildcards(each)
         ]
-        if tables := next(filter(None, map(_alike, paths)), None):
+        if tables := next(filter(None, map(named_alike, paths)), None):
             found = [None if each in paths else self._tried(self._of_table, each) for each in tables]
         elif set(own) <= set(_subfolders(here)):
             found = [None if each == here else _subfolders(each) for each in self._folders]

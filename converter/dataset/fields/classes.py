@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from converter.dataset.columns.labels import doubt_about_lists
@@ -16,10 +16,11 @@ from converter.dataset.fields.retype import retype
 from converter.dataset.notes import Notes
 from converter.dataset.part import ViewPart
 from converter.dataset.selection.labels import follows_boxes, lacking_label, main_classes
+from converter.dataset.siblings import are_same_classes
 from converter.errors import DataError, UsageError, field_option, printable, quote_names
 from converter.options import Options
 from converter.schema import class_lists
-from converter.schema.batches import is_value
+from converter.schema.batches import Column, is_value
 from converter.schema.fields import Field, Schema
 
 MOST_NUMBERED = 1 << 20
@@ -123,7 +124,8 @@ def _own(part: ViewPart, recipe: FieldRecipe, wanted: Sequence[str] | None, opti
     if given and part.source.length is None and not options.given("keep_classes", "rename_classes"):
         # No need to copy a one-pass source: a name that the list lacks is rejected when it comes.
         return Labels(part, recipe, given)
-    return Labels(part, recipe, part.remember(f"classes of {field.name}", lambda: _scan(part, recipe)))
+    names = part.remember(f"classes of {field.name}", lambda: _scan(part, recipe, with_siblings=not given))
+    return Labels(part, recipe, names)
 
 
 def _separator(part: ViewPart, recipe: FieldRecipe) -> str | None:
@@ -135,15 +137,8 @@ def _separator(part: ViewPart, recipe: FieldRecipe) -> str | None:
     return " " if all_integers(words) or max(words.values()) > 1 else None
 
 
-def _scan(part: ViewPart, recipe: FieldRecipe) -> list[str]:
-    names: set[str] = set()
-    lengths: set[int] = set()
-    for column in part.scan(recipe):
-        values = list(filter(is_value, column))
-        if has_several(recipe):
-            lengths.update(map(len, values))
-            values = [name for cell in values for name in cell]
-        names.update(values)
+def _scan(part: ViewPart, recipe: FieldRecipe, with_siblings: bool) -> list[str]:
+    names, lengths = _names_in(part.scan(recipe), has_several(recipe))
     place = f"Field {recipe.field.name!r} of {part.name}"
     if not names:
         raise DataError(f"{place} holds no class. Give it another type.")
@@ -152,7 +147,23 @@ def _scan(part: ViewPart, recipe: FieldRecipe) -> list[str]:
             f"{place} holds vectors of 0 and 1, not lists of classes. Give it the type array; "
             "--classes FILE names its places."
         )
+    for columns in part.scan_siblings(recipe) if with_siblings else ():
+        theirs, _ = _names_in(columns, has_several(recipe))
+        names |= theirs if are_same_classes(names, theirs) else set()
     return in_class_order(names - {"-1"})
+
+
+def _names_in(columns: Iterable[Column], are_lists: bool) -> tuple[set[str], set[int]]:
+    """The class names, and the lengths of the lists if each cell is one."""
+    names: set[str] = set()
+    lengths: set[int] = set()
+    for column in columns:
+        values = list(filter(is_value, column))
+        if are_lists:
+            lengths.update(map(len, values))
+            values = [name for cell in values for name in cell]
+        names.update(values)
+    return names, lengths
 
 
 def _settle(
