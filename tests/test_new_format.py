@@ -65,7 +65,7 @@ LINES = format_table.Format(
 def source(tmp_path):
     format_table.FORMATS.insert(0, LINES)
     samples = [{name: row(number)[name] for name in ("image", "id", "label")} for number in range(4)]
-    yield Path(converter.convert(samples, tmp_path / "trees-0.lines").dest)
+    yield Path(converter.convert(samples, tmp_path / "trees-0.lines", fields=["*", "label:text"]).dest)
     format_table.FORMATS.remove(LINES)
 
 

@@ -3,8 +3,10 @@
 import errno
 import os
 import random
+import threading
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from itertools import chain, count, repeat
 from typing import Any, TypeVar
 
@@ -22,6 +24,8 @@ _FINAL = (FileNotFoundError, FileExistsError, PermissionError, IsADirectoryError
 
 _given_up: set[str] = set()
 """The servers whose last request failed for good. Clearing up after that should not wait for each again."""
+_logging_in = threading.Lock()
+"""fsspec logs in once for each thread, and OpenSSH drops connections while more than ten are logging in."""
 
 
 def is_s3(url: str) -> bool:
@@ -32,12 +36,14 @@ def filesystem(url: str) -> tuple[Any, str]:
     """The fsspec file system of a URL, and the path within it."""
     import fsspec
 
+    is_ssh = url.startswith(("sftp://", "ssh://"))
     # SFTP caches no listings, and hands each keyword to paramiko, which refuses those it does not know.
-    settings: dict[str, Any] = {} if url.startswith(("sftp://", "ssh://")) else {"use_listings_cache": False}
+    settings: dict[str, Any] = {} if is_ssh else {"use_listings_cache": False}
     if is_s3(url):
         settings["config_kwargs"] = _s3_configuration(fsspec.config.conf)
     try:
-        system, path = fsspec.core.url_to_fs(url, **settings)
+        with _logging_in if is_ssh else nullcontext():
+            system, path = fsspec.core.url_to_fs(url, **settings)
     except (ImportError, ValueError) as error:
         remedy = f" In converter's source folder, run: {install_command('s3')}" if is_s3(url) else ""
         raise UsageError(f"Cannot open {url}: {str(error).rstrip('.')}.{remedy}") from error

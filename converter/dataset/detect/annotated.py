@@ -56,9 +56,7 @@ def propose(survey: Survey) -> list[Proposal]:
     if rivals:
         rest, families = [each for each in tables if each not in rivals], defaultdict(list)
         for each in rivals:
-            # Those that differ only in their split's name go together.
-            split = split_in(each.path, known)
-            families[each.path.replace(split, "")].append(each)
+            families[_without_split(survey, each)].append(each)
         first = next(iter(sets), _AnnotationSet("lists"))
         raise UnclearReading(
             f"{quote_names(each.path for each in rivals)} in {survey.folder.tree.name('')} each give other "
@@ -77,10 +75,19 @@ def propose(survey: Survey) -> list[Proposal]:
     ]
 
 
-def with_table(survey: Survey, table: LabelCandidate) -> Proposal:
-    """For a table that is not taken unasked."""
-    objects = _AnnotationSet("lists", files=[table] if table.has_objects else [])
-    return _proposal(survey, objects, [] if table.has_objects else [table], [])
+def family_of(survey: Survey, table: LabelCandidate) -> list[LabelCandidate]:
+    """With the tables whose paths differ from its own only in the name of their split."""
+    return [each for each in survey.tables if _without_split(survey, each) == _without_split(survey, table)]
+
+
+def _without_split(survey: Survey, table: LabelCandidate) -> str:
+    return table.path.replace(split_in(table.path, survey.label_files.splits), "")
+
+
+def with_tables(survey: Survey, tables: list[LabelCandidate]) -> Proposal:
+    """For tables that are not taken unasked."""
+    objects = _AnnotationSet("lists", files=[each for each in tables if each.has_objects])
+    return _proposal(survey, objects, [each for each in tables if not each.has_objects], [])
 
 
 def _of_each_image(survey: Survey) -> Iterator[_AnnotationSet]:

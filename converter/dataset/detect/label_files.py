@@ -152,7 +152,9 @@ class LabelCandidate:
 
     @property
     def columns(self) -> frozenset[str]:
-        return frozenset(name.lower() for name in self.sheet.values)
+        """Without the row numbers that pandas saves."""
+        numbers = ("unnamed: 0", *(["column_1"] if self.sheet.table.has_header else []))
+        return frozenset(name.lower() for name in self.sheet.values).difference(numbers)
 
     @property
     def config(self) -> str:

@@ -20,7 +20,7 @@ from converter.dataset.detect.survey import Survey, is_rows_of_numbers
 from converter.dataset.reading.engine import Engine
 from converter.dataset.reading.labels import glimpse
 from converter.dataset.reading.patterns import LABEL, literal
-from converter.errors import DataError
+from converter.errors import DataError, quote_names
 from converter.storage.formats.matlab import plain_bytes
 
 _FEW = 8
@@ -143,9 +143,11 @@ class _Judge:
             for path in [each for each in paths if each in loose][: max(0, _MOST_JUDGED - opened)]:
                 opened += 1
                 if path in tables and len(tables[path].files) >= min(2, self._samples):
+                    family = annotated.family_of(survey, tables[path])
                     offer = Offer(
-                        f"the samples that {path!r} describes",
-                        annotated.with_table(survey, tables[path]).reading,
+                        f"the samples in {quote_names(each.path for each in family)}",
+                        annotated.with_tables(survey, family).reading,
+                        is_sound=True,
                     )
                     yield Leftover([path], 1, "it names the images", [offer])
                 elif reason := self._reason(path):
@@ -175,7 +177,7 @@ class _Judge:
         name = "json" if suffix in (".json", ".xml") else "text" if is_text else "annotation"
         reading = survey.reading(
             folders, with_classes=with_classes, labels=labels, more=dict.fromkeys(links, name)
-        )
+        ).replace(group=self._reading.group)
         yield Offer(f"their content as the field {name!r}", reading)
 
     def _hold_data(self, paths: Sequence[str]) -> bool:

@@ -230,6 +230,12 @@ def _words(link: Link, only_folders: bool = False) -> list[str]:
     return [word for word in ours if not is_split(word)]
 
 
+def naming_of(link: Link) -> str:
+    """How the images and their partners are told apart, without the numbers of scenes or batches."""
+    sides = ([word for word in _words(each) if not word.isdecimal()] for each in (link, link.flipped()))
+    return " and ".join("_".join(word.removesuffix("s") for word in words) for words in sides)
+
+
 def _holds_photographs(link: Link) -> bool:
     words = _words(link)
     return not words or any(map(is_image_folder, (*words, "".join(words), "".join(words[:4]))))

@@ -20,6 +20,8 @@ class Offer(NamedTuple):
 
     gives: str
     reading: Reading
+    is_sound: bool = False
+    """Whether its tables are known to parse, so that rows without a file are the dataset's fault."""
 
 
 @dataclass

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from converter.dataset.detect import annotated, class_folders, leftovers
+from converter.dataset.detect import annotated, class_folders, doubts, leftovers
 from converter.dataset.detect import files as named
 from converter.dataset.detect.class_lists import with_mask_classes
 from converter.dataset.detect.conventions import CONVENTIONS
@@ -18,7 +18,6 @@ from converter.dataset.reading.engine import Engine
 from converter.dataset.reading.folder import Folder
 from converter.dataset.reading.labels import COCO
 from converter.dataset.reading.options import Reading
-from converter.dataset.reading.patterns import literal
 from converter.errors import ConverterError, DataError, counted, quote_names
 from converter.readers.annotations.parsers import PARSERS
 from converter.storage.formats.signatures import has_image_suffix
@@ -28,7 +27,7 @@ DETECTORS: list[Callable[[Survey], Proposal | None]] = [*CONVENTIONS]
 
 _MOST_OFFERS = 6
 _MOST_SHOWN = 4
-_MOST_TWINS = 50
+_NEARLY_ALL = 0.9
 
 
 def layouts() -> list[str]:
@@ -47,7 +46,8 @@ def detect(folder: Folder, stated: Reading) -> tuple[Proposal, Engine]:
     engine = Engine(folder, proposal.reading)
     if not is_settled and options.classes is None:
         _refuse_pairs(survey, proposal, engine)
-        _refuse_twins(survey, proposal, engine)
+        doubts.refuse_twins(survey, proposal, engine)
+        doubts.refuse_unlike_sets(survey, proposal, engine)
     if not is_settled and (found := leftovers.find(survey, proposal, engine)):
         raise _stop(survey, proposal, found)
     return proposal, engine
@@ -102,9 +102,7 @@ def _refuse_pairs(survey: Survey, proposal: Proposal, engine: Engine) -> None:
         ):
             paired = Survey(survey.folder, survey.stated, takes_doubtful=True)
             as_pairs = _proposals(paired)[0]
-            more = _working(
-                survey.folder, leftovers.find(paired, as_pairs, Engine(survey.folder, as_pairs.reading))
-            )
+            more = _working(survey, leftovers.find(paired, as_pairs, Engine(survey.folder, as_pairs.reading)))
             has_classes = "{label}" in proposal.reading.files[0]
             raise UnclearReading(
                 f"Files of one name in {survey.folder.tree.name('')}, such as "
@@ -122,28 +120,6 @@ def _refuse_pairs(survey: Survey, proposal: Proposal, engine: Engine) -> None:
                         proposal.reading,
                     ),
                 ],
-            )
-
-
-def _refuse_twins(survey: Survey, proposal: Proposal, engine: Engine) -> None:
-    """`1.json` was drawn on `1.jpg` or on `1.png`, and the other may be another picture."""
-    for matches, rows in [*engine.further.values(), *engine.sheets.own_files]:
-        shared = np.flatnonzero(np.bincount(rows[rows >= 0]) > 1)
-        by_stem = defaultdict(list)
-        for path in survey.listing.paths(engine.samples.files[np.isin(rows, shared)]):
-            by_stem[named.parent(path) + named.bare_name(path)].append(path)
-        if twins := [paths for paths in by_stem.values() if len(paths) > 1]:
-            reading, offers = proposal.reading, []
-            for suffix in sorted({named.suffix(path) for path in twins[0]}) * (len(twins) <= _MOST_TWINS):
-                kept = (min(own, key=lambda path: named.suffix(path) != suffix) for own in twins)
-                others = sorted({path for own in twins for path in own}.difference(kept))
-                ignored = (*reading.ignore, *map(literal, others))
-                offers.append(Offer(f"the {suffix} of each", reading.replace(ignore=ignored)))
-            raise UnclearReading(
-                f"Images in {survey.folder.tree.name('')} differ only in their suffix, such as "
-                f"{quote_names(twins[0])}, and share one file of {quote_names([matches.patterns[0].text])}. "
-                "Leave one of each out with --ignore.",
-                [*offers, Offer("both with that file", reading)],
             )
 
 
@@ -227,28 +203,36 @@ def _among_rivals(survey: Survey, proposals: list[Proposal], takes_any: bool) ->
     return chosen
 
 
-def _works(folder: Folder, reading: Reading) -> bool:
+def _tried(survey: Survey, offer: Offer) -> tuple[Offer, float]:
+    """The offer, and the share of its first split's samples that have their image."""
     try:
-        engine = Engine(folder, reading)
+        engine = Engine(survey.folder, offer.reading)
         table = build(engine, next(iter(engine.splits), ""))
-        return 10 * len(table.images.others) < table.length
     except ConverterError:
-        return False
+        return offer, 0
+    return doubts.without_twins(survey, offer, engine), 1 - len(table.images.others) / max(table.length, 1)
 
 
-def _working(folder: Folder, found: Sequence[leftovers.Leftover]) -> list[Offer]:
+def _working(survey: Survey, found: Sequence[leftovers.Leftover]) -> list[Offer]:
+    """Those that lack many images are offered only where there is no other."""
     offers = {offer.reading: offer for each in found for offer in each.offers}
-    return [each for each in list(offers.values())[:_MOST_OFFERS] if _works(folder, each.reading)]
+    tried = [_tried(survey, each) for each in list(offers.values())[:_MOST_OFFERS]]
+    return [offer for offer, share in tried if share > _NEARLY_ALL] or [
+        offer._replace(gives=f"{offer.gives}, of which some {1 - share:.0%} have no file")
+        for offer, share in tried
+        if offer.is_sound and share > 1 - _NEARLY_ALL
+    ]
 
 
 def _stop(survey: Survey, proposal: Proposal, found: Sequence[leftovers.Leftover]) -> UnclearReading:
     lines = [f"\n  {quote_names(each.paths, each.files)}: {each.reason}" for each in found[:_MOST_SHOWN]]
     lines += [f"\n  and {counted(len(found) - _MOST_SHOWN, 'other')}"] if len(found) > _MOST_SHOWN else []
-    working = [each for each in _working(survey.folder, found) if each.reading != proposal.reading]
+    working = [each for each in _working(survey, found) if each.reading != proposal.reading]
     if survey.pairs and any(has_image_suffix(each.paths[0]) for each in found):
         paired = _proposals(Survey(survey.folder, survey.stated, takes_doubtful=True))[0].reading
-        if len(paired.fields()) > len(proposal.reading.fields()) and _works(survey.folder, paired):
-            working.insert(0, Offer("all pictures of one name as one sample", paired))
+        if len(paired.fields()) > len(proposal.reading.fields()):
+            offer, share = _tried(survey, Offer("all pictures of one name as one sample", paired))
+            working = [offer, *working] if share > _NEARLY_ALL else working
     has_classes = "{label}" in proposal.reading.files[0]
     what = (
         "the annotations that were found"

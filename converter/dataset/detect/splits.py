@@ -19,7 +19,8 @@ from converter.schema.fields import Field, Schema
 # In the order in which they are shown, each with the kind of split that it names.
 _WORDS = {
     "train": "train", "training": "train", "trainval": "trainval",
-    "val": "val", "valid": "val", "validation": "val", "dev": "dev", "eval": "eval", "evaluation": "eval",
+    "val": "val", "valid": "val", "validation": "val", "validate": "val",
+    "dev": "dev", "eval": "eval", "evaluation": "eval",
     "test": "test", "testing": "test",
 }  # fmt: skip
 _PIECES = re.compile("[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")

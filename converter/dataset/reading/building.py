@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shlex
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -22,7 +23,7 @@ from converter.dataset.reading.options import is_outside
 from converter.dataset.reading.patterns import LABEL
 from converter.dataset.reading.per_image import Parsed
 from converter.dataset.reading.rows import Stack
-from converter.errors import DataError, SampleError, counted, field_option, quote_names
+from converter.errors import DataError, SampleError, counted, field_option, printable, quote_names
 from converter.readers.base import Untyped
 from converter.readers.tables.table import Cells
 from converter.schema import class_lists
@@ -177,11 +178,12 @@ class _TableBuilder:
         classes = engine.with_neighbours(
             "objects", class_lists.distinct(name for each in lists for name in each)
         )
-        folded = [name.casefold() for name in classes]
+        folded = list(map(plain_name, classes))
         if len(set(folded)) < len(folded):
-            alike = [name for name in classes if folded.count(name.casefold()) > 1][:2]
+            alike = [name for name in classes if folded.count(plain_name(name)) > 1][:2]
             self.table.warnings.append(
-                f"The names {quote_names(alike)} differ only in case, and are two classes."
+                f"The names {quote_names(alike)} differ only in spelling, and are two classes. To make them "
+                f"one, give --rename-class {shlex.quote(printable('='.join(alike)))}."
             )
         return classes
 

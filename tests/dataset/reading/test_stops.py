@@ -11,7 +11,7 @@ from converter.dataset.detect.proposals import UnclearReading
 from tests.dataset.reading.detection import objects
 from tests.dataset.reading.helpers import offers
 from tests.dataset.reading.layouts import BOX, LAYOUTS, Samples, coco_json, photograph, voc_xml
-from tests.support import run_cli, write_files
+from tests.support import encode, run_cli, write_files
 
 SAMPLES = Samples(0)
 COUNT = len(SAMPLES.all)
@@ -218,3 +218,56 @@ def test_a_coco_object_without_a_box_gets_that_of_its_points(saved):
     }
     data = converter.open(saved({"0.jpg": photograph(0), "a.json": json.dumps(document)}))
     assert data[0]["boxes"].tolist() == [list(BOX)] * 2
+
+
+def flat(value):
+    return encode(np.pad(np.full((16, 24), value, np.uint8), ((8, 8), (12, 12))), "PNG")
+
+
+def test_a_models_masks_do_not_join_the_true_ones(saved):
+    files = {f"images/{n}.jpg": photograph(n) for n in range(6)} | {
+        f"masks/{n}.png": flat(1) for n in range(6)
+    }
+    files |= {f"tried/{n}.jpg": photograph(n) for n in range(70, 73)}
+    files |= {f"answers/mask_{n}.png": flat(2) for n in range(70, 73)}
+    found = suggested(saved(files), "only 'images'", "only 'tried'", "all of them")
+    assert [(len(data), {int(each["mask"].max()) for each in data}) for data in found] == [
+        (6, {1}),
+        (3, {2}),
+        (9, {1, 2}),
+    ]
+
+
+def test_batches_of_pairs_that_are_named_alike_are_one_dataset(saved):
+    files = {f"images_{n // 3}/{n}.jpg": photograph(n) for n in range(6)}
+    data = converter.open(saved(files | {f"masks_{n // 3}/{n}.png": flat(1) for n in range(6)}))
+    assert (len(data), str(data.schema)) == (6, "image: image, mask: mask")
+
+
+def test_a_suggested_reading_gives_no_image_the_boxes_of_its_twin(saved):
+    files = {f"{n}.jpg": photograph(n) for n in range(9)} | {"0.png": photograph(77)}
+    box = "<bndbox><xmin>13</xmin><ymin>9</ymin><xmax>36</xmax><ymax>24</ymax></bndbox>"
+    for n in range(3):
+        own = f"<filename>{n}.jpg</filename><object><name>elm</name>{box}</object>"
+        files[f"{n}.xml"] = f"<annotation>{own}</annotation>"
+    data, *_ = suggested(saved(files), "their objects", "their content", "without those files")
+    assert [data.key(n) for n in range(len(data)) if len(data[n]["boxes"])] == ["0.jpg", "1.jpg", "2.jpg"]
+
+
+def test_lists_with_many_missing_files_are_offered_together(saved):
+    files = {f"{name}/{name}{n}.jpg": photograph(n) for name in ("elm", "oak") for n in range(10)}
+    for split, numbers in (("train", (0, 1, 90, 91)), ("validate", (2, 92))):
+        files[f"{split}_list.txt"] = "".join(f"elm/elm{n}.jpg 1\n" for n in numbers)
+    source = saved(files)
+    with pytest.raises(UnclearReading, match="50% have no file") as stop:
+        converter.open(source)
+    listed = next(iter(offers(stop.value).values()))
+    assert converter.inspect(source, **listed).splits == {"train": 4, "validate": 2}
+
+
+def test_a_table_of_all_splits_adds_no_columns_by_its_row_numbers(saved):
+    rows = [f"{n},{n}.jpg,{('elm', 'oak')[n % 2]}\n" for n in range(6)]
+    files = {f"{n}.jpg": photograph(n) for n in range(6)} | {"all.csv": ",file,tree\n" + "".join(rows)}
+    for split, own in (("train", rows[:4]), ("test", rows[4:])):
+        files[f"{split}.csv"] = "Unnamed: 0,file,tree\n" + "".join(own)
+    assert list(converter.open(saved(files), split="test").schema.names) == ["image", "Unnamed: 0", "tree"]

@@ -46,6 +46,11 @@ def independent_decode(path):
     return np.array(Image.alpha_composite(white, image.convert("RGBA")))[..., :3]
 
 
+NEED_AN_OPTION = {"multipage.tiff": "image:array"} | {
+    f"16bit.{kind}.tif": "--pixel-range" for kind in ("MM.cropped", "cropped", "deflate")
+}
+
+
 def awkward_files(shared_data, *folders):
     paths = [path for folder in folders for path in (shared_data / "awkward" / folder).glob("*.*")]
     return sorted((path for path in paths if not path.name.startswith("LICENSE")), key=lambda path: path.name)
@@ -66,6 +71,11 @@ def linked(folder, paths):
 )
 def test_every_valid_awkward_file_matches_an_independent_decode(shared_data, tmp_path, suffix, folders):
     paths, dest = awkward_files(shared_data, *folders), tmp_path / f"out.{suffix}"
+    refused = [path for path in paths if path.name in NEED_AN_OPTION]
+    paths = [path for path in paths if path not in refused]
+    for path in refused:
+        with pytest.raises(converter.SampleError, match=NEED_AN_OPTION[path.name]):
+            converter.convert(linked(tmp_path / path.name, [path]), dest, quiet=True, workers=1)
     converter.convert(linked(tmp_path / "in", paths), dest, quiet=True, workers=1, quality=100)
     errors = {
         path.name: mean_error(pixels, independent_decode(path))
