@@ -67,13 +67,13 @@ class _Program(click.Group):
 
 
 def _explained(error: Exception, can_skip: bool) -> str:
-    if isinstance(error, SampleError) and can_skip and "--on-error" not in str(error):
+    if isinstance(error, SampleError) and error.skippable and can_skip and "--on-error" not in str(error):
         return f"{error} To go on without bad samples, give --on-error skip."
     if isinstance(error, (ConverterError, OSError)):
         return str(error)
     if isinstance(error, MemoryError):
         return "Out of memory. Give fewer --workers, or run with more memory."
-    return f"{type(error).__name__}: {error}. This is unforeseen; please report it, with what --debug prints."
+    return f"{type(error).__name__}: {error}. This is unexpected; please report it, with what --debug prints."
 
 
 @click.group(

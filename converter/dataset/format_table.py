@@ -20,6 +20,8 @@ Find = Callable[[Any, Options, bytes | None], Inventory]
 
 @dataclass(frozen=True)
 class Format:
+    """One entry of `FORMATS`: how a format is recognised, read and written."""
+
     name: str
     aliases: tuple[str, ...] = ()
     suffix: str | None = None

@@ -11,7 +11,7 @@ _MEMO: ContextVar[dict[Hashable, Any] | None] = ContextVar("memo", default=None)
 
 @contextmanager
 def remembering() -> Iterator[None]:
-    """Also a decorator. Within another, it changes nothing."""
+    """Turns the cache on for a block or a function. Nested uses share the outer cache."""
     token = _MEMO.set({}) if _MEMO.get() is None else None
     try:
         yield
@@ -21,6 +21,7 @@ def remembering() -> Iterator[None]:
 
 
 def once(key: Hashable, find: Callable[[], Found]) -> Found:
+    """What `find` returns. Within `remembering`, it is computed only once for each key."""
     memo = _MEMO.get()
     if memo is None:
         return find()

@@ -18,6 +18,8 @@ _MARK = b"view\n"
 
 
 class Notes:
+    """The warnings, decisions and scan results that gather while a view is opened."""
+
     def __init__(
         self,
         listing: bytes | None,

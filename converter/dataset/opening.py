@@ -193,7 +193,7 @@ def _account_for_tables(folder: str, inventory: Inventory, options: Options) -> 
         - set(inventory.files)
     ):
         inventory.warnings.append(
-            f"Tables were passed over: {quote_names(tables)}. To join one, give it with --labels."
+            f"Tables were not read: {quote_names(tables)}. To join one, give it with --labels."
         )
 
 
@@ -254,4 +254,6 @@ def _reading(origin: Any) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise DataError(f"Cannot read {_name(origin)}: {error}. Check the path and its rights.") from error
+        raise DataError(
+            f"Cannot read {_name(origin)}: {error}. Check the path and its permissions."
+        ) from error

@@ -24,6 +24,8 @@ def name_of(origin: Any, position: int) -> str:
 
 
 class ViewPart:
+    """One SOURCE of a view, opened, with the means to scan its cells before the work starts."""
+
     def __init__(
         self, origin: Any, position: int, options: Options, notes: Notes, scratch: str | None
     ) -> None:

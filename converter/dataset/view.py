@@ -233,7 +233,7 @@ def _with_samples(
 
 
 class View(Wrapper):
-    """The outermost source. It collects the readers' warnings and fingerprints."""
+    """The source that `open_view` returns. It collects the readers' warnings and fingerprints."""
 
     def __init__(
         self, inner: Source, parts: list[ViewPart], notes: Notes, choices: Choices, options: Options

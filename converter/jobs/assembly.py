@@ -64,7 +64,7 @@ class OutputBuilder(ABC):
 
 
 class FileBuilder(OutputBuilder):
-    """An output without shards."""
+    """Builds an output without shards."""
 
     def build(self) -> BuiltOutput:
         length, folder = self.plan.source.length, self.staging.folder
@@ -120,18 +120,22 @@ def check_no_rejects(plan: Plan, earlier: Tally) -> None:
         raise SampleError(reason, "The interrupted run skipped it: go on with --on-error skip.", key)
 
 
+class NothingLeft(DataError):
+    """The run has ended without a sample, so there is no work to resume."""
+
+
 def check_not_empty(tally: Tally) -> None:
     if tally.first_reject and not tally.samples:
         key, reason = map(printable, tally.first_reject)
-        raise DataError(
+        raise NothingLeft(
             f"All {tally.skipped:,} samples are bad, so nothing is left. The first, '{key}': {reason}."
         )
     if not tally.samples and tally.counts[FILTERED]:
-        raise DataError("No sample is left after --where. Check what is asked for there.")
+        raise NothingLeft("No sample is left after --where. Loosen that filter.")
     if not tally.samples and tally.counts["dropped"]:
-        raise DataError("The function returned None for every sample, so none is left.")
+        raise NothingLeft("The function returned None for every sample, so none is left.")
     if not tally.samples:
-        raise DataError("The source has no samples. Check that the iterable has not been used up.")
+        raise NothingLeft("The source has no samples. Check that the iterable has not been used up.")
 
 
 def list_rejects(receipts: Iterable[Receipt], folder: Path) -> Path:

@@ -31,6 +31,8 @@ _TRIAL_BUDGET = 64 << 20
 
 
 class Task(NamedTuple):
+    """A range of a plan's positions, which one worker turns into a chunk."""
+
     start: int
     stop: int
     batch: Batch | None = None
@@ -43,6 +45,8 @@ class Task(NamedTuple):
 
 
 class Chunk(NamedTuple):
+    """The encoded samples of a task, with their receipt. It may end before its task does."""
+
     receipt: Receipt
     """It may stop before its task does."""
     payloads: list[bytes]

@@ -24,6 +24,8 @@ _BYTES_KEPT_OF_A_SAMPLE = 1 << 16
 
 @dataclass(frozen=True)
 class Estimate:
+    """The size and the time that a conversion is expected to take."""
+
     bytes: int
     work_bytes: int
     """The data and its receipts, before the output is finished."""

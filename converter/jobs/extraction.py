@@ -19,7 +19,10 @@ _FOR_STORED_IMAGES = ("max_side", "min_side", "size", "image_format", "quality",
 
 
 class Extraction:
-    """Loads the model when the first plan needs it, and shares it among splits."""
+    """Makes the step of a feature extraction.
+
+    Loads the model when the first plan needs it, and shares it among splits.
+    """
 
     def __init__(self, settings: FeatureSettings) -> None:
         self.settings = settings

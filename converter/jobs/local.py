@@ -11,7 +11,7 @@ from pathlib import Path
 
 from converter import storage
 from converter.errors import OutputError, SampleError, printable
-from converter.jobs.assembly import FileBuilder, OutputBuilder
+from converter.jobs.assembly import FileBuilder, NothingLeft, OutputBuilder
 from converter.jobs.plan import Plan
 from converter.jobs.receipts import Tally
 from converter.jobs.renaming import DiskStaging
@@ -98,8 +98,10 @@ class Output:
         staging = self._staging
         least = _WORTH_KEEPING if isinstance(error, SampleError) and not self._had_work else 1
         try:
-            if error is None or not (
-                staging.is_publishing or (self._resumable and staging.holds_work(least))
+            if (
+                error is None
+                or isinstance(error, NothingLeft)
+                or not (staging.is_publishing or (self._resumable and staging.holds_work(least)))
             ):
                 staging.remove()
             else:
@@ -182,7 +184,7 @@ def explaining_failed_writes(dest: str) -> Iterator[None]:
         yield
     except OSError as error:
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        remedy = "Free some space" if is_full else "Check the folder, its rights and its disk"
+        remedy = "Free some space" if is_full else "Check the folder, its permissions and its disk"
         if storage.is_url(dest) and not is_full:
             remedy = "Check the address, the credentials and the network"
         place = f" ({error.filename})" if error.filename else ""

@@ -204,7 +204,7 @@ class _Coordinator:
         if isinstance(outcome, WorkerError):
             cause = str(outcome).strip().splitlines()[-1]
             failure = DataError(
-                f"Something unforeseen failed {self._whereabouts(worker)}: {cause}. "
+                f"An unexpected error occurred {self._whereabouts(worker)}: {cause}. "
                 "Please report it, with what --debug prints."
             )
             failure.__cause__, outcome = outcome, failure

@@ -52,6 +52,8 @@ class Step(Protocol):
 
 @dataclass(frozen=True)
 class Plan:
+    """All that decides one output: its source, the user's function, the step and the writer."""
+
     source: Source
     """With fields, subset and order applied: sample `i` of the source is position `i` of the plan."""
     step: Step
@@ -163,7 +165,7 @@ def make_plan(
 
 @dataclass(frozen=True)
 class PlanFactory:
-    """How plans are made, in a form that a job folder can store."""
+    """Makes the plans of a conversion or a feature extraction. A job folder can store it."""
 
     name: str = "convert"
     """`convert`, or `features`."""

@@ -23,6 +23,8 @@ RECEIPT_BYTES_OF_A_SAMPLE = 16
 
 @dataclass(frozen=True)
 class Receipt:
+    """The record of one finished chunk: its positions, sizes, checksums and rejected samples."""
+
     start: int
     stop: int
     """Positions in the plan. Those in between are either stored or in `rejects`."""

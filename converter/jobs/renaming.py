@@ -16,6 +16,8 @@ from converter.storage.writing import flush, move, remove
 
 
 class DiskStaging(Staging):
+    """Stages an output beside DEST, and publishes it by renaming."""
+
     def __init__(self, targets: Targets, overwrite: bool, appends: bool) -> None:
         self._dest = Path(targets.dest)
         super().__init__(targets, overwrite, appends, self._dest.with_name(f".{self._dest.name}.partial"))

@@ -45,7 +45,7 @@ class BuiltOutput(NamedTuple):
 
 
 class Staging(ABC):
-    """Locked for one run. Every output, new or appended to, is published from one."""
+    """The hidden folder of one output, locked for one run. New outputs and appends are published from it."""
 
     def __init__(self, targets: Targets, overwrite: bool, appends: bool, folder: Path) -> None:
         self.targets, self.overwrite, self.appends, self.folder = targets, overwrite, appends, folder

@@ -45,7 +45,10 @@ class ChunkOffsets(NamedTuple):
 
 
 class Store:
-    """Takes the chunks of consecutive positions, from `start` on, and whatever it holds already."""
+    """A data file and its journal. It takes the chunks of consecutive positions, from `start` on.
+
+    It keeps what an earlier run has left in it.
+    """
 
     def __init__(self, folder: Path, plan: str, new_layout: Callable[[], DataLayout], start: int = 0) -> None:
         self.folder = folder.absolute()

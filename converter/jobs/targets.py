@@ -79,7 +79,7 @@ def _followed(target: str) -> str:
         return target
     real = os.path.realpath(target)
     if os.path.islink(real) or not os.path.isdir(os.path.dirname(real)):
-        raise OutputError(f"{target} is a link to {real}, which cannot be reached. Mend or remove the link.")
+        raise OutputError(f"{target} is a link to {real}, which cannot be reached. Fix or remove the link.")
     return real
 
 

@@ -24,7 +24,10 @@ from converter.storage.cores import can_fork, usable_cpus
 
 
 class WorkOrder(NamedTuple):
-    """Each half has its own answer, so that finished writes never wait for a slow or stuck next sample."""
+    """Chunks for a worker to write, and its next task.
+
+    Each half has its own answer, so that finished writes never wait for a slow or stuck next sample.
+    """
 
     writes: dict[int, ChunkOffsets]
     """Places for chunks that the worker holds, by their start. The answer is None or an OSError."""
@@ -38,7 +41,7 @@ class TaskResult(NamedTuple):
 
 
 class ChunkWorker:
-    """What the coordinator knows of one."""
+    """What the coordinator knows of one worker."""
 
     def __init__(self, running: workers.Worker) -> None:
         self.running = running

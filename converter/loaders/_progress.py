@@ -67,6 +67,6 @@ class Progress:
                 raise ValueError("it was changed, or is from another version of converter")
         except (ValueError, msgspec.ValidationError) as error:
             raise UsageError(
-                f"This is no loader's state: {error}. Give what state_dict() returned."
+                f"This is not a loader's state: {error}. Give what state_dict() returned."
             ) from None
         return progress

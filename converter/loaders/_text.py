@@ -147,7 +147,7 @@ def _is_list_of_strings(value: Any) -> bool:
 def _caption(captions: Any, turn: int) -> str:
     if not _is_list_of_strings(captions):
         raise SampleError(
-            "it is no list of strings", "Leave the field out with fields=, if it is no captions."
+            "it is not a list of strings", "Leave the field out with fields=, unless it holds captions."
         )
     return str(captions[turn % len(captions)]) if captions else ""
 
@@ -156,5 +156,5 @@ def _decoded(data: bytes) -> str:
     try:
         return data.decode()
     except UnicodeDecodeError as error:
-        remedy = "Leave the field out with fields=, if it is no text."
+        remedy = "Leave the field out with fields=, unless it holds text."
         raise SampleError(f"it is not UTF-8 text ({error})", remedy) from None

@@ -136,7 +136,7 @@ def _require() -> None:
         import_module("ffcv")
     except (ImportError, OSError) as error:
         raise UsageError(
-            f"ffcv cannot be imported ({error}). `converter doctor` prints the command that mends it."
+            f"ffcv cannot be imported ({error}). `converter doctor` prints the command that fixes it."
         ) from error
 
 

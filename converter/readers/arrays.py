@@ -79,7 +79,9 @@ def open_array(file: RandomFile) -> FileArray:
                 )
                 (shape, is_fortran, dtype), offset = read(stream), stream.tell()
     except (ValueError, struct.error, SyntaxError, TypeError) as error:
-        raise DataError(f"{name} is no array, or is damaged ({printable(error)}). Save it again.") from error
+        raise DataError(
+            f"{name} is not an array, or is damaged ({printable(error)}). Save it again."
+        ) from error
     if dtype.hasobject:
         raise DataError(f"{name} holds pickled objects. {PICKLE_REMEDY}")
     if dtype.kind not in "biufcUS" or math.prod(shape[1:]) * dtype.itemsize > MAX_SAMPLE_BYTES:

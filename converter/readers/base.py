@@ -40,7 +40,7 @@ class Untyped(NamedTuple):
     """A column whose type its format does not state. Its cells are plain values, until it is interpreted."""
 
     values: Sequence[Any] | None = None
-    """What to judge by. None: the first rows, which are then read."""
+    """The values from which its type is inferred. If None, the first rows are read for that."""
     table: str | None = None
     """The table that it comes from. `values` are then all that it holds, in all splits."""
     delimiter: str | None = None
@@ -60,7 +60,7 @@ class Source(ABC):
     """None for a one-pass iterable, which has `stream` and no `read`."""
 
     provenance = Provenance()
-    """A wrapper takes it over whole."""
+    """A wrapper takes its inner source's."""
     fingerprint, manifest = InProvenance[str | None](), InProvenance[Manifest | None]()
     warnings, decisions = InProvenance[Sequence[str]](), InProvenance[Sequence[Decision]]()
     paths, options_taken = InProvenance[Sequence[str]](), InProvenance[Collection[str]]()
@@ -73,7 +73,7 @@ class Source(ABC):
     """False where reading one sample means decoding its neighbours, as in Parquet."""
 
     is_interpreted: bool = False
-    """Whether the types are final. Until then, the attributes below count."""
+    """Whether the types are final. The attributes below matter only until then."""
     untyped: Mapping[str, Untyped] = MappingProxyType({})
     """`schema` lists these columns too, with any type."""
     has_column_names: bool = True
@@ -82,7 +82,7 @@ class Source(ABC):
     row_columns: Sequence[str] = ()
     """Where several rows may name one file: the columns that belong to the row, and not to the file."""
     class_names: tuple[str, ...] | None = None
-    """Those that the source states without naming their column."""
+    """Class names that the source states without naming their column."""
 
     @abstractmethod
     def read(self, indices: Indices, columns: Sequence[str]) -> Batch:
@@ -111,11 +111,11 @@ class Source(ABC):
         return max(1, int(np.searchsorted(np.cumsum(self.estimated_bytes(indices)), budget, side="right")))
 
     def reading_ahead(self, spans: Iterable[tuple[int, int]]) -> AbstractContextManager[Callable[[], bool]]:
-        """Meanwhile just these samples are read, in order. It gives a test of whether the next are there."""
+        """A block that reads only `spans`, in order. It yields a test of whether the next are ready."""
         return nullcontext(lambda: True)
 
     def image_files(self, column: str) -> ImageFiles | None:
-        """None if nothing is known of this image field before it is read."""
+        """What is known of the files of this image field before they are read, if anything."""
         return None
 
     def fetch_image(self, path: str) -> bytes:
@@ -145,9 +145,9 @@ class Inventory:
     open: Callable[[str, Splits], Source]
     """Takes the name of a split, and all splits."""
     splits: Splits = field(default_factory=dict)
-    """Those that the format or the layout states."""
+    """The splits that the format or the layout states."""
     files: Sequence[str] = ()
-    """Otherwise the data files below SOURCE, whose names may show splits."""
+    """If none is stated: the data files below SOURCE, whose names may show splits."""
     may_hold_configs: bool = False
     """Whether the top folders of `files` may be configs."""
     is_grouped: bool = False

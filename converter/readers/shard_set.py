@@ -40,7 +40,7 @@ class ShardSet(Concatenation):
             if found[shard.name].size != shard.bytes:
                 raise _foreign(location, f"it has {found[shard.name].size:,} bytes, not {shard.bytes:,}")
 
-        # The shards of the latest append know all classes, so the first of them speaks for the set.
+        # The shards of the latest append know all classes, so the first of them gives the set's schema.
         appends = [shard.append for shard in self._listed]
         number = appends.index(appends[-1])
         first = open_shard(self.shards[number])

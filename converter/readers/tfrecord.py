@@ -113,7 +113,7 @@ def _survey(shards: TarFiles, shard: int, name_lists: NameLists) -> RecordIndex:
             example = tfrecord.parse_example(record)
         except ValueError as error:
             raise DataError(
-                f"Record {len(places) // 2 - 1:,} of {name} is no tf.train.Example: {printable(error)}. "
+                f"Record {len(places) // 2 - 1:,} of {name} is not a tf.train.Example: {printable(error)}. "
                 "Read it with TensorFlow, and pass the samples to converter.convert."
             ) from None
         for key, values in example.items():
@@ -162,7 +162,7 @@ def _records(file: storage.RandomFile) -> Iterator[tuple[int, bytes, bytes]]:
         body = offset + HEADER.size
         if size is None or body + size + CHECKSUM_BYTES > file.size:
             fault = "is damaged" if size is None and body <= file.size else "is cut short"
-            fault = "is no TFRecord file, or is damaged" if size is None and not offset else fault
+            fault = "is not a TFRecord file, or is damaged" if size is None and not offset else fault
             raise DataError(f"{printable(file.location)} {fault} at byte {offset:,}. Download it again.")
         if size > MAX_SAMPLE_BYTES:
             raise DataError(

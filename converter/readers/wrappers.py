@@ -13,7 +13,7 @@ from converter.schema.fields import Schema
 
 
 class Wrapper(Source):
-    """Gives what `inner` gives, until a subclass says otherwise."""
+    """A source that passes each call on to `inner`. A subclass overrides what it changes."""
 
     def __init__(self, inner: Source) -> None:
         self.inner = inner

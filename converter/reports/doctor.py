@@ -1,4 +1,4 @@
-"""Which frameworks work here, and the command that mends each that does not."""
+"""Which frameworks work here, and the command that fixes each that does not."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ class Framework:
     version: str | None = None
     problem: str | None = None
     command: str | None = None
-    """What mends it, to be run in converter's source folder."""
+    """The command that fixes it, to be run in converter's source folder."""
     note: str | None = None
 
 
@@ -81,7 +81,7 @@ class Diagnosis:
             version = f" ({_PACKAGES.get(each.name, each.name)} {each.version})" if each.version else ""
             lines.append(f"  {each.name:<12}{each.problem or 'works'}{version}")
             lines += [
-                f"{'':14}{text}" for text in (each.command and f"mend: {each.command}", each.note) if text
+                f"{'':14}{text}" for text in (each.command and f"fix: {each.command}", each.note) if text
             ]
         if any('".[' in (each.command or "") for each in self.frameworks):
             lines.append("Run the commands in converter's source folder.")

@@ -15,6 +15,8 @@ READING = "reading"
 
 @dataclass(frozen=True)
 class Account:
+    """The reading of a folder, and the files that it left unread."""
+
     reading: tuple[str, ...] = ()
     """The command-line words that repeat the reading with no guess."""
     options: Mapping[str, Any] = field(default_factory=dict, hash=False)

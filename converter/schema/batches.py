@@ -70,6 +70,8 @@ class ImageEncodings(NamedTuple):
 
 @dataclass
 class Batch:
+    """Some samples, held column by column, with their keys."""
+
     keys: list[str]
     """What a person can find each sample by: a path below the source, or a row. Never an absolute path."""
     columns: dict[str, Column]

@@ -56,6 +56,6 @@ def renumber(cell: Any, table: Sequence[int]) -> Any:
         return cell
     if not isinstance(cell, int) or not 0 <= cell < len(table):
         return SampleError(
-            f"its class is {cell!r:.60}, and there are {len(table):,} classes", "Mend the label."
+            f"its class is {cell!r:.60}, and there are {len(table):,} classes", "Fix the label."
         )
     return table[cell]

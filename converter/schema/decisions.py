@@ -8,10 +8,12 @@ _MOST_SHOWN = 6
 
 @dataclass(frozen=True)
 class Decision:
+    """One inference, with its evidence and the way to override it."""
+
     what: str
     evidence: str
     option: str
-    """How to override it."""
+    """How to override it: flags or a keyword, or else an instruction such as "rename the columns"."""
     obvious: bool = False
     """Whether the fields and classes in a summary show it already. JSON lists it all the same."""
 
@@ -19,7 +21,8 @@ class Decision:
         return {"what": self.what, "evidence": self.evidence, "option": self.option}
 
     def __str__(self) -> str:
-        return f"{self.what}: {self.evidence}. Otherwise: {self.option}"
+        verb = "give " if self.option.startswith(("--", "schema=")) else ""
+        return f"{self.what}: {self.evidence}. To change that, {verb}{self.option}"
 
 
 def summary_lines(decisions: Iterable[Decision]) -> list[tuple[str, str]]:

@@ -79,7 +79,7 @@ class Field:
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name:
-            raise UsageError(f"{self.name!r} is no field name. Give each field a name.")
+            raise UsageError(f"{self.name!r} is not a field name. Give each field a name.")
         if not isinstance(self.type, str) or self.type not in TYPES:
             raise self._wrong(f"has the unknown type {self.type!r}. Choose from: {', '.join(sorted(TYPES))}")
         if self.boxes not in (None, *get_args(BoxLayout)):

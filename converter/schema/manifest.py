@@ -22,6 +22,8 @@ MASK_IDS = "mask_ids"
 
 @dataclass(frozen=True)
 class Manifest:
+    """The schema, the options and the checksums that a converted file records."""
+
     format: str
     samples: int
     schema: Schema

@@ -52,6 +52,8 @@ class Copy(NamedTuple):
 
 
 class Cache:
+    """A folder of local copies, which evicts those that are not in use."""
+
     def __init__(self, folder: str | os.PathLike[str] | None, size: int) -> None:
         self.size = size
         private = Path(tempfile.gettempdir(), f"converter-cache-{os.getuid()}")
@@ -114,7 +116,7 @@ class Cache:
 
 
 class CacheEntry:
-    """It stays in the cache until it is released."""
+    """A copy in use. It stays in the cache until it is released."""
 
     def __init__(self, cache: Cache, folder: Path, originals: Sequence[Original]) -> None:
         self._cache, self._folder = cache, folder

@@ -87,15 +87,17 @@ def _read_listed(listed: tuple[str, int | None]) -> bytes | SampleError | _Lost:
         if not may_be_the_files_fault(location, error):
             raise storage_error(location, error) from error
         cause = error.strerror or "there is no such file"
-        return _Lost(SampleError(f"the file cannot be read ({cause})", "Restore it, or its rights."))
+        return _Lost(SampleError(f"the file cannot be read ({cause})", "Restore it, or fix its permissions."))
     if isinstance(data, bytes) and size not in (None, len(data)):
-        return _Lost(SampleError("the file changed after it was listed", "Run again once it is at rest."))
+        return _Lost(
+            SampleError("the file changed after it was listed", "Run again once nothing writes to it.")
+        )
     return data
 
 
 def _unreadable(size: int) -> SampleError:
     if size < 0:
-        return SampleError("it is a broken link, or not a regular file", "Mend or remove it.")
+        return SampleError("it is a broken link, or not a regular file", "Fix or remove it.")
     return SampleError(f"the file has {size:,} bytes; the limit is {MAX_SAMPLE_BYTES:,}", "Remove it.")
 
 

@@ -96,14 +96,18 @@ def load_yaml(text: str, location: str) -> Any:
             if depth > MAX_NESTING:
                 raise ValueError(_TOO_DEEP)
         content = yaml.load(text, loader)
-        _check_unfolded(content, 2 * len(text) + MAX_YAML_REPEATS)
+        if _unfolded_size(content) > 2 * len(text) + MAX_YAML_REPEATS:
+            raise DataError(
+                f"The aliases in {printable(location)} repeat more than the limit of "
+                f"{MAX_YAML_REPEATS:,} characters. Write it without them."
+            )
         return content
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         cause = " ".join(str(error).split())[:200]
         raise DataError(printable(f"{location} is not valid YAML ({cause}). Fix the file.")) from None
 
 
-def _check_unfolded(content: Any, most: int) -> None:
+def _unfolded_size(content: Any) -> int:
     """An alias shares its anchor's value, so loading is cheap, but a walk pays for each copy."""
     measured: dict[int, tuple[int, int]] = {}
 
@@ -121,10 +125,9 @@ def _check_unfolded(content: Any, most: int) -> None:
         return measured[id(value)]
 
     size, depth = measure(content)
-    if size > most:
-        raise ValueError(f"its aliases repeat more than the limit of {MAX_YAML_REPEATS:,} characters")
     if depth > MAX_NESTING:
         raise ValueError(_TOO_DEEP)
+    return size
 
 
 def refuse_pipe(location: str) -> None:

@@ -34,7 +34,7 @@ _PR_SET_PDEATHSIG = 1
 
 
 class WorkerError(Exception):
-    """An unforeseen error in a worker, as the text of its traceback: the error itself may not pickle."""
+    """An unexpected error in a worker, as the text of its traceback: the error itself may not pickle."""
 
 
 def outcome_of(call: Callable[[], Result]) -> Result | Exception:
@@ -50,6 +50,8 @@ def outcome_of(call: Callable[[], Result]) -> Result | Exception:
 
 
 class Worker:
+    """A forked process or a thread, with its pipe."""
+
     def __init__(self, serve: Serve, siblings: Sequence[Worker], fork: bool) -> None:
         self.connection, theirs = Pipe()
         # Shared memory still tells the row after a fork has died.

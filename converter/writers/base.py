@@ -25,6 +25,8 @@ from converter.storage.writing import flush, write_file
 
 
 class Encoded(NamedTuple):
+    """A batch as the bytes that `Writer.encode` makes of it."""
+
     payloads: list[bytes]
     """The bytes of each sample in the data file."""
     notes: bytes
@@ -43,7 +45,7 @@ class PlacedSamples:
 
 
 class SplitRange(NamedTuple):
-    """Consecutive positions of a plan."""
+    """The consecutive positions of a plan that one split takes."""
 
     name: str
     kind: str | None
@@ -84,6 +86,8 @@ def restore_start(data: Path) -> None:
 
 
 class Writer(ABC):
+    """The base class of every target format. See the module's description for its three steps."""
+
     format: ClassVar[str]
     encodings: ClassVar[ImageEncodings]
     largest_sample: ClassVar[int] = MAX_SAMPLE_BYTES

@@ -88,10 +88,11 @@ def test_skip_lists_the_bad_samples(with_bad_images, tmp_path):
     assert not rejects.exists()
 
 
-def test_skip_fails_if_nothing_is_left(tmp_path):
+@pytest.mark.parametrize("name", ["a.rec", "a.beton"])
+def test_skip_fails_if_nothing_is_left(tmp_path, name):
     source = write_files(tmp_path / "in", {"1.jpg": b"no", "2.jpg": b""})
     with pytest.raises(converter.DataError, match=r"All 2 samples are bad.*1\.jpg"):
-        converter.convert(source, tmp_path / "a.rec", on_error="skip")
+        converter.convert(source, tmp_path / name, on_error="skip")
     assert os.listdir(tmp_path) == ["in"]
 
 

@@ -101,7 +101,7 @@ def test_a_state_of_another_order_is_refused(make, numbered):
         with pytest.raises(UsageError, match=r"same dataset, seed.*set_epoch\(1\)"):
             make(numbered, 4, **RANDOM | other).load_state_dict(loader.state_dict())
     for state in (None, {}, loader.state_dict() | {"epoch": -1}, loader.state_dict() | {"version": 9}):
-        with pytest.raises(UsageError, match="no loader's state"):
+        with pytest.raises(UsageError, match="not a loader's state"):
             loader.load_state_dict(state)
 
 

@@ -36,7 +36,7 @@ def test_each_epoch_takes_one_caption_and_misses_none(kind, tmp_path):
 
 def test_a_sample_that_is_no_list_of_captions_is_named(kind, tmp_path):
     loading = Loading(kind, write(tmp_path, [*CAPTIONS, [1]]), drop_text=0.1)
-    with pytest.raises(SampleError, match="'44': field 'captions': it is no list of strings"):
+    with pytest.raises(SampleError, match="'44': field 'captions': it is not a list of strings"):
         loading.batches()
 
 

@@ -69,7 +69,7 @@ def test_only_a_framework_that_was_named_fails_the_command(broken):
         )
     )
     printed = run_cli("doctor").stdout
-    assert printed.count("mend: ") == 4
+    assert printed.count("fix: ") == 4
     assert "[gluon]" in printed or "mxnet==1.9.1" in printed
     assert "\x1b" not in printed
     run_cli("doctor", "torch", expect=1)

@@ -101,7 +101,9 @@ UNFOLDS = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 10}]\n"
 )
 def test_yaml_past_a_limit_is_refused(tmp_path, text):
     files = {"data.yaml": f"{text}\nnames: [a]", "labels/a.txt": "0 0.5 0.5 0.5 0.5"}
-    with pytest.raises(converter.DataError, match=r"data\.yaml is not valid YAML"):
+    with pytest.raises(
+        converter.DataError, match=r"data\.yaml (is not valid YAML|repeat more than the limit)"
+    ):
         converter.open(folder(tmp_path, "images/a.jpg", **files))
 
 

@@ -11,12 +11,12 @@ Examples:
 """
 
 
-@click.command("doctor", epilog=_EXAMPLES, short_help="Show which frameworks work, and how to mend them.")
+@click.command("doctor", epilog=_EXAMPLES, short_help="Show which frameworks work, and how to fix them.")
 @click.argument("frameworks", nargs=-1, metavar="[FRAMEWORK]...")
 @json_option
 @click.pass_context
 def command(context: click.Context, frameworks: tuple[str, ...], as_json: bool) -> None:
-    """Try ffcv, gluon, torch and tokenizers, and print the command that mends each that fails.
+    """Try ffcv, gluon, torch and tokenizers, and print the command that fixes each that fails.
 
     Converting needs none of them, so the exit status is 1 only if a FRAMEWORK that you name fails.
     """

@@ -63,7 +63,7 @@ def _misfit(field: Field, value: Any, better: str) -> SampleError:
     shown = repr(value)[:60] if isinstance(value, (str, int, float)) else f"a {type(value).__name__}"
     return SampleError(
         f"it holds {shown}, which the type {field.type} cannot hold exactly",
-        f"Mend the sample, or give the type: schema={{{field.name!r}: {better!r}}}.",
+        f"Fix the sample, or give the type: schema={{{field.name!r}: {better!r}}}.",
     )
 
 
@@ -100,7 +100,9 @@ def _picture(field: Field, value: Any, fetch: Callable[[str], bytes]) -> Any:
     pixels = None if array is None else pictures.channels_last(array)
     if pixels is None:
         shape = f"the shape {array.shape}" if array is not None else f"a {type(value).__name__}"
-        raise SampleError(f"{shape} is no {field.type}", "Give HxW, HxWxC or CxHxW pixels, or a file.")
+        raise SampleError(
+            f"{shape} does not fit the type {field.type}", "Give HxW, HxWxC or CxHxW pixels, or a file."
+        )
     if field.type == "image" and pixels.dtype.kind == "f":
         pixels = pictures.undo_to_tensor(pixels)
         if pixels is None:

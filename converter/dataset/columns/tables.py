@@ -55,7 +55,7 @@ def load_table(data: bytes, location: str, options: Options) -> Table:
             table = read_box_lines(text, location)
             evidence = "each line has groups of five numbers, taken as corners in pixels and a class"
             table.decisions.append(
-                Decision(f"{location} holds boxes", evidence, "a table with named columns")
+                Decision(f"{location} holds boxes", evidence, "give a table with named columns")
             )
         else:
             table = read_delimited(text, location, find_header)

@@ -59,7 +59,7 @@ def propose(survey: Survey) -> Proposal:
         and "{label}" not in reading.files[0]
         and not (options.map or options.constants)
     ):
-        option = "if the names hold them, as in cat_1.jpg, --files 'image={label}_*'"
+        option = "--files 'image={label}_*' if the names hold them, as in cat_1.jpg"
         proposal.decisions.append(Decision("There are no labels", "no folder or file gives any", option))
     return proposal
 

@@ -61,7 +61,7 @@ def read_mask_classes(text: str, location: str) -> MaskClasses:
     except _NoTable as error:
         raise DataError(
             printable(
-                f"{location} is no table of mask classes: {error}. Write a line for each class, as in "
+                f"{location} is not a table of mask classes: {error}. Write a line for each class, as in "
                 "'road,128,64,128', 'road,#804080' or 'road,7'."
             )
         ) from None

@@ -25,7 +25,10 @@ _FIRST_EXAMPLES, _SPREAD_EXAMPLES = 16, 16
 
 
 class Downloading(Wrapper):
-    """One thread reads it, so that the limit for a host holds for any number of workers."""
+    """A view whose links are fetched as it is read.
+
+    One thread reads it, so that the limit for a host holds for any number of workers.
+    """
 
     def __init__(self, inner: Source, schema: Schema, options: Options, scratch: str | None) -> None:
         """`inner` may have more fields than `schema`, which only `--where` needs."""
@@ -112,7 +115,7 @@ class Downloading(Wrapper):
         """The positions were given out before the sizes were known, so a row that fails keeps its own."""
         if self._where and len(batch):
             keep, errors = self._where.test(batch)
-            remedy = "Convert the table, or pass over such rows with --on-error skip."
+            remedy = "Convert the table, or skip such rows with --on-error skip."
             left_out = SampleError("--where leaves it out", remedy, field=WHOLE_SAMPLE, kind=FILTERED)
             for row, error in (dict.fromkeys(np.flatnonzero(~keep).tolist(), left_out) | errors).items():
                 for column in batch.columns.values():

@@ -65,7 +65,7 @@ def _is_dataset(location: str) -> bool:
 
 
 class Renaming:
-    """All names change at once, so two can be swapped."""
+    """The pairs of `--rename-class`. All names change at once, so two can be swapped."""
 
     def __init__(self, items: Sequence[str]) -> None:
         self._new: dict[str, str] = {}

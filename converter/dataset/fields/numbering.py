@@ -20,7 +20,7 @@ from converter.schema.fields import Field
 
 
 class Labels(NamedTuple):
-    """A field with classes in one SOURCE."""
+    """A field with classes in one SOURCE, and its class names there."""
 
     part: ViewPart
     recipe: FieldRecipe

@@ -13,7 +13,10 @@ from converter.schema.fields import Field
 
 @dataclass(frozen=True)
 class FieldRecipe:
-    """Its functions are module-level ones, or partials of them, so that a view pickles."""
+    """The columns that a field is made from, and the steps that turn their cells into its values.
+
+    Its functions are module-level ones, or partials of them, so that a view pickles.
+    """
 
     field: Field
     columns: tuple[str, ...]

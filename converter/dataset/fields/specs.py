@@ -14,6 +14,8 @@ from converter.schema.fields import Field, kinds, without_types
 
 
 class Spec(NamedTuple):
+    """One parsed `--field`."""
+
     name: str | None
     """None for a bare pattern, each of whose columns becomes a field of its own."""
     columns: tuple[str, ...]

@@ -27,7 +27,7 @@ class Choice(NamedTuple):
 
 
 class TableMismatch(MaskError):
-    """The masks have nothing to do with the table."""
+    """The table of colours does not describe these masks."""
 
 
 def are_ids(masks: FieldMasks) -> bool:
@@ -37,7 +37,7 @@ def are_ids(masks: FieldMasks) -> bool:
 
 def without_table(masks: FieldMasks, numbers_greys: bool) -> Choice:
     levels = _levels(masks, [])
-    few = masks.survey_few(levels)
+    few = masks.survey_sample(levels)
     has_colours = max([*few.colours, *levels], default=0) >= COLOUR
     palette: Palette | None = masks.shared_palette() if few.indexed and not has_colours else None
     # Masks that are all empty do not show whether the others have colours.
@@ -65,7 +65,7 @@ def with_table(masks: FieldMasks, table: MaskClasses) -> Choice:
     colours = {code_of(colour): id for colour, id in table.colours if listed[colour] == 1}
     values = dict(table.values)
     levels = _levels(masks, list(colours or values))
-    few = masks.survey_few(levels)
+    few = masks.survey_sample(levels)
     palette = masks.shared_palette() if few.indexed else None
     # Pascal VOC's "void" has a colour, and is no class.
     void = (
@@ -159,7 +159,7 @@ def _check_flat(codes: dict[int, str], solid: set[int], name: str) -> None:
         code = (blends or lines or list(codes))[0]
         count = f"more than {MOST_CLASSES:,}" if len(codes) > MOST_CLASSES else f"{len(codes):,}"
         raise MaskError(
-            f"has shades such as {code_name(code)} that are no classes, as after smooth resizing "
+            f"has shades such as {code_name(code)} that are not classes, as after smooth resizing "
             f"(the masks have {count} values)",
             "Use masks with sharp edges. If all are classes, list them with --mask-classes FILE. To store "
             f"them as pictures, give {field_option(name, 'image')}.",

@@ -164,7 +164,7 @@ def _by_content(masks: FieldMasks, numbers_greys: bool, holds_classes: bool) -> 
     masks.look_at_other_splits()
     if holds_classes or numbers_greys or any(mask.picture.lossy for mask in masks.few):
         return _to_json(without_table(masks, numbers_greys))
-    return {"panoptic": True} if max(masks.survey_few(()).colours, default=0) >= COLOUR else plain
+    return {"panoptic": True} if max(masks.survey_sample(()).colours, default=0) >= COLOUR else plain
 
 
 def _given_table(options: Options) -> MaskClasses | None:

@@ -99,7 +99,7 @@ class FieldMasks:
                 shared |= own
         return shared
 
-    def survey_few(self, levels: Sequence[int]) -> MaskValues:
+    def survey_sample(self, levels: Sequence[int]) -> MaskValues:
         return self._survey(self.few, levels)
 
     def survey_splits(self, levels: Sequence[int]) -> list[MaskValues]:

@@ -247,7 +247,7 @@ class Matcher:
         if isinstance(value, SampleError):
             return value
         if type(value) not in (str, int):
-            return SampleError(f"{str(value)[:60]} is no file name", "Fix the row.")
+            return SampleError(f"{str(value)[:60]} is not a file name", "Fix the row.")
         path = self._cleaned(str(value))
         file = way(path)
         if file == _SEVERAL:

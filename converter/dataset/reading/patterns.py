@@ -63,7 +63,7 @@ class Pattern:
         """How many characters it spells out."""
         parts = [part for part in composed(text).split("/") if part not in ("", ".")]
         if text.startswith("/") or ".." in parts or not parts:
-            raise self._refusal("is no path within SOURCE", "Write it from the top of SOURCE")
+            raise self._refusal("is not a path within SOURCE", "Write it from the top of SOURCE")
         if parts[-1] == DEEP:
             parts.append("*")
         self._groups: dict[str, str] = {}

@@ -79,7 +79,7 @@ class _Walk:
             if contents.identity in parents:
                 self._pass_over("Links that lead back to a folder above them were not followed", folder)
             elif folder and FOLDER_MANIFEST in contents.files and not _is_split_folder(folder):
-                self._pass_over("Folders that converter wrote were passed over", folder)
+                self._pass_over("Folders that converter wrote were not read", folder)
             else:
                 self._count_visit(folder, contents)
                 entered.append((folder, contents))
@@ -88,7 +88,7 @@ class _Walk:
                     if not named.is_hidden_folder(name):
                         below += [] if self._is_ignored(folder + name) else [(f"{folder}{name}/", lineage)]
                     elif not named.is_output(name) and not named.is_tool_folder(name):
-                        self._pass_over("Hidden folders are no data and were passed over", folder + name)
+                        self._pass_over("Hidden folders were not read", folder + name)
         self._add(entered)
         return below
 

@@ -21,6 +21,8 @@ _HEADING = re.compile(r"# keys of source: (.+?)(?: \[split (.+)\])?")
 
 
 class Scope(NamedTuple):
+    """The source and the split to which the keys below a heading belong."""
+
     source: str
     split: str | None
 

@@ -61,7 +61,10 @@ def all_together(
 
 
 class _MergedSplits(EndToEnd):
-    """Each sample once. A field that a split lacks, as a test split does its labels, holds nulls there."""
+    """All splits as one source, with each sample once.
+
+    A field that a split lacks, as a test split does its labels, holds nulls there.
+    """
 
     def __init__(self, splits: Mapping[str, Source], notes: Notes) -> None:
         self._names, self._whole, self._notes = list(splits), list(splits.values()), notes

@@ -1,4 +1,4 @@
-"""Seeded orders and lots. NumPy's generators may change between versions, so these use a fixed hash."""
+"""Seeded orders and draws. NumPy's generators may change between versions, so these use a fixed hash."""
 
 from __future__ import annotations
 

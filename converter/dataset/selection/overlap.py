@@ -22,7 +22,7 @@ _PROBES = 8
 def repeats(splits: Sequence[Source], compares_all: bool = False) -> list[NDArray[np.bool_]]:
     """For each split, the samples that an earlier one has.
 
-    Unless it `compares_all`, the values of a few samples speak for all whose keys two splits share.
+    Unless it `compares_all`, the values of a few samples stand for all whose keys two splits share.
     """
     keys = cache(key_codes)
     found = [np.zeros(split.length or 0, bool) for split in splits]

@@ -1,4 +1,4 @@
-"""Drawing a share of each class, so that a further sample changes the lot of hardly any other."""
+"""Drawing a share of each class, so that adding a sample changes the side of hardly any other."""
 
 from __future__ import annotations
 

@@ -84,7 +84,7 @@ def _filtered(
     if not chosen.any():
         flags = " and ".join(map(flag, options.given("keep_classes", "keys", "exclude_keys", "where")))
         split = f" of the split {quote_names([options.split])}" if options.split else ""
-        raise DataError(f"No sample{split} is left after {flags}. Check what is asked for there.")
+        raise DataError(f"No sample{split} is left after {flags}. Loosen that filter.")
     if options.drop_duplicates:
         notes.digests = drop_duplicates(view, chosen, options, warnings)
     return chosen

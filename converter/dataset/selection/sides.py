@@ -35,7 +35,7 @@ _LOOKED_AT, _LOOKED_AT_IN_PYTHON = 100_000, 1000
 
 
 class SideSettings(NamedTuple):
-    """What a caller adds to the options."""
+    """What a caller can change about `--val-share`, beyond the options."""
 
     seed: int | None = None
     """In place of `--seed`."""
@@ -85,7 +85,8 @@ def one_side(
         distinct = f" (from {counted(count, 'origin')})" * (count < len(val))
         raise EmptySide(
             f"--val-share {options.val_share} of {counted(len(val), 'sample')}{distinct} leaves "
-            f"{'train' if val.any() else 'val'} empty. Give another; each class keeps a sample in train."
+            f"{'train' if val.any() else 'val'} empty. Give another share; each class keeps a sample "
+            "in train."
         )
     side = chosen & (val if options.split == "val" else ~val)
     if not side.any():

@@ -30,10 +30,10 @@ def spooled(source: Source, order: Indices, scratch: str | None) -> Source:
 
 
 class Spool(Source):
-    """Holds up to 16 bytes a sample in memory.
+    """A temporary copy of a source, for random access. It holds up to 16 bytes a sample in memory.
 
     Cells may be any Python object, so they are pickled. That is safe because the file never has a name:
-    nobody else can write to it, and it goes with the process.
+    nobody else can write to it, and it is deleted when the process ends.
     """
 
     def __init__(self, inner: Source, scratch: str | None) -> None:
@@ -112,5 +112,5 @@ def _packable(cell: Any) -> Any:
         pickle.dumps(cell, pickle.HIGHEST_PROTOCOL)
     except Exception as error:
         storage.check_surroundings(error)
-        return SampleError(f"the value cannot be read ({error})", "Mend or remove it.")
+        return SampleError(f"the value cannot be read ({error})", "Fix or remove it.")
     return cell

@@ -34,6 +34,8 @@ class Ties(NamedTuple):
 
 
 class Origins(NamedTuple):
+    """What is known of where each sample comes from."""
+
     ties: Ties
     identities: Codes
     """What each sample's side is drawn from."""

@@ -1,4 +1,4 @@
-"""DEST as it is before the append, and the options that it hands on."""
+"""DEST as it is before the append, and the options that the new samples inherit from it."""
 
 from __future__ import annotations
 
@@ -35,6 +35,8 @@ def holds_data(dest: str) -> bool:
 
 
 class Existing:
+    """The dataset that is appended to."""
+
     source: Source
     manifest: Manifest
     shards: list[Shard]
@@ -130,7 +132,7 @@ def _listed_shards(folder: str, format: str) -> list[Shard]:
 def _check_single_file(location: str, options: Options) -> None:
     if storage.is_folder(location):
         raise OutputError(
-            f"{location} is a folder, and no set of shards of converter's. Choose another DEST."
+            f"{location} is a folder, but not a set of shards that converter wrote. Choose another DEST."
         )
     if options.shard_size:
         raise UsageError(

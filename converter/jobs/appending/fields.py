@@ -205,8 +205,8 @@ def _by_number(old: Field, theirs: tuple[str, ...]) -> tuple[list[str], list[int
     ours = old.classes or ()
     if others := [name for name in theirs if not name.strip().isdecimal() or int(name) >= MOST_NUMBERED]:
         raise _FieldMismatch(
-            f"DEST was made with --classes numeric, and {quote_names(others)} of {old.name!r} is no such "
-            "number."
+            f"DEST was made with --classes numeric, and {quote_names(others)} of {old.name!r} is not "
+            "a class number."
         )
     places = list(map(int, theirs))
     names = dict(zip(places, theirs, strict=True))

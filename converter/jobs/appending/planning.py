@@ -91,7 +91,7 @@ class _FittingStep:
 
 
 def plan_append(plan: Plan, old: Existing) -> AppendPlan:
-    """`plan` was made with the options that `old` hands on."""
+    """`plan` was made with the options inherited from `old`."""
     _check_model(plan, old)
     _check_palettes(plan, old)
     fit = fit_fields(plan.dest, old.manifest, plan.writer.schema)

@@ -37,14 +37,17 @@ _FOUND = np.dtype([("row", np.int64), ("size", np.int64), ("code", np.uint64)])
 
 
 class StoredSides:
-    """Looks once, for the plans of both sides."""
+    """Finds the side of DEST, train or val, that holds each new sample's origin.
+
+    It searches once for the plans of both sides.
+    """
 
     def __init__(self, outputs: Mapping[str, Options]) -> None:
         self._dests = {options.split: dest for dest, options in outputs.items()}
         self._placed: KnownSides | None = None
 
     def side_settings(self, options: Options) -> SideSettings:
-        """`options` are those that DEST hands on."""
+        """`options` are those inherited from DEST."""
         if options.val_share is None or options.split not in MADE:
             return SideSettings()
         if not self._dests.keys() >= set(MADE):

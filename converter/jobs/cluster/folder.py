@@ -55,6 +55,8 @@ class JobOutput:
 
 @dataclass(frozen=True)
 class Job:
+    """A planned job, as its `job.json` records it."""
+
     location: str
     sources: list[str]
     dest: str
@@ -79,7 +81,7 @@ class Job:
         try:
             data = read_if_present(path, MAX_MANIFEST_BYTES)
         except OSError as error:
-            raise DataError(f"Cannot read {path}: {error}. Check the path and its rights.") from error
+            raise DataError(f"Cannot read {path}: {error}. Check the path and its permissions.") from error
         if data is None:
             return None
         try:

@@ -118,7 +118,7 @@ class _Copier:
             self._refuse(piece)
 
     def _refuse(self, first: Piece) -> NoReturn:
-        """Check the rest too, so that one more round of work mends all."""
+        """Check the rest too, so that one more round of work redoes them all."""
         job = self._job
         damaged: list[int] = []
         lost: list[int] = []

@@ -30,6 +30,8 @@ _FILES = ("data", "receipts")
 
 
 class Mark(NamedTuple):
+    """The small file that records the state of a piece, and which attempt made it."""
+
     state: str
     """`done`; `copied` once the assembly has freed it; `missing`, `stale` or `damaged`."""
     attempt: str = ""

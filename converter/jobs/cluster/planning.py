@@ -182,7 +182,7 @@ def _portable(options: Options) -> Options:
 def _earlier_job(location: str, dest: str) -> Job | None:
     old = Job.find(location)
     if old is None and storage.exists(storage.join(location, "parts")):
-        raise OutputError(f"{location} holds `parts` and is no job folder. Choose another --job.")
+        raise OutputError(f"{location} holds `parts` and is not a job folder. Choose another --job.")
     if old and old.dest != dest and storage.exists(old.at("parts")):
         raise OutputError(f"{location} holds the unfinished job for {old.dest}. Choose another --job.")
     return old

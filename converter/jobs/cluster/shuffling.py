@@ -203,7 +203,7 @@ class Shuffled(Picked):
 
 
 class Shuffling:
-    """Given to a plan in place of the spool of a local run. It notes each source that it was needed for."""
+    """Takes the place of a local run's spool in a job's plan, and records each source that needed it."""
 
     def __init__(self) -> None:
         self.sources: list[Shuffled] = []

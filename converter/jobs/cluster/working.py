@@ -111,7 +111,9 @@ def _part_of_this_task() -> int:
     for name in PART_VARIABLES:
         if value := os.environ.get(name, "").strip():
             if not re.fullmatch("[0-9]{1,9}", value):
-                raise UsageError(f"{name} is {printable(value)!r}, which is no part's number. Give --part.")
+                raise UsageError(
+                    f"{name} is {printable(value)!r}, which is not the number of a part. Give --part."
+                )
             return int(value)
     raise UsageError(
         f"Give --part, or run this as a task of an array, with one of {', '.join(PART_VARIABLES)}."

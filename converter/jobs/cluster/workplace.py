@@ -57,6 +57,8 @@ def workplace(job: Job, part: int, output: int) -> Iterator[Workplace]:
 
 
 class Workplace:
+    """The files in which one machine does the pieces of a part."""
+
     def __init__(self, job: Job, part: int, folder: Path, name: str) -> None:
         self._job, self._folder, self._name = job, folder, name
         # An object in a bucket cannot grow, so there the log of the function's files is a copy.

@@ -35,6 +35,8 @@ _BYTES = 32 << 20
 
 @dataclass
 class Trial:
+    """What trying the function on a few samples has shown."""
+
     schema: Schema
     uses_stand_ins: bool = False
     warnings: list[str] = field(default_factory=list)

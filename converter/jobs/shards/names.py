@@ -8,7 +8,10 @@ from converter.writers.base import Writer
 
 
 class ShardNames:
-    """A shard whose samples are all left out leaves a gap in the numbers. The index says what belongs."""
+    """The file names of a set's shards.
+
+    A shard whose samples are all left out leaves a gap in the numbers. The index says what belongs.
+    """
 
     def __init__(self, dest: str, writer: type[Writer], bounds: Sequence[int], first: int = 0) -> None:
         """`first` is the number of the first shard, after those that the set has already."""

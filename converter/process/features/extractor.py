@@ -26,7 +26,10 @@ _POOLING_WORDS = {"mean": "averaged", "max": "max-pooled", "cls": "its first tok
 
 
 class Extractor:
-    """Any number of threads may call it. `cleanup` undoes what it did to the process and to a live model."""
+    """Turns preprocessed images into vectors. Any number of threads may call it.
+
+    `cleanup` undoes what it did to the process and to a live model.
+    """
 
     def __init__(self, settings: FeatureSettings, cleanup: ExitStack) -> None:
         self._settings = settings

@@ -43,7 +43,7 @@ def beside(model_file: Path, settings: FeatureSettings) -> StandardPreprocessing
     try:
         config = dict(json.loads(path.read_bytes()))
     except (ValueError, TypeError, RecursionError) as error:
-        raise UsageError(f"{path} is not a JSON object ({error}). Mend or remove it.") from None
+        raise UsageError(f"{path} is not a JSON object ({error}). Fix or remove it.") from None
     standard = from_config(config) if _family(config) in _PLAIN_PROCESSORS else None
     if standard is None and not (settings.input_size and settings.mean and settings.std):
         raise UsageError(

@@ -26,8 +26,12 @@ _LOOK_ALIKES = [
     ),
     (rb"\s*(<\?xml.*)?<svg|%PDF|%!PS|\xc5\xd0\xd3\xc6", "the file is SVG, PDF or PostScript", _SAVE_AS_PNG),
     (rb"\xff\x0a|\0\0\0\x0cJXL ", "the file is JPEG XL, which is not supported", _SAVE_AS_PNG),
-    (rb".{128}DICM", "the file is DICOM, which is not supported", _SAVE_AS_PNG),
-    (rb"", "the file is no image, or its start is damaged", "Copy or download it again."),
+    (
+        rb".{128}DICM",
+        "the file is DICOM, which is not supported",
+        "See the recipe 'DICOM' in docs/recipes.md.",
+    ),
+    (rb"", "the file is not an image, or its start is damaged", "Copy or download it again."),
 ]
 
 
@@ -58,7 +62,7 @@ def _open_cell(cell: Any) -> Picture:
 
         return PillowPicture(cell)
     remedy = "Give an image file's bytes, a PIL image or an array."
-    raise SampleError(f"a value of type {type(cell).__name__} is no image", remedy)
+    raise SampleError(f"a value of type {type(cell).__name__} is not an image", remedy)
 
 
 def is_lossy(cell: Any) -> bool:

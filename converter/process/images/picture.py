@@ -86,11 +86,13 @@ class Picture(ABC):
 class ArrayPicture(Picture):
     def __init__(self, array: NDArray[Any]) -> None:
         if array.dtype.kind not in "buif":
-            raise SampleError(f"an array of {array.dtype} is no image", "Give uint8, uint16, bool or floats.")
+            raise SampleError(
+                f"an array of {array.dtype} is not an image", "Give uint8, uint16, bool or floats."
+            )
         if array.ndim < 2 or array.shape[2:] not in ((), (1,), (2,), (3,), (4,)):
             channels_first = array.ndim == 3 and array.shape[0] in (1, 3, 4)
             remedy = "Move the channels last." if channels_first else "Store it with the type array."
-            raise SampleError(f"an array of shape {array.shape} is no HxW or HxWxC image", remedy)
+            raise SampleError(f"an array of shape {array.shape} is not an HxW or HxWxC image", remedy)
         super().__init__(array.shape[0], array.shape[1])
         self._array, self.is_grey = array, array.shape[2:] in ((), (1,))
 

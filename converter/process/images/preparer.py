@@ -29,7 +29,7 @@ from converter.schema.types.texts import to_json
 
 
 class ImagePreparer:
-    """Holds no state between calls, so threads and forked processes may share one."""
+    """Prepares the images of a batch. It holds no state, so threads and forked processes may share it."""
 
     def __init__(self, schema: Schema, options: Options, encodings: ImageEncodings) -> None:
         self._storer = ImageStorer(options, encodings)

@@ -83,7 +83,9 @@ class _PageStack(Picture):
 
     def ids(self) -> NoReturn:
         remedy = f"Keep all with {AS_ARRAY}, or save the page that you want as a file of its own."
-        raise SampleError(f"the TIFF is a stack of {len(self._pages):,} pages or bands, and no image", remedy)
+        raise SampleError(
+            f"the TIFF is a stack of {len(self._pages):,} pages or bands, not one image", remedy
+        )
 
     def shown(self, background: Colour) -> Pixels:
         if self.pixel_range != "own":
@@ -144,7 +146,7 @@ class _TiffPicture(Picture):
         # An unnamed fourth band may be infrared. If it holds one value, it is padding.
         is_padded = self._channels == 4 == colours + 1 and values[..., 3].min() == values[..., 3].max()
         if values.dtype.kind == "c" or not (self._channels == colours + has_alpha or is_padded):
-            cause = f"the TIFF has {self._channels} bands of {values.dtype.name}, which are no colours"
+            cause = f"the TIFF has {self._channels} bands of {values.dtype.name}, which are not colours"
             raise SampleError(cause, f"Keep them exact with {AS_ARRAY}.")
         channels = self.in_8_bits(
             values[..., : colours + has_alpha], (1 << min(self._bits, 16)) - 1, has_alpha

@@ -79,7 +79,7 @@ class Caller:
         if not any(isinstance(each, SampleError) for each in alone):
             raise UsageError(
                 f"For the batch that begins at sample {inputs[0].key!r}, {found.cause}, though it takes each "
-                "of those samples alone. Mend it, or give a smaller --map-batch."
+                "of those samples alone. Fix it, or give a smaller --map-batch."
             )
         return [
             [ReturnedSample(one.key, each)] if isinstance(each, SampleError) else each[0]
@@ -130,7 +130,7 @@ class Caller:
         except (Exception, SystemExit) as error:
             if isinstance(error, Exception):
                 storage.check_surroundings(error)
-            remedy = "Mend the function, or leave such samples out with --on-error skip."
+            remedy = "Fix the function, or leave such samples out with --on-error skip."
             return SampleError(f"the function raised {described(error)}", remedy, field=WHOLE_SAMPLE)
 
 

@@ -41,7 +41,7 @@ def load_function(given: str | Callable[[Any], Any]) -> Function:
         own = [key for key, each in vars(module).items() if getattr(each, "__module__", 0) == module.__name__]
         raise UsageError(f"{place} has no {name!r}. Give --map one of: {', '.join(own) or 'none'}.") from None
     if not callable(function) or isinstance(function, type):
-        raise UsageError(f"{given} is no function. Give --map one that takes a sample.")
+        raise UsageError(f"{given} is not a function. Give --map one that takes a sample.")
     return Function(
         function, SourceFiles().checksum(module, name), FunctionWalker(function).catches_errors, files
     )
@@ -77,7 +77,7 @@ def _module(place: str, files: OpenedFiles) -> ModuleType:
         return module
     except (Exception, SystemExit) as error:
         cause = f"{type(error).__name__}: {error}" if isinstance(error, SyntaxError) else described(error)
-        raise UsageError(f"Cannot load {place} for --map: {cause}. Mend it, or check the name.") from error
+        raise UsageError(f"Cannot load {place} for --map: {cause}. Fix it, or check the name.") from error
 
 
 @lru_cache(maxsize=1)

@@ -53,7 +53,7 @@ def _status(path: str) -> os.stat_result | None:
 
 
 class OpenedFiles:
-    """Collects them in one process."""
+    """Collects the files that the user's function opens in one process."""
 
     _listening: OpenedFiles | None = None
 

@@ -16,6 +16,8 @@ _SEVERAL = (list, tuple, Iterator)
 
 
 class GivenSample(NamedTuple):
+    """One sample as the function gets it."""
+
     key: str
     position: int
     argument: Any

@@ -54,5 +54,5 @@ def decode(text: str, part: type[Part], location: str) -> Part:
     try:
         return msgspec.json.decode(text, type=part, strict=False)
     except (msgspec.MsgspecError, RecursionError) as error:
-        remedy = "JSON has no NaN: remove those entries." if "NaN" in text else "Mend it."
+        remedy = "JSON has no NaN: remove those entries." if "NaN" in text else "Fix it."
         raise DataError(f"{location} is not in COCO's format, or is cut short: {error}. {remedy}") from None

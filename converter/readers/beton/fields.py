@@ -48,7 +48,9 @@ def parse_descriptors(data: bytes, location: str) -> list[StoredField]:
                 "data that the file was made from, or write it again with FFCV's built-in fields."
             )
         if type_id not in _TYPE_OF_KIND:
-            raise DataError(f"{place} has the unknown type {type_id}: the file is damaged, or is no .beton.")
+            raise DataError(
+                f"{place} has the unknown type {type_id}: the file is damaged, or is not a .beton."
+            )
         if _TYPE_OF_KIND[type_id] != "array":
             fields.append(StoredField(name, FfcvType(type_id)))
             continue
@@ -56,7 +58,8 @@ def parse_descriptors(data: bytes, location: str) -> list[StoredField]:
             fields.append(StoredField(name, FfcvType(type_id), *_parse_array(arguments)))
         except (ValueError, TypeError, KeyError, RecursionError, struct.error) as error:
             raise DataError(
-                f"{place} is no array of numbers, or is damaged ({printable(error)}). Write the file again."
+                f"{place} is not an array of numbers, or is damaged ({printable(error)}). "
+                "Write the file again."
             ) from error
     return fields
 

@@ -69,8 +69,8 @@ class BetonFile:
         version, fields, self.page_size, self.samples, self.allocations_offset = header
         if version != beton.VERSION:
             raise DataError(
-                f"{self.location} is no .beton of version {beton.VERSION}: it starts with version {version}. "
-                "Check the path, or write the file again with a current FFCV."
+                f"{self.location} is not a .beton of version {beton.VERSION}: it starts with version "
+                f"{version}. Check the path, or write the file again with a current FFCV."
             )
         if not 0 < fields <= MAX_FIELDS:
             raise self.damaged(f"it claims {fields:,} fields, and 1 to {MAX_FIELDS:,} can be read")

@@ -40,7 +40,7 @@ def read_card(location: str) -> DatasetCard:
     except (AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
         cause = " ".join(str(error).split())[:200]
         raise DataError(
-            f"The YAML at the top of {location} cannot be read ({cause}). Mend it, or give the data folder."
+            f"The YAML at the top of {location} cannot be read ({cause}). Fix it, or give the data folder."
         ) from error
 
 

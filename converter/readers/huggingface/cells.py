@@ -36,7 +36,7 @@ class ImagePaths:
             )
         location, member = self._located(path)
         if "\0" in location:
-            raise SampleError(f"its image's path {path!r} is not valid", "Mend it.")
+            raise SampleError(f"its image's path {path!r} is not valid", "Fix it.")
         if member is None:
             [data] = storage.read_files([location], named_in=self.folder or os.sep)
         else:

@@ -73,7 +73,7 @@ def _read_json(location: str) -> dict[str, Any]:
     try:
         content = json.loads(storage.read_file(location, MAX_MANIFEST_BYTES))
         if not isinstance(content, dict):
-            raise ValueError("it is no JSON object")
+            raise ValueError("it is not a JSON object")
     except (ValueError, RecursionError) as error:
         raise DataError(f"{location} is damaged ({error}). Save or copy the dataset again.") from error
     return content
@@ -180,7 +180,7 @@ def _matching(files: list[str], pattern: str) -> list[str]:
     try:
         expression = re.compile(glob_translate(posixpath.normpath(pattern)))
     except (ValueError, re.error) as error:
-        raise DataError(f"The pattern {pattern!r} in README.md is not valid ({error}). Mend it.") from error
+        raise DataError(f"The pattern {pattern!r} in README.md is not valid ({error}). Fix it.") from error
     return [name for name in files if expression.match(name)]
 
 

@@ -67,7 +67,7 @@ def _parsed(text: str) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise SampleError(f"it is not valid JSON ({error})", "Mend or remove it.") from None
+        raise SampleError(f"it is not valid JSON ({error})", "Fix or remove it.") from None
 
 
 def _times(array: Any) -> list[str]:

@@ -23,7 +23,7 @@ from converter.readers.huggingface.thrift import read_struct, varint
 
 # From parquet.thrift: page types, and the fields of PageHeader.
 _DATA, _DICTIONARY, _DATA_V2 = 0, 2, 3
-_TYPE, _SIZE, _STORED_SIZE, _CRC, _DATA_HEADER, _DICTIONARY_HEADER, _V2_HEADER = 1, 2, 3, 4, 5, 7, 8
+_TYPE, _SIZE, _STORED_SIZE, _CRC, _DATA_HEADER, _V2_HEADER = 1, 2, 3, 4, 5, 8
 _PLAIN, _RLE, _BY_DICTIONARY = 0, 3, (2, 8)
 _KNOWN_ENCODINGS = {"PLAIN", "RLE", "BIT_PACKED", "PLAIN_DICTIONARY", "RLE_DICTIONARY"}
 _KNOWN_CODECS = {"UNCOMPRESSED", "SNAPPY", "GZIP", "BROTLI", "ZSTD"}

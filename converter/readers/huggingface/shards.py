@@ -123,7 +123,9 @@ class FileShard(ArrowShard):
     def file(self) -> storage.RandomFile:
         file = self._remote or storage.RandomFile(self.name)
         if (file.size, file.version) != self.stamp:
-            raise DataError(f"{self.name} has changed since it was opened. Run again once it is at rest.")
+            raise DataError(
+                f"{self.name} has changed since it was opened. Run again once nothing writes to it."
+            )
         return file
 
     def decode(self, chunk: int, columns: Sequence[str]) -> Iterator[Any]:

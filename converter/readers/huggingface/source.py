@@ -21,6 +21,8 @@ _CELL_BYTES = 32
 
 
 class ArrowSource(Source):
+    """Reads the rows of Arrow or Parquet shards."""
+
     format = "huggingface"
     length: int
 

@@ -24,5 +24,5 @@ def read_member(location: str, member: str) -> bytes | SampleError:
         archive = _zip(location, (file.size, file.version))
         [(size, _, place)] = archive.look_up([member.lstrip("/")])
     if size < 0:
-        return SampleError(f"{location} holds no such file", "Mend the path, or the zip.")
+        return SampleError(f"{location} holds no such file", "Fix the path, or the zip.")
     return archive.read([member], [size], [place])[0]

@@ -19,7 +19,7 @@ def find(origin: Any, options: Options, listing: bytes | None) -> Inventory:
 
 def _open(origin: Any, options: Options) -> Source:
     if remedy := _better_form(origin):
-        raise UsageError(f"A {type(origin).__name__} is no sequence or iterable of samples. {remedy}")
+        raise UsageError(f"A {type(origin).__name__} is not a sequence or iterable of samples. {remedy}")
     source = open_objects(origin, options)
     if options.map is not None and isinstance(origin, (list, tuple)):
         # A list of plain values can be recognised again, so its run resumes.

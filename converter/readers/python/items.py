@@ -80,7 +80,11 @@ class ItemSource(Source):
         self._sizes = np.array([size for size, _ in stamps], np.int64)
         self.fingerprint = fingerprint([self._keys if are_files else names, stamps])
         what = "The function gets each item of the list as it is"
-        self.decisions = [Decision(what, "the first is no dataset", "converter.open for each", obvious=True)]
+        self.decisions = [
+            Decision(
+                what, "the first is not a dataset", "pass what converter.open gives for each", obvious=True
+            )
+        ]
 
     def read(self, indices: Indices, columns: Sequence[str]) -> Batch:
         numbers = indices.tolist()

@@ -45,7 +45,7 @@ def snapshot_or_error(value: Any) -> Any:
         return error
     except Exception as error:  # The value is the user's, and may fail in any way.
         storage.check_surroundings(error)
-        return SampleError(f"the {type(value).__name__} cannot be read ({error})", "Mend or remove it.")
+        return SampleError(f"the {type(value).__name__} cannot be read ({error})", "Fix or remove it.")
 
 
 class SampleColumns:

@@ -145,7 +145,7 @@ class SequenceSource(ObjectSource):
             sample = self._sequence[index]
         except Exception as error:
             storage.check_surroundings(error)
-            failure = SampleError(f"the dataset raised {described(error)}", "Mend the sample or the dataset.")
+            failure = SampleError(f"the dataset raised {described(error)}", "Fix the sample or the dataset.")
             failure.__cause__ = error
             return failure
         return take_apart(sample)
@@ -251,7 +251,7 @@ def _samples_of(iterable: Any) -> Iterator[Sample]:
         raise
     except Exception as error:
         # No SampleError: a generator that has raised is over, so skipping would lose the rest.
-        raise DataError(f"sample '{count}': the iterable raised {described(error)}. Mend it.") from error
+        raise DataError(f"sample '{count}': the iterable raised {described(error)}. Fix it.") from error
 
 
 def _some(samples: Iterator[Sample], most: int, budget: int) -> list[Sample]:

@@ -133,7 +133,7 @@ def _results(worker: Worker, key_of: Callable[[int], str]) -> Iterator[Any]:
 def crash(ending: str, whereabouts: str) -> ConverterError:
     return ConverterError(
         f"A worker {ending} {whereabouts}, while it ran your code. If memory ran out, give fewer --workers; "
-        "if it happens there again, mend the code or leave that sample out with --exclude-keys."
+        "if it happens there again, fix the code or leave that sample out with --exclude-keys."
     )
 
 

@@ -25,6 +25,8 @@ _EXACT_FLOAT32 = 1 << 24
 
 @dataclass
 class Dialect:
+    """How the records of one file are laid out."""
+
     name: str
     payload: Field | None = None
     label: Field | None = None
@@ -99,7 +101,7 @@ def guess_dialect(records: Records, examples: list[bytes], location: str) -> Dia
         headed &= ~bookkeeping
         dialect.warnings.append(
             f"{location} is in InsightFace's layout. Its {bookkeeping.sum():,} records that list identities "
-            "and hold no image are passed over."
+            "and hold no image are left out."
         )
     _find_labels(dialect, heads if headed.all() else heads[headed], location)
     return dialect

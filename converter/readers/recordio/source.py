@@ -121,7 +121,7 @@ class RecordIOSource(Source):
             )
         has_company = ".idx" in self.side_files or ".manifest.json" in self.side_files
         if not has_company and self.file.read(0, min(self.file.size, 4)) != MAGIC_BYTES:
-            raise DataError(f"{self.location} is no RecordIO file: it does not start with a record.")
+            raise DataError(f"{self.location} is not a RecordIO file: it does not start with a record.")
 
     def _read_index(self) -> IdxFile | None:
         if not (path := self.side_files.get(".idx")):

@@ -88,7 +88,7 @@ def _scalar(field: Field, label: float) -> Any:
     if field.type == "float":
         return label
     if not label.is_integer():
-        raise ValueError(f"{label} is no whole number")
+        raise ValueError(f"{label} is not a whole number")
     return bool(label) if field.type == "bool" else int(label)
 
 
@@ -97,7 +97,7 @@ def _text(payload: bytes) -> str | SampleError:
         return payload.decode()
     except UnicodeDecodeError as error:
         return SampleError(
-            f"it is not UTF-8, unlike other records ({error})", "Mend or skip it.", field="text"
+            f"it is not UTF-8, unlike other records ({error})", "Fix or skip it.", field="text"
         )
 
 

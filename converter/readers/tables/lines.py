@@ -59,10 +59,10 @@ def _objects(text: str, location: str, *, keep_spelling: bool) -> Iterator[tuple
             row, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
             cause = getattr(error, "msg", "it is nested too deeply, or a number is too long")
-            raise DataError(f"{location}, line {line} is not JSON ({cause}). Mend or remove it.") from None
+            raise DataError(f"{location}, line {line} is not JSON ({cause}). Fix or remove it.") from None
         if not isinstance(row, dict):
             raise DataError(
-                f'{location}, line {line} is no JSON object. Write rows like {{"file_name": "1.jpg"}}.'
+                f'{location}, line {line} is not a JSON object. Write rows like {{"file_name": "1.jpg"}}.'
             )
         if row and all(map(has_image_suffix, row)):
             for name, value in row.items():
@@ -84,7 +84,7 @@ def read_lst(text: str, location: str) -> Table:
             numbers = []
         if not numbers:
             raise DataError(
-                f"{location}, line {line} is not an id, labels and a path, parted by tabs. Mend it."
+                f"{location}, line {line} is not an id, labels and a path, separated by tabs. Fix it."
             )
         paths.append(cells[-1])
         labels.append(numbers)
@@ -106,9 +106,7 @@ def _lst_labels(labels: list[list[float]], lines: list[int], location: str) -> t
         return Field("label", "ragged", "float32", (-1, width), boxes="mxnet"), boxes
     if len(widths) > 1:
         line = next(line for line, label in zip(lines, labels, strict=True) if len(label) != len(labels[0]))
-        raise DataError(
-            f"{location}, line {line} has another number of labels than line {lines[0]}. Mend it."
-        )
+        raise DataError(f"{location}, line {line} has another number of labels than line {lines[0]}. Fix it.")
     return Field("label", "array", "float32", (len(labels[0]),)), list(np.array(labels, np.float32))
 
 
@@ -142,7 +140,7 @@ def read_box_lines(text: str, location: str) -> Table:
             path, cells = _split_boxes(line)
             if not has_image_suffix(path):
                 raise DataError(
-                    f"{location}, line {number} is not a path followed by x0,y0,x1,y1,class. Mend it."
+                    f"{location}, line {number} is not a path followed by x0,y0,x1,y1,class. Fix it."
                 )
             paths.append(path)
             boxes.append(np.array([cell.split(",") for cell in cells], np.float64).reshape(-1, 5))

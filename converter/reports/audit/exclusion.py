@@ -31,7 +31,7 @@ def check_replaceable(path: Path) -> None:
     except OSError as error:
         raise _cannot_write(path, error) from error
     if not is_ours:
-        raise OutputError(f"{path} exists, and is no list from an audit. Choose another --exclude-list.")
+        raise OutputError(f"{path} exists, and is not a list from an audit. Choose another --exclude-list.")
 
 
 def write_exclusions(path: Path, found: Audit, datasets: Mapping[str, DatasetKeys]) -> int:
@@ -89,4 +89,4 @@ def _reason(member: Member, keeper: Member, is_exact: bool) -> str:
 
 
 def _cannot_write(path: Path, error: OSError) -> OutputError:
-    return OutputError(f"Cannot write {path}: {error.strerror}. Check the folder and its rights.")
+    return OutputError(f"Cannot write {path}: {error.strerror}. Check the folder and its permissions.")

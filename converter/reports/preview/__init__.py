@@ -127,13 +127,13 @@ def _save(content: bytes, path: Path, source: Source, overwrite: bool) -> None:
             check_apart([str(path)], source.paths)
             if not overwrite:
                 raise OutputError(
-                    f"{path} exists, and is no preview. Give --overwrite, or choose another name."
+                    f"{path} exists, and is not a preview. Give --overwrite, or choose another name."
                 )
         path.parent.mkdir(parents=True, exist_ok=True)
         write_file(path, content)
     except OSError as error:
         raise OutputError(
-            f"Cannot write {path}: {error.strerror}. Check the folder and its rights."
+            f"Cannot write {path}: {error.strerror}. Check the folder and its permissions."
         ) from error
 
 

@@ -15,7 +15,7 @@ from converter.schema.batches import Batch, Indices
 from converter.storage.formats import beton, jpeg
 from converter.storage.formats.signatures import image_suffix
 
-_REMEDY = "Converting the file to a new .beton mends this."
+_REMEDY = "Converting the file to a new .beton fixes this."
 
 
 class BetonChecks(Checks):

@@ -24,7 +24,10 @@ Faults = dict[int, str]
 
 
 class Checks:
-    """A format adds what its own loaders need. Workers call `samples`, which must change nothing here."""
+    """The checks of every format. A subclass adds what its own loaders need.
+
+    Workers call `samples`, which must change nothing in this object.
+    """
 
     def __init__(self, source: Source, deep: bool) -> None:
         self.source, self.deep = source, deep
@@ -52,7 +55,7 @@ class Checks:
             )
 
     def after(self, findings: Findings, counts: Counter[str]) -> None:
-        """Report the sum of what `samples` counts."""
+        """Report the sum of what `samples` has counted."""
 
     def samples(self, indices: Indices, batch: Batch, counts: Counter[str]) -> Faults:
         faults: Faults = {}

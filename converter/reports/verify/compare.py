@@ -44,6 +44,8 @@ _RENAMED = (
 
 
 class Comparison:
+    """Compares one stored dataset with its source."""
+
     def __init__(self, stored: StoredDataset, origins: list[Any], given: Options, scratch: str) -> None:
         self._exported = apply_record(stored)
         self._stored, manifest = stored, stored.manifest

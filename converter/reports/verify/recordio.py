@@ -65,5 +65,5 @@ class RecordIOChecks(Checks):
             for row, data in enumerate(batch.columns[image.name]):
                 if row not in faults and (suffix := image_suffix(data)) not in _MXNET_DECODES:
                     kind = (suffix or ".such")[1:].upper()
-                    faults[row] = f"MXNet cannot decode {kind} images. Converting to a new .rec mends this."
+                    faults[row] = f"MXNet cannot decode {kind} images. Converting to a new .rec fixes this."
         return faults

@@ -23,13 +23,15 @@ from converter.schema.manifest import Manifest
 from converter.storage.cores import usable_cpus
 
 _DECODES_AT_ONCE = 64
-_NOT_COMPARED = "It was not compared with the source, as a file is damaged. Mend that, and verify again."
+_NOT_COMPARED = "It was not compared with the source, as a file is damaged. Fix that, and verify again."
 
 _Outcome = tuple[int, list[tuple[str, int, str]], Counter[str], int]
 """How many were checked; each bad one's key, position and fault; the checks' counts; how many differ."""
 
 
 class Verifier:
+    """Runs the checks over the files of a PATH."""
+
     def __init__(
         self, title: str, deep: bool, options: Options, findings: Findings, names_files: bool
     ) -> None:

@@ -22,7 +22,7 @@ ONE_PASS = "A one-pass iterable cannot be compared. Give a source that has a len
 
 
 class StoredDataset:
-    """It keeps the keys of its files, and none of them open."""
+    """The dataset that is verified. It keeps the keys of its files, and none of them open."""
 
     def __init__(self, first: Source, open_file: Callable[[File], Checks]) -> None:
         self.schema, self.manifest, self._open = first.schema, first.manifest, open_file

@@ -68,7 +68,10 @@ class Move(Protocol):
 
 
 class FieldType:
-    """A new type needs a `name`, `check`, `pack` and `unpack`. Every format then stores it as bytes."""
+    """How the values of one type are checked, stored and moved with their image.
+
+    A new type needs a `name`, `check`, `pack` and `unpack`. Every format then stores it as bytes.
+    """
 
     name: ClassVar[str]
     value_class: ClassVar[type | None] = None

@@ -114,7 +114,7 @@ def _text(cell: Any) -> str:
     if not isinstance(cell, str):
         raise SampleError(f"{shown(cell)} is not text", "Correct it, or store the field as json.")
     if not _encodable(cell):
-        raise SampleError("it holds a lone surrogate, which UTF-8 cannot store", "Mend the text's encoding.")
+        raise SampleError("it holds a lone surrogate, which UTF-8 cannot store", "Fix the text's encoding.")
     return cell if type(cell) is str else cell.encode().decode()
 
 

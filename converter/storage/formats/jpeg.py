@@ -84,7 +84,7 @@ class _Components(NamedTuple):
 def parse_jpeg(data: bytes) -> Jpeg:
     """Read the headers and check that the file is whole. Raises only SampleError."""
     if not data.startswith(SIGNATURE):
-        raise SampleError("the file is no JPEG")
+        raise SampleError("the file is not a JPEG")
     try:
         return _walk(data)
     except (IndexError, struct.error):

@@ -73,7 +73,7 @@ def cell_from_json(field: Field, value: Any, class_numbers: Mapping[str, int]) -
         pass
     return SampleError(
         f"{str(value)[:60]!r} is not the {field.type} that {FOLDER_MANIFEST} describes",
-        f"Mend the row, or delete {FOLDER_MANIFEST} to have the types and classes inferred.",
+        f"Fix the row, or delete {FOLDER_MANIFEST} to have the types and classes inferred.",
         field=field.name,
     )
 

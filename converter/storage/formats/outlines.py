@@ -31,7 +31,7 @@ def rasterise(outline: Any, size: tuple[int, int], is_relative: bool = False) ->
             return np.asarray(coco.decode(encoded), bool)
     except (ValueError, TypeError, KeyError, OverflowError) as error:
         raise SampleError(
-            f"the outline of an object cannot be read ({error})", "Mend its annotation."
+            f"the outline of an object cannot be read ({error})", "Fix its annotation."
         ) from None
 
 

@@ -117,9 +117,9 @@ def _fields(data: bytes, at: int, end: int) -> Iterator[tuple[int, int, int, int
         elif kind in (_FIXED32, _FIXED64):
             at = start + (4 if kind == _FIXED32 else 8)
         else:
-            raise ValueError("it is no protocol buffer")
+            raise ValueError("it is not a protocol buffer")
         if at > end:
-            raise ValueError("it is no protocol buffer")
+            raise ValueError("it is not a protocol buffer")
         yield tag >> 3, kind, start, at
 
 
@@ -132,4 +132,4 @@ def _varint(data: bytes, at: int, end: int) -> tuple[int, int]:
         if octet < 128:
             return value, at
         shift += 7
-    raise ValueError("it is no protocol buffer")
+    raise ValueError("it is not a protocol buffer")

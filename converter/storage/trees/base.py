@@ -30,7 +30,10 @@ class Contents(NamedTuple):
 
 
 class Tree(ABC):
-    """Paths are relative and use `/`. A folder's path ends in one, except the top's, which is empty."""
+    """Files in folders, on any storage.
+
+    Paths are relative and use `/`. A folder's path ends in one, except the top's, which is empty.
+    """
 
     location: str
     warnings: Sequence[str] = ()

@@ -36,7 +36,7 @@ def find_tars(origin: str) -> list[str]:
 
 def unreadable(size: int) -> SampleError | None:
     if size < 0:
-        return SampleError("it is a broken link, or not a regular file", "Mend or remove it.")
+        return SampleError("it is a broken link, or not a regular file", "Fix or remove it.")
     if size > MAX_SAMPLE_BYTES:
         return SampleError(f"the file has {size:,} bytes; the limit is {MAX_SAMPLE_BYTES:,}", "Remove it.")
     return None

@@ -69,6 +69,8 @@ async def connected(allows_private: bool, examples: Sequence[str]) -> AsyncItera
 
 
 class Client:
+    """The HTTP client. It knows no proxy, `.netrc` or cookie, so it cannot send the user's credentials."""
+
     def __init__(
         self, session: aiohttp.ClientSession, testing: aiohttp.ClientSession, examples: Sequence[str]
     ) -> None:

@@ -76,7 +76,7 @@ class Download:
 
 
 class Downloads:
-    """One thread starts downloads, and waits for `ended`."""
+    """The downloads that are under way. One thread starts them, and waits for `ended`."""
 
     def __init__(self, allows_private: bool, examples: Sequence[str], scratch: str | None) -> None:
         self._settings, self._scratch = (allows_private, examples), scratch

@@ -39,7 +39,10 @@ def retry_after(header: str) -> float | None:
 
 
 class Host:
-    """Its limit grows with each answer, and halves when the server says that it is busy."""
+    """The requests to one server.
+
+    Its limit grows with each answer, and halves when the server says that it is busy.
+    """
 
     def __init__(self) -> None:
         self._limit, self._running = FIRST_FOR_A_HOST, 0

@@ -25,7 +25,7 @@ _MOST_UNNAMED_CLASSES = 1 << 17
 
 
 class ImageObjects(NamedTuple):
-    """Those of one image, in pixels."""
+    """The objects of one image, in pixels."""
 
     corners: NDArray[np.float64]
     labels: NDArray[np.float64]
@@ -117,7 +117,7 @@ class AnnotatedWriter(Writer):
             if len(odd := labels[~((labels >= 0) & (labels < count) & (labels == np.floor(labels)))]):
                 cause = f"a box has the label {odd[0]:g}, and {self.format.upper()} needs one of its classes"
             elif not np.isfinite(corners).all() or (keypoints is not None and np.isinf(keypoints).any()):
-                cause = "a coordinate is infinite or no number"
+                cause = "a coordinate is infinite or NaN"
             else:
                 continue
             errors[row] = SampleError(cause, "Fix the annotation.", field=self._boxes.name)

@@ -96,5 +96,5 @@ def test_other_texts_are_no_table(text):
 @pytest.mark.parametrize("row", ["road,9,9", "road,9,x,9", "road,9,999,9", "road", ",9,9,9"])
 @pytest.mark.parametrize("header", ["", "name,r,g,b\n"])
 def test_a_faulty_row_is_never_passed_over(header, row):
-    with pytest.raises(DataError, match=r"colours\.csv is no table of mask classes"):
+    with pytest.raises(DataError, match=r"colours\.csv is not a table of mask classes"):
         read_mask_classes(f"{header}sky,0,0,190\n{row}\ngrass,90,210,0\n", "colours.csv")

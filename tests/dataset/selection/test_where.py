@@ -68,10 +68,10 @@ def test_what_passes(expression, ids):
 @pytest.mark.parametrize(
     ("expression", "complaint"),
     [
-        ("scor > 1", "no field. Did you mean 'score'"),
+        ("scor > 1", "not a field. Did you mean 'score'"),
         ("label == cow", "Put quotes around a text"),
-        ("label == 'cow'", "'cow', which is no class"),
-        ("label in ('cat', 'cow')", "'cow', which is no class"),
+        ("label == 'cow'", "'cow', which is not a class"),
+        ("label in ('cat', 'cow')", "'cow', which is not a class"),
         ("label < 'dog'", "no order"),
         ("score == 'high'", "cannot compare 'score', which is a number"),
         ("kind > 3", "cannot compare 'kind', which is text"),
@@ -87,8 +87,8 @@ def test_what_passes(expression, ids):
         ("print(id)", "cannot use"),
         ("kind.upper() == 'A'", "cannot use"),
         ("[each for each in vector]", "cannot use"),
-        ("not " * 200 + "good", "nested|no expression"),
-        ("", "no expression"),
+        ("not " * 200 + "good", "nested|not an expression"),
+        ("", "not an expression"),
     ],
     ids=lambda value: value[:30],
 )

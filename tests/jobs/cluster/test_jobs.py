@@ -308,7 +308,7 @@ def test_what_a_job_refuses(photos, tmp_path):
         converter.status(tmp_path)
     with pytest.raises(converter.UsageError, match="--partition needs --engine slurm"):
         converter.convert(photos, tmp_path / "d.rec", partition="p")
-    with pytest.raises(converter.OutputError, match="no job folder"):
+    with pytest.raises(converter.OutputError, match="not a job folder"):
         planned(photos, write_files(tmp_path / "mine", {"job/parts/engine.txt": ""}))
     job = worked(photos, tmp_path)
     with pytest.raises(converter.OutputError, match="holds the unfinished job for"):

@@ -201,11 +201,11 @@ def test_results_never_share_memory_with_the_source():
     [
         (None, "missing"),
         (b"", "empty"),
-        ("cat.jpg", "type str is no image"),
+        ("cat.jpg", "type str is not an image"),
         (b"<!DOCTYPE html><html>", "web page"),
         (b"version https://git-lfs.github.com/spec/v1", "git lfs pull"),
         (encode(picture(0), "EPS"), "PostScript"),
-        (encode(picture(0), "PCX"), "no image"),
+        (encode(picture(0), "PCX"), "not an image"),
         (np.zeros((3, 8, 8), np.uint8), "channels last"),
         (np.zeros((0, 8), np.uint8), "no pixels"),
         (np.zeros((8, 8), np.int64), "int64"),

@@ -60,7 +60,7 @@ def test_the_command_stops_and_both_remedies_work(tmp_path):
         tmp_path / "d.rec",
     )
     message = run_cli("convert", source, dest, "--on-error", "skip", expect=1).stderr
-    assert "a/0.png" in message and not dest.exists()
+    assert "a/0.png" in message and "--on-error" not in message and not dest.exists()
     run_cli("convert", source, dest, *re.search(r"--pixel-range \S+", message)[0].split())
     assert is_the_ramp(converter.open(dest)[0]["image"]) and converter.verify(dest, source=source).ok
     assert is_the_ramp(converter.open(source, pixel_range=(0, 4095))[0]["image"])

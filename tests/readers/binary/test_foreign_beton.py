@@ -103,7 +103,7 @@ def test_names_that_collide_are_told_apart(tmp_path):
 @pytest.mark.parametrize(
     ("field", "complaint"),
     [
-        ((4, b"x", array_arguments("<U3", 2)), "no array of numbers"),
+        ((4, b"x", array_arguments("<U3", 2)), "not an array of numbers"),
         ((4, b"x", array_arguments("<f4", 1 << 40, 1 << 40)), "past the limit"),
         ((9, b"x", b""), "unknown type 9"),
     ],

@@ -73,6 +73,6 @@ def test_samples_that_share_a_key_stay_and_no_other_file_is_replaced(tmp_path):
     assert converter.audit(folder, exclude_list=tmp_path / "drop.txt").duplicates
     assert len(converter.open(folder, exclude_keys=tmp_path / "drop.txt")) == 2
     write_files(tmp_path, {"notes.txt": "mine"})
-    with pytest.raises(converter.OutputError, match="is no list from an audit"):
+    with pytest.raises(converter.OutputError, match="is not a list from an audit"):
         converter.audit(folder, exclude_list=tmp_path / "notes.txt")
     assert (tmp_path / "notes.txt").read_text() == "mine"

@@ -28,7 +28,7 @@ _ROWS_AT_ONCE = 1 << 16
 
 
 class Where:
-    """A sample on which it cannot be decided is a bad sample, and so follows `--on-error`."""
+    """Evaluates `--where`. A sample on which it cannot be decided is bad, and follows `--on-error`."""
 
     def __init__(self, view: Source, options: Options) -> None:
         fields = {field.name: field for field in view.schema}
@@ -191,7 +191,7 @@ class WithRowErrors(Wrapper):
 
 
 class WhereStream(Wrapper):
-    """For a one-pass source, which is filtered as it is read."""
+    """Filters a one-pass source as it is read."""
 
     def __init__(self, inner: Source, where: Where) -> None:
         super().__init__(inner)

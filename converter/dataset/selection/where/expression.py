@@ -59,8 +59,8 @@ class Expression:
                 tree = ast.parse(plain.replace("\n", " ").strip(), mode="eval").body
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             raise self.wrong(
-                f"is no expression. Write it as in Python: {_EXAMPLE}. Compare with ==, and put `backticks` "
-                "around a name that has spaces or is a keyword, such as `class`"
+                f"is not an expression. Write it as in Python: {_EXAMPLE}. Compare with ==, and put "
+                "`backticks` around a name that has spaces or is a keyword, such as `class`"
             ) from None
         level: list[ast.AST] = [tree]
         for _ in range(_MOST_DEPTH):
@@ -136,7 +136,7 @@ class Expression:
             close = difflib.get_close_matches(name, self._fields, n=1) or [words.get(name, "")]
             hint = f"Did you mean {quote_names(close)}?" if close[0] else "Put quotes around a text."
             raise self.wrong(
-                f"names {quote_names([name])}, which is no field. {hint} There are "
+                f"names {quote_names([name])}, which is not a field. {hint} There are "
                 f"{quote_names(self._fields, most=50)}"
             )
         self.used[name] = self._fields[name]
@@ -236,7 +236,7 @@ class Expression:
         names = [each for each in other.constants or () if isinstance(each, str)]
         if unknown := [name for name in names if composed(name) not in known]:
             raise self.wrong(
-                f"names {quote_names(unknown)}, which is no class. There are "
+                f"names {quote_names(unknown)}, which is not a class. There are "
                 f"{quote_names(label.classes or (), most=30)}"
             )
 

@@ -33,6 +33,8 @@ class ValueTable(NamedTuple):
 
 
 class Term(NamedTuple):
+    """One part of an expression, with its type."""
+
     kind: Kind
     values: Callable[[ValueTable], list[Any]]
     field: Field | None = None

@@ -32,6 +32,8 @@ _MOST_LISTED = 1000
 
 
 class Model(ABC):
+    """The interface of a loaded model."""
+
     backend: str
     name: str
     """For people and manifests: never a path."""

@@ -70,12 +70,12 @@ def _download(model: str, files: list[str]) -> Path:
             return Path(snapshot_download(name, revision=revision or None, allow_patterns=files))
     except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError, errors.HFValidationError) as error:
         raise UsageError(
-            f"The model {model} is no folder here, and the Hugging Face Hub does not have it or refuses it. "
-            "Check the name; for a private or gated model, run: hf auth login"
+            f"The model {model} is not a local folder, and the Hugging Face Hub does not have it or "
+            "refuses it. Check the name; for a private or gated model, run: hf auth login"
         ) from error
     except Exception as error:
         raise ConverterError(
-            f"The model {model} is no folder here, is not in the cache, and cannot be downloaded "
+            f"The model {model} is not a local folder, is not in the cache, and cannot be downloaded "
             f"({briefly(error.__cause__ or error)}). Check the name and the network, or download it "
             "elsewhere and give its folder."
         ) from error
