@@ -96,7 +96,7 @@ def test_a_killed_worker_names_its_sample_and_a_changed_function_starts_again(tm
 NOTEBOOK = """
 import functools, pathlib, re, threading, numpy as np
 from random import random
-from converter.process.mapping.survey import Survey
+from converter.process.mapping.survey import FunctionWalker
 NAMES, TABLE, LOCK = {"a", "b", "c", "d"}, np.array([1, 2]), threading.Lock()
 class Scaler:
     def __init__(self, factor): self.factor, self.me = factor, self
@@ -110,9 +110,9 @@ def make(limit):
         random, LOCK, NAMES, TABLE, helper, model(), scaler, folder, pattern, limit, [x + 9 for x in s]
     )
 function = make(8)
-before = Survey(function).checksum
+before = FunctionWalker(function).checksum
 function([])
-assert Survey(function).checksum == before
+assert FunctionWalker(function).checksum == before
 print(before)
 """
 
