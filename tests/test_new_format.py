@@ -1,6 +1,7 @@
 """A format defined here alone, and entered in the table, works with every command and option."""
 
 import base64
+import dataclasses
 import json
 from pathlib import Path
 
@@ -91,3 +92,15 @@ def test_patterns_shards_and_aliases(source, tmp_path):
     assert len(converter.open(tmp_path / "trees-{0..1}.lines")) == 7
     converter.convert(source, tmp_path / "set.lines", shard_size=2)
     assert [sample["label"] for sample in converter.open(tmp_path / "set.lines")] == [1, 0, 1, 2]
+
+
+@pytest.mark.parametrize("shard_size", [None, 2])
+def test_without_a_reader_no_loading_code_is_shown(source, tmp_path, shard_size):
+    samples = list(converter.open(source))
+    assert "Load it with" in str(converter.convert(samples, tmp_path / "read.lines", shard_size=shard_size))
+    format_table.FORMATS[0] = dataclasses.replace(LINES, recognise=lambda probe: False, reader=None)
+    try:
+        report = converter.convert(samples, tmp_path / "unread.lines", shard_size=shard_size)
+        assert (report.samples, report.code) == (4, "") and "Load it with" not in str(report)
+    finally:
+        format_table.FORMATS[0] = LINES

@@ -199,6 +199,11 @@ def formats_called(name: str) -> list[Format]:
     return [each for each in FORMATS if name.lower() in (each.name, *each.aliases)]
 
 
+def is_read_back(name: str) -> bool:
+    """Whether converter opens what it writes in this format. Any folder of images is read as one."""
+    return any(each.reader or (each.writer and each.writer().is_folder) for each in formats_called(name))
+
+
 def writer_class(dest: str, forced: str | None = None) -> type[Writer]:
     """The writer that `--to` names, or else the one for `dest`'s suffix."""
     suffix = "." + dest.rstrip("/").rpartition(".")[2].lower()

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from converter.dataset.format_table import is_read_back, writer_class
 from converter.dataset.masks.ids import MaskIds, summary_of, take_ids, united
 from converter.errors import FILTERED, counted, printable
 from converter.jobs.snippets import loading_code
@@ -122,8 +123,6 @@ class Report:
     @property
     def notes(self) -> list[str]:
         """What is worth knowing before training, each with the option that helps."""
-        from converter.dataset.format_table import writer_class
-
         notes = [
             _filled_in(advice, self.counts[name]) for name, advice in _ADVICE.items() if self.counts.get(name)
         ]
@@ -146,8 +145,10 @@ class Report:
 
     @property
     def code(self) -> str:
-        """A few lines of Python that load the result."""
+        """A few lines of Python that load the result. Empty for a format that converter only writes."""
         first = (self.outputs or (self,))[0]
+        if not is_read_back(self.format):
+            return ""
         if first.splits:
             # The folder is read back with the fields of its format, so the code names none.
             return loading_code(first.dest, self.format, Schema([]), split=first.splits[0] or None)
@@ -206,7 +207,7 @@ class Report:
             details.append(("warnings", f"{len(self.warnings)}, shown above"))
         details += [("note", note) for note in self.notes]
         lines += [f"  {name:<9}{text}" for name, text in details]
-        if not self.dry_run:
+        if not self.dry_run and self.code:
             lines += ["", "Load it with:", "", *(f"    {line}".rstrip() for line in self.code.splitlines())]
         return "\n".join(map(printable, lines))
 
