@@ -1,7 +1,7 @@
 """Views: sources as the options shape them.
 
-The steps come in this order: fields, masks, class lists, joining, filters, duplicates, split, subsets of
-each class, shuffle, limit.
+The steps come in this order: fields, masks, class lists, joining, `--val-share`, filters, duplicates, subsets
+of each class, shuffle, limit. `--val-share` comes before the filters, so no filter moves a sample's side.
 """
 
 from __future__ import annotations

@@ -1,4 +1,14 @@
-"""Telling a fault of one file, which may be skipped, from a failure of its surroundings, which may not."""
+"""Telling a fault of one file, which may be skipped, from a failure of its surroundings, which may not.
+
+Skipping a failure of the surroundings would publish a dataset that lacks sound samples. So the run stops, and
+keeps its work, when:
+
+- the source has gone: a lost file's folder holds no readable file, or more than eight files and more than
+  half of a chunk are lost;
+- the system's error code shows a failing disk or network, or too many open files;
+- a server gives any failure but "not found", since one forbidden object looks like an expired token;
+- memory runs out. A decoder's failure counts against the image only if ample memory can be had.
+"""
 
 import errno
 import os

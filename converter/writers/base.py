@@ -89,6 +89,7 @@ class Writer(ABC):
     """The base class of every target format. See the module's description for its three steps."""
 
     format: ClassVar[str]
+    """The name of its entry in `FORMATS`."""
     encodings: ClassVar[ImageEncodings]
     largest_sample: ClassVar[int] = MAX_SAMPLE_BYTES
     is_folder: ClassVar[bool] = False
@@ -144,7 +145,11 @@ class Writer(ABC):
 
     @abstractmethod
     def encode(self, batch: Batch, positions: Indices) -> Encoded:
-        """`positions` are the samples' places in the plan, or numbers of their own, with gaps."""
+        """`positions` are the samples' places in the plan, or numbers of their own, with gaps.
+
+        schema/batches.py lists what a prepared column holds. For a field of any type,
+        `field.kind.pack_column` gives bytes and `field.kind.to_json` gives JSON values.
+        """
 
     @abstractmethod
     def finish(
@@ -158,5 +163,6 @@ class Writer(ABC):
         """Complete the output in `data`'s folder, and return what becomes `dest` and each side file.
 
         The first may be `data` itself. Payloads stay untouched, so that an interrupted call can be repeated,
-        except after `keep_start`.
+        except after `keep_start`. `manifest.to_bytes()` holds the types and class names, which are lost
+        unless the output keeps them.
         """

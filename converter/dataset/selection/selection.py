@@ -1,4 +1,8 @@
-"""Which samples a view has: by class, key and `--where`; then duplicates, `--val-share` and `--per-class`."""
+"""Which samples a view has: `--val-share`; then by class, key and `--where`; duplicates; `--per-class`.
+
+`--val-share` comes before the filters: it draws the sides over all samples, and the filters choose within
+them. The code runs the filters first only so that its errors concern the samples that stay.
+"""
 
 from __future__ import annotations
 

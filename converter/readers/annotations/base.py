@@ -69,6 +69,7 @@ class Annotated:
     """One image."""
 
     file: str | None = None
+    """As the text names it. None if it does not: the annotation's own file name then finds the image."""
     shapes: list[Shape] = field(default_factory=list)
     size: tuple[int, int] = (0, 0)
     """The height and width that it had when it was annotated, if the file states them."""
@@ -87,7 +88,10 @@ class Settings(NamedTuple):
 class Parser(NamedTuple):
     name: str
     recognises: Callable[[Sequence[str]], bool]
-    """Takes the texts of some files. A large one lacks its middle."""
+    """Takes the texts of some files. A large one lacks its middle.
+
+    They may be only 16 of many, so it should also know a file that has no objects.
+    """
     parse: Callable[[str, Settings], list[Annotated]]
     is_relative: bool = False
     """Whether coordinates are shares of the image's width and height."""

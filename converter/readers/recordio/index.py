@@ -1,4 +1,12 @@
-"""The `.idx` beside a `.rec`: what it says, and how far it can be believed."""
+"""The `.idx` beside a `.rec`: what it says, and how far it can be believed.
+
+An index that lists all records, or a choice of them, gives the samples and their order, as in Gluon. One that
+lists only the first records is taken for stale. It is ignored with a warning, as is one that points between
+records, repeats one or cannot be parsed. Records that it lists past the end of a cut `.rec` are bad samples.
+
+CRLF, a byte order mark, UTF-16, blank lines, a title row and other separators change nothing here. MXNet
+fails on most of those, so `verify` reports them.
+"""
 
 from __future__ import annotations
 
