@@ -215,7 +215,9 @@ def _located(folder: Folder, label: str) -> str:
 
 def _classes_in(options: Options, location: str) -> Sequence[str] | None:
     found = _found(
-        folder_tree(location), replace(options, labels=tuple(filter(has_wildcards, options.labels))), False
+        tree_at(location, options.encoding),
+        replace(options, labels=tuple(filter(has_wildcards, options.labels))),
+        False,
     )
     inventory = found if isinstance(found, Inventory) else found.inventory()
     schema = interpret(inventory.open("", {}), options).schema

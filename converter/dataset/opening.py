@@ -2,6 +2,7 @@
 
 import copy
 import os
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -21,7 +22,7 @@ from converter.dataset.selection.one_split import all_together, by_split_column,
 from converter.dataset.selection.spool import Spool
 from converter.dataset.siblings import are_same_classes, siblings_of
 from converter.dataset.sources import Head
-from converter.errors import ConverterError, DataError, UsageError, quote_names
+from converter.errors import ConverterError, DataError, UsageError, printable, quote_names
 from converter.options import SELECTING, Options
 from converter.readers.base import Inventory, OpenedDataset, Source
 from converter.readers.shard_set import ShardSet
@@ -129,6 +130,8 @@ def open_source(
             for location in options.labels:
                 source = join_table(source, location, split, options)
             takes.add("group")
+        if inventory.files and listing is None and not names[1:]:
+            _refuse_unread_labels(_name(origin), inventory, source, options)
         if listing is None or options.split:
             source = by_split_column(_name(origin), source, names, options.split)
         if inventory.is_grouped:
@@ -188,13 +191,35 @@ def _account_for_tables(folder: str, inventory: Inventory, options: Options) -> 
             each for each in inventory.files if storage.absolute(storage.join(folder, each)) not in given
         ]
         inventory.files = others or inventory.files
-    elif tables := sorted(
-        {each.name for each in storage.scan(folder) if each.name.endswith((".csv", ".tsv", ".jsonl"))}
-        - set(inventory.files)
-    ):
+    elif tables := _unread_tables(folder, inventory):
         inventory.warnings.append(
             f"Tables were not read: {quote_names(tables)}. To join one, give it with --labels."
         )
+
+
+def _unread_tables(folder: str, inventory: Inventory) -> list[str]:
+    names = {each.name for each in storage.scan(folder) if each.name.endswith((".csv", ".tsv", ".jsonl"))}
+    return sorted(names - set(inventory.files))
+
+
+def _refuse_unread_labels(folder: str, inventory: Inventory, source: Source, options: Options) -> None:
+    """Stop if the samples have no labels, and a table beside their files would give them some."""
+    if options.given("labels", "no_labels", "fields") or label_column(source.schema.names):
+        return
+    for name in _unread_tables(folder, inventory):
+        from converter.dataset.columns.join import join_table
+
+        location = storage.join(folder, name)
+        try:
+            joined = join_table(source, location, "", options.replace(group=True))
+        except ConverterError:
+            continue
+        if label_column(joined.schema.names):
+            raise DataError(
+                f"The samples in {printable(folder)} have no labels, and {quote_names([name])} has some for "
+                f"them. To read those, give --labels {printable(shlex.quote(location))}. To go without, give "
+                "--no-labels."
+            )
 
 
 def _other_splits(inventory: Inventory, chosen: str) -> Iterator[Source]:

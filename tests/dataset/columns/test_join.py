@@ -69,7 +69,19 @@ def test_names_that_recur_in_several_folders_match_nothing(tmp_path):
 def test_a_table_beside_parquet_is_named_and_a_changed_one_is_noticed(parquet, tmp_path):
     before = joined(tmp_path, tmp_path, "id,label\n7,oak\n").source.fingerprint
     assert joined(tmp_path, tmp_path, "id,label\n7,elm\n").source.fingerprint != before
-    assert "'labels.csv'. To join one, give it with --labels" in converter.open(tmp_path).warnings[0]
+    data = converter.open(tmp_path, no_labels=True)
+    assert "'labels.csv'. To join one, give it with --labels" in data.warnings[0]
+
+
+def test_labels_beside_parquet_that_has_none_stop_the_run(tmp_path):
+    pq.write_table(pa.table({"id": [7, 8], "image": [jpeg(0), jpeg(1)]}), tmp_path / "data.parquet")
+    (tmp_path / "scores.csv").write_text("model,label\nsmall,good\n")
+    assert len(converter.open(tmp_path)) == 2
+    (tmp_path / "trees.csv").write_text("id,label\n7,oak\n8,elm\n")
+    with pytest.raises(converter.DataError, match=r"--labels \S*trees\.csv\. .*--no-labels"):
+        converter.open(tmp_path)
+    assert converter.open(tmp_path, labels=tmp_path / "trees.csv").classes == ["elm", "oak"]
+    assert converter.open(tmp_path, no_labels=True).schema.names == ("id", "image")
 
 
 def test_text_labels_in_a_rec_get_a_true_warning(tmp_path):
