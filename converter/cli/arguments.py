@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import click
 
 import converter
-from converter.options import OPTIONS, OptionGroup, flag
+from converter.options import FILTER_OPTIONS, OPTIONS, OptionGroup, flag
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -65,7 +65,18 @@ def _flag(name: str) -> Any:
         return switch(spellings, option.help)
     if option.kind.flag_type is list:
         return valued(spellings, option.metavar, option.help, multiple=True)
+    if name in FILTER_OPTIONS:
+        return valued(
+            spellings, option.metavar, option.help, option.kind.flag_type, multiple=True, callback=_once
+        )
     return valued(spellings, option.metavar, option.help, option.kind.flag_type)
+
+
+def _once(context: click.Context, option: click.Parameter, values: tuple[Any, ...]) -> Any:
+    """The last would win, and samples that the others leave out would be stored."""
+    if len(set(values)) > 1:
+        raise click.UsageError(f"{option.opts[0]} is given {len(values)} times. Join them into one.")
+    return values[0] if values else None
 
 
 def with_paths(paths: tuple[str, ...], flags: dict[str, Any]) -> dict[str, Any]:

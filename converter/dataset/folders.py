@@ -220,5 +220,5 @@ def _classes_in(options: Options, location: str) -> Sequence[str] | None:
         False,
     )
     inventory = found if isinstance(found, Inventory) else found.inventory()
-    schema = interpret(inventory.open("", {}), options).schema
+    schema = interpret(inventory.open(next(iter(inventory.splits), ""), inventory.splits), options).schema
     return next((field.classes for field in schema if field.classes and field.type != "mask"), None)

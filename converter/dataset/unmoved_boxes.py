@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from converter.dataset.detect.box_columns import LooseBoxes, loose_boxes, may_hold_boxes
-from converter.dataset.loose_points import LoosePoints, loose_points, may_hold_points
+from converter.dataset.detect.loose_points import LoosePoints, loose_points, may_hold_points
 from converter.errors import UsageError, field_option, printable, quote_names
 from converter.options import Options
 from converter.readers.base import Source

@@ -72,7 +72,7 @@ def _remedy(data: bytes, at: int, likely: Sequence[str]) -> str:
     readings = []
     for name in likely:
         with suppress(UnicodeDecodeError):
-            text = codecs.getincrementaldecoder(name)().decode(line)
+            text = codecs.getincrementaldecoder(name)().decode(line, final=len(line) < at + 200 - start)
             first = max(0, len(line[: at - start].decode(name, "ignore")) - 12)
             readings.append(f"--encoding {name} reads '{printable(text[first : first + 28])}'")
     remedy = f"Save it as UTF-8, or name its encoding: {'; '.join(readings) or '--encoding NAME'}."

@@ -1,5 +1,7 @@
 """Splits that are converted by a command each number their classes alike."""
 
+import shutil
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -46,4 +48,17 @@ def test_a_column_of_a_table_that_is_made_the_label(tmp_path, has_one_folder):
         write_files(tmp_path, {f"{split}.csv": f"file_name,species,note\n{lines}"})
     source = tmp_path / ("images" if has_one_folder else "val")
     data = converter.open(source, labels=tmp_path / "val.csv", fields=["image", "label=species:class"])
+    assert (data.classes, column(data, "label")) == (NAMES["train"], [0, 2])
+
+
+@pytest.mark.parametrize(("train", "val"), [("zip", "zip"), ("tar", "gztar"), (None, "zip"), ("zip", None)])
+@pytest.mark.parametrize("is_wrapped", [True, False])
+def test_archives(tmp_path, train, val, is_wrapped):
+    for split, kind in (("train", train), ("val", val)):
+        source = folder(tmp_path / split, *(f"{name}/{split}-{name}.jpg" for name in NAMES[split]))
+        if kind:
+            top = (tmp_path, split) if is_wrapped else (source,)
+            source = shutil.make_archive(str(tmp_path / split), kind, *top)
+            shutil.rmtree(tmp_path / split)
+    data = converter.open(source)
     assert (data.classes, column(data, "label")) == (NAMES["train"], [0, 2])

@@ -18,6 +18,7 @@ FORMS = {
     "named sides": {"objects": [{"name": "kite", "bndbox": CORNERS}]},
     "lists of sides": {"faces": {"x": [20], "y": [14], "w": [40], "h": [30], "label": [0]}},
     "centres": {"found": [{"cx": 40, "cy": 29, "w": 40, "h": 30}]},
+    "any name beside classes": {"objects": {"coords": [[20, 14, 60, 44]], "category": [0]}},
     "columns": CORNERS,
     "a vector": {"bbox": [20, 14, 40, 30]},
     "text": {"bbox": "[20, 14, 40, 30]"},

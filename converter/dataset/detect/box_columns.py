@@ -158,6 +158,9 @@ def _nested(
         yield path, sides.layout, [by_key[name] for name in sides.columns], labels
     elif not by_key and _BOX_NAME.fullmatch(path) and any(map(_is_list_of_numbers, cells)):
         yield path, None, cells, labels
+    elif not by_key and labels and _are_rows_of_four(cells):
+        # Whatever they are called, beside a class for each.
+        yield path, None, cells, labels
     for key, values in by_key.items() if depth else ():
         yield from _nested(f"{path}.{key}", values, labels, depth - 1)
 
@@ -165,6 +168,12 @@ def _nested(
 def _is_list_of_numbers(cell: Any) -> bool:
     is_list = isinstance(cell, (list, tuple, np.ndarray)) or (isinstance(cell, str) and cell.startswith("["))
     return is_list and (not len(cell) or any(True for _ in _numbers(cell)))
+
+
+def _are_rows_of_four(cells: list[Any]) -> bool:
+    lists = [cell for cell in cells if isinstance(cell, (list, tuple, np.ndarray)) and len(cell)]
+    rows = [row for cell in lists for row in (cell if np.ndim(cell[0:1]) > 1 else [cell])]
+    return bool(rows) and all(np.shape(row) == (4,) and len(list(_numbers(row, 1))) == 4 for row in rows)
 
 
 def _are_shares(values: Any) -> bool:

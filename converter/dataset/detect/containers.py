@@ -50,6 +50,8 @@ class Probe:
         self.is_folder = bool(self.path) and storage.is_folder(self.path)
         if self.path and not self.is_folder and not storage.exists(self.path):
             hint = " For a dataset on the Hub, write hf://owner/name." if self.path.count("/") == 1 else ""
+            if "*" in self.path:
+                hint = " Leave a * unquoted for the shell, or write a range, as in 'train-{00..15}.tar'."
             raise DataError(f"{printable(self.path)} does not exist. Check the path.{hint}")
 
     @cached_property

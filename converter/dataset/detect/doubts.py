@@ -53,7 +53,7 @@ def _only(survey: Survey, folders: list[int], of_other_splits: list[int]) -> Off
 
 def _twins(survey: Survey, engine: Engine) -> dict[str, list[str]]:
     """The files that belong to several images which differ only in their suffix, with those images."""
-    found = {}
+    found: dict[str, list[str]] = {}
     for matches, rows in [*engine.further.values(), *engine.sheets.own_files]:
         shared = np.flatnonzero(np.isin(rows, np.flatnonzero(np.bincount(rows[rows >= 0]) > 1)))
         by_stem = defaultdict(list)

@@ -19,17 +19,6 @@ BOX_COLUMNS = ("bbox", "box", "bounding_box")
 
 _ID_WORDS = {"id", "key", "uid", "uuid", "index", "url", "hash"}
 _IMAGE_FOLDERS = {"images", "image", "imgs", "img", "jpegimages", "leftimg8bit", "rgb", "obj_train_data"}
-_OTHER_PARTS = {
-    "annotations",
-    "annotation",
-    "anno",
-    "labels",
-    "masks",
-    "meta",
-    "metadata",
-    "imagesets",
-    "devkit",
-}
 _IMAGE_WORDS = {"image", "img", "photo", "picture", "pixel", "frame", "rgb", "jpg", "jpeg", "png"}
 _MASK_WORDS = {"mask", "segmentation", "seg", "segmap", "labelmap", "trimap"}
 # People give these names to photographs as well.
@@ -75,10 +64,6 @@ def can_only_name_a_mask(name: str) -> bool:
 def is_image_folder(name: str) -> bool:
     """Whether a folder of this name holds a dataset's images, and is no class."""
     return name.lower() in _IMAGE_FOLDERS
-
-
-def is_part_of_a_dataset(folder: str) -> bool:
-    return is_image_folder(folder) or folder.lower() in _OTHER_PARTS
 
 
 def mirrored_places(names: Sequence[str]) -> list[int] | None:

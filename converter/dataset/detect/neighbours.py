@@ -6,6 +6,7 @@ Splits that are converted by a command each must number their classes alike.
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -20,7 +21,8 @@ from converter.dataset.reading.options import is_outside
 from converter.dataset.reading.paths import Matcher
 from converter.dataset.reading.patterns import has_wildcards
 from converter.errors import ConverterError
-from converter.storage.trees.folders import LocalTree
+
+_ARCHIVE_SUFFIX = re.compile(r"\.(zip|tar(\.\w+)?|tgz)$", re.IGNORECASE)
 
 
 def named_alike(location: str) -> list[str]:
@@ -28,13 +30,14 @@ def named_alike(location: str) -> list[str]:
     top, name = os.path.split(location)
     if not kind_of(name):
         return []
-    head, _, tail = name.partition(split_words(name)[0])
     try:
-        names = [
-            each for each in os.listdir(top) if kind_of(each) and each == head + split_words(each)[0] + tail
-        ]
+        # Of `train` and `train.zip`, the folder is quicker to list.
+        found = [*sorted(os.listdir(top), key=len, reverse=True), name]
     except OSError:
         return []
+    by_stem = {_ARCHIVE_SUFFIX.sub("", each): each for each in found if kind_of(each)}
+    head, _, tail = _ARCHIVE_SUFFIX.sub("", name).partition(split_words(name)[0])
+    names = [each for stem, each in by_stem.items() if stem == head + split_words(each)[0] + tail]
     return [os.path.join(top, each) for each in sorted(names, key=split_rank)] if len(names) > 1 else []
 
 
@@ -54,11 +57,12 @@ class Beside:
     folder: Folder
     labels: Sequence[str]
     classes_in: Callable[[str], Sequence[str] | None]
-    """Opens another folder, and gives its classes."""
+    """Opens another folder or archive, and gives its classes."""
 
     @property
     def _folders(self) -> list[str]:
-        return named_alike(self.folder.tree.location) if isinstance(self.folder.tree, LocalTree) else []
+        location = self.folder.tree.location
+        return named_alike(location) if os.path.exists(location) else []
 
     def class_folders(self) -> list[str]:
         trains = (each for each in self._folders if kind_of(os.path.basename(each)) == "train")
@@ -76,7 +80,7 @@ class Beside:
         ]
         if tables := next(filter(None, map(named_alike, paths)), None):
             found = [None if each in paths else self._tried(self._of_table, each) for each in tables]
-        elif set(own) <= set(_subfolders(here)):
+        elif set(own) <= set(_subfolders(here)) and all(map(os.path.isdir, self._folders)):
             found = [None if each == here else _subfolders(each) for each in self._folders]
         else:
             found = [None if each == here else self._tried(self.classes_in, each) for each in self._folders]
@@ -97,7 +101,7 @@ class Beside:
         if format_of(self.folder, location) == COCO:
             from converter.readers.annotations import coco
 
-            return coco.classes(self.folder.text(location), location)
+            return coco.classes(self.folder.utf8(location), location)
         sheet = load_sheet(self.folder, location, Matcher(self.folder, np.arange(0)))
         if sheet.objects:
             return sheet.objects.classes

@@ -25,6 +25,11 @@ class Comment(str):
 def read_list(location: str, what: str, encoding: str | None, *, with_comments: bool = False) -> list[str]:
     """One item a line, or a JSON list."""
     refuse_pipe(location)
+    if location.lower().endswith((".beton", ".rec", ".parquet", ".tar")):
+        raise DataError(
+            f"{printable(location)} is a dataset. Give a text file with one {what} on each line; "
+            "converter.open(path) has a dataset's key(index) and classes."
+        )
     if not storage.exists(location) or storage.is_folder(location):
         raise DataError(
             f"{printable(location)} is not a file. Give a text file with one {what} on each line."

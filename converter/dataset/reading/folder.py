@@ -70,5 +70,11 @@ class Folder:
         self.checksums[path] = xxhash.xxh3_128_hexdigest(data)
         return data
 
+    def utf8(self, path: str) -> bytes:
+        """For JSON so large that a second copy counts. ASCII, as Python writes it, is UTF-8 already."""
+        data = self.read(path)
+        is_ready = data.startswith(b'{"') and data[-8:].rstrip().endswith(b"}") and data.isascii()
+        return data if is_ready else decode_text(data, self.name(path), self.options.encoding).encode()
+
     def text(self, path: str) -> str:
         return decode_text(self.read(path), self.name(path), self.options.encoding)

@@ -22,7 +22,7 @@ from converter.dataset.reading.paths import SEVERAL_MATCH, Matcher, Unlisted
 from converter.errors import DataError, SampleError, printable
 from converter.readers.annotations.base import MALFORMED, Parser, Settings, cause_of
 from converter.readers.annotations.objects import Objects
-from converter.readers.annotations.parsers import FILE_COLUMN, is_coco, parser_for, table_of
+from converter.readers.annotations.parsers import FILE_COLUMN, holds_coco, is_coco, parser_for, table_of
 from converter.readers.tables.table import Cells, Table
 from converter.schema.batches import Indices
 from converter.schema.fields import Field
@@ -78,6 +78,8 @@ def format_of(folder: Folder, path: str) -> Parser | str | None:
     def find() -> Parser | str | None:
         text = glimpse(folder, path)
         if text.lstrip()[:1] == "{" and '"image_id"' in text and not is_coco([text]) and "\n{" not in text:
+            if holds_coco(folder.utf8(path)):
+                return COCO
             text = folder.text(path)
         if text.lstrip()[:1] == "{" and is_coco([text]):
             return COCO
@@ -128,12 +130,13 @@ def _linked(table: Table, base: str, matcher: Matcher, requests: Requests) -> di
 
 
 def _annotations(folder: Folder, path: str, kind: Parser | str) -> tuple[Table, Objects | None]:
-    text, location, with_masks = folder.text(path), folder.name(path), wants_masks(folder.options)
+    location, with_masks = folder.name(path), wants_masks(folder.options)
     if not isinstance(kind, Parser):
         from converter.readers.annotations import coco
 
-        table, objects, keypoints = coco.read(text, location, with_masks)
+        table, objects, keypoints = coco.read(folder.utf8(path), location, with_masks)
         return table, objects and replace(objects, mirrored=mirrored_places(keypoints))
+    text = folder.text(path)
     try:
         images = kind.parse(text, Settings())
         objects = with_all_corners(Objects.of(images, kind.is_relative, with_masks), True)

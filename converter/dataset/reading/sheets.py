@@ -160,7 +160,7 @@ class Sheets:
         return [
             []
             if each.split == split
-            else folder.once(("classes", each.path), lambda: coco.classes(folder.text(each.path), each.path))  # noqa: B023
+            else folder.once(("classes", each.path), lambda: coco.classes(folder.utf8(each.path), each.path))  # noqa: B023
             for each in self._deferred
         ]
 

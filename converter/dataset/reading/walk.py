@@ -30,7 +30,7 @@ _Lineage = frozenset[tuple[int, int]]
 
 class _ListedFolder(NamedTuple):
     path: str
-    names: bytes
+    names: slice
     images: int
     first: int
     files: int
@@ -48,6 +48,8 @@ class _Walk:
     def __init__(self, tree: Tree, ignored: list[Pattern]) -> None:
         self._tree, self._ignored, self._unused = tree, ignored, {each.text for each in ignored}
         self._folders: list[_ListedFolder] = []
+        self._names = bytearray()
+        """In one block, which the system takes back whole."""
         self._empty: list[str] = []
         self._outputs: list[str] = []
         self._passed_over: dict[str, list[str]] = {}
@@ -117,15 +119,16 @@ class _Walk:
             images.sort()
             count = len(images)
             images += sorted(others)
-            packed = []
+            first = len(self._names)
             for start in range(0, len(images), FILES_AT_ONCE):
                 names = images[start : start + FILES_AT_ONCE]
-                packed.append(pack_key("\0".join(names) + "\0"))
+                self._names += pack_key("\0".join(names) + "\0")
                 if self._tree.lists_sizes:
                     infos: tuple[Any, ...] = unzipped(self._tree.look_up([folder + name for name in names]))
                     for column, values in zip(self._info, infos, strict=True):
                         column.frombytes(values.tobytes())
-            self._folders.append(_ListedFolder(folder, b"".join(packed), count, self._count, len(images)))
+            packed = slice(first, len(self._names))
+            self._folders.append(_ListedFolder(folder, packed, count, self._count, len(images)))
             self._count += len(images)
 
     def _by_suffix(self, folder: str, contents: Contents) -> tuple[list[str], list[str]]:
@@ -170,23 +173,26 @@ class _Walk:
         self._folders = []
         paths, bounds = [each.path for each in folders], np.cumsum([0, *(each.files for each in folders)])
         image_ends = bounds[:-1] + np.array([each.images for each in folders], np.int64)
+        names, starts = self._packed(folders)
         sizes, versions, offsets = self._columns(folders)
-        length = sum(len(each.names) for each in folders)
-        names, starts = (
-            bytearray(length),
-            np.zeros(self._count + 1, np.uint32 if length < 1 << 32 else np.int64),
-        )
-        while folders:
-            packed, first = folders.pop().names, bounds[len(folders)]
-            length -= len(packed)
-            names[length : length + len(packed)] = packed
-            ends = np.flatnonzero(np.frombuffer(packed, np.uint8) == 0)
-            starts[first + 1 : first + 1 + len(ends)] = ends + (length + 1)
         warnings = [f"{reason}: {quote_names(each)}." for reason, each in self._passed_over.items()]
         return Listing(
             *(paths, bounds, image_ends, names, starts, sizes, versions, offsets),
             *(self._empty, self._outputs, self._hidden_files, [*self._tree.warnings, *warnings]),
         )
+
+    def _packed(self, folders: list[_ListedFolder]) -> tuple[bytearray, Any]:
+        """The names in the order of these folders, and where each begins."""
+        found, self._names = memoryview(self._names), bytearray()
+        names, length, count = bytearray(len(found)), 0, 0
+        starts = np.zeros(self._count + 1, np.uint32 if len(found) < 1 << 32 else np.int64)
+        for folder in folders:
+            packed = found[folder.names]
+            names[length : length + len(packed)] = packed
+            ends = np.flatnonzero(np.frombuffer(packed, np.uint8) == 0)
+            starts[count + 1 : count + 1 + len(ends)] = ends + (length + 1)
+            length, count = length + len(packed), count + len(ends)
+        return names, starts
 
     def _columns(self, folders: list[_ListedFolder]) -> list[Any]:
         if not self._tree.lists_sizes:

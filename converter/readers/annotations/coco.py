@@ -20,9 +20,9 @@ from converter.readers.tables.table import Cells, Table
 from converter.schema.fields import Field
 
 
-def read(text: str, location: str, with_outlines: bool) -> tuple[Table, Objects | None, list[str]]:
+def read(data: bytes, location: str, with_outlines: bool) -> tuple[Table, Objects | None, list[str]]:
     """A row for each image, their objects, and the names of the keypoints."""
-    dataset = coco_types.decode(text, CocoFile, location)
+    dataset = coco_types.decode(data, CocoFile, location)
     if any(len(each.segments_info) for each in dataset.annotations[:1]):
         raise DataError(
             f"{location} is panoptic, which converter does not parse. Choose another --config, or read its "
@@ -46,7 +46,7 @@ def read(text: str, location: str, with_outlines: bool) -> tuple[Table, Objects 
         Field("image_id", "int" if are_numbers else "text"),
         ids if are_numbers else list(map(str, ids)),
     )
-    if has_captions or (not annotations and '"annotations"' not in text):
+    if has_captions or (not annotations and b'"annotations"' not in data):
         return table, None, []
     categories = _real(dataset.categories)
     objects = _objects(dataset, categories, annotations, rows, counts)
@@ -55,10 +55,10 @@ def read(text: str, location: str, with_outlines: bool) -> tuple[Table, Objects 
     return table, objects, _add_keypoints(objects, annotations, categories)
 
 
-def classes(text: str, location: str) -> list[str]:
+def classes(data: bytes, location: str) -> list[str]:
     """Without the time and the memory that the annotations take."""
     return [
-        str(each.name) for each in _real(coco_types.decode(text, coco_types.Categories, location).categories)
+        str(each.name) for each in _real(coco_types.decode(data, coco_types.Categories, location).categories)
     ]
 
 
@@ -75,17 +75,17 @@ def _by_image(dataset: CocoFile, table: Table) -> tuple[Any, list[Annotation]]:
             "Give each its own."
         )
     # Some tools write an id as a number in one place, and as text in another.
-    known: dict[Any, int] = {
-        form: row for row, each in enumerate(dataset.images) for form in (each.id, str(each.id))
-    }
-    known |= {int(each): row for each, row in row_of.items() if each.isdecimal() and int(each) not in known}
-    rows = np.array([known.get(each.image_id, -1) for each in dataset.annotations], np.int64)
+    row_of = {
+        str(int(each)): row for each, row in row_of.items() if each.isdecimal() and each[0] == "0"
+    } | row_of
+    found = (row_of.get(str(each.image_id), -1) for each in dataset.annotations)
+    rows = np.fromiter(found, np.int64, len(dataset.annotations))
     if strays := int((rows < 0).sum()):
         table.warnings.append(
             f"{table.location} has {counted(strays, 'annotation')} of images that it does not list."
         )
     order = np.argsort(rows, kind="stable")[strays:]
-    return rows[order], [dataset.annotations[place] for place in order.tolist()]
+    return rows[order], list(map(dataset.annotations.__getitem__, order))
 
 
 def _real(categories: Sequence[Category]) -> list[Category]:
@@ -102,7 +102,7 @@ def _objects(
     label_of: dict[Any, int] = {
         key: place for place, each in enumerate(categories) for key in (each.id, str(each.id))
     }
-    labels = np.array([label_of.get(each.category_id, -1) for each in annotations], np.int64)
+    labels = np.fromiter((label_of.get(each.category_id, -1) for each in annotations), np.int64, len(rows))
     sides = (each.bbox if each.bbox and len(each.bbox) == 4 else (np.nan,) * 4 for each in annotations)
     boxes = np.fromiter(chain.from_iterable(sides), np.float64, 4 * len(annotations)).reshape(-1, 4)
     boxes[:, 2:] += boxes[:, :2]
@@ -112,7 +112,7 @@ def _objects(
         "has no bbox of four numbers": np.isnan(boxes[:, 0]),
         "has a category that is not listed": labels < 0,
     }
-    crowds = np.array([each.iscrowd or 0 for each in annotations], np.int64)
+    crowds = np.fromiter((each.iscrowd or 0 for each in annotations), np.int64, len(rows))
     return Objects(
         counts,
         np.array([(each.height or 0, each.width or 0) for each in dataset.images], np.int64),

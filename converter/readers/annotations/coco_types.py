@@ -50,9 +50,9 @@ class CocoFile(msgspec.Struct):
 Part = TypeVar("Part", Categories, CocoFile)
 
 
-def decode(text: str, part: type[Part], location: str) -> Part:
+def decode(data: bytes, part: type[Part], location: str) -> Part:
     try:
-        return msgspec.json.decode(text, type=part, strict=False)
+        return msgspec.json.decode(data, type=part, strict=False)
     except (msgspec.MsgspecError, RecursionError) as error:
-        remedy = "JSON has no NaN: remove those entries." if "NaN" in text else "Fix it."
+        remedy = "JSON has no NaN: remove those entries." if b"NaN" in data else "Fix it."
         raise DataError(f"{location} is not in COCO's format, or is cut short: {error}. {remedy}") from None

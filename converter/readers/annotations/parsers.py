@@ -37,9 +37,15 @@ PARSERS = [
 
 FILE_COLUMN = "file_name"
 
-is_coco = having(
-    '"images"', '"id"', '"image_id"|"categories"', '"annotations"|"categories"', '"file_name"|"coco_url"'
-)
+_COCO_MARKS = (
+    '"images"', '"id"', '"image_id"|"categories"', '"annotations"|"categories"', '"file_name"|"coco_url"',
+)  # fmt: skip
+is_coco = having(*_COCO_MARKS)
+
+
+def holds_coco(data: bytes) -> bool:
+    """`is_coco` for a whole file."""
+    return all(any(each.encode() in data for each in mark.split("|")) for mark in _COCO_MARKS)
 
 
 def parser_for(texts: Sequence[str]) -> Parser | None:
