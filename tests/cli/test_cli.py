@@ -144,6 +144,6 @@ def test_a_terminal_gets_a_bar_with_rate_and_time_left(tmp_path):
 
 
 def test_a_filter_that_is_given_twice_is_refused(tmp_path):
-    filters = ["--where", "label == 0", "--where", "label < 2"]
-    said = run_cli("convert", SHAPES, tmp_path / "a.beton", *filters, expect=2).stderr
-    assert "--where is given 2 times" in said
+    filters = ["--exclude-keys", "a.txt", "--exclude-keys", "b.txt"]
+    said = run_cli("convert", SAMPLES / "shapes", tmp_path / "a.beton", *filters, expect=2).stderr
+    assert "--exclude-keys is given 2 times" in said

@@ -178,7 +178,8 @@ class _Judge:
         reading = survey.reading(
             folders, with_classes=with_classes, labels=labels, more=dict.fromkeys(links, name)
         ).replace(group=self._reading.group)
-        yield Offer(f"their content as the field {name!r}", reading)
+        example = survey.listing.path(link.examples[0][1])
+        yield Offer(f"their content as the field {name!r}, from files like {quote_names([example])}", reading)
 
     def _hold_data(self, paths: Sequence[str]) -> bool:
         if named.suffix(paths[0]) in named.BINARY_DATA:

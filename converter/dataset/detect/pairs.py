@@ -65,6 +65,7 @@ def find_partners(folder: Folder, is_plain: bool, takes_doubtful: bool) -> tuple
         for link, verdict in judged
         if verdict is _PairVerdict.PAIRS or (verdict is _PairVerdict.PERHAPS and takes_doubtful)
     ]
+    sure = _without_copies_of_samples(folder, sure, [link for link, _ in judged if link not in sure])
     kept: list[Link] = []
     partners = {other for link in sure if not link.is_beside for other, _ in link.folders.values()}
 
@@ -109,6 +110,25 @@ def _without_strays(listing: Listing, links: list[Link]) -> list[Link]:
         )
 
     return [link for link in links if not is_stray(link)]
+
+
+def _without_copies_of_samples(folder: Folder, sure: list[Link], others: list[Link]) -> list[Link]:
+    """Drawings are as flat as masks. Those that also lie among the samples, byte for byte, are samples."""
+    partners = {other for link in sure for other, _ in link.folders.values()}
+    copies = {
+        own
+        for link in others
+        for each in (link, link.flipped())
+        for own, (other, _) in each.folders.items()
+        if own in partners and other not in partners and _are_copies(folder, each)
+    }
+    for link in [each for each in sure if not each.is_beside]:
+        link.folders = {own: to for own, to in link.folders.items() if to[0] not in copies}
+    return [link for link in sure if link.folders]
+
+
+def _are_copies(folder: Folder, link: Link) -> bool:
+    return all(_are_equal(folder, *link.examples[at]) for at in spread(range(len(link.examples)), 3))
 
 
 def _are_flat(folder: Folder, link: Link, side: int) -> bool:

@@ -12,9 +12,9 @@ import numpy as np
 
 from converter.dataset.masks.levels import levels_of
 from converter.dataset.masks.mapping import MaskMapping, Palette
-from converter.dataset.masks.survey import MOST_CLASSES, FieldMasks, MaskValues
+from converter.dataset.masks.survey import MOST_CLASSES, FieldMasks, MaskValues, present_and_solid
 from converter.errors import SampleError, field_option
-from converter.process.images.annotations import COLOUR, MaskError, code_name, code_of
+from converter.process.images.annotations import COLOUR, MaskError, code_name, code_of, codes_of
 from converter.schema.mask_classes import IGNORED, MaskClasses
 
 _MOST_LINES = 32
@@ -98,6 +98,25 @@ def with_table(masks: FieldMasks, table: MaskClasses) -> Choice:
     raise error
 
 
+def with_nearest_levels(masks: FieldMasks, table: MaskClasses | None) -> Choice | None:
+    """For masks with smooth edges or transparency, whose classes the user has asked for all the same."""
+    ids = ({code_of(colour): id for colour, id in table.colours} or dict(table.values)) if table else {}
+    pictures, codes, solid = [mask.picture for mask in masks.few], dict[int, str](), set[int]()
+    try:
+        for key, picture in masks.few:
+            present, own = present_and_solid(codes_of(np.atleast_3d(picture.shown((0, 0, 0)))))
+            codes, solid = codes | dict.fromkeys(present, key), solid.union(own)
+        levels = levels_of(pictures, list(ids))
+    except (SampleError, MaskError):
+        return None
+    is_readable = bool(masks.survey_sample(levels).codes())
+    if len(codes) < 2 or (is_readable and not _shades(codes, solid)) or (table and levels != list(ids)):
+        return None
+    ids = ids or {level: id for id, level in enumerate(sorted(levels))}
+    mapping = MaskMapping(ids, None, levels, table and table.location, is_smoothed=True)
+    return Choice(mapping, table.names if table else list(map(code_name, ids)))
+
+
 def _of_greys(
     found: dict[int, str], values: dict[int, int], colours: dict[int, int], count: int
 ) -> dict[int, int]:
@@ -152,17 +171,22 @@ def _check_greys_are_colours(splits: list[MaskValues], whole: MaskValues, name: 
                 )
 
 
-def _check_flat(codes: dict[int, str], solid: set[int], name: str) -> None:
+def _shades(codes: dict[int, str], solid: set[int]) -> list[int]:
+    """The codes that are no classes, if these masks are not flat."""
     lines = [code for code in codes if code not in solid]
     blends = [code for code in lines[:_MOST_LINES] if code >= COLOUR and _is_blend(code, solid)]
-    if len(codes) > MOST_CLASSES or len(lines) > _MOST_LINES or blends:
-        code = (blends or lines or list(codes))[0]
+    is_flat = len(codes) <= MOST_CLASSES and len(lines) <= _MOST_LINES and not blends
+    return [] if is_flat else blends or lines or list(codes)
+
+
+def _check_flat(codes: dict[int, str], solid: set[int], name: str) -> None:
+    for code in _shades(codes, solid)[:1]:
         count = f"more than {MOST_CLASSES:,}" if len(codes) > MOST_CLASSES else f"{len(codes):,}"
         raise MaskError(
             f"has shades such as {code_name(code)} that are not classes, as after smooth resizing "
             f"(the masks have {count} values)",
-            "Use masks with sharp edges. If all are classes, list them with --mask-classes FILE. To store "
-            f"them as pictures, give {field_option(name, 'image')}.",
+            "List the classes with --mask-classes FILE, and each shade goes to the nearest. To store the "
+            f"masks as pictures, give {field_option(name, 'image')}.",
             codes[code],
             name,
         )

@@ -56,9 +56,7 @@ def without_noise(picture: Picture, levels: Sequence[int]) -> NDArray[Any]:
         if len(others := means[_distances(means, levels) > reach]):
             shown = ", ".join(map(code_name, levels[:8]))
             level = code_name(int(codes_of(others)[0]))
-            raise MaskError(
-                f"is saved with loss, and has an area of {level} beside the levels {shown}", _REMEDY
-            )
+            raise MaskError(f"has an area of {level} beside the levels {shown}", _REMEDY)
     errors = np.stack([_errors(pixels, level) for level in levels])
     if len(levels) > 2:
         # The border between two areas may look like a third class, which must then have an area nearby.

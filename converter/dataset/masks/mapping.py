@@ -32,6 +32,8 @@ class MaskMapping:
     levels: Sequence[int] = ()
     """The codes that the masks had before they were saved with loss."""
     table: str | None = None
+    is_smoothed: bool = False
+    """Whether lossless masks have `levels` too, with shades between them."""
 
     def __call__(self, picture: Picture) -> NDArray[Any]:
         codes = self.codes(picture)
@@ -42,7 +44,7 @@ class MaskMapping:
         return codes
 
     def codes(self, picture: Picture) -> NDArray[Any]:
-        if picture.lossy:
+        if picture.lossy or self.is_smoothed:
             return without_noise(picture, self.levels)
         values, own = mask_codes(picture), palette_of(picture)
         if own is None:

@@ -11,7 +11,14 @@ from converter import storage
 from converter.dataset.detect.mask_kinds import holds_no_classes
 from converter.dataset.detect.mask_tables import MAX_TABLE_BYTES
 from converter.dataset.fields.recipe import FieldRecipe
-from converter.dataset.masks.choosing import Choice, TableMismatch, are_ids, with_table, without_table
+from converter.dataset.masks.choosing import (
+    Choice,
+    TableMismatch,
+    are_ids,
+    with_nearest_levels,
+    with_table,
+    without_table,
+)
 from converter.dataset.masks.ids import PALETTES, check_palette, pack_palette
 from converter.dataset.masks.mapping import MaskMapping, panoptic_ids
 from converter.dataset.masks.survey import FieldMasks
@@ -146,7 +153,8 @@ def _by_table(fields: list[FieldMasks], table: MaskClasses, hold_classes: bool) 
     for masks in fields:
         masks.look_at_other_splits()
         try:
-            chosen[masks.name] = _to_json(with_table(masks, table)) | {"table": True}
+            choice = _or_nearest(masks, table, partial(with_table, masks, table))
+            chosen[masks.name] = _to_json(choice) | {"table": True}
         except MaskError as error:
             if hold_classes and not isinstance(error, TableMismatch):
                 raise
@@ -162,9 +170,22 @@ def _by_content(masks: FieldMasks, numbers_greys: bool, holds_classes: bool) -> 
     if not numbers_greys and are_ids(masks):
         return plain
     masks.look_at_other_splits()
-    if holds_classes or numbers_greys or any(mask.picture.lossy for mask in masks.few):
+    if numbers_greys:
+        return _to_json(_or_nearest(masks, None, partial(without_table, masks, numbers_greys)))
+    if holds_classes or any(mask.picture.lossy for mask in masks.few):
         return _to_json(without_table(masks, numbers_greys))
     return {"panoptic": True} if max(masks.survey_sample(()).colours, default=0) >= COLOUR else plain
+
+
+def _or_nearest(masks: FieldMasks, table: MaskClasses | None, exactly: Callable[[], Choice]) -> Choice:
+    try:
+        choice = exactly()
+    except MaskError:
+        if nearest := with_nearest_levels(masks, table):
+            return nearest
+        raise
+    is_readable = masks.survey_sample(choice.mapping.levels).codes()
+    return choice if is_readable else with_nearest_levels(masks, table) or choice
 
 
 def _given_table(options: Options) -> MaskClasses | None:
@@ -187,6 +208,7 @@ def _to_json(choice: Choice) -> Found:
         "ids": None if ids is None else sorted(map(list, ids.items())),
         "palette": None if palette is None else sorted(map(list, palette.items())),
         "levels": list(choice.mapping.levels),
+        **({"smoothed": True} if choice.mapping.is_smoothed else {}),
         "classes": choice.classes and list(choice.classes),
     }
 
@@ -195,7 +217,9 @@ def _applied(found: Found, recipe: FieldRecipe, table: str | None) -> FieldRecip
     to_ids: Callable[[Any], Any] = panoptic_ids
     if not found.get("panoptic"):
         ids, palette = (None if found[part] is None else dict(found[part]) for part in ("ids", "palette"))
-        to_ids = MaskMapping(ids, palette, found["levels"], table if found.get("table") else None)
+        to_ids = MaskMapping(
+            ids, palette, found["levels"], table if found.get("table") else None, "smoothed" in found
+        )
     return recipe.then_as_mask(to_ids).with_field(classes=found.get("classes"))
 
 
@@ -207,7 +231,8 @@ def _decisions(name: str, found: Found) -> list[Decision]:
         decisions.append(Decision(what, "its name says that it holds no classes", "rename it with --field"))
     if found.get("levels"):
         what = f"Each pixel of {subject} is one of {', '.join(map(code_name, found['levels'][:8]))}"
-        decisions.append(Decision(what, "the masks were saved with loss, which adds noise", option))
+        cause = "have other shades too" if "smoothed" in found else "were saved with loss, which adds noise"
+        decisions.append(Decision(what, f"the masks {cause}", option))
     if found.get("classes") and not found.get("table") and max(dict(found["ids"])) >= COLOUR:
         what = f"The colours of {subject} are numbered in their order"
         decisions.append(Decision(what, "no table names them", option))

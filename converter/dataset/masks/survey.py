@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from converter.dataset.fields.recipe import FieldRecipe
 from converter.dataset.masks.mapping import MaskMapping, agree, distinct, palette_of
@@ -136,19 +137,22 @@ class FieldMasks:
             return MaskValues()  # The conversion reports it.
         except MaskError as error:
             raise error.at(key, self.name) from None
-        present = solid = distinct(values)[: MOST_CLASSES + 1]
-        if min(values.shape) >= _LEAST_SIDE and len(present) > 1:
-            corners = values[:-1, :-1]
-            is_solid = (
-                (corners == values[1:, :-1]) & (corners == values[:-1, 1:]) & (corners == values[1:, 1:])
-            )
-            solid = distinct(corners[is_solid])[: MOST_CLASSES + 1]
+        present, solid = present_and_solid(values)
         if palette is not None:
             indexed = {(index, palette.get(index, 0)): key for index in present}
             return MaskValues(indexed=indexed, solid={palette.get(index, 0) for index in solid})
         found = dict.fromkeys(present, key)
         is_grey = picture.is_grey and not picture.lossy
         return MaskValues(found, solid=set(solid)) if is_grey else MaskValues(colours=found, solid=set(solid))
+
+
+def present_and_solid(values: NDArray[Any]) -> tuple[list[int], list[int]]:
+    present = distinct(values)[: MOST_CLASSES + 1]
+    if min(values.shape) < _LEAST_SIDE or len(present) < 2:
+        return present, present
+    corners = values[:-1, :-1]
+    is_solid = (corners == values[1:, :-1]) & (corners == values[:-1, 1:]) & (corners == values[1:, 1:])
+    return present, distinct(corners[is_solid])[: MOST_CLASSES + 1]
 
 
 def _masks(batches: Iterable[Batch], recipe: FieldRecipe) -> Iterator[OpenedMask]:

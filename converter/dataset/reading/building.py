@@ -86,9 +86,8 @@ class _TableBuilder:
 
     def _placeholder(self, name: str) -> Cells:
         found = self._engine.samples.column(name)
-        return Cells(
-            self._of_rows(found.codes, len(found.values)).astype(np.int32, copy=False), [*found.values, None]
-        )
+        codes = self._of_rows(found.codes, len(found.values)).astype(found.codes.dtype, copy=False)
+        return Cells(codes, [*found.values, None])
 
     def _keys(self, rows: Indices) -> str:
         return quote_names(self.table.images.keys(rows[:3]), len(rows))

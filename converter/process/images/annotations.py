@@ -102,7 +102,8 @@ def _merge_channels(values: NDArray[Any]) -> NDArray[Any]:
         # Transparency may go only where it says no more than the id 0 does.
         if clear.any() and (clear == values.any(axis=2)).any():
             raise SampleError(
-                "the mask marks regions by transparency", "Save its ids as grey or palette values."
+                "the mask has transparent pixels that may mark a region",
+                "If they count as black, give --mask-classes auto. Or save its ids as grey values.",
             )
     return codes_of(values)
 

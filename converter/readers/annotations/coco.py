@@ -79,13 +79,14 @@ def _by_image(dataset: CocoFile, table: Table) -> tuple[Any, list[Annotation]]:
         str(int(each)): row for each, row in row_of.items() if each.isdecimal() and each[0] == "0"
     } | row_of
     found = (row_of.get(str(each.image_id), -1) for each in dataset.annotations)
-    rows = np.fromiter(found, np.int64, len(dataset.annotations))
+    rows = np.fromiter(found, np.int32, len(dataset.annotations))
     if strays := int((rows < 0).sum()):
         table.warnings.append(
             f"{table.location} has {counted(strays, 'annotation')} of images that it does not list."
         )
     order = np.argsort(rows, kind="stable")[strays:]
-    return rows[order], list(map(dataset.annotations.__getitem__, order))
+    dataset.annotations = list(map(dataset.annotations.__getitem__, order))
+    return rows[order], dataset.annotations
 
 
 def _real(categories: Sequence[Category]) -> list[Category]:

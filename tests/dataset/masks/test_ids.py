@@ -271,3 +271,33 @@ def test_the_ids_are_recorded_and_shown(tmp_path, shards):
     record = {"mask": {"ids": [0, 1, 255], "has_others": False}}
     assert inspection.to_json()["mask_ids"] == record
     assert inspection.about["mask_ids"] == ({} if shards else record)
+
+
+def smoothed(*colours):
+    """Stripes as smooth resizing leaves them, and the ids that they had."""
+    wide = np.arange(90)[None].repeat(60, 0) * len(colours) // 90
+    picture = Image.fromarray(np.array(colours, np.uint8)[wide]).rotate(9, Image.Resampling.BILINEAR)
+    return np.array(picture), np.array(Image.fromarray(wide.astype(np.uint8)).rotate(9))
+
+
+def test_smooth_edges_go_to_the_nearest_class_that_is_listed(tmp_path):
+    pixels, expected = smoothed(BLACK, RED, BLUE)
+    samples = [{"image": picture(0, 60, 90), "mask": Image.fromarray(pixels)}] * 2
+    with pytest.raises(converter.DataError, match="each shade goes to the nearest"):
+        converter.open(samples)
+    lines = (f"{name},{','.join(map(str, rgb))}" for name, rgb in zip("abc", (BLACK, RED, BLUE), strict=True))
+    table = write_files(tmp_path, {"table.csv": "\n".join(lines)}) / "table.csv"
+    data = converter.open(samples, mask_classes=table)
+    assert list(data.schema["mask"].classes) == ["a", "b", "c"]
+    assert (data[0]["mask"] == expected).mean() > 0.99
+
+
+def test_a_transparent_frame_counts_as_black_on_request(tmp_path):
+    pixels, expected = smoothed(BLACK, WHITE)
+    pixels = np.dstack([pixels, np.full((60, 90), 255, np.uint8)])
+    pixels[:3], expected[:3] = (255, 255, 255, 0), 0
+    samples = [{"image": picture(0, 60, 90), "mask": Image.fromarray(pixels)}] * 2
+    with pytest.raises(converter.SampleError, match="--mask-classes auto"):
+        converter.convert(samples, tmp_path / "a.beton")
+    converter.convert(samples, tmp_path / "a.beton", mask_classes="auto")
+    assert (converter.open(tmp_path / "a.beton")[0]["mask"] == expected).mean() > 0.99

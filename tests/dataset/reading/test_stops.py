@@ -271,3 +271,12 @@ def test_a_table_of_all_splits_adds_no_columns_by_its_row_numbers(saved):
     for split, own in (("train", rows[:4]), ("test", rows[4:])):
         files[f"{split}.csv"] = "Unnamed: 0,file,tree\n" + "".join(own)
     assert list(converter.open(saved(files), split="test").schema.names) == ["image", "Unnamed: 0", "tree"]
+
+
+def test_copies_of_flat_drawings_are_not_the_masks_of_their_variants(saved):
+    drawings = {f"{top}/{n}.png": flat(n + 1) for top in ("drawn", "more") for n in range(12)}
+    variants = {f"varied/noisy_{n}.jpg": photograph(n) for n in range(20, 24)}
+    drawings |= {f"more/{n}.png": flat(n) for n in range(20, 24)}
+    table = "file,label\n" + "".join(f"drawn/{n}.png,{n % 2}\n" for n in range(12))
+    data = converter.open(saved(drawings | variants | {"drawn.csv": table}), labels="drawn.csv")
+    assert (len(data), list(data.schema.names)) == (12, ["image", "label"])

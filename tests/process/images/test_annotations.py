@@ -57,7 +57,7 @@ def test_greys_in_three_channels_are_ids_and_colours_are_not():
     [
         (None, "mask is missing"),
         (IDS / 2, "fractions"),
-        (np.dstack([IDS * 0, IDS]), "transparency"),
+        (np.dstack([IDS * 0, IDS]), "transparent"),
         ([[1, 2], [3]], "differ in length"),
     ],
 )
