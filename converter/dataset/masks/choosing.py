@@ -113,7 +113,7 @@ def with_nearest_levels(masks: FieldMasks, table: MaskClasses | None) -> Choice 
     if len(codes) < 2 or (is_readable and not _shades(codes, solid)) or (table and levels != list(ids)):
         return None
     ids = ids or {level: id for id, level in enumerate(sorted(levels))}
-    mapping = MaskMapping(ids, None, levels, table and table.location, is_smoothed=True)
+    mapping = MaskMapping(ids, None, levels, table.location if table else None, is_smoothed=True)
     return Choice(mapping, table.names if table else list(map(code_name, ids)))
 
 

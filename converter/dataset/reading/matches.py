@@ -74,11 +74,9 @@ class Matches:
     def column(self, name: str) -> Cells:
         """None where a file's pattern lacks the placeholder."""
         numbers: dict[str | None, int] = {}
-        is_by_folder = all(name not in each.in_name for each in self.patterns)
-        codes, at = (
-            np.empty(len(self), np.int16 if is_by_folder and len(self._runs) < 1 << 14 else np.int32),
-            0,
-        )
+        are_few = all(name not in each.in_name for each in self.patterns) and len(self._runs) < 1 << 14
+        codes: NDArray[Any] = np.empty(len(self), np.int16 if are_few else np.int32)
+        at = 0
         for count, [values] in self._values([name]):
             each = values if isinstance(values, list) else [values]
             codes[at : at + count] = [numbers.setdefault(value, len(numbers)) for value in each]
