@@ -118,6 +118,11 @@ def chosen_fields(schema: Schema, names: Sequence[str] | str | None) -> list[Fie
     names = [names] if isinstance(names, str) else list(names)
     known = ", ".join(map(repr, schema.names))
     for name in names:
+        if name not in schema and "=" in str(name):
+            raise UsageError(
+                f"A loader's fields= only chooses fields. To rename one, give it converter.open(path, "
+                f"fields={names!r}) in place of the path."
+            )
         if name not in schema:
             raise UsageError(f"There is no field {name!r}. Choose from: {known}.")
     if not names or len(set(names)) < len(names):

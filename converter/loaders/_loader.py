@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import sys
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator, Mapping
@@ -19,7 +20,7 @@ from converter.loaders._order import Deal, Order
 from converter.loaders._prefetch import prefetched
 from converter.loaders._progress import Progress
 from converter.loaders._random import Draws
-from converter.loaders._ranks import Rank, running_rank
+from converter.loaders._ranks import Rank, Sharing
 from converter.loaders._views import optional_size
 from converter.process.images import geometry
 from converter.schema.batches import Indices
@@ -75,12 +76,7 @@ class BatchLoader(ABC):
         self.drop_last, self.seed = bool(arguments.drop_last), int(arguments.seed)
         self._order_name = _checked_order(arguments, prefers_groups)
         self._buckets = None if arguments.buckets is None else checked_buckets(arguments.buckets)
-        self._last_rank = Rank()
-        if arguments.distributed and running_rank() is None:
-            raise UsageError(
-                "distributed=True needs torch.distributed.init_process_group to be called first. Leave it "
-                "out, and the ranks share each epoch once a process group is running."
-            )
+        self._sharing = Sharing(arguments.distributed)
         self.next_epoch = 0
         self._loaded: Progress | None = None
         self._passing: list[Progress] = []
@@ -126,7 +122,29 @@ class BatchLoader(ABC):
 
     @property
     def sampler(self) -> _Sampler:
-        return _Sampler(self.set_epoch)
+        return _Sampler(self._set_trainers_epoch)
+
+    def _set_trainers_epoch(self, epoch: int) -> None:
+        self.set_epoch(epoch)
+        # Hand-written loops call this too, and they run to the end of a pass.
+        if "lightning" in sys._getframe(1).f_globals.get("__name__", ""):
+            self._check_steps_left()
+
+    def _check_steps_left(self) -> None:
+        """Lightning counts on from its checkpoint's step, and ends the epoch at the loader's length."""
+        progress, deal = self._next_progress(), self._deal()
+        if not progress.runs or progress.is_finished:
+            return
+        steps, first = progress.remaining(self._order, deal)
+        needed, left = len(steps) - first, max(len(self) - progress.batches, 0)
+        if needed > left:
+            old = progress.runs[-1][0]
+            raise UsageError(
+                f"The rest of epoch {progress.epoch} takes {counted(needed, 'step')}, and Lightning would "
+                f"end it after {left:,}, so samples would be lost. Finish this epoch with batch_size="
+                f"{old.batch_size} on {counted(old.ranks, 'rank')}, or resume from a checkpoint that was "
+                "saved at the end of an epoch."
+            )
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass this epoch. Otherwise each takes the next number."""
@@ -163,6 +181,8 @@ class BatchLoader(ABC):
         """It begins with its first batch: Lightning makes iterators before it sets the epoch or state."""
         progress, deal = self._next_progress(), self._deal()
         requests = self._requests(progress, deal)
+        if self._order.is_shuffled:
+            self._sharing.check_seed(self.seed, self._order.checksum, progress.epoch)
         self.next_epoch, self._loaded = progress.epoch + 1, None
         self._passing = passing = [progress]
         if requests:
@@ -202,10 +222,7 @@ class BatchLoader(ABC):
         return requests
 
     def _rank(self) -> Rank:
-        """Asked anew each time, since Lightning starts its process group after the loaders are made."""
-        if self._arguments.distributed is None or self._arguments.distributed:
-            self._last_rank = running_rank() or self._last_rank
-        return self._last_rank
+        return self._sharing.rank()
 
     def _deal(self) -> Deal:
         ranks = self._rank().ranks

@@ -10,10 +10,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import ConcatDataset, DataLoader, Sampler
+from torch.utils.data import ConcatDataset, DataLoader, DistributedSampler, Sampler
 
 from converter.errors import UsageError
 from converter.loaders._arguments import checked_choice, checked_whole
+from converter.loaders._order import Deal, Order, Steps
+from converter.loaders._ranks import Sharing
 from converter.loaders._torch import NamedSample, TorchDataset
 
 
@@ -23,6 +25,7 @@ def mix(
     shuffle: bool,
     seed: int,
     until: str,
+    distributed: bool | None,
     **options: Any,
 ) -> DataLoader[Any]:
     datasets = list(datasets)
@@ -42,7 +45,10 @@ def mix(
     _check_alike(datasets, compare_items="collate_fn" not in options)
     to_longest = checked_choice("until", until, ("longest", "shortest")) == "longest"
     sampler = MixedBatches(datasets, sizes, shuffle, checked_whole("seed", seed, 0), to_longest)
-    return DataLoader(_MixedDatasets(datasets), batch_sampler=sampler, **options)
+    loader = _MixedLoader(_MixedDatasets(datasets), batch_sampler=sampler, **options)
+    # DataLoader takes no sampler beside a batch sampler.
+    vars(loader)["sampler"] = _RanksBatches(sampler, Sharing(distributed))
+    return loader
 
 
 class _MixedDatasets(ConcatDataset[Any]):
@@ -68,9 +74,7 @@ class MixedBatches(Sampler[list[int]]):
         lengths = list(map(len, datasets))
         self._ours = [data for data in datasets if isinstance(data, TorchDataset)]
         self._lengths, self._sizes, self._shuffle, self._seed = lengths, sizes, shuffle, seed
-        self._needed = [math.ceil(length / size) for length, size in zip(lengths, sizes, strict=True)]
-        self._batches = max(self._needed) if to_longest else min(self._needed)
-        self._epoch = 0
+        self._to_longest, self._epoch = to_longest, 0
 
     def set_epoch(self, epoch: int) -> None:
         """For resuming. Otherwise each pass takes the next number."""
@@ -82,33 +86,66 @@ class MixedBatches(Sampler[list[int]]):
         return self
 
     def __len__(self) -> int:
-        return self._batches
+        return self.length(1)
 
     def __iter__(self) -> Iterator[list[int]]:
+        return self.batches(Sharing(False))
+
+    def length(self, ranks: int) -> int:
+        needed = [
+            math.ceil(length / (size * ranks))
+            for length, size in zip(self._lengths, self._sizes, strict=True)
+        ]
+        return max(needed) if self._to_longest else min(needed)
+
+    def batches(self, sharing: Sharing) -> Iterator[list[int]]:
         # A generator, since a DataLoader with workers makes an iterator that it never starts.
         epoch, self._epoch = self._epoch, self._epoch + 1
+        if self._shuffle:
+            sharing.check_seed(self._seed, f"mixed {self._lengths}", epoch)
         for data in self._ours:
             data.set_epoch(epoch)
-        orders = [
-            self._order(number, epoch) + sum(self._lengths[:number]) for number in range(len(self._sizes))
-        ]
-        for batch in range(self._batches):
-            parts = [
-                order[batch * size : (batch + 1) * size]
-                for order, size in zip(orders, self._sizes, strict=True)
-            ]
-            yield np.concatenate(parts).tolist()
+        rank = sharing.rank()
+        count = self.length(rank.ranks)
+        dealt = [self._steps(number, epoch, count, rank.ranks) for number in range(len(self._sizes))]
+        for step in range(count):
+            batch = np.concatenate([steps.batch(step, rank.number) for steps in dealt])
+            # A DataLoader cannot collate an empty batch, so the first dataset starts over.
+            yield (batch if len(batch) else dealt[0].places[:1]).tolist()
 
-    def _order(self, number: int, epoch: int) -> Any:
-        """One pass over a dataset, or for one that runs out early, as many as fill every batch."""
+    def _steps(self, number: int, epoch: int, count: int, ranks: int) -> Steps:
+        """One pass over a dataset, or for one that runs out early, as many as fill `count` steps."""
         length, random = self._lengths[number], np.random.default_rng([self._seed, epoch, number])
-        passes = (
-            math.ceil(self._batches * self._sizes[number] / length)
-            if self._needed[number] < self._batches
-            else 1
-        )
+        deal, room = Deal(ranks, self._sizes[number], False, 1), self._sizes[number] * ranks
+        passes = math.ceil(count * room / length) if length <= (count - 1) * room else 1
         orders = np.tile(np.arange(length), (passes, 1))
-        return (random.permuted(orders, axis=1) if self._shuffle else orders).ravel()
+        orders = random.permuted(orders, axis=1) if self._shuffle else orders
+        indices = orders.ravel()[: count * room] + sum(self._lengths[:number])
+        return Order(indices, False).steps(indices, deal, random)
+
+
+class _RanksBatches(DistributedSampler[list[int]]):
+    """This rank's batches. Its base class tells Lightning to add no sampler of its own."""
+
+    def __init__(self, mixed: MixedBatches, sharing: Sharing) -> None:
+        self._mixed, self._sharing = mixed, sharing
+
+    def set_epoch(self, epoch: int) -> None:
+        self._mixed.set_epoch(epoch)
+
+    def __len__(self) -> int:
+        return self._mixed.length(self._sharing.rank().ranks)
+
+    def __iter__(self) -> Iterator[list[int]]:
+        return self._mixed.batches(self._sharing)
+
+
+class _MixedLoader(DataLoader[Any]):
+    """Its `batch_sampler` has the whole epoch, since Accelerate deals that out to the ranks itself."""
+
+    @property
+    def _index_sampler(self) -> Any:
+        return self.sampler if isinstance(self.sampler, _RanksBatches) else self.batch_sampler
 
 
 def _check_alike(datasets: list[Any], compare_items: bool) -> None:
@@ -118,7 +155,10 @@ def _check_alike(datasets: list[Any], compare_items: bool) -> None:
     ]
     for number, layout in enumerate(layouts):
         if len(layout) != len(layouts[0]):
-            remedy = "Give every dataset a task_label=, or choose the same fields= for each."
+            has_task = {getattr(datasets[each], "task_label", None) is not None for each in (0, number)}
+            remedy = "Choose the same fields= for each."
+            if len(has_task) > 1:
+                remedy = "Give every dataset a task_label=, or choose the same fields= for each."
         elif compare_items and layout != layouts[0]:
             remedy = "Give every dataset the same size=, and fields= of the same types."
         else:
@@ -126,7 +166,6 @@ def _check_alike(datasets: list[Any], compare_items: bool) -> None:
         raise _mismatch(datasets, layouts, 0, number, remedy)
     for number, names in named:
         first, first_names = named[0]
-        # Two sources may call the same thing by different names, but the same name elsewhere is a mistake.
         if any(
             name in first_names and first_names.index(name) != position for position, name in enumerate(names)
         ):
@@ -135,6 +174,16 @@ def _check_alike(datasets: list[Any], compare_items: bool) -> None:
             )
         if (datasets[number].task_label is None) != (datasets[first].task_label is None):
             raise _mismatch(datasets, layouts, first, number, "Give every dataset a task_label=, or none.")
+        for ours, theirs in zip(
+            datasets[first]._samples.fields, datasets[number]._samples.fields, strict=True
+        ):
+            # Images are images by any name, but two numbers may be an id and a label.
+            if compare_items and ours.name != theirs.name and not ours.type == theirs.type == "image":
+                remedy = (
+                    f"Choose the same fields= for each. If {theirs.name!r} means {ours.name!r}, rename it "
+                    f'with converter.open(path, fields=[..., "{ours.name}={theirs.name}"]).'
+                )
+                raise _mismatch(datasets, layouts, first, number, remedy)
 
 
 def _mismatch(datasets: list[Any], layouts: list[list[str]], one: int, other: int, remedy: str) -> UsageError:

@@ -25,6 +25,10 @@ class Progress:
     """The steps taken, under each deal in turn. A new deal shares out what the earlier ones have left."""
     is_finished: bool = False
 
+    @property
+    def batches(self) -> int:
+        return sum(taken for _, taken in self.runs)
+
     def check(self, order: Order, seed: int) -> None:
         """Between epochs anything may change."""
         if not self.runs or self.is_finished:
@@ -56,7 +60,7 @@ class Progress:
 
     def to_state(self) -> dict[str, Any]:
         runs = [[list(deal), taken] for deal, taken in self.runs]
-        return {"version": _VERSION, **vars(self), "runs": runs, "batches": sum(run[1] for run in self.runs)}
+        return {"version": _VERSION, **vars(self), "runs": runs, "batches": self.batches}
 
     @classmethod
     def from_state(cls, state: Any) -> Progress:

@@ -89,5 +89,5 @@ def _check_option(name: str, value: Any, arguments: Arguments) -> None:
     if name not in OPTIONS and name not in ALIASES:
         known = [each for each in (*vars(arguments), *LOADER_OPTIONS) if each != "options"]
         close = difflib.get_close_matches(name, known, n=1)
-        hint = f"Did you mean {close[0]!r}?" if close else f"The arguments are: {', '.join(known)}."
+        hint = f"Did you mean {close[0]!r}?" if close else "help() on this function lists its arguments."
         raise UsageError(f"There is no argument {name!r}. {hint}")

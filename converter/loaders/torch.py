@@ -132,14 +132,16 @@ def mixed_loader(
     shuffle: bool = False,
     seed: int = 0,
     until: str = "longest",
+    distributed: bool | None = None,
     **options: Any,
 ) -> DataLoader[Any]:
     """A DataLoader whose batches hold `batch_sizes[i]` samples of `datasets[i]`, which may be any datasets.
 
     Those whose samples cannot share a batch are refused here, with the difference. A pass ends with the
-    longest dataset, while the others start over, or with the "shortest". `options` go to DataLoader.
+    longest dataset, while the others start over, or with the "shortest". The ranks of a running process
+    group share each pass, unless `distributed` is False. `options` go to DataLoader.
     """
     require("torch", "torch", "torch.mixed_loader")
     from converter.loaders._mixing import mix
 
-    return mix(datasets, batch_sizes, shuffle, seed, until, **options)
+    return mix(datasets, batch_sizes, shuffle, seed, until, distributed, **options)

@@ -53,10 +53,11 @@ class Loading:
 
 def on_each_rank(ranks, make):
     import torch.distributed
-    from torch.testing._internal.distributed.fake_pg import FakeStore
+    import torch.testing._internal.distributed.fake_pg
 
+    store = torch.distributed.HashStore()
     for rank in range(ranks):
-        torch.distributed.init_process_group("fake", rank=rank, world_size=ranks, store=FakeStore())
+        torch.distributed.init_process_group("fake", rank=rank, world_size=ranks, store=store)
         try:
             made = make()
         finally:

@@ -58,7 +58,8 @@ def test_image_transform_after_a_framing(kind, every_rec, caplog):
         ({"num_workers": 2}, "Give num_workers=2 to the DataLoader"),
         ({"mask_fil": 255}, "Did you mean 'mask_fill'"),
         ({"no_label": True}, "Did you mean 'no_labels'"),
-        ({"zzz": 1}, "The arguments are: .*min_visibility.*split"),
+        ({"zzz": 1}, r"no argument 'zzz'. help\(\)"),
+        ({"fields": ["pixel_values=image"]}, r"converter.open\(path, fields=\['pixel_values=image'\]"),
         ({"image_transform": lambda image: None}, "image_transform returned None"),
     ],
 )

@@ -72,6 +72,17 @@ def test_ranks_serve_each_sample_once_and_may_change_within_an_epoch(make, numbe
     }
 
 
+def test_ranks_that_shuffle_with_different_seeds_are_stopped(make, numbered):
+    def run(*seeds):
+        return [labels(make(numbered, 48, **RANDOM, seed=seed)) for seed in seeds]
+
+    for one, other in zip(*on_each_rank(2, lambda: run(3, 4)), strict=True):
+        assert sorted(one + other) == list(range(95))
+    seeds = iter([3, 4])
+    with pytest.raises(UsageError, match="Rank 1 shuffles with seed=4 and rank 0 with seed=3"):
+        list(on_each_rank(2, lambda: run(next(seeds))))
+
+
 def test_a_rank_without_a_sample_gets_an_empty_batch(make, every_beton):
     options = {"fields": ["image", "label", "boxes", "text"], "indices": [3], "tokenizer": str.encode}
     (_,), (batch,) = on_each_rank(2, lambda: list(make(every_beton, 4, 8, max_tokens=2, **options)))

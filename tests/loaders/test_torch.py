@@ -129,6 +129,29 @@ def test_mixed_batches_hold_each_datasets_share():
     assert [labels.tolist() for _, labels, _ in short] == [[0, 1, 100, 101], [2, 3, 102]]
 
 
+def test_ranks_share_a_mixed_epoch():
+    datasets = [counted(13), counted(4, 100)]
+    early = torch.mixed_loader(datasets, [3, 1], shuffle=True)
+
+    def epoch(loader):
+        loader.batch_sampler.set_epoch(0)
+        steps = [labels.tolist() for _, labels in loader]
+        assert len(steps) == len(loader)
+        return steps
+
+    one, other = on_each_rank(2, lambda: epoch(early))
+    assert len(one) == len(other) == 3
+    assert sorted(n for step in one + other for n in step if n < 100) == list(range(13))
+    assert all(sum(n >= 100 for n in step) == 1 for step in one + other)
+    alone = torch.mixed_loader(datasets, [3, 1], distributed=False)
+    assert [len(steps) for steps in on_each_rank(2, lambda: epoch(alone))] == [5, 5]
+    odd = torch.mixed_loader([counted(3)], 1)
+    assert list(on_each_rank(2, lambda: epoch(odd))) == [[[0], [2]], [[1], [0]]]
+    seeds = iter([0, 1])
+    with pytest.raises(UsageError, match="same seed"):
+        list(on_each_rank(2, lambda: epoch(torch.mixed_loader(datasets, 2, shuffle=True, seed=next(seeds)))))
+
+
 def test_mixed_items_by_name(every_beton):
     ragged = torch.dataset(every_beton, 4, ["image", "steps"], as_dict=True)
     batch = next(iter(torch.mixed_loader([ragged, ragged.balanced(3)], 2)))
@@ -156,6 +179,11 @@ def test_a_mismatch_is_named_before_the_first_batch(every_beton):
         ([counted(2), fields("image", "text")], "'label': int.*'text': str"),
         ([fields("label", "number"), fields("number", "label")], "same order"),
         ([fields("label", "number"), fields("label", task_label=0)], "task_label=, or none"),
+        (
+            [fields("image", task_label=0), fields("image", "label", task_label=1)],
+            r"\). Choose the same fields",
+        ),
+        ([fields("image", "label"), fields("image", "number")], "label=number"),
         ([counted(2), [(1, 2, 3)]], r"dataset 1 yields \(int, int, int\)"),
     ]:
         with pytest.raises(UsageError, match=message):

@@ -15,7 +15,14 @@ pytestmark = [
     pytest.mark.needs("lightning", "accelerate", "transformers"),
     pytest.mark.parametrize("ranks", [1, 2]),
 ]
-SAMPLES = {"lightning": 23, "lightning, ffcv": 23, "accelerate": 23, "trainer": 16, "lightning, dataset": 22}
+SAMPLES = {
+    "lightning": 23,
+    "lightning, ffcv": 23,
+    "accelerate": 23,
+    "trainer": 16,
+    "lightning, dataset": 22,
+    "lightning, mixed": 23,
+}
 STEPS_BEFORE = {"lightning": [7, 6], "lightning, ffcv": [7, 6], "accelerate": [7], "trainer": [3, 4]}
 
 
@@ -53,6 +60,11 @@ def test_a_resumed_run_equals_the_unbroken_one(notes, ranks, trainer):
         at_the_end_of_an_epoch = [len(whole["steps"]) // 3] * trainer.startswith("lightning")
         for run, before in zip(resumed, STEPS_BEFORE[trainer] + at_the_end_of_an_epoch, strict=True):
             assert (run["steps"], run["weights"]) == (whole["steps"][before:], whole["weights"])
+
+
+def test_a_resumed_epoch_that_lightning_would_cut_short_is_refused(notes, ranks):
+    for rank in notes[ranks]:
+        assert f"Finish this epoch with batch_size=4 on {ranks} rank" in rank["larger batch"]
 
 
 @pytest.mark.parametrize("trainer", ["lightning", "lightning, ffcv"])

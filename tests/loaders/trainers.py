@@ -19,7 +19,7 @@ from transformers import Trainer, TrainingArguments
 
 import converter
 from converter.loaders import ffcv
-from converter.loaders.torch import dataset, loader
+from converter.loaders.torch import dataset, loader, mixed_loader
 
 FOLDER, EPOCHS, BATCH = Path(sys.argv[1]), 3, 4
 DATA, CROPS = FOLDER / "a.beton", {"size": 6, "fit": "random"}
@@ -49,7 +49,7 @@ class Model(lightning.LightningModule):
         return {"steps": self.steps, "validated": self.validated, "weights": self.layer.bias.tolist()}
 
 
-def with_lightning(folder, ranks, make, checkpoints=("step=7", "step=6", "epoch=0")):
+def with_lightning(folder, ranks, make, checkpoints=("step=7", "step=6", "epoch=0"), unbroken=True):
     def fit(checkpoint=None):
         every_step = ModelCheckpoint(folder, "{step}", save_top_k=-1, every_n_train_steps=1)
         every_epoch = ModelCheckpoint(folder, "{epoch}", save_top_k=-1)
@@ -68,7 +68,7 @@ def with_lightning(folder, ranks, make, checkpoints=("step=7", "step=6", "epoch=
         trainer.fit(model := Model(), *make(), ckpt_path=checkpoint and folder / f"{checkpoint}.ckpt")
         return model.notes()
 
-    return [fit(), *map(fit, checkpoints)]
+    return [fit(each) for each in [None] * unbroken + list(checkpoints)]
 
 
 def loaders_of(make):
@@ -80,6 +80,18 @@ def loaders_of(make):
 
 def split_dataset():
     return [DataLoader(Subset(dataset(DATA, **CROPS), range(22)), BATCH, shuffle=True)]
+
+
+def mixed_datasets():
+    return [mixed_loader([dataset(DATA, **CROPS)], 3 * BATCH, shuffle=True)]
+
+
+def with_a_larger_batch(folder, ranks):
+    """The error of a run that Lightning would cut short."""
+    try:
+        with_lightning(folder, ranks, lambda: [loader(DATA, 12, shuffle=True, **CROPS)], ["step=2"], False)
+    except converter.UsageError as error:
+        return str(error)
 
 
 def with_accelerate(folder):
@@ -139,6 +151,8 @@ def run_rank(rank, ranks):
             folder / "a", ranks, lambda: early.pop() if early else loaders_of(loader)()
         ),
         "lightning, dataset": with_lightning(folder / "b", ranks, split_dataset, ()),
+        "lightning, mixed": with_lightning(folder / "f", ranks, mixed_datasets, ()),
+        "larger batch": with_a_larger_batch(folder / "a", ranks),
         "accelerate": with_accelerate(folder / "c"),
         "trainer": with_trainer(folder / "d"),
         "lightning, ffcv": with_lightning(folder / "e", ranks, loaders_of(ffcv.loader)),
