@@ -12,10 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from converter.dataset.samples import Samples
 from converter.errors import UsageError, counted, printable
 from converter.loaders._arguments import Arguments, Size, checked_choice, checked_whole
 from converter.loaders._batches import BatchMaker
 from converter.loaders._buckets import Buckets, checked_buckets
+from converter.loaders._identity import identity_of
 from converter.loaders._order import Deal, Order
 from converter.loaders._prefetch import prefetched
 from converter.loaders._progress import Progress
@@ -66,9 +68,10 @@ class BatchLoader(ABC):
     _name: str
     batch_sampler = None
 
-    def __init__(self, maker: BatchMaker, samples: int, arguments: Arguments, prefers_groups: bool) -> None:
+    def __init__(self, maker: BatchMaker, data: Samples, arguments: Arguments, prefers_groups: bool) -> None:
         """`prefers_groups` makes `shuffle=True` quasi-random."""
-        self._maker, self._samples, self._arguments = maker, samples, arguments
+        self._maker, self._samples, self._arguments = maker, len(data), arguments
+        self._identity = identity_of(data)
         self.schema, self.classes = maker.schema, maker.schema.classes
         self.fields = [field.name for field in maker.fields]
         self.batch_size = checked_whole("batch_size", arguments.batch_size, 1)
@@ -107,7 +110,9 @@ class BatchLoader(ABC):
         indices, buckets = _checked_indices(given, self._samples), None
         if self._buckets and (image := self._maker.image):
             buckets = Buckets(self._buckets, self._image_sizes(image, indices))
-        order = Order(indices, self._order_name != "sequential", self._groups(indices), buckets)
+        order = Order(
+            indices, self._order_name != "sequential", self._groups(indices), buckets, self._identity
+        )
         self._check_fill(order)
         self._order = order
 
@@ -182,7 +187,7 @@ class BatchLoader(ABC):
         progress, deal = self._next_progress(), self._deal()
         requests = self._requests(progress, deal)
         if self._order.is_shuffled:
-            self._sharing.check_seed(self.seed, self._order.checksum, progress.epoch)
+            self._sharing.check_seed(self.seed, self._order.makings["indices"], progress.epoch)
         self.next_epoch, self._loaded = progress.epoch + 1, None
         self._passing = passing = [progress]
         if requests:
@@ -203,7 +208,7 @@ class BatchLoader(ABC):
     def _next_progress(self) -> Progress:
         if self._loaded and self._loaded.runs and self._loaded.epoch == self.next_epoch:
             return self._loaded
-        return Progress(int(self.next_epoch), self.seed, len(self.indices), self._order.checksum)
+        return Progress(int(self.next_epoch), self.seed, len(self.indices), self._order.makings)
 
     def _requests(self, progress: Progress, deal: Deal) -> list[BatchRequest]:
         order, rank, size = self._order, self._rank().number, optional_size(self.size)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import xxhash
@@ -57,6 +57,8 @@ class Order:
     groups: Indices | None = None
     """For each place its shard or page, if few of those are to be needed at a time."""
     buckets: Buckets | None = None
+    dataset: str = ""
+    """The identity of the dataset that the indices point into."""
 
     @cached_property
     def repeats(self) -> Indices | None:
@@ -65,12 +67,16 @@ class Order:
         return repeats if repeats.any() else None
 
     @cached_property
-    def checksum(self) -> str:
-        parts = [self.indices, self.groups, *(self.buckets.identity() if self.buckets else ())]
-        digests = [
-            part is None or xxhash.xxh3_64_intdigest(np.ascontiguousarray(part).data) for part in parts
-        ]
-        return xxhash.xxh3_64_hexdigest(repr([self.is_shuffled, digests]).encode())
+    def makings(self) -> dict[str, str]:
+        """A checksum of each thing that decides the order, apart from the seed."""
+        return {
+            "dataset": self.dataset,
+            "indices": _checksum([self.indices]),
+            "order": _checksum(
+                [np.array([self.is_shuffled]), *([] if self.groups is None else [self.groups])]
+            ),
+            "buckets": _checksum(self.buckets.identity() if self.buckets else []),
+        }
 
     def length(self, deal: Deal) -> int:
         """The steps of a whole epoch."""
@@ -122,6 +128,11 @@ class Order:
         if self.buckets is None:
             return np.zeros(len(places), np.int64)
         return self.buckets.nearest(places, least=1 if deal.drop_last else deal.ranks)
+
+
+def _checksum(parts: list[NDArray[Any]]) -> str:
+    digests = [xxhash.xxh3_64_digest(np.ascontiguousarray(part).data) for part in parts]
+    return xxhash.xxh3_64_hexdigest(b"".join(digests))
 
 
 def _times(turns: Indices, ranks: Indices, window: int, random: np.random.Generator) -> NDArray[np.float64]:

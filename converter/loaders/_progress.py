@@ -19,8 +19,7 @@ class Progress:
     epoch: int
     seed: int
     samples: int
-    checksum: str
-    """Of the order's makings."""
+    makings: dict[str, str]
     runs: tuple[tuple[Deal, int], ...] = ()
     """The steps taken, under each deal in turn. A new deal shares out what the earlier ones have left."""
     is_finished: bool = False
@@ -33,11 +32,19 @@ class Progress:
         """Between epochs anything may change."""
         if not self.runs or self.is_finished:
             return
-        if (self.seed, self.samples, self.checksum) != (seed, len(order.indices), order.checksum):
+        causes = {
+            "dataset": "another dataset, or one whose samples lie in another order",
+            "indices": f"other indices ({self.samples:,} samples; this loader has {len(order.indices):,})",
+            "order": "another order, which shuffle, order, os_cache and cache_dir decide",
+            "buckets": "other aspect buckets",
+        }
+        # Only the first is named, since each changes those after it.
+        found = [cause for name, cause in causes.items() if self.makings.get(name) != order.makings[name]][:1]
+        found += [f"seed={self.seed}, where this loader has seed={seed}"] * (self.seed != seed)
+        if found:
             raise UsageError(
-                f"This state was saved within an epoch of {self.samples:,} samples with seed={self.seed}, "
-                f"and this loader has {len(order.indices):,} with seed={seed}. Give it the same dataset, "
-                f"seed, indices, order and buckets, or start afresh with set_epoch({self.epoch + 1})."
+                f"This state was saved within an epoch with {', and with '.join(found)}. Make the loader as "
+                f"it was then, or start afresh with set_epoch({self.epoch + 1})."
             )
 
     def remaining(self, order: Order, deal: Deal) -> tuple[Steps, int]:
@@ -60,7 +67,13 @@ class Progress:
 
     def to_state(self) -> dict[str, Any]:
         runs = [[list(deal), taken] for deal, taken in self.runs]
-        return {"version": _VERSION, **vars(self), "runs": runs, "batches": self.batches}
+        return {
+            "version": _VERSION,
+            **vars(self),
+            "makings": dict(self.makings),
+            "runs": runs,
+            "batches": self.batches,
+        }
 
     @classmethod
     def from_state(cls, state: Any) -> Progress:

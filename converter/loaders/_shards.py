@@ -91,7 +91,7 @@ class Shards(Concatenation):
         def find(share: tuple[int, Indices, Indices]) -> bool:
             number, rows, own = share
             part = self.part(number)
-            if isinstance(reader := _layers(part)[-1], BetonSource):
+            if isinstance(reader := layers(part)[-1], BetonSource):
                 sizes[rows] = reader.image_sizes(name, own)
                 return True
             found = read_sizes(part, name, own)
@@ -107,7 +107,7 @@ class Shards(Concatenation):
 
 def with_shards(source: Source) -> tuple[Source, Shards | None]:
     """The same source over `Shards`, if its samples lie in a set of shards or in one converted file."""
-    *wrappers, stored = _layers(source)
+    *wrappers, stored = layers(source)
     if not isinstance(stored, ShardSet) and not _is_one_file(stored):
         return source, None
     if any(each.length != each.inner.length and not isinstance(each, (Picked, Head)) for each in wrappers):
@@ -121,7 +121,7 @@ def with_shards(source: Source) -> tuple[Source, Shards | None]:
 
 def stored_positions(source: Source, indices: Indices) -> Indices:
     """Where the samples of a source from `with_shards` lie in its shards."""
-    for layer in _layers(source):
+    for layer in layers(source):
         indices = layer.inner_indices(indices) if isinstance(layer, Picked) else indices
     return indices
 
@@ -134,5 +134,5 @@ def _is_one_file(stored: Source) -> bool:
     return not is_http(paths[0]) and not storage.is_folder(paths[0])
 
 
-def _layers(source: Source) -> list[Any]:
-    return [source, *_layers(source.inner)] if isinstance(source, Wrapper) else [source]
+def layers(source: Source) -> list[Any]:
+    return [source, *layers(source.inner)] if isinstance(source, Wrapper) else [source]

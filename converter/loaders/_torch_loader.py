@@ -103,7 +103,7 @@ class TorchLoader(BatchLoader):
             checked_whole("num_workers", arguments.num_workers, 0)
         self._set_up_cache(arguments)
         is_streamed = self._cache is not None and len(self._originals) > 1
-        super().__init__(self._maker, len(data), arguments, is_streamed or not arguments.os_cache)
+        super().__init__(self._maker, data, arguments, is_streamed or not arguments.os_cache)
         if self._cache and self._order_name == "random" and sum(self._sizes) > self._cache.size:
             raise UsageError(
                 f'order="random" needs all {sum(self._sizes):,} bytes in the cache, which holds '

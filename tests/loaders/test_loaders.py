@@ -1,10 +1,12 @@
 """What `torch.loader` and `ffcv.loader` share: epochs, ranks, the state, and what they refuse."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
 
+import converter
 from converter import UsageError
 from tests.loaders.data import NAMES, assert_every_type, convert, plain, unbatched
 from tests.loaders.each import LOADERS, on_each_rank
@@ -108,12 +110,37 @@ def test_buckets(make, numbered):
 def test_a_state_of_another_order_is_refused(make, numbered):
     loader = make(numbered, 4, **RANDOM)
     next(iter(loader))
-    for other in ({"seed": 1}, {"indices": range(90)}, {"order": "quasi_random"}):
-        with pytest.raises(UsageError, match=r"same dataset, seed.*set_epoch\(1\)"):
+    for other, cause in [
+        ({"seed": 1}, "seed=0, where this loader has seed=1"),
+        ({"indices": range(90)}, "other indices .95 samples; this loader has 90"),
+        ({"order": "quasi_random"}, "another order"),
+        ({"shuffle": False}, "another order"),
+    ]:
+        with pytest.raises(UsageError, match=rf"epoch with {cause}.*set_epoch\(1\)"):
             make(numbered, 4, **RANDOM | other).load_state_dict(loader.state_dict())
     for state in (None, {}, loader.state_dict() | {"epoch": -1}, loader.state_dict() | {"version": 9}):
         with pytest.raises(UsageError, match="not a loader's state"):
             loader.load_state_dict(state)
+
+
+@pytest.mark.parametrize("shards", [{}, {"shard_size": 5}])
+def test_a_state_fits_a_copy_of_its_dataset_and_no_other(make, numbered, tmp_path, shards):
+    def stored(name, shuffle):
+        converter.convert(
+            numbered, tmp_path / name / "a.beton", limit=10, shuffle=shuffle, workers=1, **shards
+        )
+        return make(tmp_path / name / "a.beton", 4, **RANDOM)
+
+    loader = stored("one", 0)
+    batches = iter(loader)
+    next(batches)
+    state = loader.state_dict()
+    shutil.copytree(tmp_path / "one", tmp_path / "copy", copy_function=shutil.copy)
+    copy = make(tmp_path / "copy" / "a.beton", 4, **RANDOM)
+    copy.load_state_dict(state)
+    assert values(copy) == values(batches)
+    with pytest.raises(UsageError, match="another dataset"):
+        stored("other", 1).load_state_dict(state)
 
 
 @pytest.mark.parametrize(

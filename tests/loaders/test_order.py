@@ -23,7 +23,7 @@ def orders(draw):
 
 
 def start(order, epoch=0):
-    return Progress(epoch, 0, len(order.indices), order.checksum)
+    return Progress(epoch, 0, len(order.indices), order.makings)
 
 
 def take(order, progress, deal, most=None):

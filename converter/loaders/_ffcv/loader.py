@@ -45,7 +45,7 @@ class SchemaLoader(BatchLoader, Loader):  # type: ignore[misc]
         # A file of numbers alone has no pages, and FFCV's own cache fails without any.
         os_cache = arguments.os_cache or not len(files.reader.alloc_table)
         # In a wholly random order FFCV's cache would hold the whole file.
-        BatchLoader.__init__(self, FfcvBatchMaker(files, arguments), len(files), arguments, not os_cache)
+        BatchLoader.__init__(self, FfcvBatchMaker(files, arguments), files.data, arguments, not os_cache)
         with _no_compiling():
             Loader.__init__(
                 self,
