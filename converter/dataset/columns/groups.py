@@ -9,7 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from converter.dataset.detect.box_columns import BOXES, BoxColumns, box_columns, label_column, per_box_field
+from converter.dataset.detect.box_columns import (
+    BOXES,
+    BoxColumns,
+    box_columns,
+    label_column,
+    may_be_centres,
+    per_box_field,
+)
 from converter.dataset.detect.names import BOX_COLUMNS
 from converter.errors import DataError, SampleError, UsageError, quote_names
 from converter.readers.base import Source
@@ -17,6 +24,9 @@ from converter.readers.wrappers import Wrapper
 from converter.schema.batches import Batch, Column, Indices, as_list
 from converter.schema.decisions import Decision
 from converter.schema.fields import SCALAR_DTYPES, Field, Schema
+
+_ROWS_JUDGED, _IMAGES_OPENED = 20_000, 64
+_OVERHANG = 0.02
 
 
 def group_rows(source: Source, listed: Sequence[str]) -> Source:
@@ -49,6 +59,7 @@ class Grouped(Wrapper):
                 new: old for new, old in self._lists.items() if old != label
             }
             self._is_relative = self._are_shares(self._boxes)
+            self._boxes = self._with_likelier_origin(self._boxes)
             fields.append(BOXES)
             unit = "shares of the image" if self._is_relative else "pixels"
             what = f"{quote_names(self._boxes.columns)} are boxes, {self._boxes.layout} in {unit}"
@@ -66,11 +77,37 @@ class Grouped(Wrapper):
         return replace(listed, classes=field.classes, follows="boxes" if self._boxes else None)
 
     def _are_shares(self, boxes: BoxColumns) -> bool:
-        values = (self._corners(batch, boxes) for batch in self.inner.stream(boxes.columns))
+        as_written = boxes._replace(layout="xyxy")
+        values = (self._corners(batch, as_written) for batch in self.inner.stream(boxes.columns))
         largest = max((np.nanmax(np.abs(each), initial=0) for each in values), default=0)
         if 0 < largest < 1.5 and not self.inner.schema.image:
             raise DataError("The boxes are shares of the images' sizes. For a join, give them in pixels.")
         return bool(0 < largest < 1.5)
+
+    def _with_likelier_origin(self, boxes: BoxColumns) -> BoxColumns:
+        """A bare `x` and `y` are a corner, unless only as a centre they keep the boxes in their images."""
+        image, count = self.inner.schema.image, len(self._rows)
+        if not may_be_centres(boxes) or not image or not count:
+            return boxes
+        most = count if self._is_relative else _IMAGES_OPENED
+        rows = np.linspace(0, count - 1, min(count, most, _ROWS_JUDGED)).astype(np.int64)
+        batch = self.inner.read(rows, boxes.columns)
+        sizes = np.tile([self._size(row, image) for row in rows], 2) if not self._is_relative else 1
+        centred = boxes._replace(layout="cxcywh")
+        as_corner, as_centre = (
+            (np.abs(self._corners(batch, each) / sizes - 0.5) > 0.5 + _OVERHANG).any(axis=1).mean()
+            for each in (boxes, centred)
+        )
+        return centred if as_corner > _OVERHANG and as_corner > 4 * as_centre else boxes
+
+    def _size(self, row: int, image: Field) -> Sequence[float]:
+        """Its width and height."""
+        from converter.process.images import image_size
+
+        try:
+            return image_size(self.inner.read(np.array([row]), [image.name]).columns[image.name][0])[::-1]
+        except SampleError:
+            return np.nan, np.nan
 
     @staticmethod
     def _corners(batch: Batch, boxes: BoxColumns) -> Any:

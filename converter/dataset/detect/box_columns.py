@@ -74,6 +74,11 @@ def box_columns(names: Sequence[str]) -> BoxColumns | None:
     return None
 
 
+def may_be_centres(boxes: BoxColumns) -> bool:
+    """`xmin` and `left` say where they lie, and a bare `x` does not."""
+    return boxes.layout == "xywh" and len(boxes.columns) == 4 and plain_name(boxes.columns[0]).endswith("x")
+
+
 def label_column(names: Sequence[str]) -> str | None:
     """The one that holds each box's class."""
     plain = {plain_name(name): name for name in names}

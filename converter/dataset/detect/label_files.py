@@ -331,9 +331,7 @@ def choose_tables(
         (each for each in tables if each not in spare),
         key=lambda each: (not split[each], -len(each.columns), -len(each.files)),
     ):
-        if not split[table] and _is_covered(
-            table, [each for each in kept if table.columns - {"split"} <= each.columns]
-        ):
+        if not split[table] and _is_covered(table, [each for each in kept if _may_repeat(table, each)]):
             spare.append(table)
             continue
         same = [
@@ -358,6 +356,14 @@ def choose_tables(
             kept.append(table)
     order = {each: at for at, each in enumerate(tables)}
     return sorted(kept, key=order.__getitem__), spare, list(dict.fromkeys(rivals))
+
+
+def _may_repeat(whole: LabelCandidate, part: LabelCandidate) -> bool:
+    """With several rows for an image it cannot be joined to the part, so further columns do not count."""
+    columns = whole.columns - {"split"}
+    return columns <= part.columns or (
+        bool(part.columns) and part.columns <= columns and repeats(whole.files)
+    )
 
 
 def _says_nothing(table: LabelCandidate) -> bool:

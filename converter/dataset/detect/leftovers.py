@@ -81,12 +81,20 @@ class _Judge:
         if len(files) and (are_many or 2 * namesakes > self._samples):
             firsts = np.unique(listing.folder_of(files), return_index=True)[1]
             offers = self._proposal.offers or [
+                *self._class_folders(len(files)),
                 Offer(
                     "all images, without labels",
                     self._reading.replace(files=("image=**",), labels=(), group=False, mask_classes=None),
-                )
+                ),
             ]
             yield Leftover(listing.paths(files[firsts[:5]]), len(files), "they are images too", offers)
+
+    def _class_folders(self, unread: int) -> list[Offer]:
+        """Where a short list would take the place of most images."""
+        if unread < self._samples or self._survey.pairs:
+            return []
+        reading = self._survey.reading(self._survey.folders, with_classes=True)
+        return [Offer("the folders as classes", reading)] if "{label}" in reading.files[0] else []
 
     def _are_other_photographs(self, files: Any) -> bool:
         listing = self._survey.listing

@@ -55,7 +55,8 @@ def _recipes(part: ViewPart, added: list[FieldRecipe], options: Options, notes: 
     columns = {field.name: FieldRecipe.copy_of(field) for field in schema if field.name not in dropped}
     columns |= {recipe.field.name: recipe for recipe in added if recipe.field.name not in columns}
     fields = {name: recipe.field for name, recipe in columns.items()}
-    source = f"{part.name} without its labels" if options.no_labels else part.name
+    source = f"the split {part.split!r} of {part.name}" if part.split else part.name
+    source += " without its labels" * options.no_labels
     specs = [parse_spec(text, fields, source) for text in options.fields]
     specs = _spelled_out(specs) if specs else [Spec(name, (name,)) for name in columns]
     recipes = [_recipe(spec, columns, part) for spec in specs]

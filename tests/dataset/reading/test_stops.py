@@ -11,7 +11,7 @@ from converter.dataset.detect.proposals import UnclearReading
 from tests.dataset.reading.detection import objects
 from tests.dataset.reading.helpers import offers
 from tests.dataset.reading.layouts import BOX, LAYOUTS, Samples, coco_json, photograph, voc_xml
-from tests.support import encode, run_cli, write_files
+from tests.support import encode, picture, run_cli, write_files
 
 SAMPLES = Samples(0)
 COUNT = len(SAMPLES.all)
@@ -280,3 +280,31 @@ def test_copies_of_flat_drawings_are_not_the_masks_of_their_variants(saved):
     table = "file,label\n" + "".join(f"drawn/{n}.png,{n % 2}\n" for n in range(12))
     data = converter.open(saved(drawings | variants | {"drawn.csv": table}), labels="drawn.csv")
     assert (len(data), list(data.schema.names)) == (12, ["image", "label"])
+
+
+@pytest.mark.parametrize("scale", [(1, 1), (48, 32)], ids=["shares", "pixels"])
+@pytest.mark.parametrize("is_centre", [True, False])
+def test_a_bare_x_and_y_are_what_keeps_the_boxes_in_their_images(saved, scale, is_centre):
+    corners = np.array([[0, 0, 0.5, 0.25], [0.25, 0.5, 1, 1], [0.5, 0, 1, 1], [0, 1, 0.5, 1]])
+    sizes = corners[:, 2:] - corners[:, :2]
+    cells = np.hstack([corners[:, :2] + is_centre * sizes / 2, sizes]) * (scale * 2)
+    table = "".join(f"{n}.jpg,{','.join(map(str, row))},elm\n" for n, row in enumerate(cells.tolist()))
+    files = {f"{n}.jpg": encode(picture(n, 32, 48)) for n in range(4)}
+    data = converter.open(saved(files | {"boxes.csv": "file,x,y,w,h,class\n" + table}))
+    assert [each["boxes"][0].tolist() for each in data] == (corners * ((48, 32) * 2)).tolist()
+
+
+def test_a_table_with_the_rows_of_all_splits_is_not_joined_to_theirs(saved):
+    rows = [(f"{n // 2}.jpg,caption {n}", n) for n in range(8)]
+    files = {f"{n}.jpg": photograph(n) for n in range(4)}
+    files["all.csv"] = "file,text,number\n" + "".join(f"{row},{n}\n" for row, n in rows)
+    for split, own in (("train", rows[:6]), ("val", rows[6:])):
+        files[f"{split}.csv"] = "file,text\n" + "".join(f"{row}\n" for row, _ in own)
+    assert converter.inspect(saved(files)).splits == {"train": 6, "val": 2}
+
+
+def test_class_folders_are_offered_beside_a_short_list(saved):
+    files = {f"{name}/{name}{n}.jpg": photograph(n) for name in ("ash", "elm", "oak") for n in range(6)}
+    source = saved(files | {"words.txt": "".join(f"ash{n}\n" for n in range(6))})
+    classes, *_ = suggested(source, "as classes", "all images", "without those files")
+    assert (len(classes), classes.classes) == (18, ["ash", "elm", "oak"])
