@@ -246,7 +246,7 @@ class _Judge:
         if names >= min(
             samples, max(2 if records else 4, _SMALL_SHARE * min(samples, 2000))
         ) and mentions_images(folder, text, False):
-            return "it names the images, in a format that converter does not parse"
+            return "it names the images, and was not understood"
         if records >= max(2, samples / 2) and self._has_no_labels:
             return "it may hold the labels"
         if (

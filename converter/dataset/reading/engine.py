@@ -147,6 +147,8 @@ class Engine:
                 for each in sheets
                 if each.split or np.isin(each.images.listed, members.listed).any() or not names_any(each)
             ]
+        elif split and not self.sheets.has_unparsed_splits:
+            _refuse_tables_of_no_split(self.sheets.loaded)
         others = set(self._folder_splits) - {split}
 
         def is_of_split(error: SampleError) -> bool:
@@ -239,6 +241,20 @@ class Engine:
         for path in paths:
             is_read[-1 if (file := listing.find(path)) is None else file] = True
         return np.flatnonzero(~is_read[:-1])
+
+
+def _refuse_tables_of_no_split(sheets: Sequence[Sheet]) -> None:
+    """One that shares no image with the splits' tables is a split itself, and its samples would be lost."""
+    named = [each for each in sheets if each.chooses and names_any(each)]
+    of_splits = [each.images.listed for each in named if each.split]
+    listed = np.concatenate([np.arange(0), *of_splits])
+    for sheet in [each for each in named if of_splits and not each.split]:
+        if not np.isin(sheet.images.listed, listed[listed >= 0]).any():
+            raise DataError(
+                f"{sheet.table.location} describes images that are in none of the splits. To make it one, "
+                "write {split} in its --labels pattern for the word that names it, as in "
+                "'{split=final,val}_labels.csv'."
+            )
 
 
 def has_any(samples: Matches, name: str, rows: Indices | slice) -> bool:

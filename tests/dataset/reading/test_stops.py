@@ -308,3 +308,14 @@ def test_class_folders_are_offered_beside_a_short_list(saved):
     source = saved(files | {"words.txt": "".join(f"ash{n}\n" for n in range(6))})
     classes, *_ = suggested(source, "as classes", "all images", "without those files")
     assert (len(classes), classes.classes) == (18, ["ash", "elm", "oak"])
+
+
+def test_a_table_beside_that_of_a_split_is_not_lost(saved):
+    files = {f"{n}.jpg": photograph(n) for n in range(8)}
+    for name, numbers in (("final", range(6)), ("val", (6, 7))):
+        files[f"{name}_labels.csv"] = "file,text\n" + "".join(f"{n}.jpg,word {n}\n" for n in numbers)
+    source = saved(files)
+    with pytest.raises(converter.DataError, match="none of the splits") as stop:
+        converter.open(source)
+    pattern = str(stop.value).split("'")[-2]
+    assert converter.inspect(source, labels=pattern).splits == {"final": 6, "val": 2}
