@@ -11,7 +11,7 @@ from converter._version import __version__
 
 AGENT = "converter"
 USER_AGENT = f"{AGENT}/{__version__} (downloads image datasets)"
-FIRST_FOR_A_HOST, MOST_FOR_A_HOST = 8, 48
+FIRST_FOR_A_HOST, MOST_FOR_A_HOST = 8, 64
 LONGEST_PAUSE = 120
 _REFUSALS_TO_BELIEVE = 8
 _OPT_OUTS = {"noai", "noimageai", "noindex", "noimageindex", "none"}
