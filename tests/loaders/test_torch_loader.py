@@ -109,7 +109,9 @@ def test_workers_end_with_a_program_that_is_killed_or_leaves_a_pass(start_method
     command = [sys.executable, "-c", _PROGRAM, DATA / "shapes.beton", start_method]
     done = subprocess.run(command, capture_output=True, text=True, timeout=120)
     count, worker = map(int, done.stdout.split())
-    assert (count, done.stderr) == (2, "")
+    assert count == 2
+    # A kill may cut off the handing over of a batch, which multiprocessing then reports in the worker.
+    assert done.stderr == "" or (start_method == "fork" and "resource_sharer" in done.stderr), done.stderr
     deadline = time.monotonic() + 30
     while psutil.pid_exists(worker) and psutil.Process(worker).status() != psutil.STATUS_ZOMBIE:
         assert time.monotonic() < deadline
