@@ -13,15 +13,11 @@ from converter.dataset.detect import class_lists
 from converter.dataset.detect import files as named
 from converter.dataset.detect.box_columns import label_column
 from converter.dataset.detect.describing import around
-from converter.dataset.detect.label_files import (
-    DEFAULT_CONFIG,
-    LabelCandidate,
-    choose_tables,
-    patterns_for,
-    split_in,
-)
+from converter.dataset.detect.label_files import DEFAULT_CONFIG, LabelCandidate, split_in
+from converter.dataset.detect.label_patterns import patterns_for
 from converter.dataset.detect.namesakes import Link, parts_of
 from converter.dataset.detect.proposals import PLAIN, Offer, Proposal, UnclearReading
+from converter.dataset.detect.rival_tables import choose_tables
 from converter.dataset.detect.splits import kind_of
 from converter.dataset.detect.survey import Survey, is_rows_of_numbers
 from converter.dataset.reading.labels import COCO

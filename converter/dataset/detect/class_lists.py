@@ -10,7 +10,8 @@ from contextlib import suppress
 from converter import storage
 from converter.dataset.detect import files as named
 from converter.dataset.detect.box_columns import label_column
-from converter.dataset.detect.label_files import LabelCandidate, may_hold_text
+from converter.dataset.detect.label_files import LabelCandidate
+from converter.dataset.detect.mentions import may_hold_text
 from converter.dataset.detect.names import words_of
 from converter.dataset.detect.namesakes import Link
 from converter.dataset.detect.pictures import looks, spread

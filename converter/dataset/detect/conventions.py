@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from converter.dataset.columns.requests import Requests
 from converter.dataset.detect import files as named
-from converter.dataset.detect.label_files import patterns_for
+from converter.dataset.detect.label_patterns import patterns_for
 from converter.dataset.detect.names import words_of
 from converter.dataset.detect.namesakes import parts_of
 from converter.dataset.detect.proposals import Proposal

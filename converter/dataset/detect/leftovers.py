@@ -13,7 +13,7 @@ import numpy as np
 from converter.dataset.detect import annotated
 from converter.dataset.detect import files as named
 from converter.dataset.detect.class_folders import linked_folders
-from converter.dataset.detect.label_files import count_of_names, may_hold_text, mentions_images
+from converter.dataset.detect.mentions import count_of_names, may_hold_text, mentions_images
 from converter.dataset.detect.pictures import are_flat, looks, spread
 from converter.dataset.detect.proposals import Offer, Proposal
 from converter.dataset.detect.survey import Survey, is_rows_of_numbers

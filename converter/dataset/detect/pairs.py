@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from enum import Enum, auto
 
 from converter.dataset.detect import pictures
-from converter.dataset.detect.label_files import count_of_names, may_hold_text
+from converter.dataset.detect.mentions import count_of_names, may_hold_text
 from converter.dataset.detect.names import (
     can_only_name_a_mask,
     is_image_folder,
