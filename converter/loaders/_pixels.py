@@ -30,22 +30,10 @@ def placed_pixels(picture: Picture, *placements: Placement) -> list[Pixels]:
 
 def to_planes(pixels: Pixels, planes: Floats, shift: Floats, divisor: Floats) -> None:
     """Fill 3xHxW with `(pixels - shift) / divisor`. Channel by channel it takes 40% less time."""
-    words = None if pixels.ndim == 2 else _as_words(pixels)
     for channel, plane in enumerate(planes):
-        # A channel is left in its place within the word. Scaling by a power of two rounds nothing.
-        scale = 1 if words is None else 256**channel
-        plane[:] = pixels if words is None else words & 255 * scale
-        plane -= shift[channel, 0, 0] * scale
-        plane /= divisor[channel, 0, 0] * scale
-
-
-def _as_words(pixels: Pixels) -> NDArray[np.int32]:
-    """Each RGB pixel in the low bytes of a word. NumPy casts these with SIMD, unlike every third byte."""
-    columns = slice(None, None, -1 if pixels.strides[1] < 0 else 1)
-    data = np.empty(pixels.size + 1, np.uint8)
-    data[:-1].reshape(pixels.shape)[:] = pixels[:, columns]
-    words = np.ndarray(pixels.shape[:2], "<i4", data, strides=(3 * pixels.shape[1], 3))
-    return np.ascontiguousarray(words[:, columns])
+        plane[:] = pixels if pixels.ndim == 2 else pixels[..., channel]
+        plane -= shift[channel, 0, 0]
+        plane /= divisor[channel, 0, 0]
 
 
 class Finisher:
