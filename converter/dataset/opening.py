@@ -16,11 +16,12 @@ from converter.dataset.columns.image_lists import with_listed_images
 from converter.dataset.columns.interpret import interpret
 from converter.dataset.detect import containers as detection
 from converter.dataset.detect.box_columns import label_column
+from converter.dataset.detect.neighbours import are_same_classes
 from converter.dataset.detect.splits import ALL, choose_split, group_files, split_column
 from converter.dataset.format_table import FORMATS, Format, formats_called
 from converter.dataset.selection.one_split import all_together, by_split_column, lists_all_splits
 from converter.dataset.selection.spool import Spool
-from converter.dataset.siblings import are_same_classes, siblings_of
+from converter.dataset.siblings import siblings_of
 from converter.dataset.sources import Head
 from converter.errors import ConverterError, DataError, UsageError, printable, quote_names
 from converter.options import SELECTING, Options

@@ -6,7 +6,6 @@ Their class names count too, so that each command gives a class the same number.
 from __future__ import annotations
 
 import os
-from collections.abc import Set
 from typing import Any
 
 from converter.dataset.detect.neighbours import named_alike
@@ -29,11 +28,6 @@ def siblings_of(origin: Any, options: Options) -> list[tuple[str, Options]]:
     tables = _others(table if os.path.exists(table) else os.path.join(origin, table))
     folders = {_name(each): each for each in _others(origin)}
     return [(folders.get(_name(each), origin), options.replace(labels=(each,))) for each in tables]
-
-
-def are_same_classes(own: Set[str], theirs: Set[str]) -> bool:
-    """Whether two sets overlap enough. The `unknown` of a split without labels is not a class."""
-    return 2 * len(own & theirs) >= min(len(own), len(theirs))
 
 
 def _others(location: str) -> list[str]:

@@ -89,8 +89,8 @@ class Grouped(Wrapper):
         image, count = self.inner.schema.image, len(self._rows)
         if not may_be_centres(boxes) or not image or not count:
             return boxes
-        most = count if self._is_relative else _IMAGES_OPENED
-        rows = np.linspace(0, count - 1, min(count, most, _ROWS_JUDGED)).astype(np.int64)
+        most = _ROWS_JUDGED if self._is_relative else _IMAGES_OPENED
+        rows = np.linspace(0, count - 1, min(count, most)).astype(np.int64)
         batch = self.inner.read(rows, boxes.columns)
         sizes = np.tile([self._size(row, image) for row in rows], 2) if not self._is_relative else 1
         centred = boxes._replace(layout="cxcywh")

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,6 +39,11 @@ def named_alike(location: str) -> list[str]:
     head, _, tail = _ARCHIVE_SUFFIX.sub("", name).partition(split_words(name)[0])
     names = [each for stem, each in by_stem.items() if stem == head + split_words(each)[0] + tail]
     return [os.path.join(top, each) for each in sorted(names, key=split_rank)] if len(names) > 1 else []
+
+
+def are_same_classes(own: Set[str], theirs: Set[str]) -> bool:
+    """Whether two sets overlap enough. The `unknown` of a split without labels is not a class."""
+    return 2 * len(own & theirs) >= min(len(own), len(theirs))
 
 
 def _subfolders(location: str) -> list[str]:
@@ -84,11 +89,8 @@ class Beside:
             found = [None if each == here else _subfolders(each) for each in self._folders]
         else:
             found = [None if each == here else self._tried(self.classes_in, each) for each in self._folders]
-        # Other names altogether are no classes of this dataset, as the `unknown` in a folder of test images.
         return [
-            each or []
-            for each in found
-            if each is None or (each and 2 * len(set(each) & set(own)) >= min(len(each), len(own)))
+            each or [] for each in found if each is None or (each and are_same_classes(set(own), set(each)))
         ]
 
     def _tried(self, find: Callable[[str], Sequence[str] | None], location: str) -> list[str]:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from converter.dataset.columns.labels import doubt_about_lists
+from converter.dataset.detect.neighbours import are_same_classes
 from converter.dataset.fields import cells
 from converter.dataset.fields.given_classes import NUMERIC, Renaming, check_list, wanted_classes
 from converter.dataset.fields.lists import INTEGER, all_integers, in_class_order
@@ -16,7 +17,6 @@ from converter.dataset.fields.retype import retype
 from converter.dataset.notes import Notes
 from converter.dataset.part import ViewPart
 from converter.dataset.selection.labels import follows_boxes, lacking_label, main_classes
-from converter.dataset.siblings import are_same_classes
 from converter.errors import DataError, UsageError, field_option, printable, quote_names
 from converter.options import Options
 from converter.schema import class_lists

@@ -180,7 +180,8 @@ def _shades(codes: dict[int, str], solid: set[int]) -> list[int]:
 
 
 def _check_flat(codes: dict[int, str], solid: set[int], name: str) -> None:
-    for code in _shades(codes, solid)[:1]:
+    if shades := _shades(codes, solid):
+        code = shades[0]
         count = f"more than {MOST_CLASSES:,}" if len(codes) > MOST_CLASSES else f"{len(codes):,}"
         raise MaskError(
             f"has shades such as {code_name(code)} that are not classes, as after smooth resizing "
